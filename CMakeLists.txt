@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+# LLVM's package probes the system with the C compiler.
+project(gradfuse VERSION 0.1.0 DESCRIPTION "grad and compile for C++" LANGUAGES C CXX)
+
+option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GRADFUSE_BUILD_EXAMPLES "Build the examples" OFF)
+option(GRADFUSE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+add_compile_options(-Wall -Wextra -Wpedantic)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+add_subdirectory(src)
+include(cmake/install.cmake)
+
+if(GRADFUSE_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(GRADFUSE_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace gradfuse::tree {
+
+/// A leaf of a tree: a tensor or a variable.
+class Leaf {
+ public:
+  Leaf(Tensor tensor) : value_(std::move(tensor)) {}
+  Leaf(Variable variable) : value_(std::move(variable)) {}
+
+  /// The tensor, or null if this is a variable.
+  const Tensor* tensor() const { return std::get_if<Tensor>(&value_); }
+  /// The variable, or null if this is a tensor.
+  const Variable* variable() const { return std::get_if<Variable>(&value_); }
+  /// The tensor, or the variable's value.
+  Tensor value() const { return tensor() ? *tensor() : variable()->value(); }
+
+ private:
+  std::variant<Tensor, Variable> value_;
+};
+
+/// All of a tree but its leaves and its C++ type: lengths, keys and static values.
+class Structure {
+ public:
+  friend bool operator==(const Structure& a, const Structure& b) = default;
+
+ private:
+  friend detail::Access;
+
+  detail::SmallVector<char, 32> state_;
+};
+
+/// A tree taken apart.
+struct Flat {
+  std::vector<Leaf> leaves;
+  Structure structure;
+};
+
+}  // namespace gradfuse::tree
+
+namespace gradfuse::detail {
+
+/// A tree in words, for messages and for the names of parameters.
+struct TreeDescription {
+  std::vector<std::string> leaf_paths;
+  /// The path and the value of each length and static value.
+  std::vector<std::pair<std::string, std::string>> statics;
+};
+
+/// The `index`-th name in the text of a `GRADFUSE_FIELDS` list.
+struct FieldName {
+  const char* list;
+  size_t index;
+};
+
+/// Receives a tree in depth-first order. Paths are built only if a description is asked for.
+class GRADFUSE_API TreeWriter {
+ public:
+  explicit TreeWriter(tree::Flat& flat, TreeDescription* description = nullptr)
+      : flat_(flat), description_(description) {}
+
+  template <class Key>
+  void enter(const Key& key) {
+    if (++depth_ > max_depth) raise_too_deep();
+    if (!description_) return;
+    if constexpr (std::is_arithmetic_v<Key> || std::is_enum_v<Key>) {
+      path_.push_back(spell(as_number(key)));
+    } else {
+      path_.push_back(spell(key));
+    }
+  }
+  void leave() {
+    --depth_;
+    if (description_) path_.pop_back();
+  }
+
+  void leaf(tree::Leaf leaf) {
+    flat_.leaves.push_back(std::move(leaf));
+    if (description_) description_->leaf_paths.push_back(path());
+  }
+  template <class T>
+  void number(T value) {
+    append(&value, sizeof value);
+    if (description_) note(spell(as_number(value)));
+  }
+  void length(size_t length) {
+    append(&length, sizeof length);
+    if (description_) note("of length " + std::to_string(length));
+  }
+  void text(std::string_view text);
+
+  /// An aggregate is rebuilt by position, so a list in another order would swap its members.
+  static void check_order(const char* names, std::initializer_list<const void*> fields);
+
+ private:
+  static constexpr int max_depth = 256;
+
+  template <class T>
+  static Number as_number(T value) {
+    if constexpr (std::is_enum_v<T>) {
+      return static_cast<int64_t>(value);
+    } else {
+      return to_number(value);
+    }
+  }
+  static std::string spell(const Number& number);
+  static std::string spell(const FieldName& name);
+  static std::string spell(const std::string& key) { return key; }
+  [[noreturn]] static void raise_too_deep();
+
+  void append(const void* data, size_t size) {
+    const auto* bytes = static_cast<const char*>(data);
+    Access::state(flat_.structure).append(bytes, bytes + size);
+  }
+  void note(std::string value);
+  std::string path() const;
+
+  tree::Flat& flat_;
+  TreeDescription* description_;
+  std::vector<std::string> path_;
+  int depth_ = 0;
+};
+
+/// Hands back what a `TreeWriter` received, in the same order.
+class GRADFUSE_API TreeReader {
+ public:
+  TreeReader(const tree::Structure& structure, std::span<const tree::Leaf> leaves)
+      : bytes_(Access::state(structure)), leaves_(leaves) {}
+
+  const tree::Leaf& leaf() { return take(leaves_, 1)[0]; }
+  /// The next leaf as a variable. A tensor gets an untrainable holder.
+  Variable variable();
+  template <class T>
+  T number() {
+    T value;
+    std::memcpy(&value, take(bytes_, sizeof value).data(), sizeof value);
+    return value;
+  }
+  size_t length() { return number<size_t>(); }
+  std::string text();
+
+  /// Raises if anything is left over.
+  void finish() const {
+    if (!bytes_.empty() || !leaves_.empty()) raise_mismatch();
+  }
+
+ private:
+  template <class T>
+  static std::span<T> take(std::span<T>& from, size_t count) {
+    if (count > from.size()) raise_mismatch();
+    return std::exchange(from, from.subspan(count)).first(count);
+  }
+  [[noreturn]] static void raise_mismatch();
+
+  std::span<const char> bytes_;
+  std::span<const tree::Leaf> leaves_;
+};
+
+}  // namespace gradfuse::detail

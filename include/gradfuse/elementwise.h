@@ -1,0 +1,67 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+/// Elementwise operations, with PyTorch's broadcasting, promotion, and gradients at kinks and ties.
+namespace gradfuse {
+
+GRADFUSE_API Tensor add(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor sub(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor mul(const Operand& a, const Operand& b);
+/// True division: integers give `float32`.
+GRADFUSE_API Tensor div(const Operand& a, const Operand& b);
+/// The larger of the two; NaN if either is.
+GRADFUSE_API Tensor maximum(const Operand& a, const Operand& b);
+/// The smaller of the two; NaN if either is.
+GRADFUSE_API Tensor minimum(const Operand& a, const Operand& b);
+
+GRADFUSE_API Tensor neg(const Operand& x);
+GRADFUSE_API Tensor abs(const Operand& x);
+GRADFUSE_API Tensor sign(const Operand& x);
+GRADFUSE_API Tensor square(const Operand& x);
+GRADFUSE_API Tensor sqrt(const Operand& x);
+GRADFUSE_API Tensor exp(const Operand& x);
+GRADFUSE_API Tensor log(const Operand& x);
+GRADFUSE_API Tensor tanh(const Operand& x);
+
+GRADFUSE_API Tensor eq(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor ne(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor lt(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor le(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor gt(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor ge(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor logical_and(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor logical_or(const Operand& a, const Operand& b);
+GRADFUSE_API Tensor logical_not(const Operand& x);
+GRADFUSE_API Tensor isnan(const Operand& x);
+/// `a` where `condition` holds, and `b` elsewhere.
+GRADFUSE_API Tensor where(const Operand& condition, const Operand& a, const Operand& b);
+
+/// The same values, through which no gradient flows.
+GRADFUSE_API Tensor detach(const Operand& x);
+
+inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
+inline Tensor operator-(const Operand& a, const Operand& b) { return sub(a, b); }
+inline Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b); }
+inline Tensor operator/(const Operand& a, const Operand& b) { return div(a, b); }
+inline Tensor operator-(const Operand& x) { return neg(x); }
+inline Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b); }
+inline Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b); }
+inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }
+inline Tensor operator<=(const Operand& a, const Operand& b) { return le(a, b); }
+inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
+inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
+
+/// Compound assignment rebinds a tensor. Its other copies keep their values.
+GRADFUSE_API Tensor& operator+=(Tensor& a, const Operand& b);
+GRADFUSE_API Tensor& operator-=(Tensor& a, const Operand& b);
+GRADFUSE_API Tensor& operator*=(Tensor& a, const Operand& b);
+GRADFUSE_API Tensor& operator/=(Tensor& a, const Operand& b);
+
+/// Compound assignment assigns to a variable.
+GRADFUSE_API const Variable& operator+=(const Variable& a, const Operand& b);
+GRADFUSE_API const Variable& operator-=(const Variable& a, const Operand& b);
+GRADFUSE_API const Variable& operator*=(const Variable& a, const Operand& b);
+GRADFUSE_API const Variable& operator/=(const Variable& a, const Operand& b);
+
+}  // namespace gradfuse

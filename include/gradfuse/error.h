@@ -1,0 +1,53 @@
+#pragma once
+
+#include <gradfuse/detail/access.h>
+
+#include <stdexcept>
+
+namespace gradfuse {
+
+/// The base of every error that the library raises. A message names the operation, what it needed
+/// and what it got.
+struct GRADFUSE_API Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Sizes or tree structures do not fit together.
+struct GRADFUSE_API ShapeError : Error {
+  using Error::Error;
+};
+
+/// An element type is not allowed, or a number does not fit in one.
+struct GRADFUSE_API DTypeError : Error {
+  using Error::Error;
+};
+
+/// An index, a label or an axis is out of range.
+struct GRADFUSE_API IndexError : Error {
+  using Error::Error;
+};
+
+/// A gradient cannot be computed as asked.
+struct GRADFUSE_API AutodiffError : Error {
+  using Error::Error;
+};
+
+/// A file is missing, cut short or not in the expected format.
+struct GRADFUSE_API FormatError : Error {
+  using Error::Error;
+};
+
+namespace compiler {
+
+/// A function cannot be captured as one graph, or a stand-in was used outside its capture.
+struct GRADFUSE_API GraphCaptureError : Error {
+  using Error::Error;
+};
+
+/// No backend has the given name.
+struct GRADFUSE_API InvalidBackend : Error {
+  using Error::Error;
+};
+
+}  // namespace compiler
+}  // namespace gradfuse

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <optional>
+#include <ranges>
+#include <vector>
+
+namespace gradfuse {
+
+struct TensorOptions {
+  /// Unset: the element type of the data or of the model tensor, or else as PyTorch infers it.
+  std::optional<DType> dtype = {};
+};
+
+struct BlobOptions {
+  /// In elements, one for each axis; they may be zero or negative. Empty means row-major.
+  std::vector<int64_t> strides = {};
+  /// Kept alive for as long as any tensor uses the memory.
+  std::shared_ptr<const void> owner = {};
+};
+
+namespace detail {
+
+GRADFUSE_API Tensor copy_in(const void* data, DType dtype, const Shape& shape,
+                            const TensorOptions& options, Location where);
+GRADFUSE_API Tensor borrow(const void* data, DType dtype, const Shape& shape,
+                           const BlobOptions& options, Location where);
+/// Notes the length of a list at `depth` in nested data, and raises if it is ragged.
+GRADFUSE_API void note_length(Shape& shape, size_t depth, size_t length, Location where);
+
+template <class T>
+struct Nested {
+  using Leaf = T;
+  static constexpr size_t rank = 0;
+};
+
+template <std::ranges::sized_range T>
+struct Nested<T> {
+  using Inner = Nested<std::ranges::range_value_t<T>>;
+  using Leaf = typename Inner::Leaf;
+  static constexpr size_t rank = Inner::rank + 1;
+};
+
+template <class Data, class Leaf>
+void collect(const Data& data, size_t depth, Shape& shape, SmallVector<Leaf, 16>& values,
+             Location where) {
+  if constexpr (Nested<Data>::rank == 0) {
+    values.push_back(data);
+  } else {
+    note_length(shape, depth, std::ranges::size(data), where);
+    for (const std::ranges::range_value_t<Data>& part : data) {
+      collect(part, depth + 1, shape, values, where);
+    }
+  }
+}
+
+template <class T>
+using List = std::initializer_list<T>;
+
+}  // namespace detail
+
+/// A copy of a number, or of any nesting of lists, vectors, arrays and spans of numbers. It keeps
+/// their element type: `double` gives `float64`.
+template <class Data>
+  requires Element<typename detail::Nested<Data>::Leaf>
+Tensor tensor(const Data& data, const TensorOptions& options = {},
+              detail::Location where = detail::Location::current()) {
+  using Leaf = typename detail::Nested<Data>::Leaf;
+  if constexpr (detail::Nested<Data>::rank == 1 && std::ranges::contiguous_range<Data>) {
+    return detail::copy_in(std::ranges::data(data), dtype_of<Leaf>, std::ranges::size(data),
+                           options, where);
+  } else {
+    Shape shape;
+    detail::SmallVector<Leaf, 16> values;
+    detail::collect(data, 0, shape, values, where);
+    shape.resize(detail::Nested<Data>::rank, 0);
+    return detail::copy_in(values.data(), dtype_of<Leaf>, shape, options, where);
+  }
+}
+
+template <Element T>
+Tensor tensor(detail::List<T> data, const TensorOptions& options = {},
+              detail::Location where = detail::Location::current()) {
+  return detail::copy_in(data.begin(), dtype_of<T>, data.size(), options, where);
+}
+
+template <Element T>
+Tensor tensor(detail::List<detail::List<T>> data, const TensorOptions& options = {},
+              detail::Location where = detail::Location::current()) {
+  return tensor<decltype(data)>(data, options, where);
+}
+
+template <Element T>
+Tensor tensor(detail::List<detail::List<detail::List<T>>> data, const TensorOptions& options = {},
+              detail::Location where = detail::Location::current()) {
+  return tensor<decltype(data)>(data, options, where);
+}
+
+/// A tensor over the caller's memory, with no copy. The library never writes to it, and copies it
+/// if a tape, a variable or a capture keeps it past the call.
+template <Element T>
+Tensor from_blob(const T* data, const Shape& shape, const BlobOptions& options = {},
+                 detail::Location where = detail::Location::current()) {
+  return detail::borrow(data, dtype_of<T>, shape, options, where);
+}
+
+GRADFUSE_API Tensor zeros(const Shape& shape, const TensorOptions& options = {},
+                          detail::Location where = detail::Location::current());
+GRADFUSE_API Tensor ones(const Shape& shape, const TensorOptions& options = {},
+                         detail::Location where = detail::Location::current());
+/// `value` is a number or a 0-d tensor.
+GRADFUSE_API Tensor full(const Shape& shape, const Operand& value,
+                         const TensorOptions& options = {});
+
+GRADFUSE_API Tensor zeros_like(const Operand& x, const TensorOptions& options = {});
+GRADFUSE_API Tensor ones_like(const Operand& x, const TensorOptions& options = {});
+GRADFUSE_API Tensor full_like(const Operand& x, const Operand& value,
+                              const TensorOptions& options = {});
+
+/// The numbers from `start` up to but not including `end`. Integers give `int64`.
+GRADFUSE_API Tensor arange(const Operand& end, const TensorOptions& options = {});
+GRADFUSE_API Tensor arange(const Operand& start, const Operand& end,
+                           const TensorOptions& options = {});
+GRADFUSE_API Tensor arange(const Operand& start, const Operand& end, const Operand& step,
+                           const TensorOptions& options = {});
+
+}  // namespace gradfuse

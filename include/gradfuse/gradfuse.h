@@ -1,0 +1,25 @@
+#pragma once
+
+#include <gradfuse/activations.h>
+#include <gradfuse/compile.h>
+#include <gradfuse/dim.h>
+#include <gradfuse/dtype.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/error.h>
+#include <gradfuse/factories.h>
+#include <gradfuse/indexing.h>
+#include <gradfuse/io.h>
+#include <gradfuse/linear.h>
+#include <gradfuse/losses.h>
+#include <gradfuse/nn.h>
+#include <gradfuse/operand.h>
+#include <gradfuse/optim.h>
+#include <gradfuse/random.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/settings.h>
+#include <gradfuse/shape.h>
+#include <gradfuse/tape.h>
+#include <gradfuse/tensor.h>
+#include <gradfuse/transforms.h>
+#include <gradfuse/tree.h>
+#include <gradfuse/variable.h>

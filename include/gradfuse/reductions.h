@@ -1,0 +1,36 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+#include <optional>
+
+/// Reductions. With no axes given, they reduce over all.
+namespace gradfuse {
+
+struct ReduceOptions {
+  /// Whether the reduced axes stay, with size 1.
+  bool keepdim = false;
+};
+
+struct SumOptions {
+  bool keepdim = false;
+  /// What the input is converted to first, and the result's dtype.
+  std::optional<DType> dtype = {};
+};
+
+/// Integers and bools sum to `int64`.
+GRADFUSE_API Tensor sum(const Operand& x, const Axes& dim = {}, const SumOptions& options = {});
+GRADFUSE_API Tensor mean(const Operand& x, const Axes& dim = {}, const SumOptions& options = {});
+
+/// The largest element, or NaN if there is one. Ties share the gradient equally.
+GRADFUSE_API Tensor amax(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
+GRADFUSE_API Tensor amin(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
+
+/// The first index of the largest element, or of a NaN. With no `dim`, an index into the
+/// flattened tensor.
+GRADFUSE_API Tensor argmax(const Operand& x, std::optional<int64_t> dim = {},
+                           const ReduceOptions& options = {});
+GRADFUSE_API Tensor argmin(const Operand& x, std::optional<int64_t> dim = {},
+                           const ReduceOptions& options = {});
+
+}  // namespace gradfuse

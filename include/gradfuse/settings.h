@@ -1,0 +1,13 @@
+#pragma once
+
+#include <gradfuse/detail/access.h>
+
+namespace gradfuse {
+
+/// Sets how many threads run a kernel, the calling one included. Results do not depend on it.
+GRADFUSE_API void set_num_threads(int count);
+
+/// The current count: at first `GRADFUSE_NUM_THREADS`, or else the cores that the process may use.
+GRADFUSE_API int get_num_threads();
+
+}  // namespace gradfuse

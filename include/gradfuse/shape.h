@@ -1,0 +1,28 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+/// Operations that rearrange elements. All but `contiguous` share storage where strides allow.
+namespace gradfuse {
+
+/// One size may be -1, and is then inferred.
+GRADFUSE_API Tensor reshape(const Operand& x, const Shape& shape);
+/// Merges the axes from `start_dim` to `end_dim`, both included.
+GRADFUSE_API Tensor flatten(const Operand& x, int64_t start_dim = 0, int64_t end_dim = -1);
+/// Removes the axes of size 1 among `dim`, or among all axes.
+GRADFUSE_API Tensor squeeze(const Operand& x);
+GRADFUSE_API Tensor squeeze(const Operand& x, const Axes& dim);
+/// Inserts an axis of size 1.
+GRADFUSE_API Tensor unsqueeze(const Operand& x, int64_t dim);
+GRADFUSE_API Tensor transpose(const Operand& x, int64_t dim0, int64_t dim1);
+GRADFUSE_API Tensor permute(const Operand& x, const Axes& dims);
+/// Repeats axes of size 1 and adds leading ones. A size of -1 keeps that axis.
+GRADFUSE_API Tensor expand(const Operand& x, const Shape& shape);
+/// The same values in row-major order with no gaps.
+GRADFUSE_API Tensor contiguous(const Operand& x);
+/// `length` slices along `dim`, from `start` on.
+GRADFUSE_API Tensor narrow(const Operand& x, int64_t dim, const Dim& start, const Dim& length);
+/// One slice along `dim`, without that axis.
+GRADFUSE_API Tensor select(const Operand& x, int64_t dim, const Dim& index);
+
+}  // namespace gradfuse

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <gradfuse/dim.h>
+#include <gradfuse/dtype.h>
+#include <gradfuse/error.h>
+
+#include <iosfwd>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <vector>
+
+namespace gradfuse {
+
+class Tensor;
+
+namespace detail {
+
+struct TensorState;
+
+/// The caller's place in the source, as a default argument.
+using Location = std::source_location;
+
+GRADFUSE_API void copy_elements(const Tensor& tensor, DType dtype, void* out, Location where);
+GRADFUSE_API void copy_only_element(const Tensor& tensor, DType dtype, void* out, Location where);
+GRADFUSE_API const void* contiguous_data(const Tensor& tensor, DType dtype, Location where);
+
+/// One index, which remembers where it was written: `operator[]` has no default arguments.
+struct Subscript {
+  template <std::convertible_to<Dim> T>
+  Subscript(const T& index, Location where = Location::current()) : index(index), where(where) {}
+
+  Dim index;
+  Location where;
+};
+
+}  // namespace detail
+
+/// An immutable, strided view of shared storage. Copies are cheap.
+///
+/// While a function is being captured its tensors are stand-ins, which have a shape and a dtype
+/// but no values. Reading a value from one ends the capture.
+class GRADFUSE_API Tensor {
+ public:
+  /// A tensor with no value. Any use but assignment and `defined()` raises.
+  Tensor() = default;
+
+  bool defined() const { return state_ != nullptr; }
+  DType dtype() const;
+  const Shape& shape() const;
+  /// The number of axes.
+  int64_t dim() const;
+  Dim size(int64_t dim, detail::Location where = detail::Location::current()) const;
+  Dim numel() const;
+  /// Whether the elements lie in row-major order with no gaps. False for a stand-in.
+  bool is_contiguous() const;
+
+  /// The only element, converted to `T`.
+  template <Element T>
+  T item(detail::Location where = detail::Location::current()) const {
+    T value{};
+    detail::copy_only_element(*this, dtype_of<T>, &value, where);
+    return value;
+  }
+
+  /// A copy of the elements in row-major order, converted to `T`.
+  template <Element T>
+  std::vector<T> to_vector(detail::Location where = detail::Location::current()) const {
+    // A vector of bool has no array to write into.
+    std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(
+        static_cast<size_t>(numel().specialize()));
+    detail::copy_elements(*this, dtype_of<T>, values.data(), where);
+    if constexpr (std::same_as<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  /// The elements in place. Raises unless the tensor is contiguous and of that dtype.
+  template <Element T>
+  const T* data(detail::Location where = detail::Location::current()) const {
+    return static_cast<const T*>(detail::contiguous_data(*this, dtype_of<T>, where));
+  }
+
+  /// Whether the only element is non-zero.
+  explicit operator bool() const { return item<bool>(detail::Location()); }
+
+  /// The values converted to `dtype`.
+  Tensor to(DType dtype, detail::Location where = detail::Location::current()) const;
+
+  /// The slice at one index of the first axis.
+  Tensor operator[](const detail::Subscript& index) const;
+
+ private:
+  friend detail::Access;
+  Tensor(detail::Access, std::shared_ptr<detail::TensorState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::TensorState> state_;
+};
+
+/// The values as NumPy prints them. A stand-in prints its dtype and shape.
+GRADFUSE_API std::string to_string(const Tensor& tensor);
+GRADFUSE_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace gradfuse

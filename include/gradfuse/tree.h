@@ -1,0 +1,92 @@
+#pragma once
+
+#include <gradfuse/detail/function_ref.h>
+#include <gradfuse/detail/tree_nodes.h>
+
+/// Makes a struct a tree. Put it in a public section, and list the data members in their order.
+#define GRADFUSE_FIELDS(...)                                     \
+  auto gradfuse_fields() const { return std::tie(__VA_ARGS__); } \
+  static constexpr const char* gradfuse_field_names() { return #__VA_ARGS__; }
+
+namespace gradfuse {
+
+namespace detail {
+
+/// Gives one or more trees to a writer: once for their leaves, and again if a message needs paths.
+using WriteTrees = FunctionRef<void(TreeWriter&)>;
+
+GRADFUSE_API TreeDescription describe_written(WriteTrees write);
+
+template <class Tree>
+TreeDescription describe_tree(const Tree& value) {
+  return describe_written([&](TreeWriter& writer) { TreeNode<Tree>::write(writer, value); });
+}
+
+GRADFUSE_API void check_same_structure(const tree::Flat& a, const tree::Flat& b);
+GRADFUSE_API std::vector<tree::Leaf> clone_leaves(std::span<const tree::Leaf> leaves);
+
+}  // namespace detail
+
+/// A tree is any nesting of tuples, pairs, arrays, vectors, maps, optionals and structs with
+/// `GRADFUSE_FIELDS`. Tensors and variables are its leaves; numbers, strings and enums are static.
+namespace tree {
+
+/// `Tree` with tensors for variables, as in a gradient. A struct keeps its type, and its variables
+/// become untrainable holders.
+template <class Tree>
+using Values = detail::ValuesOf<Tree>;
+
+/// The leaves in depth-first order, and what is needed to put them back.
+template <class Tree>
+Flat flatten(const Tree& value) {
+  Flat flat;
+  detail::TreeWriter writer(flat);
+  detail::TreeNode<Tree>::write(writer, value);
+  return flat;
+}
+
+/// Each leaf with its dotted path, such as `layers.0.weight`.
+template <class Tree>
+std::vector<std::pair<std::string, Leaf>> flatten_with_path(const Tree& value) {
+  std::vector<std::string> paths = detail::describe_tree(value).leaf_paths;
+  std::vector<std::pair<std::string, Leaf>> named;
+  for (Leaf& leaf : flatten(value).leaves) {
+    named.emplace_back(std::move(paths[named.size()]), std::move(leaf));
+  }
+  return named;
+}
+
+/// The inverse of `flatten`. No member initialiser of a struct runs.
+template <class Tree>
+Tree unflatten(const Structure& structure, std::span<const Leaf> leaves) {
+  detail::TreeReader reader(structure, leaves);
+  Tree value = detail::TreeNode<Tree>::read(reader);
+  reader.finish();
+  return value;
+}
+
+/// The tree of `fn(tensor, ...)` over the matching leaves of trees of one structure.
+template <class Fn, class Tree, class... Rest>
+Values<Tree> map(Fn&& fn, const Tree& first, const Rest&... rest) {
+  static_assert((std::is_same_v<Values<Tree>, Values<Rest>> && ...),
+                "tree::map needs trees of one type");
+  Flat flat = flatten(first);
+  [&](const auto&... other) {
+    (detail::check_same_structure(flat, other), ...);
+    for (size_t i = 0; i < flat.leaves.size(); ++i) {
+      flat.leaves[i] = Tensor(fn(flat.leaves[i].value(), other.leaves[i].value()...));
+    }
+  }(flatten(rest)...);
+  return unflatten<Values<Tree>>(flat.structure, flat.leaves);
+}
+
+}  // namespace tree
+
+/// A copy with new cells for its variables. Variables that shared a cell still share one.
+template <class Tree>
+Tree clone(const Tree& value) {
+  const tree::Flat flat = tree::flatten(value);
+  return tree::unflatten<Tree>(flat.structure, detail::clone_leaves(flat.leaves));
+}
+
+}  // namespace gradfuse

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <gradfuse/tensor.h>
+
+#include <memory>
+
+namespace gradfuse {
+
+class Operand;
+
+namespace detail {
+struct Cell;
+}
+
+struct VariableOptions {
+  /// Whether tapes watch it and `parameters` lists it. Only floating-point variables can be.
+  bool trainable = true;
+};
+
+/// A mutable cell that holds a tensor of a fixed shape and dtype. Copies share the cell, and it
+/// works wherever a tensor does.
+class GRADFUSE_API Variable {
+ public:
+  explicit Variable(const Operand& value, const VariableOptions& options = {});
+
+  /// The tensor that was last assigned.
+  Tensor value() const;
+  operator Tensor() const { return value(); }
+
+  /// Stores a detached `value`, which must have the variable's shape and dtype.
+  void assign(const Operand& value) const;
+
+  bool trainable() const;
+  /// A number that two variables share exactly when they are the same cell.
+  uint64_t id() const;
+
+  DType dtype() const;
+  const Shape& shape() const;
+  int64_t dim() const { return static_cast<int64_t>(shape().size()); }
+  Dim size(int64_t dim, detail::Location where = detail::Location::current()) const;
+  Dim numel() const;
+
+  template <Element T>
+  T item(detail::Location where = detail::Location::current()) const {
+    return value().item<T>(where);
+  }
+  template <Element T>
+  std::vector<T> to_vector(detail::Location where = detail::Location::current()) const {
+    return value().to_vector<T>(where);
+  }
+  Tensor to(DType dtype, detail::Location where = detail::Location::current()) const {
+    return value().to(dtype, where);
+  }
+  Tensor operator[](const detail::Subscript& index) const { return value()[index]; }
+
+ private:
+  friend detail::Access;
+  Variable(detail::Access, std::shared_ptr<detail::Cell> cell) : state_(std::move(cell)) {}
+
+  std::shared_ptr<detail::Cell> state_;
+};
+
+}  // namespace gradfuse

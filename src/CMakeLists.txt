@@ -1,0 +1,38 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+
+# Tests of internal parts link these objects, since the library hides all but its public symbols.
+add_library(gradfuse_objects OBJECT ${sources})
+set_target_properties(gradfuse_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(gradfuse_objects PUBLIC . ../include)
+target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(gradfuse_objects PUBLIC fmt::fmt ZLIB::ZLIB Threads::Threads
+  ${GRADFUSE_LLVM_LIBRARIES})
+target_compile_options(gradfuse_objects PRIVATE -ffp-contract=off -fno-semantic-interposition)
+target_precompile_headers(gradfuse_objects PRIVATE
+  <algorithm> <fmt/core.h> <functional> <map> <memory> <mutex> <optional> <ranges> <span> <string>
+  <unordered_map> <variant> <vector>)
+
+# Cached kernels are valid only for the code generator that made them.
+file(GLOB generator_sources CONFIGURE_DEPENDS backends/native/llvm/* backends/native/loop_ir.*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator_sources})
+set(build_id ${LLVM_VERSION})
+foreach(path IN LISTS generator_sources)
+  file(SHA1 ${path} digest)
+  string(SHA1 build_id ${build_id}${digest})
+endforeach()
+set_source_files_properties(backends/native/code_cache.cpp PROPERTIES
+  COMPILE_DEFINITIONS GRADFUSE_BUILD_ID="${build_id}" SKIP_PRECOMPILE_HEADERS ON)
+
+add_library(gradfuse SHARED)
+add_library(gradfuse::gradfuse ALIAS gradfuse)
+set_target_properties(gradfuse PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(gradfuse PUBLIC cxx_std_20)
+target_include_directories(gradfuse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(gradfuse PRIVATE gradfuse_objects)
+# LLVM stays hidden, so that a program can use another LLVM beside this one. The library is never
+# unloaded, since its worker threads run until the process ends.
+target_link_options(gradfuse PRIVATE
+  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:-Bsymbolic-functions
+  LINKER:-z,nodelete)

@@ -1,0 +1,116 @@
+#include "core/allocator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <vector>
+
+#include "core/diagnostics.h"
+#include "core/mutex.h"
+
+namespace gradfuse::detail {
+namespace {
+
+constexpr size_t smallest_cached = size_t{16} << 10;  // Below this, malloc keeps its pages.
+constexpr size_t largest_possible = size_t{1} << 46;
+constexpr size_t huge_page = size_t{2} << 20;
+constexpr size_t cache_bytes_limit = size_t{256} << 20;
+constexpr size_t cache_blocks_limit = 1024;
+
+/// Eight sizes to each doubling, so that near sizes share blocks and at most an eighth is wasted.
+size_t size_class(size_t bytes) {
+  const size_t step = std::bit_floor(bytes) / 8;
+  return (bytes + step - 1) / step * step;
+}
+
+class BlockCache {
+ public:
+  BlockCache() { blocks_.reserve(cache_blocks_limit + 1); }
+
+  /// Prefers the block that was freed last, which is the likeliest to be in the processor's cache.
+  void* take(size_t capacity) {
+    const Lock lock(mutex_);
+    const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), capacity, &Block::size);
+    if (found == blocks_.rend()) return nullptr;
+    void* memory = found->memory;
+    blocks_.erase(std::prev(found.base()));
+    bytes_ -= capacity;
+    return memory;
+  }
+
+  void put(void* memory, size_t capacity) {
+    const Lock lock(mutex_);
+    blocks_.push_back({memory, capacity});
+    bytes_ += capacity;
+    while (bytes_ > cache_bytes_limit || blocks_.size() > cache_blocks_limit) free_oldest();
+  }
+
+  void clear() {
+    const Lock lock(mutex_);
+    while (!blocks_.empty()) free_oldest();
+  }
+
+ private:
+  struct Block {
+    void* memory;
+    size_t size;
+  };
+
+  void free_oldest() {
+    std::free(blocks_.front().memory);
+    bytes_ -= blocks_.front().size;
+    blocks_.erase(blocks_.begin());
+  }
+
+  std::mutex mutex_;
+  std::vector<Block> blocks_;
+  size_t bytes_ = 0;
+};
+
+constinit Lazy<BlockCache> cache;
+
+void* allocate_fresh(size_t capacity) {
+  void* memory = nullptr;
+  const bool huge = capacity >= huge_page;
+  if (posix_memalign(&memory, huge ? huge_page : Buffer::alignment, capacity) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  if (huge) madvise(memory, capacity, MADV_HUGEPAGE);
+#endif
+  return memory;
+}
+
+}  // namespace
+
+Buffer::Buffer(size_t bytes) : capacity_(bytes) {
+  if (bytes < smallest_cached) {
+    // Aligning by hand is several times quicker than asking malloc to.
+    block_ = std::malloc(bytes + alignment);
+  } else if (bytes <= largest_possible) {
+    capacity_ = size_class(bytes);
+    block_ = cache.get().take(capacity_);
+    if (!block_) block_ = allocate_fresh(capacity_);
+    if (!block_) {
+      cache.get().clear();
+      block_ = allocate_fresh(capacity_);
+    }
+  }
+  if (!block_) fail("out of memory: could not allocate {} bytes", bytes);
+}
+
+Buffer::~Buffer() {
+  if (!block_) return;
+  if (capacity_ < smallest_cached || capacity_ > cache_bytes_limit) {
+    std::free(block_);
+  } else {
+    cache.get().put(block_, capacity_);
+  }
+}
+
+std::byte* Buffer::data() const {
+  return static_cast<std::byte*>(block_) + -reinterpret_cast<uintptr_t>(block_) % alignment;
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,92 @@
+#include "core/cell.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/mutex.h"
+
+namespace gradfuse::detail {
+namespace {
+
+// One lock serves all cells, because a call must see many of them at one instant. It is held only
+// while handles are copied, never while anything is computed or freed.
+constinit std::mutex cells_mutex;
+constinit std::atomic<uint32_t> claims_released = 0;
+
+// A claim from before a fork belongs to a thread that this process does not have.
+bool is_claimed(const Cell* cell) { return cell->claimed_in_generation == process_generation(); }
+
+}  // namespace
+
+Variable make_variable(const Tensor& value, const VariableOptions& options) {
+  return Access::make<Variable>(std::make_shared<Cell>(
+      Cell{.id = fresh_id(),
+           .type = type_of(value),
+           .trainable = options.trainable && is_floating_point(value.dtype()),
+           .value = retained(value)}));
+}
+
+Variable make_holder(const Tensor& value) {
+  Variable holder = make_variable(value, {.trainable = false});
+  cell_of(holder).holder = true;
+  return holder;
+}
+
+Variable make_proxy(const Variable& target) {
+  const Cell& cell = cell_of(target);
+  return Access::make<Variable>(std::make_shared<Cell>(Cell{
+      .id = cell.id, .type = cell.type, .trainable = cell.trainable, .target = Access::state(target)}));
+}
+
+Cell& real_cell(const Variable& variable) {
+  Cell* cell = &cell_of(variable);
+  while (cell->target) cell = cell->target.get();
+  return *cell;
+}
+
+Tensor load(const Cell& cell) {
+  const Lock lock(cells_mutex);
+  return cell.value;
+}
+
+Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> writes,
+                         Tensors& values) {
+  if (reads.empty() && writes.empty()) return;
+  values.reserve(values.size() + reads.size());
+  while (true) {
+    const uint32_t seen = claims_released.load();
+    {
+      const Lock lock(cells_mutex);
+      if (std::ranges::none_of(writes, is_claimed)) {
+        for (Cell* cell : writes) cell->claimed_in_generation = process_generation();
+        claimed_ = writes;
+        for (const Cell* cell : reads) values.push_back(cell->value);
+        return;
+      }
+    }
+    claims_released.wait(seen);
+  }
+}
+
+Transaction::~Transaction() { commit({}); }
+
+void Transaction::commit(std::span<Tensor> values) {
+  if (claimed_.empty()) return;
+  {
+    const Lock lock(cells_mutex);
+    for (size_t i = 0; i < values.size(); ++i) std::swap(claimed_[i]->value, values[i]);
+    for (Cell* cell : claimed_) cell->claimed_in_generation = 0;
+  }
+  claimed_ = {};
+  ++claims_released;
+  claims_released.notify_all();
+}
+
+Tensor exchange(Cell& cell, Tensor value) {
+  Cell* const written = &cell;
+  Tensors none;
+  Transaction({}, {&written, 1}, none).commit({&value, 1});
+  return value;
+}
+
+}  // namespace gradfuse::detail

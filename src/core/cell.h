@@ -1,0 +1,60 @@
+#pragma once
+
+#include <gradfuse/variable.h>
+
+#include <memory>
+#include <span>
+
+#include "core/tensor_state.h"
+
+namespace gradfuse::detail {
+
+/// What the copies of a `Variable` share.
+struct Cell {
+  uint64_t id = 0;
+  TensorType type = {};
+  bool trainable = false;
+  /// Whether it was made to carry a tensor in a struct's gradient. It keeps that very tensor, so
+  /// that the gradient can be differentiated again.
+  bool holder = false;
+  /// Set in a proxy, which a capture passes in place of a variable among its arguments. That tells
+  /// a use of the argument from a use of the same variable through a closure.
+  std::shared_ptr<Cell> target = {};
+
+  // Both are behind the lock that the functions below take.
+  Tensor value = {};
+  uint32_t claimed_in_generation = 0;
+};
+
+inline Cell& cell_of(const Variable& variable) { return *Access::state(variable); }
+
+Variable make_variable(const Tensor& value, const VariableOptions& options);
+Variable make_holder(const Tensor& value);
+Variable make_proxy(const Variable& target);
+
+/// The cell behind any proxies.
+Cell& real_cell(const Variable& variable);
+
+Tensor load(const Cell& cell);
+
+/// One call's access to its variables. It reads them all at one instant, and keeps other writers
+/// away from those that it will assign, so that such calls run one after another.
+class Transaction {
+ public:
+  /// Appends the values of `reads` to `values`.
+  Transaction(std::span<Cell* const> reads, std::span<Cell* const> writes, Tensors& values);
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction();
+
+  /// Swaps a value with that of each cell in `writes`, at one instant.
+  void commit(std::span<Tensor> values);
+
+ private:
+  std::span<Cell* const> claimed_;
+};
+
+/// Assigns to one cell, and returns what it held.
+Tensor exchange(Cell& cell, Tensor value);
+
+}  // namespace gradfuse::detail

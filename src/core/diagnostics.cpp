@@ -1,0 +1,78 @@
+#include "core/diagnostics.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "core/mutex.h"
+
+namespace gradfuse::detail {
+namespace {
+
+constinit thread_local Origin this_origin;
+
+unsigned parse_log_topics(std::string_view list) {
+  constexpr std::array<std::string_view, 4> names = {"recompiles", "graph", "kernels", "llvm"};
+  unsigned topics = 0;
+  while (!list.empty()) {
+    const std::string_view name = list.substr(0, list.find(','));
+    list.remove_prefix(std::min(list.size(), name.size() + 1));
+    if (const auto* found = std::ranges::find(names, name); found != names.end()) {
+      topics |= 1U << (found - names.begin());
+    } else {
+      warn(fmt::format("GRADFUSE_LOG takes recompiles, graph, kernels and llvm, but got \"{}\"",
+                       name));
+    }
+  }
+  return topics;
+}
+
+}  // namespace
+
+const Origin& current_origin() { return this_origin; }
+
+OpScope::OpScope(const char* operation, std::source_location where)
+    : outermost_(this_origin.operation == nullptr) {
+  if (outermost_) this_origin = {operation, where};
+}
+
+OpScope::~OpScope() {
+  if (outermost_) this_origin = {};
+}
+
+AnonymousScope::AnonymousScope() : saved_(std::exchange(this_origin, {})) {}
+
+AnonymousScope::~AnonymousScope() { this_origin = saved_; }
+
+std::string with_origin(std::string_view problem) {
+  std::string message(problem);
+  if (this_origin.operation) message = fmt::format("{}: {}", this_origin.operation, problem);
+  if (this_origin.where.line() != 0) {
+    const std::string_view path = this_origin.where.file_name();
+    message += fmt::format(" ({}:{})", path.substr(path.rfind('/') + 1), this_origin.where.line());
+  }
+  return message;
+}
+
+void warn(std::string_view message) { write_log(fmt::format("gradfuse: warning: {}", message)); }
+
+bool logs(LogTopic topic) {
+  static constinit Lazy<unsigned> setting;
+  const unsigned topics = setting.get([] { return parse_log_topics(environment("GRADFUSE_LOG")); });
+  return ((topics >> static_cast<unsigned>(topic)) & 1U) != 0;
+}
+
+void write_log(std::string_view text) {
+  // One write, so that lines from several threads do not mix.
+  const std::string line = fmt::format("{}\n", text);
+  std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+}  // namespace gradfuse::detail

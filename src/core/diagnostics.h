@@ -1,0 +1,81 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <gradfuse/error.h>
+
+#include <source_location>
+#include <string>
+#include <string_view>
+
+/// Lets fmt print every library type that has a `to_string`.
+template <class T>
+  requires(std::is_class_v<T> || std::is_enum_v<T>) &&
+          requires(const T& value) { std::string_view(to_string(value)); }
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", std::string_view(to_string(value)));
+  }
+};
+
+namespace gradfuse::detail {
+
+/// A public operation and the user's line that called it.
+struct Origin {
+  const char* operation = nullptr;
+  std::source_location where = {};
+};
+
+/// The outermost operation that this thread is in, or an empty origin.
+const Origin& current_origin();
+
+/// Names the operation in every error raised and every node made while it lasts. Operations call
+/// each other, and the outermost one is what the user wrote, so inner scopes do nothing.
+class OpScope {
+ public:
+  OpScope(const char* operation, std::source_location where);
+  template <class Operand>
+  OpScope(const char* operation, const Operand& operand)
+      : OpScope(operation, Access::state(operand).where) {}
+  explicit OpScope(const Origin& origin) : OpScope(origin.operation, origin.where) {}
+  OpScope(const OpScope&) = delete;
+  OpScope& operator=(const OpScope&) = delete;
+  ~OpScope();
+
+ private:
+  bool outermost_;
+};
+
+/// Sets the current origin aside, to build a graph that many callers will share.
+class AnonymousScope {
+ public:
+  AnonymousScope();
+  AnonymousScope(const AnonymousScope&) = delete;
+  AnonymousScope& operator=(const AnonymousScope&) = delete;
+  ~AnonymousScope();
+
+ private:
+  Origin saved_;
+};
+
+/// "operation: problem (file:line)", for the current origin.
+std::string with_origin(std::string_view problem);
+
+template <class ErrorType = Error, class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> problem, Args&&... args) {
+  throw ErrorType(with_origin(fmt::format(problem, std::forward<Args>(args)...)));
+}
+
+/// Writes one line to the standard error stream.
+void warn(std::string_view message);
+
+enum class LogTopic : uint8_t { Recompiles, Graph, Kernels, Llvm };
+
+/// Whether `GRADFUSE_LOG` lists the topic.
+bool logs(LogTopic topic);
+void write_log(std::string_view text);
+
+/// The value of an environment variable, or nothing if it is unset.
+std::string_view environment(const char* name);
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,128 @@
+#include "core/number.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "core/diagnostics.h"
+
+namespace gradfuse::detail {
+namespace {
+
+template <class T>
+T load(const std::byte* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class T>
+void store(std::byte* address, T value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
+template <class Integer>
+Integer saturate(const Number& number) {
+  const double* real = std::get_if<double>(&number);
+  if (!real) return std::visit([](auto value) { return static_cast<Integer>(value); }, number);
+  constexpr Integer lowest = std::numeric_limits<Integer>::min();
+  if (std::isnan(*real)) return 0;
+  if (*real <= static_cast<double>(lowest)) return lowest;
+  if (*real >= -static_cast<double>(lowest)) return std::numeric_limits<Integer>::max();
+  return static_cast<Integer>(*real);
+}
+
+float to_float(const Number& number) {
+  return std::visit([](auto value) { return static_cast<float>(value); }, number);
+}
+
+double decode_float16(uint16_t bits) {
+  const int exponent = (bits >> 10) & 0x1f;
+  const int fraction = bits & 0x3ff;
+  double magnitude = std::ldexp(exponent == 0 ? 2 * fraction : fraction + 0x400, exponent - 25);
+  if (exponent == 0x1f) magnitude = fraction == 0 ? HUGE_VAL : std::nan("");
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+uint16_t encode_float16(float value) {
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  const float magnitude = std::fabs(value);
+  if (std::isnan(value)) return static_cast<uint16_t>(sign | 0x7e00);
+  if (magnitude >= 65520.0F) return static_cast<uint16_t>(sign | 0x7c00);
+  // Subnormals share the lowest exponent, and a fraction that rounds up carries into the next.
+  const int exponent = magnitude < 0x1p-14F ? -14 : std::ilogb(magnitude);
+  const auto scaled = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
+  return static_cast<uint16_t>(sign | (((exponent + 14) << 10) + scaled));
+}
+
+uint16_t encode_bfloat16(float value) {
+  if (std::isnan(value)) return 0x7fc0;
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+}
+
+}  // namespace
+
+Number convert(Number number, DType dtype) {
+  std::array<std::byte, 8> element{};
+  store_element(element.data(), dtype, number);
+  return load_element(element.data(), dtype);
+}
+
+double to_double(const Number& number) {
+  return std::visit([](auto value) { return static_cast<double>(value); }, number);
+}
+
+int64_t to_integer(const Number& number) { return saturate<int64_t>(number); }
+
+DType default_dtype(const Number& number) {
+  return std::array{bool_, int64, float32}[number.index()];
+}
+
+bool fits(const Number& number, DType dtype) {
+  if (dtype == bool_ || is_floating_point(dtype)) return true;
+  return to_double(convert(number, dtype)) == std::trunc(to_double(number));
+}
+
+int64_t bits_of(const Number& number) {
+  const double* real = std::get_if<double>(&number);
+  return real ? std::bit_cast<int64_t>(*real) : to_integer(number);
+}
+
+Number load_element(const std::byte* address, DType dtype) {
+  switch (dtype) {
+    case bool_: return load<uint8_t>(address) != 0;
+    case uint8: return int64_t{load<uint8_t>(address)};
+    case int8: return int64_t{load<int8_t>(address)};
+    case int32: return int64_t{load<int32_t>(address)};
+    case int64: return load<int64_t>(address);
+    case float16: return decode_float16(load<uint16_t>(address));
+    case bfloat16: return double{std::bit_cast<float>(uint32_t{load<uint16_t>(address)} << 16)};
+    case float32: return double{load<float>(address)};
+    case float64: break;
+  }
+  return load<double>(address);
+}
+
+void store_element(std::byte* address, DType dtype, const Number& number) {
+  switch (dtype) {
+    case bool_: store(address, to_double(number) != 0); break;
+    case uint8:
+    case int8: store(address, static_cast<uint8_t>(saturate<int32_t>(number))); break;
+    case int32: store(address, saturate<int32_t>(number)); break;
+    case int64: store(address, saturate<int64_t>(number)); break;
+    case float16: store(address, encode_float16(to_float(number))); break;
+    case bfloat16: store(address, encode_bfloat16(to_float(number))); break;
+    case float32: store(address, to_float(number)); break;
+    case float64: store(address, to_double(number)); break;
+  }
+}
+
+std::string spell_number(const Number& number) {
+  return std::visit([](auto value) { return fmt::format("{}", value); }, number);
+}
+
+}  // namespace gradfuse::detail

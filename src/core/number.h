@@ -1,0 +1,32 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+#include <string>
+
+/// Single elements on the host. These functions define what converting to a dtype means.
+namespace gradfuse::detail {
+
+/// `number` as `dtype` holds it. Floats round to nearest, and to 16 bits by way of `float32`.
+/// Integers wrap. A float becomes an integer by truncation: NaN gives 0, and the rest saturates to
+/// `int64`, or to `int32` for the narrower dtypes, which then wrap.
+Number convert(Number number, DType dtype);
+
+double to_double(const Number& number);
+int64_t to_integer(const Number& number);
+
+/// The dtype that a number has on its own: `bool_`, `int64` or `float32`.
+DType default_dtype(const Number& number);
+
+/// Whether converting to `dtype` keeps the number, up to floating-point rounding and truncation.
+bool fits(const Number& number, DType dtype);
+
+/// The number's bits, which with its kind tell any two numbers apart.
+int64_t bits_of(const Number& number);
+
+Number load_element(const std::byte* address, DType dtype);
+void store_element(std::byte* address, DType dtype, const Number& number);
+
+std::string spell_number(const Number& number);
+
+}  // namespace gradfuse::detail

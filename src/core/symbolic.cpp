@@ -1,0 +1,135 @@
+#include "core/symbolic.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/diagnostics.h"
+#include "core/polynomial.h"
+
+namespace gradfuse::detail {
+namespace {
+
+const Factor& first_factor(const Dim& dim) {
+  return *Access::state(dim).expression->terms.front().factors.front();
+}
+
+/// Rebuilds a size, with `replace` choosing what each symbol becomes.
+template <class Replace>
+Dim rebuild(const Dim& dim, const Replace& replace) {
+  struct {
+    Dim constant(int64_t value) const { return value; }
+    Dim symbol(const Factor& factor) const { return replace(factor); }
+    Dim add(const Dim& a, const Dim& b) const { return a + b; }
+    Dim multiply(const Dim& a, const Dim& b) const { return a * b; }
+    Dim divide(const Dim& a, const Dim& b) const { return is(b, 0) ? b : a / b; }
+    const Replace& replace;
+  } arithmetic{replace};
+  return evaluate_in(arithmetic, dim);
+}
+
+}  // namespace
+
+Dim make_symbol(int64_t hint) {
+  static constinit std::atomic<uint64_t> last = 0;
+  return to_dim({.symbol = ++last, .hint = hint});
+}
+
+bool is_symbol(const Dim& dim) {
+  if (!dim.is_symbolic()) return false;
+  const std::vector<Term>& terms = Access::state(dim).expression->terms;
+  return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1 &&
+         first_factor(dim).symbol != 0;
+}
+
+bool same(const Dim& a, const Dim& b) {
+  if (!a.is_symbolic()) return is(b, hint(a));
+  return compare_forms(a, b) == 0;
+}
+
+bool same(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return same(x, y); });
+}
+
+Dim product(std::span<const Dim> sizes) {
+  Dim result = 1;
+  for (const Dim& size : sizes) result = result * size;
+  return result;
+}
+
+Shape concrete(const Shape& shape) {
+  Shape sizes;
+  for (const Dim& size : shape) sizes.push_back(hint(size));
+  return sizes;
+}
+
+void collect_symbols(const Dim& dim, Shape& symbols) {
+  if (!dim.is_symbolic()) return;
+  for (const Term& term : Access::state(dim).expression->terms) {
+    for (const auto& factor : term.factors) {
+      collect_symbols(factor->numerator, symbols);
+      collect_symbols(factor->denominator, symbols);
+      const auto is_this = [&](const Dim& s) { return first_factor(s).symbol == factor->symbol; };
+      if (factor->symbol != 0 && std::ranges::none_of(symbols, is_this)) {
+        symbols.push_back(to_dim(*factor));
+      }
+    }
+  }
+}
+
+Substitution::Substitution(const Shape& symbols, const Shape& values) {
+  for (size_t i = 0; i < symbols.size(); ++i) bind(symbols[i], values[i]);
+}
+
+void Substitution::bind(const Dim& symbol, const Dim& value) {
+  bindings_.emplace_back(first_factor(symbol).symbol, value);
+}
+
+Dim Substitution::operator()(const Dim& dim) const {
+  if (!dim.is_symbolic() || empty()) return dim;
+  return rebuild(dim, [&](const Factor& factor) {
+    const auto found = std::ranges::find(bindings_, factor.symbol, &std::pair<uint64_t, Dim>::first);
+    return found == bindings_.end() ? to_dim(factor) : found->second;
+  });
+}
+
+Shape Substitution::operator()(const Shape& shape) const {
+  Shape sizes;
+  for (const Dim& size : shape) sizes.push_back((*this)(size));
+  return sizes;
+}
+
+bool Guard::holds(const Substitution& sizes) const {
+  const Dim a = sizes(left);
+  const Dim b = sizes(right);
+  return answer == (relation == Relation::Equal ? a == b : a < b);
+}
+
+std::string to_string(const Guard& guard) {
+  const bool equality = guard.relation == Guard::Relation::Equal;
+  const char* if_true = equality ? "==" : "<";
+  const char* if_false = equality ? "!=" : ">=";
+  return fmt::format("{} {} {}", guard.left, guard.answer ? if_true : if_false, guard.right);
+}
+
+int64_t checked_add(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) {
+    fail<ShapeError>("sizes must fit in 64 bits, but got {} + {}", a, b);
+  }
+  return sum;
+}
+
+int64_t checked_multiply(int64_t a, int64_t b) {
+  int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result)) {
+    fail<ShapeError>("sizes must fit in 64 bits, but got {} * {}", a, b);
+  }
+  return result;
+}
+
+int64_t floor_divide_sizes(int64_t a, int64_t b) {
+  if (b == 0 || b == -1) return checked_multiply(a, b);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <gradfuse/dim.h>
+
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+/// Working with sizes without recording guards. Passes, rules and backends use these in place of
+/// `==` and `<`, because what they build must be right for every value of the symbols.
+namespace gradfuse::detail {
+
+/// A new symbol, distinct from all others.
+Dim make_symbol(int64_t hint);
+bool is_symbol(const Dim& dim);
+
+/// The size's value, or a typical value if it is symbolic. Fit for choosing between strategies
+/// that are all correct.
+inline int64_t hint(const Dim& dim) { return Access::state(dim).value; }
+
+/// Whether the size is always `value`.
+inline bool is(const Dim& dim, int64_t value) { return !dim.is_symbolic() && hint(dim) == value; }
+
+/// Whether the sizes are always equal.
+bool same(const Dim& a, const Dim& b);
+bool same(const Shape& a, const Shape& b);
+
+/// `a / b`, if that never leaves a remainder.
+std::optional<Dim> divide_exactly(const Dim& a, const Dim& b);
+
+inline Dim divide_up(const Dim& a, const Dim& b) {
+  return divide_exactly(a, b).value_or((a + b - 1) / b);
+}
+inline Dim round_up(const Dim& a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
+
+Dim product(std::span<const Dim> sizes);
+
+/// The shape with each size replaced by its hint.
+Shape concrete(const Shape& shape);
+
+/// Adds the symbols of `dim` that are not yet in `symbols`.
+void collect_symbols(const Dim& dim, Shape& symbols);
+
+/// Replaces symbols by other sizes.
+class Substitution {
+ public:
+  Substitution() = default;
+  Substitution(const Shape& symbols, const Shape& values);
+
+  void bind(const Dim& symbol, const Dim& value);
+  bool empty() const { return bindings_.empty(); }
+  Dim operator()(const Dim& dim) const;
+  Shape operator()(const Shape& shape) const;
+
+ private:
+  std::vector<std::pair<uint64_t, Dim>> bindings_;
+};
+
+/// The answer that a comparison of symbolic sizes gave during a capture.
+struct Guard {
+  enum class Relation : uint8_t { Equal, Less };
+
+  Dim left;
+  Relation relation;
+  Dim right;
+  bool answer;
+
+  /// Whether the comparison gives the same answer for other sizes. If those are symbolic too, this
+  /// records a guard in their capture.
+  bool holds(const Substitution& sizes) const;
+};
+
+std::string to_string(const Guard& guard);
+
+/// These raise a `ShapeError` on overflow.
+int64_t checked_add(int64_t a, int64_t b);
+int64_t checked_multiply(int64_t a, int64_t b);
+
+/// Rounds down. Dividing by zero gives zero: a loop over an empty axis has no steps to count.
+int64_t floor_divide_sizes(int64_t a, int64_t b);
+
+}  // namespace gradfuse::detail

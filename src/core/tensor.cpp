@@ -1,0 +1,128 @@
+#include <gradfuse/factories.h>
+#include <gradfuse/tensor.h>
+
+#include <cstring>
+
+#include "core/diagnostics.h"
+#include "core/number.h"
+#include "core/tensor_state.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+DType Tensor::dtype() const { return type_of(*this).dtype; }
+
+const Shape& Tensor::shape() const { return type_of(*this).shape; }
+
+int64_t Tensor::dim() const { return static_cast<int64_t>(shape().size()); }
+
+Dim Tensor::size(int64_t dim, Location where) const {
+  const OpScope op("size", where);
+  return size_at(type_of(*this), dim);
+}
+
+Dim Tensor::numel() const { return type_of(*this).numel(); }
+
+bool Tensor::is_contiguous() const { return state_of(*this).elements.contiguous; }
+
+namespace detail {
+namespace {
+
+/// Host memory has a fixed extent, whatever sizes a capture is for.
+Shape specialized(const Shape& shape) {
+  Shape sizes;
+  for (const Dim& size : shape) sizes.push_back(size.specialize());
+  check_shape(sizes);
+  return sizes;
+}
+
+}  // namespace
+
+void copy_elements(const Tensor& tensor, DType dtype, void* out, Location where) {
+  const OpScope op("to_vector", where);
+  const Elements& elements = elements_of(tensor);
+  const DType from = tensor.dtype();
+  const auto count = static_cast<size_t>(hint(tensor.numel()));
+  // Borrowed bools may hold any byte, so they are never copied as they are.
+  if (from == dtype && elements.contiguous && dtype != bool_ && count > 0) {
+    std::memcpy(out, elements.data, count * itemsize(dtype));
+    return;
+  }
+  auto* next = static_cast<std::byte*>(out);
+  for_each_element(tensor, [&](const std::byte* element) {
+    store_element(next, dtype, load_element(element, from));
+    next += itemsize(dtype);
+  });
+}
+
+void copy_only_element(const Tensor& tensor, DType dtype, void* out, Location where) {
+  const OpScope op("item", where);
+  if (tensor.numel() != 1) {
+    fail<ShapeError>("needs a tensor with one element, but got {}", type_of(tensor));
+  }
+  const Number value = load_element(elements_of(tensor).data, tensor.dtype());
+  if (!fits(value, dtype)) {
+    fail<DTypeError>("the value must fit in {}, but got {}", dtype, spell_number(value));
+  }
+  store_element(static_cast<std::byte*>(out), dtype, value);
+}
+
+const void* contiguous_data(const Tensor& tensor, DType dtype, Location where) {
+  const OpScope op("data", where);
+  if (tensor.dtype() != dtype) {
+    fail<DTypeError>("was asked for {} elements, but got {}", dtype, type_of(tensor));
+  }
+  const Elements& elements = elements_of(tensor);
+  if (!elements.contiguous) {
+    fail<ShapeError>("needs a contiguous tensor, but got a strided view ({}). Use contiguous()",
+                     type_of(tensor));
+  }
+  return elements.data;
+}
+
+Tensor borrow(const void* data, DType dtype, const Shape& shape, const BlobOptions& options,
+              Location where) {
+  const OpScope op("from_blob", where);
+  TensorType type{dtype, specialized(shape)};
+  if (!data && !is(type.numel(), 0)) fail("needs a pointer to {}, but got null", type);
+  Strides strides(options.strides.begin(), options.strides.end());
+  if (strides.empty()) strides = row_major_strides(type.shape);
+  if (strides.size() != type.rank()) {
+    fail<ShapeError>("needs one stride for each axis of {}, but got {}", type, strides.size());
+  }
+  auto storage = std::make_shared<Storage>();
+  storage->borrowed = true;
+  storage->owner = options.owner;
+  auto* bytes = static_cast<std::byte*>(const_cast<void*>(data));
+  return make_view(std::move(type), std::move(storage), bytes, std::move(strides));
+}
+
+Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOptions& options,
+               Location where) {
+  const OpScope op("tensor", where);
+  const Tensor source = borrow(data, dtype, shape, {}, where);
+  Tensor copy = allocate_tensor({options.dtype.value_or(dtype), source.shape()});
+  if (copy.dtype() != dtype) {
+    for_each_element(source, [&](const std::byte* element) {
+      if (const Number value = load_element(element, dtype); !fits(value, copy.dtype())) {
+        fail<DTypeError>("the values must fit in {}, but got {}", copy.dtype(),
+                         spell_number(value));
+      }
+    });
+  }
+  copy_elements(source, copy.dtype(), elements_of(copy).data, where);
+  return copy;
+}
+
+void note_length(Shape& shape, size_t depth, size_t length, Location where) {
+  const OpScope op("tensor", where);
+  if (depth == shape.size()) shape.push_back(length);
+  if (shape[depth] != length) {
+    fail<ShapeError>("the lists along axis {} must have one length, but got {} and {}", depth,
+                     shape[depth], length);
+  }
+}
+
+}  // namespace detail
+}  // namespace gradfuse

@@ -1,0 +1,125 @@
+#include "core/tensor_state.h"
+
+#include <atomic>
+
+#include "core/capture_hooks.h"
+#include "core/diagnostics.h"
+#include "core/number.h"
+
+namespace gradfuse::detail {
+namespace {
+
+std::shared_ptr<TensorState> new_state(TensorType&& type) {
+  auto state = std::make_shared_for_overwrite<TensorState>();
+  state->id = fresh_id();
+  state->type = std::move(type);
+  return state;
+}
+
+void allocate(Elements& elements, int64_t count, DType dtype) {
+  const auto bytes =
+      static_cast<size_t>(checked_multiply(count, static_cast<int64_t>(itemsize(dtype))));
+  auto storage = std::make_shared<Storage>();
+  elements.data = storage->tiny.data();
+  if (bytes > storage->tiny.size()) {
+    storage->buffer = Buffer(bytes);
+    elements.data = storage->buffer.data();
+  }
+  elements.storage = std::move(storage);
+}
+
+bool is_row_major(const Shape& shape, const Strides& strides) {
+  bool dense = true;
+  int64_t expected = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const int64_t size = hint(shape[axis]);
+    if (size == 0) return true;
+    dense = dense && (size == 1 || strides[axis] == expected);
+    expected *= size;
+  }
+  return dense;
+}
+
+}  // namespace
+
+uint64_t fresh_id() {
+  // Each thread takes a range at a time, so that making a tensor needs no shared counter.
+  constexpr uint64_t range = 1 << 16;
+  static constinit std::atomic<uint64_t> next_range = range;
+  static constinit thread_local uint64_t next = 0;
+  if (next % range == 0) next = next_range.fetch_add(range);
+  return next++;
+}
+
+void raise_undefined() {
+  fail("needs a tensor with a value, but got a default-constructed or moved-from one");
+}
+
+void raise_escaped(const Tensor& stand_in) {
+  fail<compiler::GraphCaptureError>(
+      "got a stand-in ({}) from a capture that has ended or is on another thread. A compiled "
+      "function hands out values by returning them or by assigning them to a variable",
+      type_of(stand_in));
+}
+
+const Elements& elements_of(const Tensor& tensor) {
+  if (is_stand_in(tensor)) {
+    if (!capture_hooks) raise_escaped(tensor);
+    capture_hooks->make_real(tensor);
+  }
+  return state_of(tensor).elements;
+}
+
+Tensor allocate_tensor(TensorType type) {
+  auto state = new_state(std::move(type));
+  const Shape& shape = state->type.shape;
+  Elements& elements = state->elements;
+  elements.strides = row_major_strides(shape);
+  elements.contiguous = true;
+  allocate(elements, shape.empty() ? 1 : checked_multiply(hint(shape[0]), elements.strides[0]),
+           state->type.dtype);
+  return Access::make<Tensor>(std::move(state));
+}
+
+Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node) {
+  auto state = new_state(std::move(type));
+  state->capture = capture;
+  state->node = node;
+  return Access::make<Tensor>(std::move(state));
+}
+
+Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::byte* data,
+                 Strides strides) {
+  auto state = new_state(std::move(type));
+  const bool contiguous = is_row_major(state->type.shape, strides);
+  state->elements = {std::move(storage), data, std::move(strides), contiguous};
+  return Access::make<Tensor>(std::move(state));
+}
+
+Tensor make_constant(TensorType type, const Number& value) {
+  Elements one;
+  allocate(one, 1, type.dtype);
+  store_element(one.data, type.dtype, value);
+  one.strides.resize(type.rank(), 0);
+  return make_view(std::move(type), std::move(one.storage), one.data, std::move(one.strides));
+}
+
+Strides row_major_strides(const Shape& shape) {
+  Strides strides;
+  strides.resize(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) {
+    strides[axis - 1] = checked_multiply(strides[axis], hint(shape[axis]));
+  }
+  return strides;
+}
+
+Tensor retained(const Tensor& tensor) {
+  const TensorState& state = state_of(tensor);
+  if (state.capture != 0 || !state.elements.storage->borrowed) return tensor;
+  Tensor copy = allocate_tensor(state.type);
+  copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
+  Access::state(copy)->id = state.id;
+  return copy;
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+#include <array>
+#include <memory>
+#include <span>
+
+#include "core/allocator.h"
+#include "core/tensor_type.h"
+
+namespace gradfuse::detail {
+
+/// In elements.
+using Strides = SmallVector<int64_t, 4>;
+
+/// A list of operands or results.
+using Tensors = SmallVector<Tensor, 4>;
+
+/// The memory behind one or more tensors.
+struct Storage {
+  // NOLINTNEXTLINE(modernize-use-equals-default): a defaulted one would clear `tiny`.
+  Storage() {}
+
+  alignas(16) std::array<std::byte, 64> tiny;  // Saves small tensors an allocation.
+  Buffer buffer;
+  /// Whether the memory is a user's, who may change it between calls.
+  bool borrowed = false;
+  std::shared_ptr<const void> owner;
+};
+
+/// Where a real tensor's elements are.
+struct Elements {
+  std::shared_ptr<const Storage> storage;
+  std::byte* data = nullptr;
+  Strides strides;
+  bool contiguous = false;
+};
+
+struct TensorState {
+  /// Shared by copies, and never used again. Recorders find their nodes by it.
+  uint64_t id = 0;
+  TensorType type;
+  Elements elements;
+  /// For a stand-in: its capture, which is never 0, and its node there.
+  uint64_t capture = 0;
+  uint32_t node = 0;
+};
+
+/// A number that no other call returns.
+uint64_t fresh_id();
+
+[[noreturn]] void raise_undefined();
+
+inline const TensorState& state_of(const Tensor& tensor) {
+  if (!tensor.defined()) raise_undefined();
+  return *Access::state(tensor);
+}
+inline const TensorType& type_of(const Tensor& tensor) { return state_of(tensor).type; }
+inline uint64_t id_of(const Tensor& tensor) { return state_of(tensor).id; }
+inline bool is_stand_in(const Tensor& tensor) { return state_of(tensor).capture != 0; }
+
+/// The elements. Asking for those of a stand-in ends its capture.
+const Elements& elements_of(const Tensor& tensor);
+
+/// A contiguous tensor whose elements its maker then writes. The shape must not be symbolic.
+Tensor allocate_tensor(TensorType type);
+Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node);
+/// A view of `storage` that starts at `data`.
+Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::byte* data,
+                 Strides strides);
+/// One element, repeated to `type`'s shape with strides of zero.
+Tensor make_constant(TensorType type, const Number& value);
+
+Strides row_major_strides(const Shape& shape);
+
+/// The same value, under the same id, in memory that cannot change: a copy if it was borrowed.
+Tensor retained(const Tensor& tensor);
+
+/// Calls `visit` with the address of each element, in row-major order.
+template <class Visit>
+void for_each_element(const Tensor& tensor, const Visit& visit) {
+  const Elements& elements = elements_of(tensor);
+  const TensorType& type = type_of(tensor);
+  const auto item = static_cast<int64_t>(itemsize(type.dtype));
+  std::array<int64_t, max_rank> index{};
+  int64_t offset = 0;
+  for (int64_t left = hint(type.numel()); left > 0; --left) {
+    visit(elements.data + offset * item);
+    for (size_t axis = type.rank(); axis-- > 0;) {
+      offset += elements.strides[axis];
+      if (++index[axis] < hint(type.shape[axis])) break;
+      offset -= elements.strides[axis] * std::exchange(index[axis], 0);
+    }
+  }
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,101 @@
+#include "core/tree.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/cell.h"
+#include "core/diagnostics.h"
+#include "core/number.h"
+
+namespace gradfuse::detail {
+
+void TreeWriter::text(std::string_view text) {
+  const size_t size = text.size();
+  append(&size, sizeof size);
+  append(text.data(), size);
+  if (description_) note(fmt::format("\"{}\"", text));
+}
+
+void TreeWriter::check_order(const char* names, std::initializer_list<const void*> fields) {
+  if (std::ranges::adjacent_find(fields, std::greater_equal()) != fields.end()) {
+    fail("GRADFUSE_FIELDS must list members once each and in their order, but got ({})", names);
+  }
+}
+
+std::string TreeWriter::spell(const Number& number) { return spell_number(number); }
+
+std::string TreeWriter::spell(const FieldName& name) {
+  std::string_view rest = name.list;
+  for (size_t i = 0; i < name.index; ++i) rest.remove_prefix(rest.find(',') + 1);
+  rest = rest.substr(0, rest.find(','));
+  rest.remove_prefix(rest.find_first_not_of(' '));
+  // A private member's trailing underscore is no part of its name.
+  return std::string(rest.substr(0, rest.find_last_not_of(" _") + 1));
+}
+
+void TreeWriter::raise_too_deep() {
+  fail<ShapeError>("a tree can be at most {} levels deep, but got a deeper one", max_depth);
+}
+
+void TreeWriter::note(std::string value) {
+  description_->statics.emplace_back(path(), std::move(value));
+}
+
+std::string TreeWriter::path() const {
+  std::string joined;
+  for (size_t i = 0; i < path_.size(); ++i) joined += (i == 0 ? "" : ".") + path_[i];
+  return joined;
+}
+
+Variable TreeReader::variable() {
+  const tree::Leaf& next = leaf();
+  return next.variable() ? *next.variable() : make_holder(*next.tensor());
+}
+
+std::string TreeReader::text() {
+  const std::span<const char> characters = take(bytes_, length());
+  return {characters.begin(), characters.end()};
+}
+
+void TreeReader::raise_mismatch() {
+  fail<ShapeError>("unflatten needs the structure and the number of leaves that flatten gave for "
+                   "this type, but got others");
+}
+
+TreeDescription describe_written(WriteTrees write) {
+  tree::Flat flat;
+  TreeDescription description;
+  TreeWriter writer(flat, &description);
+  write(writer);
+  return description;
+}
+
+tree::Flat flatten_written(WriteTrees write) {
+  tree::Flat flat;
+  TreeWriter writer(flat);
+  write(writer);
+  return flat;
+}
+
+std::string name_leaf(std::string_view role, WriteTrees write, size_t index) {
+  const std::string path = describe_written(write).leaf_paths[index];
+  return path.empty() ? fmt::format("the {}", role) : fmt::format("{} {}", role, path);
+}
+
+const TensorType& type_of_leaf(const tree::Leaf& leaf) {
+  return leaf.tensor() ? type_of(*leaf.tensor()) : cell_of(*leaf.variable()).type;
+}
+
+uint64_t id_of_leaf(const tree::Leaf& leaf) {
+  return leaf.tensor() ? id_of(*leaf.tensor()) : cell_of(*leaf.variable()).id;
+}
+
+void check_same_structure(const tree::Flat& a, const tree::Flat& b) {
+  if (a.structure != b.structure) {
+    fail<ShapeError>("tree::map needs trees with the same lengths, keys and static values, but got "
+                     "different ones, with {} and {} leaves",
+                     a.leaves.size(), b.leaves.size());
+  }
+}
+
+}  // namespace gradfuse::detail

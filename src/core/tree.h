@@ -1,0 +1,20 @@
+#pragma once
+
+#include <gradfuse/tree.h>
+
+#include <string>
+
+#include "core/tensor_type.h"
+
+namespace gradfuse::detail {
+
+tree::Flat flatten_written(WriteTrees write);
+
+/// A leaf as a message calls it, such as "source layers.0.weight".
+std::string name_leaf(std::string_view role, WriteTrees write, size_t index);
+
+/// Neither of these reads a variable.
+const TensorType& type_of_leaf(const tree::Leaf& leaf);
+uint64_t id_of_leaf(const tree::Leaf& leaf);
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,47 @@
+#include <unordered_map>
+
+#include "ir/passes.h"
+
+namespace gradfuse::detail {
+namespace {
+
+/// Copies `graph` into `result` and returns its outputs there. This recurses once for each level
+/// of nested calls, never along a chain of nodes.
+std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const NodeId> arguments,
+                           const Substitution& sizes, const Origin& caller) {
+  std::vector<NodeId> renamed(graph.size());
+  std::unordered_map<NodeId, std::vector<NodeId>> results_of_call;
+  size_t next_argument = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Node node = graph[id];
+    if (!node.origin.operation) node.origin = caller;
+    if (node.prim == Prim::Input) {
+      renamed[id] = arguments[next_argument++];
+    } else if (node.prim == Prim::Call) {
+      const Graph& callee = node.attributes().callee->graph();
+      for (NodeId& operand : node.operands) operand = renamed[operand];
+      const Substitution inner(callee.symbols, sizes(node.attributes().sizes));
+      results_of_call[id] = splice(result, callee, node.operands, inner, node.origin);
+    } else if (node.prim == Prim::Result) {
+      renamed[id] = results_of_call[node.operands[0]][node.attributes().axis()];
+    } else {
+      renamed[id] = result.add_copy(node, renamed, sizes);
+    }
+  }
+  std::vector<NodeId> outputs = graph.outputs;
+  for (NodeId& output : outputs) output = renamed[output];
+  return outputs;
+}
+
+}  // namespace
+
+Graph flatten_calls(const Graph& graph) {
+  Graph result;
+  result.symbols = graph.symbols;
+  for (const NodeId input : graph.inputs()) result.add_input(graph[input].type);
+  const std::vector<NodeId> inputs = result.inputs();
+  result.outputs = splice(result, graph, inputs, {}, {});
+  return result;
+}
+
+}  // namespace gradfuse::detail

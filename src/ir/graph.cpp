@@ -1,0 +1,153 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+
+#include "core/mutex.h"
+#include "core/number.h"
+
+namespace gradfuse::detail {
+namespace {
+
+void check_call(const Graph& caller, const NodeIds& operands, const Attributes& attributes) {
+  if (!attributes.callee) fail("a call needs a callee, but got none");
+  const Graph& callee = attributes.callee->graph();
+  if (operands.size() != callee.inputs().size() ||
+      attributes.sizes.size() != callee.symbols.size()) {
+    fail("{} takes {} values and {} sizes, but got {} and {}", attributes.callee->name(),
+         callee.inputs().size(), callee.symbols.size(), operands.size(), attributes.sizes.size());
+  }
+  const Substitution sizes(callee.symbols, attributes.sizes);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const TensorType& declared = callee[callee.inputs()[i]].type;
+    const TensorType wanted{declared.dtype, sizes(declared.shape)};
+    if (!same(wanted, caller[operands[i]].type)) {
+      fail<ShapeError>("input {} of {} must be {}, but got {}", i, attributes.callee->name(),
+                       wanted, caller[operands[i]].type);
+    }
+  }
+}
+
+TensorType type_of_result(const Node& call, const Attributes& attributes) {
+  if (call.prim != Prim::Call || attributes.axes.size() != 1 ||
+      attributes.axis() >= call.attributes().callee->graph().outputs.size()) {
+    fail("a result must name an output of a call, but got {}", info(call.prim).name);
+  }
+  const Graph& callee = call.attributes().callee->graph();
+  const TensorType& type = callee[callee.outputs[attributes.axis()]].type;
+  return {type.dtype, Substitution(callee.symbols, call.attributes().sizes)(type.shape)};
+}
+
+template <class Ids>
+std::string list_nodes(const Ids& ids) {
+  std::string text;
+  for (const NodeId id : ids) text += fmt::format("{}%{}", text.empty() ? "" : ", ", id);
+  return text;
+}
+
+std::string spell_attributes(const Node& node) {
+  const Attributes& attributes = node.attributes();
+  std::string text;
+  if (attributes.callee) text += " " + attributes.callee->name();
+  if (node.prim == Prim::Constant) text += " " + spell_number(attributes.value);
+  if (!attributes.axes.empty()) {
+    text += fmt::format(" axes={}", Shape(attributes.axes.begin(), attributes.axes.end()));
+  }
+  if (!attributes.sizes.empty() && !same(attributes.sizes, node.type.shape)) {
+    text += fmt::format(" sizes={}", attributes.sizes);
+  }
+  return text;
+}
+
+}  // namespace
+
+const Attributes& Node::attributes() const {
+  static constinit Lazy<Attributes> none;
+  return held_attributes ? *held_attributes : none.get();
+}
+
+TensorType Graph::infer(Prim prim, const NodeIds& operands, const Attributes& attributes) const {
+  SmallVector<const TensorType*, 4> types;
+  for (const NodeId operand : operands) {
+    if (operand >= size() || (nodes_[operand].prim == Prim::Call && prim != Prim::Result)) {
+      fail("the operands of {} must be earlier values, but got %{}", info(prim).name, operand);
+    }
+    types.push_back(&nodes_[operand].type);
+  }
+  if (prim == Prim::Result && operands.size() == 1) {
+    return type_of_result(nodes_[operands[0]], attributes);
+  }
+  if (prim != Prim::Call) return result_type(prim, types, attributes);
+  check_call(*this, operands, attributes);
+  return {};
+}
+
+NodeId Graph::add(Prim prim, NodeIds operands, const Attributes& attributes, const Origin& origin) {
+  TensorType type = infer(prim, operands, attributes);
+  auto held = info(prim).has_attributes ? std::make_shared<const Attributes>(attributes) : nullptr;
+  nodes_.push_back({prim, std::move(operands), std::move(held), std::move(type), origin});
+  if (prim == Prim::Input) inputs_.push_back(size() - 1);
+  return size() - 1;
+}
+
+NodeId Graph::add_input(const TensorType& type) {
+  return add(Prim::Input, {}, {.dtype = type.dtype, .sizes = type.shape});
+}
+
+NodeId Graph::add_copy(const Node& node, std::span<const NodeId> renamed,
+                       const Substitution& sizes) {
+  NodeIds operands;
+  for (const NodeId operand : node.operands) operands.push_back(renamed[operand]);
+  Attributes attributes = node.attributes();
+  attributes.sizes = sizes(attributes.sizes);
+  return add(node.prim, std::move(operands), attributes, node.origin);
+}
+
+Shape used_symbols(const Graph& graph) {
+  Shape symbols;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const Dim& size : graph[id].attributes().sizes) collect_symbols(size, symbols);
+  }
+  return symbols;
+}
+
+std::vector<bool> ancestors(const Graph& graph, std::span<const NodeId> roots) {
+  std::vector<bool> reached(graph.size());
+  for (const NodeId root : roots) reached[root] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!reached[id]) continue;
+    for (const NodeId operand : graph[id].operands) reached[operand] = true;
+  }
+  return reached;
+}
+
+void verify(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const TensorType type = graph.infer(node.prim, node.operands, node.attributes());
+    if (!same(type, node.type)) fail("node %{} must be {}, but got {}", id, type, node.type);
+  }
+  for (const NodeId output : graph.outputs) {
+    if (output >= graph.size() || graph[output].prim == Prim::Call) {
+      fail("a graph's outputs must be its own values, but got %{}", output);
+    }
+  }
+  for (const Dim& symbol : used_symbols(graph)) {
+    if (std::ranges::none_of(graph.symbols, [&](const Dim& s) { return same(s, symbol); })) {
+      fail("a graph must declare its symbols, but uses {} beside {}", symbol, graph.symbols);
+    }
+  }
+}
+
+std::string to_string(const Graph& graph) {
+  std::string text = graph.symbols.empty() ? "" : fmt::format("symbols {}\n", graph.symbols);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    text += fmt::format("%{}{} = {}{}{}{}\n", id,
+                        node.prim == Prim::Call ? "" : ": " + to_string(node.type),
+                        info(node.prim).name, node.operands.empty() ? "" : " ",
+                        list_nodes(node.operands), spell_attributes(node));
+  }
+  return text + "return " + list_nodes(graph.outputs);
+}
+
+}  // namespace gradfuse::detail

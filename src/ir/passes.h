@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ir/graph.h"
+
+/// Passes from a graph to a graph with the same inputs, outputs and symbols.
+namespace gradfuse::detail {
+
+/// Replaces each call by its callee's nodes.
+Graph flatten_calls(const Graph& graph);
+
+/// Drops the nodes that no output needs. Inputs stay.
+Graph remove_dead_nodes(const Graph& graph);
+
+/// Merges equal nodes, folds views and constants, and drops what only derivatives care about. It
+/// never changes a NaN, an infinity or the sign of a zero. The graph must have no calls.
+Graph simplify(const Graph& graph);
+
+/// A copy of `graph` with nothing in it yet but its symbols, filled by `rewrite(result, id,
+/// renamed)`, which returns the id that takes the place of each node in turn.
+template <class Rewrite>
+Graph rewrite_nodes(const Graph& graph, const Rewrite& rewrite) {
+  Graph result;
+  result.symbols = graph.symbols;
+  std::vector<NodeId> renamed;
+  for (NodeId id = 0; id < graph.size(); ++id) renamed.push_back(rewrite(result, id, renamed));
+  for (const NodeId output : graph.outputs) result.outputs.push_back(renamed[output]);
+  return result;
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "core/hash.h"
+#include "core/number.h"
+#include "ir/passes.h"
+
+namespace gradfuse::detail {
+namespace {
+
+/// Adds nodes to a graph in their simplest form, and each only once.
+class Simplifier {
+ public:
+  explicit Simplifier(Graph& graph) : graph_(graph) {}
+
+  NodeId add(Prim prim, NodeIds operands, const Attributes& attributes, const Origin& origin) {
+    if (prim == Prim::Input) return graph_.add(prim, {}, attributes);
+    if (std::optional<NodeId> folded = fold(prim, operands, attributes, origin)) return *folded;
+
+    Key key{static_cast<int64_t>(prim), bits_of(attributes.value)};
+    append_list(key, operands);
+    append_list(key, attributes.axes);
+    for (const Dim& size : attributes.sizes) key.push_back(hint(size));
+    std::vector<NodeId>& similar = known_[key];
+    for (const NodeId id : similar) {
+      if (same(graph_[id].attributes(), attributes)) return id;
+    }
+    return similar.emplace_back(graph_.add(prim, std::move(operands), attributes, origin));
+  }
+
+ private:
+  bool is_one(NodeId id) const {
+    return graph_[id].prim == Prim::Constant && to_double(graph_[id].attributes().value) == 1;
+  }
+
+  std::optional<NodeId> fold(Prim prim, const NodeIds& operands, const Attributes& attributes,
+                             const Origin& origin) {
+    if (prim == Prim::Size && !attributes.sizes[0].is_symbolic()) {
+      return add(Prim::Constant, {}, {.dtype = int64, .value = hint(attributes.sizes[0])}, origin);
+    }
+    if (operands.empty()) return std::nullopt;
+    if (info(prim).kind == PrimKind::Identity) return operands[0];
+    if ((prim == Prim::Mul || prim == Prim::Div) && is_one(operands[1])) return operands[0];
+    if (prim == Prim::Mul && is_one(operands[0])) return operands[1];
+    if (prim != Prim::Cast && info(prim).kind != PrimKind::View) return std::nullopt;
+
+    const Node source = graph_[operands[0]];
+    const TensorType type = graph_.infer(prim, operands, attributes);
+    if (source.prim == Prim::Constant) {
+      const Number value = convert(source.attributes().value, source.type.dtype);
+      return add(Prim::Constant, {},
+                 {.dtype = type.dtype, .sizes = type.shape, .value = convert(value, type.dtype)},
+                 origin);
+    }
+    const bool reorders = prim == Prim::Permute && !std::ranges::is_sorted(attributes.axes);
+    if (!reorders && same(type, source.type)) return operands[0];
+    if (source.prim != prim || prim == Prim::Cast || prim == Prim::Slice) return std::nullopt;
+
+    // Two expansions, reshapes or permutations in a row are one.
+    Attributes both = attributes;
+    for (int64_t& axis : both.axes) axis = source.attributes().axes[static_cast<size_t>(axis)];
+    return add(prim, source.operands, both, origin);
+  }
+
+  Graph& graph_;
+  std::unordered_map<Key, std::vector<NodeId>, KeyHash> known_;
+};
+
+Graph fold_and_merge(const Graph& graph) {
+  std::optional<Simplifier> simplifier;
+  return remove_dead_nodes(rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
+    if (!simplifier) simplifier.emplace(result);
+    NodeIds operands = graph[id].operands;
+    for (NodeId& operand : operands) operand = renamed[operand];
+    return simplifier->add(graph[id].prim, operands, graph[id].attributes(), graph[id].origin);
+  }));
+}
+
+bool swaps_last_two(const Node& node) {
+  if (node.prim != Prim::Permute || node.type.rank() < 2) return false;
+  Axes axes = node.attributes().axes;
+  std::swap(axes[axes.size() - 2], axes.back());
+  return std::ranges::is_sorted(axes);
+}
+
+/// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
+/// fuses with it only in the result's own order. The gradient of a linear layer's weight is this.
+Graph transpose_operands_instead(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const NodeId output : graph.outputs) ++uses[output];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) ++uses[operand];
+  }
+  return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
+    const Node& node = graph[id];
+    if (!swaps_last_two(node) || graph[node.operands[0]].prim != Prim::Contract ||
+        uses[node.operands[0]] > 1) {
+      return result.add_copy(node, renamed);
+    }
+    const Node& contraction = graph[node.operands[0]];
+    NodeIds swapped;
+    for (const NodeId operand : {contraction.operands[1], contraction.operands[0]}) {
+      swapped.push_back(result.add(Prim::Permute, {renamed[operand]}, node.attributes()));
+    }
+    return result.add(Prim::Contract, swapped, {}, contraction.origin);
+  });
+}
+
+}  // namespace
+
+Graph remove_dead_nodes(const Graph& graph) {
+  const std::vector<bool> needed = ancestors(graph, graph.outputs);
+  return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
+    return needed[id] || graph[id].prim == Prim::Input ? result.add_copy(graph[id], renamed) : 0;
+  });
+}
+
+Graph simplify(const Graph& graph) {
+  return fold_and_merge(transpose_operands_instead(fold_and_merge(graph)));
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,127 @@
+#include "ir/view.h"
+
+#include <algorithm>
+
+#include "core/diagnostics.h"
+
+namespace gradfuse::detail {
+namespace {
+
+bool is_empty(const Shape& sizes) {
+  return std::ranges::any_of(sizes, [](const Dim& size) { return is(size, 0); });
+}
+
+}  // namespace
+
+View View::row_major(const Shape& sizes) {
+  View view = repeating(sizes);
+  Dim stride = 1;
+  for (size_t axis = sizes.size(); axis-- > 0;) {
+    view.strides[axis] = stride;
+    stride = stride * sizes[axis];
+  }
+  return view;
+}
+
+View View::repeating(const Shape& sizes) {
+  View view{sizes};
+  view.strides.resize(sizes.size(), 0);
+  return view;
+}
+
+std::optional<View> apply_view(const View& view, Prim prim, const Attributes& attributes) {
+  if (prim == Prim::Reshape) return reshaped(view, attributes.sizes);
+  if (prim == Prim::Permute) return permuted(view, attributes.axes);
+  View result = view;
+  if (prim == Prim::Slice) {
+    result.offset = view.offset + attributes.sizes[0] * view.strides[attributes.axis()];
+    result.sizes[attributes.axis()] = attributes.sizes[1];
+    return result;
+  }
+  result.sizes = attributes.sizes;
+  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
+    if (is(view.sizes[axis], 1)) result.strides[axis] = 0;
+  }
+  return result;
+}
+
+View permuted(const View& view, const Axes& order) {
+  View result{.offset = view.offset};
+  for (const int64_t axis : order) {
+    result.sizes.push_back(view.sizes[static_cast<size_t>(axis)]);
+    result.strides.push_back(view.strides[static_cast<size_t>(axis)]);
+  }
+  return result;
+}
+
+View coalesced(const View& view) {
+  if (is_empty(view.sizes)) return {Shape(0), Shape(1)};
+  View result{.offset = view.offset};
+  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
+    const Dim& size = view.sizes[axis];
+    if (is(size, 1)) continue;
+    if (!result.sizes.empty() && same(result.strides.back(), view.strides[axis] * size)) {
+      result.sizes.back() = result.sizes.back() * size;
+      result.strides.back() = view.strides[axis];
+    } else {
+      result.sizes.push_back(size);
+      result.strides.push_back(view.strides[axis]);
+    }
+  }
+  return result;
+}
+
+std::optional<View> reshaped(const View& view, const Shape& sizes) {
+  View rest = coalesced(view);
+  View result = View::repeating(sizes);
+  result.offset = rest.offset;
+  for (size_t axis = sizes.size(); axis-- > 0 && !rest.sizes.empty();) {
+    if (is(sizes[axis], 1)) continue;
+    result.strides[axis] = rest.strides.back();
+    rest.strides.back() = rest.strides.back() * sizes[axis];
+    // The outermost run takes whatever axes are left.
+    if (rest.sizes.size() == 1) continue;
+    const std::optional<Dim> left = divide_exactly(rest.sizes.back(), sizes[axis]);
+    if (!left) return std::nullopt;
+    rest.sizes.back() = *left;
+    if (is(*left, 1)) {
+      rest.sizes.pop_back();
+      rest.strides.pop_back();
+    }
+  }
+  return result;
+}
+
+bool is_sequential(const View& view) {
+  const View walk = coalesced(view);
+  return is(walk.offset, 0) &&
+         (walk.sizes.empty() || (walk.sizes.size() == 1 && is(walk.strides[0], 1)));
+}
+
+std::optional<Shape> common_split(const Shape& a, const Shape& b) {
+  Shape left = a;
+  Shape right = b;
+  Shape split;
+  while (true) {
+    while (!left.empty() && is(left.back(), 1)) left.pop_back();
+    while (!right.empty() && is(right.back(), 1)) right.pop_back();
+    if (left.empty() && right.empty()) return split;
+    if (left.empty() || right.empty()) return std::nullopt;
+
+    std::optional<Dim> rest = divide_exactly(left.back(), right.back());
+    if (!rest) {
+      std::swap(left, right);
+      rest = divide_exactly(left.back(), right.back());
+    }
+    if (!rest) return std::nullopt;
+    split.insert_at(0, right.back());
+    left.back() = *rest;
+    right.pop_back();
+  }
+}
+
+std::string to_string(const View& view) {
+  return fmt::format("{} by {} from {}", view.sizes, view.strides, view.offset);
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/prim.h"
+
+namespace gradfuse::detail {
+
+/// A walk over flat memory: the element at `index` is at `offset + sum(index * strides)`.
+struct View {
+  Shape sizes = {};
+  Shape strides = {};
+  Dim offset = 0;
+
+  static View row_major(const Shape& sizes);
+  /// One element, again and again.
+  static View repeating(const Shape& sizes);
+};
+
+/// The view that a view primitive makes of `view`, or nothing if it needs a copy first.
+std::optional<View> apply_view(const View& view, Prim prim, const Attributes& attributes);
+
+View permuted(const View& view, const Axes& order);
+
+/// The same walk over as few axes as possible.
+View coalesced(const View& view);
+
+/// The same walk over other axes, or nothing if one of those would need two strides.
+std::optional<View> reshaped(const View& view, const Shape& sizes);
+
+/// Whether the view visits 0, 1, 2, ... in order.
+bool is_sequential(const View& view);
+
+/// The fewest axes that split both `a` and `b`, which have equal products: [6, 4] and [2, 12] give
+/// [2, 3, 4]. There are none for [6, 4] and [4, 6].
+std::optional<Shape> common_split(const Shape& a, const Shape& b);
+
+std::string to_string(const View& view);
+
+}  // namespace gradfuse::detail
