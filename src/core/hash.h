@@ -3,12 +3,16 @@
 #include <gradfuse/detail/small_vector.h>
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace gradfuse::detail {
 
 /// The same in every process and on every machine.
 uint64_t hash_bytes(std::string_view bytes);
+
+/// 128 bits of hash as hexadecimal digits: enough to name things by their content.
+std::string fingerprint(std::string_view bytes);
 
 /// An exact cache key, as a list of words.
 using Key = SmallVector<int64_t, 24>;

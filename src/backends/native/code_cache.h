@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/native/machine_code.h"
+
+namespace gradfuse::detail::native {
+
+struct LoadedFunctions {
+  std::vector<std::shared_ptr<const MachineCode>> code;
+  /// How many were in no cache.
+  int64_t compiled = 0;
+};
+
+/// Machine code for each function: from memory, from the disk, or else compiled, in parallel.
+LoadedFunctions load_functions(std::span<const loop::Function* const> functions);
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,69 @@
+#include "backends/native/formulas.h"
+
+#include <array>
+
+#include "backends/native/loop_values.h"
+#include "backends/native/math.h"
+#include "core/diagnostics.h"
+
+namespace gradfuse::detail::native {
+namespace {
+
+using namespace loop;
+
+Value threefry(Value key, Value counter) {
+  const auto half = [](Value x, int position) { return convert(x >> 32 * position, Scalar::I32); };
+  const std::array keys = {half(key, 0), half(key, 1), half(key, 0) ^ half(key, 1) ^ 0x1BD11BDA};
+  constexpr std::array rotations = {std::array{13, 15, 26, 6}, std::array{17, 29, 16, 24}};
+  Value x = half(counter, 0) + keys[0];
+  Value y = half(counter, 1) + keys[1];
+  for (size_t group = 1; group <= 5; ++group) {
+    for (const int rotation : rotations[(group - 1) % 2]) {
+      x = x + y;
+      y = ((y << rotation) | (y >> (32 - rotation))) ^ x;
+    }
+    x = x + keys[group % 3];
+    y = y + (keys[(group + 1) % 3] + group);
+  }
+  return (convert_unsigned(y, Scalar::I64) << 32) | convert_unsigned(x, Scalar::I64);
+}
+
+}  // namespace
+
+Value emit_formula(Prim prim, const Values& operands) {
+  const Value a = operands.front();
+  const Value b = operands.back();
+  const bool real = is_float(a.type().scalar);
+  const auto first_if = [&](Value wins) { return select(real ? wins | is_nan(a) : wins, a, b); };
+  switch (prim) {
+    case Prim::Alias:
+    case Prim::Cast:
+    case Prim::CheckIndex: return a;
+    case Prim::Neg: return compute(Opcode::Neg, a);
+    case Prim::Abs:
+      return real ? compute(Opcode::Abs, a) : select(a < 0, compute(Opcode::Neg, a), a);
+    case Prim::Relu: return max(a, 0);
+    case Prim::Sqrt: return compute(Opcode::Sqrt, a);
+    case Prim::Exp: return math::exp(a);
+    case Prim::Log: return math::log(a);
+    case Prim::Tanh: return math::tanh(a);
+    case Prim::Add: return a + b;
+    case Prim::Sub: return a - b;
+    case Prim::Mul: return a * b;
+    case Prim::Div: return a / b;
+    case Prim::Maximum: return first_if(a > b);
+    case Prim::Minimum: return first_if(a < b);
+    case Prim::Equal: return equal(a, b);
+    case Prim::NotEqual: return compare(Opcode::NotEqual, a, b);
+    case Prim::Less: return a < b;
+    case Prim::LessEqual: return a <= b;
+    case Prim::And: return a & b;
+    case Prim::Or: return a | b;
+    case Prim::Not: return a ^ 1;
+    case Prim::Where: return select(a, operands[1], b);
+    case Prim::RandomBits: return threefry(a, b);
+    default: fail("internal error: the native backend has no formula for {}", info(prim).name);
+  }
+}
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,132 @@
+#include "backends/native/fusion.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace gradfuse::detail::native {
+namespace {
+
+/// How far apart two kernels may be and still be tried as one. It keeps fusion linear in the ops.
+constexpr size_t merge_window = 12;
+
+template <class Visit>
+void for_each_source(const Op& op, const Visit& visit) {
+  for (const Read& read : op.reads) visit(read.source);
+  if (op.target) visit(op.target->source);
+}
+
+bool needs_kernel(const Op& op) { return op.kind != OpKind::Input && !op.is_free(); }
+
+/// From the last op to the first, each joins the earliest kernel that uses it, or starts one. Every
+/// other user runs later, so this cannot make a cycle, and no work is done twice.
+std::vector<Kernel> join_users(const Program& program) {
+  constexpr int unused = -2;
+  constexpr int only_output = -1;
+  std::vector<int> earliest_user(program.ops.size(), unused);
+  for (const ProgramOutput& output : program.outputs) {
+    if (output.op) earliest_user[*output.op] = only_output;
+  }
+
+  std::vector<Kernel> kernels;  // The last to run comes first.
+  for (auto id = static_cast<OpId>(program.ops.size()); id-- > 0;) {
+    int home = earliest_user[id];
+    if (home == unused || !needs_kernel(program.ops[id])) continue;
+    std::optional<Kernel> kernel;
+    if (home != only_output) {
+      std::vector<OpId> ops = kernels[static_cast<size_t>(home)].ops;
+      ops.insert(ops.begin(), id);
+      kernel = fit_kernel(program, std::move(ops));
+    }
+    if (!kernel) {
+      home = static_cast<int>(kernels.size());
+      kernels.emplace_back();
+      kernel = fit_kernel(program, {id});
+    }
+    if (!kernel) fail("internal error: no kernel fits {}", describe(program, id));
+    kernels[static_cast<size_t>(home)] = std::move(*kernel);
+    for_each_source(program.ops[id], [&](OpId source) {
+      earliest_user[source] = std::max(earliest_user[source], home);
+    });
+  }
+  std::ranges::reverse(kernels);
+  return kernels;
+}
+
+/// Merges kernels that go over the same rows and the same data, such as a loss and its gradient.
+class Merger {
+ public:
+  explicit Merger(const Program& program) : program_(program) {}
+
+  void add(Kernel later) {
+    const size_t reach = std::min(kernels_.size(), merge_window);
+    bool may_rise = true;
+    for (size_t i = kernels_.size(); i-- > kernels_.size() - reach;) {
+      const auto between = std::span(kernels_).subspan(i + 1);
+      const auto needs_earlier = [&](const Kernel& other) { return uses(other, kernels_[i]); };
+      if (may_rise || std::ranges::none_of(between, needs_earlier)) {
+        if (std::optional<Kernel> both = merged(kernels_[i], later)) {
+          kernels_[i] = std::move(*both);
+          const auto place = kernels_.begin() + static_cast<ptrdiff_t>(i);
+          if (!may_rise) std::rotate(place, place + 1, kernels_.end());
+          return;
+        }
+      }
+      may_rise = may_rise && !uses(later, kernels_[i]);
+    }
+    kernels_.push_back(std::move(later));
+  }
+
+  std::vector<Kernel> take() { return std::move(kernels_); }
+
+ private:
+  std::vector<OpId> sources(const Kernel& kernel) const {
+    std::vector<OpId> found;
+    for (const OpId id : kernel.ops) {
+      for_each_source(program_.ops[id], [&](OpId source) {
+        if (!program_.ops[source].is_free()) found.push_back(source);
+      });
+    }
+    return found;
+  }
+
+  bool uses(const Kernel& user, const Kernel& maker) const {
+    return std::ranges::any_of(sources(user), [&](OpId source) { return maker.has(source); });
+  }
+
+  std::optional<Kernel> merged(const Kernel& earlier, const Kernel& later) const {
+    const auto steps = [](const Kernel& k) { return product(k.rows) * product(k.columns); };
+    if (!same(steps(earlier), steps(later))) return std::nullopt;
+    const std::vector<OpId> first = sources(earlier);
+    const bool shares = same(product(earlier.rows), product(later.rows)) &&
+                        std::ranges::find_first_of(first, sources(later)) != first.end();
+    if (!shares && !uses(later, earlier) && !is(steps(later), 1)) return std::nullopt;
+    std::vector<OpId> ops;
+    std::ranges::merge(earlier.ops, later.ops, std::back_inserter(ops));
+    return fit_kernel(program_, std::move(ops));
+  }
+
+  const Program& program_;
+  std::vector<Kernel> kernels_;
+};
+
+}  // namespace
+
+Schedule fuse(const Program& program) {
+  Merger merger(program);
+  for (Kernel& kernel : join_users(program)) merger.add(std::move(kernel));
+  Schedule schedule{merger.take(), std::vector<bool>(program.ops.size())};
+
+  for (const ProgramOutput& output : program.outputs) {
+    if (output.op) schedule.stored[*output.op] = true;
+  }
+  for (const Kernel& kernel : schedule.kernels) {
+    for (const OpId id : kernel.ops) {
+      for_each_source(program.ops[id], [&](OpId source) {
+        if (!kernel.has(source) && needs_kernel(program.ops[source])) schedule.stored[source] = true;
+      });
+    }
+  }
+  return schedule;
+}
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/native/program.h"
+
+namespace gradfuse::detail::native {
+
+/// Ops that run as one loop nest. Threads share out the rows, and each row is finished, with as
+/// many passes over its columns as its reductions need, while it is in the cache.
+///
+/// An op is either wide, with one step for each column of each row, or has one step for each row.
+struct Kernel {
+  /// In rising order.
+  std::vector<OpId> ops;
+  /// Split into axes so that every read has one stride along each.
+  Shape rows = {};
+  Shape columns = {};
+  /// As in `Op`.
+  std::optional<Dim> chunked_columns = {};
+  /// If set, the rows are this op's axes, and the other ops are its epilogue.
+  std::optional<OpId> contraction = {};
+
+  bool has(OpId op) const;
+  bool is_wide(const Op& op) const;
+  /// A view over `op`'s space, as one over the rows and, if `op` is wide, the columns.
+  std::optional<View> over_axes(const Op& op, const View& view) const;
+};
+
+struct Schedule {
+  /// In the order in which they run.
+  std::vector<Kernel> kernels;
+  /// For each op, whether its result goes to memory, for an output or for another kernel.
+  std::vector<bool> stored;
+};
+
+/// The kernel that does all of `ops`, if there is one and it is worth having.
+std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops);
+
+/// Gives each op that is needed and not free to one kernel.
+Schedule fuse(const Program& program);
+
+}  // namespace gradfuse::detail::native

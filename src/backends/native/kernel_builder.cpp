@@ -1,0 +1,221 @@
+#include "backends/native/kernel_builder.h"
+
+#include <algorithm>
+
+#include "backends/native/conversions.h"
+#include "backends/native/formulas.h"
+#include "core/allocator.h"
+
+namespace gradfuse::detail::native {
+
+using namespace loop;
+using enum Scalar;
+
+namespace {
+
+enum Parameter : uint8_t { Pointers, Sizes, Scratch, Begin, End };
+
+/// The position of `item` in `list`, to which it is added if it is new.
+template <class List, class Equal = std::equal_to<>>
+size_t position_in(List& list, const typename List::value_type& item, Equal equal = {}) {
+  size_t position = 0;
+  while (position < list.size() && !equal(list[position], item)) ++position;
+  if (position == list.size()) list.push_back(item);
+  return position;
+}
+
+/// The axes from that of the outermost loop to that of the innermost, so that sums over them hoist.
+std::vector<size_t> outermost_first(const Values& index) {
+  std::vector<size_t> axes(index.size());
+  for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = axis;
+  std::ranges::sort(axes, {}, [&](size_t axis) { return std::pair(index[axis].depth(), axis); });
+  return axes;
+}
+
+}  // namespace
+
+KernelBuilder::KernelBuilder(const KernelSource& source)
+    : Builder({Pointer, Pointer, Pointer, I64, I64}), source_(source) {}
+
+Value KernelBuilder::size(const Dim& size) {
+  if (!size.is_symbolic()) return integer(hint(size));
+  const auto equal = [](const Dim& a, const Dim& b) { return same(a, b); };
+  return read(offset(argument(Sizes), position_in(code_.sizes, size, equal), I64), {I64});
+}
+
+Value KernelBuilder::pointer(PointerArgument argument) {
+  const size_t position = position_in(code_.pointers, argument);
+  return read(offset(this->argument(Pointers), position, Pointer), {Pointer});
+}
+
+Value KernelBuilder::memory(OpId op) { return pointer({PointerArgument::Kind::Memory, op}); }
+
+Value KernelBuilder::routine(Function function) {
+  const auto number = static_cast<uint32_t>(code_.routines.size());
+  code_.routines.push_back(std::move(function));
+  return pointer({PointerArgument::Kind::Routine, number});
+}
+
+Value KernelBuilder::reserve_scratch(const Dim& bytes) {
+  const Value start = offset(argument(Scratch), size(code_.scratch_bytes), I8);
+  code_.scratch_bytes = code_.scratch_bytes + round_up(bytes, Buffer::alignment);
+  return start;
+}
+
+void KernelBuilder::for_each_task(const Shape& counts, FunctionRef<void(const Values&)> body) {
+  code_.tasks = product(counts);
+  const auto run = [&](Value rest) {
+    Values index(counts.size());
+    for (size_t axis = counts.size(); axis-- > 0;) {
+      const bool outermost = is(product(std::span(counts).first(axis)), 1);
+      index[axis] = is(counts[axis], 1) ? integer(0) : outermost ? rest : rest % size(counts[axis]);
+      rest = rest / size(counts[axis]);
+    }
+    body(index);
+  };
+  if (is(code_.tasks, 1)) {
+    run(integer(0));
+  } else {
+    repeat(argument(Begin), argument(End), integer(1), run);
+  }
+}
+
+Value KernelBuilder::address(Value base, DType dtype, const View& view, const Values& index) {
+  Value result = offset(base, size(view.offset), memory_scalar(dtype));
+  for (const size_t axis : outermost_first(index)) {
+    result = offset(result, index[axis] * size(view.strides[axis]), memory_scalar(dtype));
+  }
+  return result;
+}
+
+Value KernelBuilder::active_lanes(Value index, Value end, const Dim& unit, int lanes) {
+  if (divide_exactly(unit, lanes)) return {};
+  if (index.constant() && end.constant()) return integer(hint(unit) % lanes);
+  return min(end - index, lanes);
+}
+
+Value KernelBuilder::lane_mask(const Position& at) {
+  return at.active.builder->lane_index({I32, at.lanes}) < convert(at.active, I32);
+}
+
+View KernelBuilder::over_axes(const Op& op, const View& view) const {
+  std::optional<View> result = source_.kernel.over_axes(op, view);
+  if (!result) fail("internal error: the view {} does not fit its kernel", view);
+  return std::move(*result);
+}
+
+/// Inactive lanes repeat the last active one, so every address is valid and gathers need no mask.
+Value KernelBuilder::lane_offsets(const Dim& stride, const Position& at) {
+  if (at.lanes == 1 || is(stride, 0)) return integer(0);
+  const Value lane = lane_index({I64, at.lanes});
+  return (at.active ? min(lane, at.active - 1) : lane) * size(stride);
+}
+
+/// One address if the lanes are adjacent or all the same, or else one for each.
+Value KernelBuilder::lane_addresses(OpId op, const View& view, const Position& at, Value shift) {
+  const DType dtype = source_.program.ops[op].dtype;
+  const Scalar scalar = memory_scalar(dtype);
+  const Value first = address(memory(op), dtype, view, at.index);
+  if (!shift) shift = integer(0);
+  if (at.lanes == 1 || (shift.type().lanes == 1 && is(view.strides[at.vector_axis], 1))) {
+    return offset(first, shift, scalar);
+  }
+  return offset(first, lane_offsets(view.strides[at.vector_axis], at) + shift, scalar);
+}
+
+Value KernelBuilder::load_elements(OpId op, const View& view, const Position& at, Value shift,
+                                   bool changes) {
+  const DType dtype = source_.program.ops[op].dtype;
+  const Value from = lane_addresses(op, view, at, shift);
+  const bool gathers = from.type().lanes > 1;
+  const bool uniform = at.lanes == 1 || (!gathers && is(view.strides[at.vector_axis], 0));
+  const Type type{memory_scalar(dtype), uniform ? 1 : at.lanes};
+  const Value active = uniform || gathers ? Value() : at.active;
+  return from_memory(changes ? load(from, type, active) : read(from, type, active), dtype,
+                     source_.target);
+}
+
+void KernelBuilder::store_elements(OpId op, const View& view, const Position& at, Value value,
+                                   Value shift) {
+  const Value stored = to_memory(value, source_.program.ops[op].dtype, source_.target);
+  store(lane_addresses(op, view, at, shift), broadcast(stored, at.lanes), at.active);
+}
+
+Value KernelBuilder::free_value(const Op& op) {
+  if (op.kind == OpKind::Constant) return literal(*this, op.value, op.dtype);
+  if (op.kind == OpKind::Size) return size(op.size);
+  Values operands;
+  for (const Read& read : op.reads) operands.push_back(free_value(source_.program.ops[read.source]));
+  return cast(emit_formula(op.prim, operands), op.dtype, source_.target);
+}
+
+Value KernelBuilder::operand(const Op& op, const Read& read, const Position& at) {
+  const Op& source = source_.program.ops[read.source];
+  if (source_.kernel.has(read.source)) return values_.at(read.source);
+  if (!source.is_free()) return load_elements(read.source, over_axes(op, read.view), at);
+  if (source.kind != OpKind::Index) return free_value(source);
+
+  const View view = over_axes(op, read.view);
+  Value position = size(view.offset);
+  for (const size_t axis : outermost_first(at.index)) {
+    position = position + at.index[axis] * size(view.strides[axis]);
+  }
+  if (at.lanes == 1 || is(view.strides[at.vector_axis], 0)) return position;
+  return position + lane_index({I64, at.lanes}) * size(view.strides[at.vector_axis]);
+}
+
+void KernelBuilder::emit_op(OpId id, const Position& at) {
+  const Op& op = source_.program.ops[id];
+  if (op.kind == OpKind::Update) {
+    emit_update(op, at);
+  } else if (op.kind == OpKind::Fetch) {
+    const Value shift = operand(op, op.reads[1], at) * size(op.size);
+    define(id, load_elements(op.reads[0].source, over_axes(op, op.reads[0].view), at, shift), at);
+  } else {
+    Values operands;
+    for (const Read& read : op.reads) operands.push_back(operand(op, read, at));
+    if (op.prim == Prim::CheckIndex) emit_check(id, operands[0], at);
+    const Value result = emit_formula(op.prim, operands);
+    const bool exact = op.prim == Prim::Alias || op.prim == Prim::Where;
+    define(id, exact ? result : cast(result, op.dtype, source_.target), at);
+  }
+}
+
+void KernelBuilder::emit_check(OpId id, Value index, const Position& at) {
+  Value bad = (index < 0) | (index >= size(source_.program.ops[id].size));
+  if (index.type().lanes > 1 && at.active) bad = bad & lane_mask(at);
+  emit(Opcode::StoreFirst, index.type(), {pointer({PointerArgument::Kind::Report, id}), index, bad});
+}
+
+void KernelBuilder::emit_update(const Op& op, const Position& at) {
+  const Read target = op.target.value_or(Read());
+  const View view = over_axes(op, target.view);
+  Value value = operand(op, op.reads[0], at);
+  Value shift;
+  if (op.reads.size() > 1) {
+    shift = operand(op, op.reads[1], at) * size(op.size);
+    value = load_elements(target.source, view, at, shift, /*changes=*/true) + value;
+  }
+  store_elements(target.source, view, at, value, shift);
+}
+
+void KernelBuilder::define(OpId id, Value value, const Position& at) {
+  values_[id] = value;
+  if (!source_.stored[id]) return;
+  const Op& op = source_.program.ops[id];
+  const View view = op.column_axes > 0 ? View::row_major(source_.kernel.rows)
+                                       : over_axes(op, View::row_major(op.space));
+  store_elements(id, view, at, value);
+}
+
+int KernelBuilder::cost(const Op& op) {
+  return op.kind == OpKind::Map ? info(op.prim).cost : info(Prim::Sum).cost;
+}
+
+KernelCode KernelBuilder::finish_kernel(const Dim& work) {
+  code_.function = finish();
+  code_.work = work;
+  return std::move(code_);
+}
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,81 @@
+#include <llvm-c/Error.h>
+#include <llvm-c/LLJIT.h>
+
+#include <unordered_map>
+
+#include "backends/native/llvm/handles.h"
+#include "backends/native/llvm/initialize.h"
+#include "backends/native/machine_code.h"
+#include "core/diagnostics.h"
+#include "core/mutex.h"
+
+namespace gradfuse::detail::native {
+namespace {
+
+void check(LLVMErrorRef error) {
+  if (!error) return;
+  const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
+  fail("LLVM could not load a kernel: {}", message.get());
+}
+
+void unload(LLVMOrcResourceTrackerRef tracker) {
+  LLVMConsumeError(LLVMOrcResourceTrackerRemove(tracker));
+  LLVMOrcReleaseResourceTracker(tracker);
+}
+
+/// The loaded objects. They share one namespace, so each name is loaded once and counted.
+class Loader {
+ public:
+  Loader() {
+    initialize_llvm();
+    check(LLVMOrcCreateLLJIT(&jit_, nullptr));
+  }
+
+  void* acquire(const std::string& name, std::string_view object) {
+    const Lock lock(mutex_);
+    auto found = loaded_.find(name);
+    if (found == loaded_.end()) found = loaded_.emplace(name, load(name, object)).first;
+    ++found->second.users;
+    return found->second.address;
+  }
+
+  void release(const std::string& name) {
+    const Lock lock(mutex_);
+    const auto found = loaded_.find(name);
+    if (--found->second.users == 0) loaded_.erase(found);
+  }
+
+ private:
+  struct Loaded {
+    Owned<LLVMOrcResourceTrackerRef, unload> tracker;
+    void* address = nullptr;
+    int users = 0;
+  };
+
+  Loaded load(const std::string& name, std::string_view object) {
+    Loaded loaded;
+    loaded.tracker.reset(LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
+    check(LLVMOrcLLJITAddObjectFileWithRT(
+        jit_, loaded.tracker.get(),
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), name.c_str())));
+    LLVMOrcExecutorAddress address = 0;
+    check(LLVMOrcLLJITLookup(jit_, &address, name.c_str()));
+    loaded.address = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return loaded;
+  }
+
+  LLVMOrcLLJITRef jit_ = nullptr;
+  std::mutex mutex_;
+  std::unordered_map<std::string, Loaded> loaded_;
+};
+
+constinit Lazy<Loader> loader;
+
+}  // namespace
+
+MachineCode::MachineCode(std::string name, std::string_view object)
+    : name_(std::move(name)), address_(loader.get().acquire(name_, object)) {}
+
+MachineCode::~MachineCode() { loader.get().release(name_); }
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,87 @@
+#include "backends/native/target.h"
+
+// The C API cannot tell which processors exist or what they have, so this file asks the C++ one.
+#include <llvm-c/TargetMachine.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+
+#include <algorithm>
+
+#include "backends/native/llvm/handles.h"
+#include "core/diagnostics.h"
+#include "core/mutex.h"
+
+namespace gradfuse::detail::native {
+namespace {
+
+using Names = llvm::SmallVector<llvm::StringRef>;
+
+Names split_features(std::string_view features) {
+  Names names;
+  llvm::StringRef(features).split(names, ',', -1, false);
+  return names;
+}
+
+void describe_x86(Target& target) {
+  Names own;
+  llvm::X86::getFeaturesForCPU(target.cpu, own);
+  const Names adjusted = split_features(target.features);
+  const auto has = [&](const std::string& name) {
+    return (llvm::is_contained(own, name) || llvm::is_contained(adjusted, "+" + name)) &&
+           !llvm::is_contained(adjusted, "-" + name);
+  };
+  target.fused_multiply_add = has("fma");
+  target.converts_float16 = has("f16c");
+  if (has("avx512bw") && has("avx512vl")) {
+    target.vector_bytes = 64;
+    target.vector_registers = 32;
+    target.masks = Target::Masks::All;
+  } else if (has("avx")) {
+    target.vector_bytes = 32;
+    target.masks = Target::Masks::Words;
+  }
+}
+
+Target detect_host() {
+  const std::string triple = take_message(LLVMGetDefaultTargetTriple());
+  const std::string features = take_message(LLVMGetHostCPUFeatures());
+  const std::string_view chosen = environment("GRADFUSE_CPU");
+  if (chosen.empty()) {
+    const std::string cpu = take_message(LLVMGetHostCPUName());
+    // A processor newer than LLVM has no name there, but its features are known.
+    const bool unnamed = cpu == "generic" && triple.starts_with("x86_64");
+    return make_target(triple, unnamed ? "x86-64" : cpu, features);
+  }
+  std::string lacking;
+  for (const llvm::StringRef feature : split_features(features)) {
+    if (feature.starts_with("-")) lacking += (lacking.empty() ? "" : ",") + feature.str();
+  }
+  return make_target(triple, chosen, lacking);
+}
+
+}  // namespace
+
+Target make_target(std::string_view triple, std::string_view cpu, std::string_view features) {
+  Target target{std::string(triple), std::string(cpu), std::string(features)};
+  if (triple.starts_with("x86_64") &&
+      llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) != llvm::X86::CK_None) {
+    describe_x86(target);
+  } else if ((triple.starts_with("aarch64") || triple.starts_with("arm64")) &&
+             (cpu == "generic" || llvm::AArch64::parseCpu(cpu))) {
+    target.vector_registers = 32;
+    target.fused_multiply_add = true;
+    target.converts_float16 = true;
+  } else {
+    fail("the target CPU (GRADFUSE_CPU) must be one that LLVM knows for {}, but got \"{}\"", triple,
+         cpu);
+  }
+  return target;
+}
+
+const Target& host_target() {
+  static constinit Lazy<Target> target;
+  return target.get(detect_host);
+}
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,237 @@
+#include "backends/native/llvm/writer.h"
+
+#include <array>
+#include <numeric>
+
+namespace gradfuse::detail::native {
+
+using loop::Scalar;
+using loop::Type;
+using Ref = FunctionWriter::Ref;
+
+namespace {
+
+bool is_vector(Ref value) { return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind; }
+
+}  // namespace
+
+FunctionWriter::FunctionWriter(LLVMModuleRef module, const std::string& name,
+                               std::span<const Scalar> parameters, const Target& target)
+    : module_(module),
+      context_(LLVMGetModuleContext(module)),
+      builder_(LLVMCreateBuilderInContext(context_)),
+      target_(target) {
+  std::vector<LLVMTypeRef> types;
+  for (const Scalar parameter : parameters) types.push_back(type({parameter}));
+  function_ = LLVMAddFunction(module, name.c_str(), procedure_type(types));
+  constexpr std::string_view nounwind = "nounwind";
+  const unsigned kind = LLVMGetEnumAttributeKindForName(nounwind.data(), nounwind.size());
+  LLVMAddAttributeAtIndex(function_, LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(context_, kind, 0));
+  LLVMPositionBuilderAtEnd(builder(), new_block());
+}
+
+LLVMBasicBlockRef FunctionWriter::new_block() const {
+  return LLVMAppendBasicBlockInContext(context_, function_, "");
+}
+
+LLVMTypeRef FunctionWriter::type(Type type) const {
+  LLVMTypeRef element = nullptr;
+  switch (type.scalar) {
+    case Scalar::Bool: element = LLVMInt1TypeInContext(context_); break;
+    case Scalar::F16: element = LLVMHalfTypeInContext(context_); break;
+    case Scalar::F32: element = LLVMFloatTypeInContext(context_); break;
+    case Scalar::F64: element = LLVMDoubleTypeInContext(context_); break;
+    case Scalar::Pointer: element = LLVMPointerTypeInContext(context_, 0); break;
+    default: element = LLVMIntTypeInContext(context_, 8U * unsigned(bytes_of(type.scalar)));
+  }
+  return type.lanes == 1 ? element : LLVMVectorType(element, unsigned(type.lanes));
+}
+
+LLVMTypeRef FunctionWriter::procedure_type(std::vector<LLVMTypeRef> parameters) const {
+  return LLVMFunctionType(LLVMVoidTypeInContext(context_), parameters.data(),
+                          unsigned(parameters.size()), 0);
+}
+
+Ref FunctionWriter::integer(int64_t value, Scalar scalar) const {
+  Ref wide = LLVMConstInt(type({}), static_cast<uint64_t>(value), 0);
+  return LLVMConstTruncOrBitCast(wide, type({scalar}));
+}
+
+Ref FunctionWriter::integers(std::span<const int64_t> values, Scalar scalar) const {
+  std::vector<Ref> lanes;
+  for (const int64_t value : values) lanes.push_back(integer(value, scalar));
+  return LLVMConstVector(lanes.data(), unsigned(lanes.size()));
+}
+
+Ref FunctionWriter::lane_index(Type type) const {
+  std::vector<int64_t> values(static_cast<size_t>(type.lanes));
+  std::iota(values.begin(), values.end(), 0);
+  return integers(values, type.scalar);
+}
+
+Ref FunctionWriter::splat(Ref scalar, int lanes) const {
+  Ref none = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), unsigned(lanes)));
+  Ref first = LLVMBuildInsertElement(builder(), none, scalar, integer(0), "");
+  return LLVMBuildShuffleVector(builder(), first, none, LLVMConstNull(type({Scalar::I32, lanes})),
+                                "");
+}
+
+Ref FunctionWriter::intrinsic(std::string_view name, std::vector<LLVMTypeRef> overloads,
+                              std::vector<Ref> arguments) const {
+  Ref callee = LLVMGetIntrinsicDeclaration(module_, LLVMLookupIntrinsicID(name.data(), name.size()),
+                                           overloads.data(), overloads.size());
+  return LLVMBuildCall2(builder(), LLVMGlobalGetValueType(callee), callee, arguments.data(),
+                        unsigned(arguments.size()), "");
+}
+
+Ref FunctionWriter::offset(Ref pointer, Ref index, int64_t element_bytes) const {
+  LLVMTypeRef element = LLVMIntTypeInContext(context_, 8U * unsigned(element_bytes));
+  return LLVMBuildGEP2(builder(), element, pointer, &index, 1, "");
+}
+
+Ref FunctionWriter::mask(Ref active, int lanes) const {
+  Ref count = LLVMBuildTrunc(builder(), active, type({Scalar::I32}), "");
+  return LLVMBuildICmp(builder(), LLVMIntSLT, lane_index({Scalar::I32, lanes}), splat(count, lanes),
+                       "");
+}
+
+bool FunctionWriter::has_masks(Type type) const {
+  return target_.masks == Target::Masks::All ||
+         (target_.masks == Target::Masks::Words && bytes_of(type.scalar) >= 4);
+}
+
+Ref FunctionWriter::stack_slot(LLVMTypeRef type) const {
+  LLVMBasicBlockRef current = LLVMGetInsertBlock(builder());
+  LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function_);
+  LLVMPositionBuilder(builder(), entry, LLVMGetFirstInstruction(entry));
+  Ref slot = LLVMBuildAlloca(builder(), type, "");
+  LLVMPositionBuilderAtEnd(builder(), current);
+  return slot;
+}
+
+Ref FunctionWriter::plain_load(Ref pointer, Type type) const {
+  Ref value = LLVMBuildLoad2(builder(), this->type(type), pointer, "");
+  LLVMSetAlignment(value, 1);
+  return value;
+}
+
+void FunctionWriter::plain_store(Ref pointer, Ref value) const {
+  LLVMSetAlignment(LLVMBuildStore(builder(), value, pointer), 1);
+}
+
+Ref FunctionWriter::branch(Ref condition, FunctionRef<Ref()> usually,
+                           FunctionRef<Ref()> otherwise) const {
+  std::array blocks = {new_block(), new_block()};
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(builder(), condition, blocks[0], blocks[1]);
+  std::array<Ref, 2> values{};
+  for (size_t i = 0; i < 2; ++i) {
+    LLVMPositionBuilderAtEnd(builder(), blocks[i]);
+    values[i] = i == 0 ? usually() : otherwise();
+    blocks[i] = LLVMGetInsertBlock(builder());
+    LLVMBuildBr(builder(), after);
+  }
+  LLVMPositionBuilderAtEnd(builder(), after);
+  if (!values[0]) return nullptr;
+  Ref merged = LLVMBuildPhi(builder(), LLVMTypeOf(values[0]), "");
+  LLVMAddIncoming(merged, values.data(), blocks.data(), 2);
+  return merged;
+}
+
+Ref FunctionWriter::branch_on_tail(Ref active, int lanes, FunctionRef<Ref()> whole,
+                                   FunctionRef<Ref()> tail) const {
+  return branch(LLVMBuildICmp(builder(), LLVMIntSGE, active, integer(lanes), ""), whole, tail);
+}
+
+void FunctionWriter::copy_lanes(Ref count, Scalar scalar, Ref from,
+                                FunctionRef<Ref(Ref)> to) const {
+  std::array blocks = {LLVMGetInsertBlock(builder()), new_block()};
+  LLVMBuildBr(builder(), blocks[1]);
+  LLVMPositionBuilderAtEnd(builder(), blocks[1]);
+  Ref lane = LLVMBuildPhi(builder(), type({}), "");
+  plain_store(to(lane), plain_load(offset(from, lane, bytes_of(scalar)), {scalar}));
+  std::array counts = {integer(0), LLVMBuildAdd(builder(), lane, integer(1), "")};
+  LLVMAddIncoming(lane, counts.data(), blocks.data(), 2);
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(builder(), LLVMBuildICmp(builder(), LLVMIntSLT, counts[1], count, ""), blocks[1],
+                  after);
+  LLVMPositionBuilderAtEnd(builder(), after);
+}
+
+Ref FunctionWriter::load(Ref pointer, Type type, Ref active) const {
+  LLVMTypeRef vector = this->type(type);
+  Ref zeros = LLVMConstNull(vector);
+  Ref alignment = integer(bytes_of(type.scalar), Scalar::I32);
+  if (is_vector(pointer)) {
+    Ref all = LLVMConstAllOnes(this->type({Scalar::Bool, type.lanes}));
+    return intrinsic("llvm.masked.gather", {vector, LLVMTypeOf(pointer)},
+                     {pointer, alignment, active ? mask(active, type.lanes) : all, zeros});
+  }
+  if (!active) return plain_load(pointer, type);
+  if (has_masks(type)) {
+    return intrinsic("llvm.masked.load", {vector, LLVMTypeOf(pointer)},
+                     {pointer, alignment, mask(active, type.lanes), zeros});
+  }
+  const auto through_stack = [&] {
+    Ref slot = stack_slot(vector);
+    plain_store(slot, zeros);
+    copy_lanes(active, type.scalar, pointer,
+               [&](Ref lane) { return offset(slot, lane, bytes_of(type.scalar)); });
+    return plain_load(slot, type);
+  };
+  return branch_on_tail(
+      active, type.lanes, [&] { return plain_load(pointer, type); }, through_stack);
+}
+
+void FunctionWriter::store(Ref pointer, Ref value, Type type, Ref active) const {
+  const auto spill = [&](Ref vector) {
+    Ref slot = stack_slot(LLVMTypeOf(vector));
+    plain_store(slot, vector);
+    return slot;
+  };
+  const auto whole = [&]() -> Ref {
+    plain_store(pointer, value);
+    return nullptr;
+  };
+  const auto tail = [&]() -> Ref {
+    const int bytes = bytes_of(type.scalar);
+    if (has_masks(type)) {
+      intrinsic("llvm.masked.store", {LLVMTypeOf(value), LLVMTypeOf(pointer)},
+                {value, pointer, integer(bytes, Scalar::I32), mask(active, type.lanes)});
+    } else {
+      copy_lanes(active, type.scalar, spill(value),
+                 [&](Ref lane) { return offset(pointer, lane, bytes); });
+    }
+    return nullptr;
+  };
+
+  if (is_vector(pointer)) {
+    Ref addresses = spill(pointer);
+    copy_lanes(active ? active : integer(type.lanes), type.scalar, spill(value), [&](Ref lane) {
+      return plain_load(offset(addresses, lane, bytes_of(Scalar::Pointer)), {Scalar::Pointer});
+    });
+  } else if (!active) {
+    whole();
+  } else if (target_.masks == Target::Masks::All) {
+    tail();
+  } else {
+    // A masked store without mask registers is many times slower than a plain one.
+    branch_on_tail(active, type.lanes, whole, tail);
+  }
+}
+
+void FunctionWriter::store_first(Ref pointer, Ref value, Ref mask, int lanes) const {
+  LLVMTypeRef packed = LLVMIntTypeInContext(context_, unsigned(lanes));
+  Ref bits = LLVMBuildZExt(builder(), LLVMBuildBitCast(builder(), mask, packed, ""), type({}), "");
+  const auto report = [&]() -> Ref {
+    Ref lane = intrinsic("llvm.cttz", {type({})}, {bits, integer(1, Scalar::Bool)});
+    plain_store(pointer, lanes == 1 ? value : LLVMBuildExtractElement(builder(), value, lane, ""));
+    plain_store(offset(pointer, integer(1), sizeof(int64_t)), integer(1));
+    return nullptr;
+  };
+  branch(
+      LLVMBuildIsNull(builder(), bits, ""), []() -> Ref { return nullptr; }, report);
+}
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,75 @@
+#include "backends/native/memory_plan.h"
+
+#include <algorithm>
+
+namespace gradfuse::detail::native {
+namespace {
+
+constexpr uint32_t nowhere = UINT32_MAX;
+
+class Arena {
+ public:
+  /// The smallest free block that is large enough, or else a new one.
+  uint32_t take(const Dim& bytes, Shape& blocks) {
+    auto best = free_.end();
+    for (auto block = free_.begin(); block != free_.end(); ++block) {
+      const Dim spare = blocks[*block] - bytes;
+      if (spare.is_symbolic() || hint(spare) < 0) continue;
+      if (best == free_.end() || hint(blocks[*block]) <= hint(blocks[*best])) best = block;
+    }
+    if (best == free_.end()) {
+      blocks.push_back(bytes);
+      return static_cast<uint32_t>(blocks.size() - 1);
+    }
+    const uint32_t block = *best;
+    free_.erase(best);
+    return block;
+  }
+
+  void give_back(uint32_t block) { free_.push_back(block); }
+
+ private:
+  std::vector<uint32_t> free_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t inputs) {
+  // An update has no memory of its own.
+  const auto owner = [&](OpId id) {
+    const std::optional<Read>& target = program.ops[id].target;
+    return target ? target->source : id;
+  };
+  MemoryPlan plan{std::vector(program.ops.size(), nowhere)};
+  uint32_t next = 0;
+  for (; next < inputs; ++next) plan.places[next] = next;
+  for (const ProgramOutput& output : program.outputs) {
+    if (output.op) plan.places[owner(*output.op)] = next;
+    ++next;
+  }
+
+  std::vector<size_t> last_use(program.ops.size());
+  for (size_t step = 0; step < schedule.kernels.size(); ++step) {
+    for (const OpId id : schedule.kernels[step].ops) {
+      last_use[owner(id)] = step;
+      for (const Read& read : program.ops[id].reads) last_use[owner(read.source)] = step;
+    }
+  }
+
+  Arena arena;
+  std::vector<std::vector<uint32_t>> freed_after(schedule.kernels.size());
+  for (size_t step = 0; step < schedule.kernels.size(); ++step) {
+    for (const OpId id : schedule.kernels[step].ops) {
+      const Op& op = program.ops[id];
+      if (op.target) plan.places[id] = plan.places[owner(id)];
+      if (!schedule.stored[id] || plan.places[id] != nowhere) continue;
+      const uint32_t block = arena.take(op.rows() * itemsize(op.dtype), plan.blocks);
+      plan.places[id] = next + block;
+      freed_after[last_use[id]].push_back(block);
+    }
+    for (const uint32_t block : freed_after[step]) arena.give_back(block);
+  }
+  return plan;
+}
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "backends/native/kernel_code.h"
+#include "backends/native/machine_code.h"
+#include "core/size_table.h"
+#include "ir/backend.h"
+
+namespace gradfuse::detail::native {
+
+/// A graph as a list of kernel launches over one arena, for one layout of its inputs.
+class Plan {
+ public:
+  /// `symbols` are those of the graph and of the layouts.
+  Plan(const Graph& graph, std::span<const View> layouts, const Shape& symbols);
+
+  /// As `Executable::run`, with a value for each of the plan's symbols.
+  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
+           Tensors& outputs) const;
+
+  CodeStats stats() const;
+
+ private:
+  using Slot = SizeTable::Slot;
+  /// A run's table of addresses: the places of its memory plan, and then `fixed_addresses_`.
+  using Addresses = SmallVector<void*, 64>;
+
+  struct Check {
+    size_t argument;
+    Slot bound;
+    IndexRole role;
+    Origin origin;
+  };
+
+  struct Step {
+    KernelFunction* function;
+    Slot tasks, work, scratch_bytes;
+    std::vector<uint32_t> addresses = {};
+    std::vector<Slot> sizes = {};
+    std::vector<Check> checks = {};
+  };
+
+  struct Output {
+    DType dtype;
+    std::vector<Slot> shape = {};
+  };
+
+  /// `code` has the kernel's function, and then its routines.
+  void add_step(const Program& program, const KernelCode& kernel, std::span<const uint32_t> places,
+                std::span<const std::shared_ptr<const MachineCode>> code);
+  /// Adds the addresses of the blocks, and then that of the scratch memory.
+  Buffer allocate_arena(const int64_t* sizes, int threads, Addresses& addresses) const;
+  static void launch(const Step& step, const Addresses& addresses, const int64_t* sizes,
+                     int threads);
+
+  SizeTable sizes_;
+  std::vector<Output> outputs_;
+  std::vector<Slot> block_bytes_;
+  uint32_t place_count_ = 0;
+  std::vector<void*> fixed_addresses_;
+  std::vector<Step> steps_;
+  std::vector<std::shared_ptr<const MachineCode>> code_;
+  int64_t compiled_ = 0;
+  mutable std::atomic<int64_t> largest_arena_ = 0;
+};
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,216 @@
+#include "backends/native/tiles.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "backends/native/loop_values.h"
+
+namespace gradfuse::detail::native {
+namespace {
+
+using namespace loop;
+
+/// A routine's arguments are a struct of values: first the pointers, and then the integers.
+template <class Arguments>
+using AsArray = std::array<Value, sizeof(Arguments) / sizeof(Value)>;
+
+template <class Arguments>
+Function make_routine(size_t pointers, FunctionRef<void(Builder&, const Arguments&)> body) {
+  AsArray<Arguments> values;
+  std::vector<Scalar> parameters(pointers, Scalar::Pointer);
+  parameters.resize(values.size(), Scalar::I64);
+  Builder builder(parameters);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = builder.argument(i);
+  body(builder, std::apply([](auto... value) { return Arguments{value...}; }, values));
+  return builder.finish();
+}
+
+template <class Arguments>
+void call(Value routine, const Arguments& arguments) {
+  const auto values = std::bit_cast<AsArray<Arguments>>(arguments);
+  Values operands(values.begin(), values.end());
+  operands.insert(operands.begin(), routine);
+  routine.builder->emit(Opcode::Call, {}, operands);
+}
+
+/// The sums of one tile, row by row.
+Values multiply_tile(Builder& builder, const Tile& tile, const MultiplyArguments& in, Value panel) {
+  const Scalar scalar = tile.scalar;
+  const Value zero = is_float(scalar) ? builder.real(0, scalar) : builder.integer(0, scalar);
+  Values first(static_cast<size_t>(tile.rows) * static_cast<size_t>(tile.vectors),
+               broadcast(zero, tile.lanes));
+  // Running offsets, which cost an addition each where a product would cost more.
+  first.insert(first.end(), {builder.integer(0), panel});
+
+  const auto step = [&](Value, const Values& so_far) {
+    const Value a_offset = so_far[so_far.size() - 2];
+    const Value b = so_far.back();
+    Values next;
+    for (int row = 0; row < tile.rows; ++row) {
+      const Value a_row = offset(in.a, min(in.rows - 1, row) * in.a_row_stride, scalar);
+      const Value a = builder.read(offset(a_row, a_offset, scalar), {scalar});
+      for (int vector = 0; vector < tile.vectors; ++vector) {
+        const Value part = builder.read(offset(b, vector * tile.lanes, scalar), {scalar, tile.lanes});
+        next.push_back(multiply_add(a, part, so_far[next.size()]));
+      }
+    }
+    next.insert(next.end(), {a_offset + in.a_depth_stride, offset(b, in.b_depth_stride, scalar)});
+    return next;
+  };
+  Values sums = builder.fold(builder.integer(0), in.depth, builder.integer(1), first, step);
+  sums.resize(sums.size() - 2);
+  return sums;
+}
+
+void multiply_row_of_tiles(Builder& builder, const Tile& tile, const MultiplyArguments& in) {
+  const auto one_tile = [&](Value column, const Values& panel) {
+    const Values sums = multiply_tile(builder, tile, in, panel[0]);
+    const auto place = [&](size_t i) {
+      const auto [row, vector] = std::div(static_cast<int>(i), tile.vectors);
+      const Value start = offset(offset(in.c, column, tile.scalar), in.c_row_stride * row, tile.scalar);
+      return offset(start, vector * tile.lanes, tile.scalar);
+    };
+    const Values totals = builder.when(in.accumulate > 0, sums, [&] {
+      Values added;
+      for (const Value& sum : sums) {
+        added.push_back(sum + builder.load(place(added.size()), sum.type()));
+      }
+      return added;
+    });
+    for (size_t i = 0; i < totals.size(); ++i) builder.store(place(i), totals[i]);
+    return Values{offset(panel[0], in.b_panel_stride, tile.scalar)};
+  };
+  builder.fold(builder.integer(0), in.columns, builder.integer(tile.columns()), {in.b}, one_tile);
+}
+
+/// Transposes a square by swapping the off-diagonal blocks of ever smaller squares within it.
+void transpose(Values& rows) {
+  const auto lanes = static_cast<int>(rows.size());
+  for (int block = lanes / 2; block > 0; block /= 2) {
+    for (size_t upper = 0; upper < rows.size(); ++upper) {
+      const size_t lower = upper | static_cast<size_t>(block);
+      if (lower == upper) continue;
+      const Values pair = {rows[upper], rows[lower]};
+      rows[upper] = shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i - block : i; });
+      rows[lower] = shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i : i + block; });
+    }
+  }
+}
+
+class Packer {
+ public:
+  Packer(Builder& builder, const Tile& tile, const PackArguments& in)
+      : builder_(builder), tile_(tile), in_(in), type_{tile.scalar, tile.lanes} {}
+
+  void emit(Packing packing) {
+    if (packing == Packing::Depth) {
+      for_each_vector(zero(), in_.columns, [&](Value column) { transpose_columns(column); });
+    } else {
+      for_each_depth([&](Value k) {
+        for_each_vector(zero(), in_.columns, [&](Value column) {
+          builder_.store(destination(k, column), load_columns(packing, k, column));
+        });
+      });
+    }
+    // What is computed from padding is never used, but stale bits could be slow subnormals.
+    for_each_vector(rounded_columns(tile_.lanes), rounded_columns(tile_.columns()),
+                    [&](Value column) {
+                      const Value zeros = broadcast(convert(zero(), tile_.scalar), tile_.lanes);
+                      for_each_depth([&](Value k) { builder_.store(destination(k, column), zeros); });
+                    });
+  }
+
+ private:
+  Value zero() const { return builder_.integer(0); }
+  Value rounded_columns(int unit) const { return (in_.columns + (unit - 1)) / unit * unit; }
+
+  void for_each_depth(FunctionRef<void(Value)> body) const {
+    builder_.repeat(zero(), in_.depth, builder_.integer(1), body);
+  }
+  void for_each_vector(Value begin, Value end, FunctionRef<void(Value)> body) const {
+    builder_.repeat(begin, end, builder_.integer(tile_.lanes), body);
+  }
+
+  Value destination(Value k, Value column) const {
+    const Value across = column / tile_.columns() * in_.panel_stride + column % tile_.columns();
+    const Value down = k * tile_.columns();
+    const bool down_first = k.depth() < column.depth();
+    return offset(offset(in_.to, down_first ? down : across, tile_.scalar),
+                  down_first ? across : down, tile_.scalar);
+  }
+
+  Value load_columns(Packing packing, Value k, Value column) const {
+    const Value row = offset(in_.from, k * in_.depth_stride, tile_.scalar);
+    if (packing == Packing::Columns) {
+      return builder_.read(offset(row, column, tile_.scalar), type_,
+                           min(in_.columns - column, tile_.lanes));
+    }
+    const Value columns =
+        min(builder_.lane_index({Scalar::I64, tile_.lanes}) + column, in_.columns - 1);
+    return builder_.read(offset(row, columns * in_.column_stride, tile_.scalar), type_);
+  }
+
+  void transpose_columns(Value column) const {
+    for_each_vector(zero(), in_.depth, [&](Value k) {
+      Values square;
+      for (int lane = 0; lane < tile_.lanes; ++lane) {
+        const Value start =
+            offset(in_.from, min(column + lane, in_.columns - 1) * in_.column_stride, tile_.scalar);
+        square.push_back(
+            builder_.read(offset(start, k, tile_.scalar), type_, min(in_.depth - k, tile_.lanes)));
+      }
+      transpose(square);
+      for (size_t row = 0; row < square.size(); ++row) {
+        const int64_t below = static_cast<int64_t>(row) * tile_.columns();
+        builder_.store(offset(destination(k, column), below, tile_.scalar), square[row]);
+      }
+    });
+  }
+
+  Builder& builder_;
+  const Tile& tile_;
+  const PackArguments& in_;
+  Type type_;
+};
+
+}  // namespace
+
+Tile choose_tile(int64_t rows, int64_t columns, Scalar scalar, const Target& target) {
+  const int lanes = target.vector_bytes / bytes_of(scalar);
+  const auto cycles = [&](const Tile& tile) {
+    // Two units multiply and two load, and a sum is needed again after four cycles.
+    const int busiest = std::max({tile.rows * tile.vectors, tile.rows + tile.vectors + 2, 9});
+    const int64_t down = (rows + tile.rows - 1) / tile.rows;
+    const int64_t across = (columns + tile.columns() - 1) / tile.columns();
+    return static_cast<double>(down) * static_cast<double>(across) * busiest;
+  };
+  // The sums, one row of the panel and one element of the left operand must fit in registers.
+  const int widest = target.vector_registers >= 32 ? 4 : 2;
+  Tile best{scalar, lanes, 6, widest};
+  for (const auto& [tile_rows, vectors] : {std::pair(4, widest), {4 * widest / 2, 2}, {8, 1}}) {
+    const Tile tile{scalar, lanes, tile_rows, vectors};
+    // Each further tile is more code to compile, so it has to be clearly better.
+    if (cycles(tile) < 0.85 * cycles(best)) best = tile;
+  }
+  return best;
+}
+
+Function multiply_routine(const Tile& tile) {
+  return make_routine<MultiplyArguments>(3, [&](Builder& builder, const MultiplyArguments& in) {
+    multiply_row_of_tiles(builder, tile, in);
+  });
+}
+
+void call_multiply(Value routine, const MultiplyArguments& arguments) { call(routine, arguments); }
+
+Function pack_routine(const Tile& tile, Packing packing) {
+  return make_routine<PackArguments>(2, [&](Builder& builder, const PackArguments& in) {
+    Packer(builder, tile, in).emit(packing);
+  });
+}
+
+void call_pack(Value routine, const PackArguments& arguments) { call(routine, arguments); }
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "backends/native/loop_ir.h"
+#include "backends/native/target.h"
+
+/// The routines that all contractions share. Sizes and strides are arguments, in elements.
+namespace gradfuse::detail::native {
+
+/// The block of a product that stays in registers.
+struct Tile {
+  loop::Scalar scalar;
+  int lanes;
+  int rows;
+  int vectors;
+
+  int columns() const { return lanes * vectors; }
+};
+
+/// The tile that takes the fewest cycles for a result of this size.
+Tile choose_tile(int64_t rows, int64_t columns, loop::Scalar scalar, const Target& target);
+
+/// The arguments of `multiply_routine`.
+struct MultiplyArguments {
+  loop::Value a, b, c;
+  /// Rows past `rows` are not read, but whole tiles of `c` are written.
+  loop::Value rows, columns, depth;
+  loop::Value a_row_stride, a_depth_stride;
+  /// `b` is read a whole tile's width, a panel, at a time.
+  loop::Value b_panel_stride, b_depth_stride;
+  loop::Value c_row_stride;
+  /// Whether to add to `c`, as 1 or 0.
+  loop::Value accumulate;
+};
+
+/// Computes one row of tiles of `c = a b`.
+loop::Function multiply_routine(const Tile& tile);
+void call_multiply(loop::Value routine, const MultiplyArguments& arguments);
+
+/// Which of the right operand's strides is 1.
+enum class Packing : uint8_t { Columns, Depth, Neither };
+
+struct PackArguments {
+  loop::Value from, to;
+  loop::Value depth, columns;
+  loop::Value depth_stride, column_stride;
+  /// At least the tile's width times `depth` rounded up to its lanes.
+  loop::Value panel_stride;
+};
+
+/// Copies a block of the right operand into panels, each row-major and padded to the tile's width.
+loop::Function pack_routine(const Tile& tile, Packing packing);
+void call_pack(loop::Value routine, const PackArguments& arguments);
+
+}  // namespace gradfuse::detail::native

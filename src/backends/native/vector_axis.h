@@ -1,0 +1,22 @@
+#pragma once
+
+#include "backends/native/kernel_code.h"
+
+namespace gradfuse::detail::native {
+
+struct VectorAxis {
+  /// Among the rows and then the columns.
+  size_t axis = 0;
+  int lanes = 1;
+  /// About how many instructions the kernel then takes for each of its steps.
+  double cost = 0;
+};
+
+/// The cheapest axis to vectorise a row kernel along. It is not always the last: a short last axis
+/// wastes lanes, and a strided one needs gathers.
+VectorAxis choose_vector_axis(const KernelSource& source);
+
+/// Enough lanes for a register of 32-bit elements, or fewer for a short axis.
+int lanes_for(const Dim& extent, const Target& target);
+
+}  // namespace gradfuse::detail::native
