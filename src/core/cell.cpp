@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/capture_hooks.h"
 #include "core/mutex.h"
 
 namespace gradfuse::detail {
@@ -23,6 +24,7 @@ Variable make_variable(const Tensor& value, const VariableOptions& options) {
       Cell{.id = fresh_id(),
            .type = type_of(value),
            .trainable = options.trainable && is_floating_point(value.dtype()),
+           .made_in = current_capture_id(),
            .value = retained(value)}));
 }
 
@@ -35,7 +37,7 @@ Variable make_holder(const Tensor& value) {
 Variable make_proxy(const Variable& target) {
   const Cell& cell = cell_of(target);
   return Access::make<Variable>(std::make_shared<Cell>(Cell{
-      .id = cell.id, .type = cell.type, .trainable = cell.trainable, .target = Access::state(target)}));
+      .id = cell.id, .type = cell.type, .trainable = cell.trainable, .holder = cell.holder, .target = Access::state(target), .made_in = current_capture_id()}));
 }
 
 Cell& real_cell(const Variable& variable) {

@@ -20,6 +20,8 @@ struct Cell {
   /// Set in a proxy, which a capture passes in place of a variable among its arguments. That tells
   /// a use of the argument from a use of the same variable through a closure.
   std::shared_ptr<Cell> target = {};
+  /// The capture during which it was made, or 0.
+  uint64_t made_in = 0;
 
   // Both are behind the lock that the functions below take.
   Tensor value = {};

@@ -96,6 +96,12 @@ Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::b
   return Access::make<Tensor>(std::move(state));
 }
 
+Tensor make_alias(const Tensor& tensor) {
+  auto state = std::make_shared<TensorState>(state_of(tensor));
+  state->id = fresh_id();
+  return Access::make<Tensor>(std::move(state));
+}
+
 Tensor make_constant(TensorType type, const Number& value) {
   Elements one;
   allocate(one, 1, type.dtype);

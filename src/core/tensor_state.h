@@ -69,6 +69,8 @@ Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node);
 /// A view of `storage` that starts at `data`.
 Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::byte* data,
                  Strides strides);
+/// The same real tensor under a new id.
+Tensor make_alias(const Tensor& tensor);
 /// One element, repeated to `type`'s shape with strides of zero.
 Tensor make_constant(TensorType type, const Number& value);
 

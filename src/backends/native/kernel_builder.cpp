@@ -90,7 +90,6 @@ Value KernelBuilder::address(Value base, DType dtype, const View& view, const Va
 
 Value KernelBuilder::active_lanes(Value index, Value end, const Dim& unit, int lanes) {
   if (divide_exactly(unit, lanes)) return {};
-  if (index.constant() && end.constant()) return integer(hint(unit) % lanes);
   return min(end - index, lanes);
 }
 

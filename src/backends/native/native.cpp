@@ -5,6 +5,7 @@
 #include "backends/native/plan.h"
 #include "core/hash.h"
 #include "core/lru_cache.h"
+#include "core/published.h"
 #include "ir/passes.h"
 
 namespace gradfuse::detail {
@@ -38,7 +39,7 @@ class NativeExecutable final : public Executable {
            Tensors& outputs) const override {
     const auto contiguous = [](const Tensor& x) { return state_of(x).elements.contiguous; };
     if (std::ranges::all_of(inputs, contiguous)) {
-      contiguous_plan(inputs).run(inputs, sizes, outputs);
+      contiguous_plan_.get([&] { return make_plan(inputs); }).run(inputs, sizes, outputs);
       return;
     }
     Key key;
@@ -56,22 +57,12 @@ class NativeExecutable final : public Executable {
 
   CodeStats stats() const override {
     CodeStats total;
-    if (const Plan* plan = contiguous_plan_.load()) total = plan->stats();
+    if (const Plan* plan = contiguous_plan_.peek()) total = plan->stats();
     strided_plans_.for_each([&](const Plan& plan) { total.include(plan.stats()); });
     return total;
   }
 
  private:
-  /// No lock is held while a plan is made. If threads race, all use the first one's.
-  const Plan& contiguous_plan(std::span<const Tensor> inputs) const {
-    const Plan* plan = contiguous_plan_.load(std::memory_order_acquire);
-    if (plan) return *plan;
-    std::shared_ptr<const Plan> made = make_plan(inputs);
-    if (!contiguous_plan_.compare_exchange_strong(plan, made.get())) return *plan;
-    contiguous_owner_ = made;
-    return *made;
-  }
-
   std::shared_ptr<const Plan> make_plan(std::span<const Tensor> inputs) const {
     Shape symbols = graph_.symbols;
     std::vector<View> layouts;
@@ -93,8 +84,7 @@ class NativeExecutable final : public Executable {
   }
 
   Graph graph_;
-  mutable std::atomic<const Plan*> contiguous_plan_ = nullptr;
-  mutable std::shared_ptr<const Plan> contiguous_owner_;
+  mutable Published<Plan> contiguous_plan_;
   mutable LruCache<Key, const Plan, KeyHash> strided_plans_{most_layouts};
 };
 

@@ -1,0 +1,218 @@
+#include <algorithm>
+
+#include "autodiff/call_rule.h"
+#include "autodiff/sweep.h"
+#include "autodiff/tape.h"
+#include "core/cell.h"
+#include "core/tree.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+
+/// One backward pass over a tape. While it lasts, the tape records if and only if the result is to
+/// be differentiated again.
+class Tape::Backward {
+ public:
+  Backward(Tape& tape, WriteTrees names, const GradientOptions& options)
+      : tape_(tape),
+        recording_(tape.recording_),
+        names_(names),
+        options_(options),
+        was_attached_(tape.attached) {
+    tape_.paused_ = !options.create_graph;
+    if (options.create_graph && !was_attached_) attach(tape_.shared_from_this());
+  }
+  Backward(const Backward&) = delete;
+  Backward& operator=(const Backward&) = delete;
+  ~Backward() {
+    tape_.paused_ = false;
+    if (!was_attached_) detach_recorder(tape_);
+  }
+
+  std::vector<tree::Leaf> run(std::span<const Tensor> targets, std::span<const tree::Leaf> sources) {
+    const NodeId end = recording_.graph.size();
+    find_sources(sources, end);
+    gradients_.resize(end);
+    linked_.resize(end);
+    seed(targets);
+    for (NodeId id = end; id-- > 0;) {
+      if (active_[id]) pull_back(id);
+    }
+    std::vector<tree::Leaf> results;
+    for (size_t i = 0; i < sources.size(); ++i) results.emplace_back(result_for(i, sources[i]));
+    return results;
+  }
+
+ private:
+  NodeIds nodes_of(const Tensor& tensor) const {
+    const auto found = recording_.followed.find(id_of(tensor));
+    return found == recording_.followed.end() ? NodeIds() : NodeIds{found->second};
+  }
+
+  void find_sources(std::span<const tree::Leaf> sources, NodeId end) {
+    is_source_.resize(end);
+    for (const tree::Leaf& source : sources) {
+      const Variable* variable = source.variable();
+      source_nodes_.push_back(variable && !cell_of(*variable).holder
+                                  ? recording_.reads[variable->id()]
+                                  : nodes_of(source.value()));
+      for (const NodeId node : source_nodes_.back()) is_source_[node] = true;
+    }
+    active_ = is_source_;
+    for (NodeId id = 0; id < end; ++id) {
+      // One output of a call may feed the others.
+      const Node& node = recording_.graph[id];
+      if (is_source_[id] && node.prim == Prim::Result) active_[node.operands[0]] = true;
+    }
+    for (NodeId id = 0; id < end; ++id) {
+      if (has_active_operand(recording_.graph[id], active_) || active_link(id)) active_[id] = true;
+    }
+  }
+
+  /// The node's link, if it is an earlier gradient of something that depends on the sources.
+  const Recording::Link* active_link(NodeId id) const {
+    const auto link = recording_.links.find(id);
+    if (link == recording_.links.end()) return nullptr;
+    const auto is_active = [&](NodeId target) { return active_[target]; };
+    return std::ranges::any_of(link->second.targets, is_active) ? &link->second : nullptr;
+  }
+
+  void seed(std::span<const Tensor> targets) {
+    const Tensor& given = options_.seed;
+    if (given.defined() && targets.size() != 1) {
+      fail<AutodiffError>("a seed needs exactly one target, but got {}", targets.size());
+    }
+    for (const Tensor& target : targets) {
+      const TensorType& type = type_of(target);
+      if (given.defined() && (given.dtype() != type.dtype || given.shape() != type.shape)) {
+        fail<ShapeError>("the seed must be a {}, as its target is, but got {}", type, type_of(given));
+      }
+      for (const NodeId node : nodes_of(target)) {
+        targets_.push_back(node);
+        accumulate(gradients_[node],
+                   given.defined() ? with_shape(given, type.shape) : constant(type, true));
+      }
+    }
+    if (targets_.empty() && tape_.transform_id == 0) {
+      fail<AutodiffError>(
+          "the tape recorded no target. A target must be floating-point, and be computed from a "
+          "watched tensor or a trainable variable while the tape is recording");
+    }
+  }
+
+  void pull_back(NodeId id) {
+    const Prim prim = recording_.graph[id].prim;
+    if (prim == Prim::Call) pull_back_call(id);
+    if (prim == Prim::Result || !gradients_[id].defined()) return;
+    if (const Recording::Link* link = active_link(id)) follow_link(*link);
+    pull_back_node(recording_.graph, id, recording_.values, active_, gradients_);
+    if (!is_source_[id]) gradients_[id] = {};
+  }
+
+  /// A gradient depends on all that its target does, if only with a derivative of zero.
+  void follow_link(const Recording::Link& link) {
+    if (link.severed) {
+      fail<AutodiffError>(
+          "the target depends on an earlier gradient whose backward pass was not recorded. Compute "
+          "that one with create_graph, or detach it");
+    }
+    if (std::ranges::all_of(link.targets, [&](NodeId node) { return linked_[node]; })) return;
+    const Mask reached = ancestors(recording_.graph, link.targets);
+    for (size_t node = 0; node < linked_.size(); ++node) linked_[node] = linked_[node] || reached[node];
+  }
+
+  void pull_back_call(NodeId id) {
+    const Node call = recording_.graph[id];
+    const RegionPointer region = region_of(call.attributes());
+    const auto outputs = static_cast<NodeId>(region->graph().outputs.size());
+    Mask active;
+    Mask seeded;
+    Tensors inputs;
+    for (const NodeId operand : call.operands) {
+      active.push_back(active_[operand]);
+      inputs.push_back(recording_.values[operand]);
+    }
+    for (NodeId node = id + 1; node <= id + outputs; ++node) inputs.push_back(recording_.values[node]);
+    for (NodeId node = id + 1; node <= id + outputs; ++node) {
+      seeded.push_back(gradients_[node].defined());
+      if (seeded.back()) inputs.push_back(gradients_[node]);
+      if (!is_source_[node]) gradients_[node] = {};
+    }
+    if (std::ranges::count(seeded, true) == 0) return;
+    for (NodeId output = 0; output < outputs; ++output) {
+      if (is_source_[id + 1 + output]) check_output_source(*region, id + 1 + output, output, seeded);
+    }
+    if (std::ranges::count(active, true) == 0) return;
+
+    const auto backward = backward_part(*region, active, seeded);
+    const Tensors results = detail::call(backward->region, inputs, call.attributes().sizes);
+    const Tensor* next = results.begin();
+    for (size_t i = 0; i < call.operands.size(); ++i) {
+      if (backward->mask[i]) accumulate(gradients_[call.operands[i]], *next++);
+    }
+  }
+
+  /// The tape sees a call as one step, so it would miss a path from one output to another.
+  void check_output_source(const Region& region, NodeId node, size_t output, const Mask& seeded) const {
+    if (!feeds_another_output(region, output, seeded)) return;
+    const auto is_it = [&](const NodeIds& nodes) { return std::ranges::count(nodes, node) > 0; };
+    const auto source = std::ranges::find_if(source_nodes_, is_it) - source_nodes_.begin();
+    fail<AutodiffError>(
+        "{} is an output of {} that feeds another of its outputs. Split the function there, or "
+        "take the gradient inside it",
+        name_leaf("source", names_, static_cast<size_t>(source)), region.name());
+  }
+
+  Tensor result_for(size_t position, const tree::Leaf& source) {
+    Tensor total;
+    bool reached = false;
+    for (const NodeId node : source_nodes_[position]) {
+      if (gradients_[node].defined()) accumulate(total, gradients_[node]);
+      reached = reached || total.defined() || linked_[node];
+    }
+    if (!reached && !options_.allow_unused) {
+      fail<AutodiffError>(
+          "the targets do not depend on {} ({}), as far as the tape has recorded. Watch it before "
+          "it is used, or set allow_unused for zeros",
+          name_leaf("source", names_, position), type_of_leaf(source));
+    }
+    Tensor result =
+        apply(Prim::Contiguous, {total.defined() ? total : constant(type_of_leaf(source), false)});
+    if (tape_.transform_id == 0 && (was_attached_ || options_.create_graph)) {
+      recording_.links[tape_.follow(result)] = {targets_, !options_.create_graph};
+    }
+    return result;
+  }
+
+  Tape& tape_;
+  Recording& recording_;
+  WriteTrees names_;
+  const GradientOptions& options_;
+  bool was_attached_;
+  std::vector<NodeIds> source_nodes_;
+  NodeIds targets_;
+  // By node.
+  Mask is_source_, active_, linked_;
+  std::vector<Tensor> gradients_;
+};
+
+std::vector<tree::Leaf> Tape::gradient(std::span<const tree::Leaf> targets,
+                                       std::span<const tree::Leaf> sources,
+                                       WriteTrees named_sources, const GradientOptions& options) {
+  require_floating_sources(sources, named_sources);
+  Tensors values;
+  for (const tree::Leaf& target : targets) values.push_back(target.value());
+  return Backward(*this, named_sources, options).run(values, sources);
+}
+
+void require_floating_sources(std::span<const tree::Leaf> sources, WriteTrees names) {
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (!is_floating_point(type_of_leaf(sources[i]).dtype)) {
+      fail<AutodiffError>("{} must be floating-point, but got {}", name_leaf("source", names, i),
+                          type_of_leaf(sources[i]));
+    }
+  }
+}
+
+}  // namespace gradfuse::detail

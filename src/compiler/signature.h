@@ -1,0 +1,69 @@
+#pragma once
+
+#include <gradfuse/tree.h>
+
+#include <optional>
+#include <string>
+#include <typeinfo>
+#include <vector>
+
+#include "core/tensor_type.h"
+#include "runtime/feeds.h"
+
+namespace gradfuse::detail {
+
+/// The arguments of one call.
+struct Arguments {
+  Arguments(const std::type_info& types, WriteTrees write);
+
+  const std::type_info& types;
+  WriteTrees write;
+  tree::Flat flat;
+  /// The id and the position of each variable among the leaves, sorted.
+  std::vector<std::pair<uint64_t, size_t>> variables;
+
+  /// The first leaf that is this variable.
+  std::optional<size_t> find(const Variable& variable) const;
+};
+
+/// The arguments that one capture is valid for.
+class Signature {
+ public:
+  /// The sizes that differ from those of `earlier`, or are symbolic there, become symbols. `dynamic`
+  /// overrides that.
+  Signature(const Arguments& arguments, const Signature* earlier, std::optional<bool> dynamic);
+
+  const Shape& symbols() const { return symbols_; }
+  const Shape& shape_of(size_t leaf) const { return leaves_[leaf].type.shape; }
+
+  /// Adds what the capture found out: how sizes compared, and which variables it closed over.
+  void restrict_to(std::vector<Guard> guards, const Feeds& feeds);
+
+  /// Appends the value of each symbol to `sizes`. On a miss, sets `reason` if it is given.
+  bool matches(const Arguments& arguments, Shape& sizes, std::string* reason = nullptr) const;
+  /// Whether all but the sizes of tensors match.
+  bool has_form_of(const Arguments& arguments, std::string* reason = nullptr) const;
+
+ private:
+  enum class Kind : uint8_t { Tensor, Holder, Frozen, Trainable };
+
+  struct Leaf {
+    Kind kind;
+    TensorType type;
+    /// For a variable: the first leaf that is the same one.
+    std::optional<size_t> first;
+  };
+
+  static Leaf describe(const Arguments& arguments, size_t leaf);
+  std::string explain_structure(const Arguments& arguments) const;
+
+  const std::type_info* types_;
+  tree::Structure structure_;
+  std::vector<std::pair<std::string, std::string>> statics_;
+  std::vector<Leaf> leaves_;
+  Shape symbols_;
+  std::vector<Guard> guards_;
+  std::vector<std::pair<Variable, std::optional<size_t>>> closed_over_;
+};
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,129 @@
+#include <fmt/core.h>
+#include <gradfuse/factories.h>
+#include <gradfuse/io.h>
+#include <gradfuse/shape.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <memory>
+#include <new>
+#include <vector>
+
+namespace gradfuse::io {
+namespace {
+
+/// A file that may be gzipped.
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& path)
+      : name_(path.string()), file_(gzopen(path.c_str(), "rbe"), gzclose) {
+    if (!file_) raise(fmt::format("cannot be opened: {}", std::generic_category().message(errno)));
+    gzbuffer(file_.get(), 1U << 17);
+  }
+
+  /// Returns how many bytes there were.
+  size_t read_some(void* to, size_t bytes) {
+    const size_t got = gzfread(to, 1, bytes, file_.get());
+    int code = Z_OK;
+    gzerror(file_.get(), &code);
+    if (code == Z_ERRNO) raise(fmt::format("cannot be read: {}", std::generic_category().message(errno)));
+    if (code == Z_BUF_ERROR) raise("is truncated: its gzip stream ends early");
+    if (code != Z_OK) raise("is damaged: its gzip stream does not decode or fails its checksum");
+    return got;
+  }
+
+  /// Big-endian.
+  uint32_t header_word() {
+    std::array<uint8_t, 4> bytes{};
+    if (read_some(bytes.data(), bytes.size()) < bytes.size()) raise("is truncated within its header");
+    uint32_t word = 0;
+    for (const uint8_t byte : bytes) word = word << 8U | byte;
+    return word;
+  }
+
+  [[noreturn]] void raise(std::string_view problem) const {
+    throw FormatError(fmt::format("load_idx: {} {}", name_, problem));
+  }
+
+ private:
+  std::string name_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+};
+
+/// Memory grows with what has been read, so a false header cannot make it allocate much.
+template <class T>
+std::vector<T> read_elements(Reader& reader, size_t count) {
+  constexpr size_t first_part = size_t{1} << 20;
+  std::vector<T> elements;
+  while (elements.size() < count) {
+    const size_t done = elements.size();
+    const size_t size = std::min(count, std::max(4 * done, first_part));
+    elements.reserve(size);
+    elements.resize(size);
+    const size_t got = reader.read_some(elements.data() + done, (size - done) * sizeof(T));
+    if (got < (size - done) * sizeof(T)) {
+      reader.raise(fmt::format("is truncated: its header gives {} bytes of data, but it has {}",
+                               count * sizeof(T), done * sizeof(T) + got));
+    }
+  }
+  if (char extra = 0; reader.read_some(&extra, 1) > 0) {
+    reader.raise(fmt::format("has more than the {} bytes of data that its header gives",
+                             count * sizeof(T)));
+  }
+  if (std::endian::native == std::endian::little && sizeof(T) > 1) {
+    for (T& element : elements) std::ranges::reverse(std::as_writable_bytes(std::span(&element, 1)));
+  }
+  return elements;
+}
+
+template <class T>
+Tensor read_tensor(Reader& reader, const Shape& shape, size_t count) {
+  const std::vector<T> elements = read_elements<T>(reader, count);
+  if constexpr (Element<T>) {
+    return reshape(tensor(elements), shape);
+  } else {
+    return reshape(tensor(std::vector<int32_t>(elements.begin(), elements.end())), shape);
+  }
+}
+
+}  // namespace
+
+Tensor load_idx(const std::filesystem::path& path) {
+  constexpr uint32_t most_axes = 32;
+  constexpr size_t most_elements = size_t{1} << 48;
+  Reader reader(path);
+  // Two zero bytes, the element type, and the number of axes.
+  const uint32_t magic = reader.header_word();
+  const uint32_t type = magic >> 8U;
+  const uint32_t rank = magic & 0xffU;
+  if (type < 0x08 || type > 0x0e || type == 0x0a || rank > most_axes) {
+    reader.raise(fmt::format("is not an IDX file: it starts with {:#010x}", magic));
+  }
+  Shape shape;
+  size_t count = 1;
+  size_t bound = 1;  // Empty axes count as one, since the others must be sane too.
+  for (uint32_t axis = 0; axis < rank; ++axis) {
+    const uint32_t size = reader.header_word();
+    if (size > most_elements / bound) reader.raise("has a header whose sizes are impossibly large");
+    shape.push_back(size);
+    count *= size;
+    bound *= std::max(size, 1U);
+  }
+  try {
+    switch (type) {
+      case 0x08: return read_tensor<uint8_t>(reader, shape, count);
+      case 0x09: return read_tensor<int8_t>(reader, shape, count);
+      case 0x0b: return read_tensor<int16_t>(reader, shape, count);
+      case 0x0c: return read_tensor<int32_t>(reader, shape, count);
+      case 0x0d: return read_tensor<float>(reader, shape, count);
+      default: return read_tensor<double>(reader, shape, count);
+    }
+  } catch (const std::bad_alloc&) {
+    reader.raise(fmt::format("has {} elements, which is more than memory can hold", count));
+  }
+}
+
+}  // namespace gradfuse::io

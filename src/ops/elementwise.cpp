@@ -1,0 +1,184 @@
+#include <gradfuse/activations.h>
+#include <gradfuse/elementwise.h>
+
+#include <array>
+
+#include "core/number.h"
+#include "ops/operands.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+namespace {
+
+Tensor combine(Prim prim, Tensor a, Tensor b) {
+  std::array operands = {std::move(a), std::move(b)};
+  broadcast(operands);
+  return apply(prim, operands);
+}
+
+void refuse_bool(DType dtype, std::string_view advice) {
+  if (dtype == bool_) fail<DTypeError>("needs numbers, but got bool. {}", advice);
+}
+
+/// On bools, `prim` is `logical`.
+Tensor arithmetic(const char* name, Prim prim, Prim logical, const Operand& a, const Operand& b) {
+  const OpScope op(name, a);
+  const DType dtype = promoted_dtype({&a, &b});
+  // A wrapped number gives the right sum or product, but not the right maximum.
+  if (prim == Prim::Maximum || prim == Prim::Minimum) {
+    return combine(dtype == bool_ ? logical : prim, cast_checked(a, dtype), cast_checked(b, dtype));
+  }
+  return combine(dtype == bool_ ? logical : prim, cast(a, dtype), cast(b, dtype));
+}
+
+Tensor compare(const char* name, Prim prim, const Operand& a, const Operand& b) {
+  const OpScope op(name, a);
+  DType dtype = promote_types(promoted_dtype({&a, &b}), uint8);
+  for (const Operand* operand : {&a, &b}) {
+    // A number outside the dtype still compares rightly in a wider one.
+    const std::optional<Number> number = number_in(*operand);
+    const bool may_not_fit = number ? !fits(*number, dtype) : !tensor_in(*operand);
+    if (may_not_fit) dtype = promote_types(dtype, int64);
+  }
+  return combine(prim, cast(a, dtype), cast(b, dtype));
+}
+
+Tensor floating(const char* name, Prim prim, const Operand& x) {
+  const OpScope op(name, x);
+  return apply(prim, {cast(x, at_least_float(promoted_dtype({&x})))});
+}
+
+Tensor numeric(const char* name, Prim prim, const Operand& x) {
+  const OpScope op(name, x);
+  const Tensor value = x.tensor();
+  refuse_bool(value.dtype(), "Convert it with to(), or use logical_not");
+  return apply(prim, {value});
+}
+
+Tensor logical(const char* name, Prim prim, const Operand& a, const Operand& b) {
+  const OpScope op(name, a);
+  return combine(prim, cast(a, bool_), cast(b, bool_));
+}
+
+using Binary = Tensor (*)(const Operand&, const Operand&);
+
+/// The left side of an operator has no place in the source but that of the right side.
+Tensor compound(Binary operation, const Tensor& a, const Operand& b) {
+  return operation(Operand(a, Access::state(b).where), b);
+}
+
+const Variable& compound_assign(Binary operation, const Variable& a, const Operand& b) {
+  const Tensor result = compound(operation, a.value(), b);
+  a.assign(Operand(result, Access::state(b).where));
+  return a;
+}
+
+}  // namespace
+
+Tensor add(const Operand& a, const Operand& b) { return arithmetic("add", Prim::Add, Prim::Or, a, b); }
+
+Tensor mul(const Operand& a, const Operand& b) {
+  return arithmetic("mul", Prim::Mul, Prim::And, a, b);
+}
+
+Tensor maximum(const Operand& a, const Operand& b) {
+  return arithmetic("maximum", Prim::Maximum, Prim::Or, a, b);
+}
+
+Tensor minimum(const Operand& a, const Operand& b) {
+  return arithmetic("minimum", Prim::Minimum, Prim::And, a, b);
+}
+
+Tensor sub(const Operand& a, const Operand& b) {
+  const OpScope op("sub", a);
+  const DType dtype = promoted_dtype({&a, &b});
+  refuse_bool(dtype, "Convert it with to(), or use ne");
+  return combine(Prim::Sub, cast(a, dtype), cast(b, dtype));
+}
+
+Tensor div(const Operand& a, const Operand& b) {
+  const OpScope op("div", a);
+  const DType dtype = at_least_float(promoted_dtype({&a, &b}));
+  return combine(Prim::Div, cast(a, dtype), cast(b, dtype));
+}
+
+Tensor neg(const Operand& x) { return numeric("neg", Prim::Neg, x); }
+Tensor abs(const Operand& x) { return numeric("abs", Prim::Abs, x); }
+Tensor relu(const Operand& x) { return numeric("relu", Prim::Relu, x); }
+Tensor sqrt(const Operand& x) { return floating("sqrt", Prim::Sqrt, x); }
+Tensor exp(const Operand& x) { return floating("exp", Prim::Exp, x); }
+Tensor log(const Operand& x) { return floating("log", Prim::Log, x); }
+Tensor tanh(const Operand& x) { return floating("tanh", Prim::Tanh, x); }
+
+Tensor sign(const Operand& x) {
+  const OpScope op("sign", x);
+  const Tensor value = x.tensor();
+  if (value.dtype() == bool_) return apply(Prim::Alias, {value});
+  // The branch that is never taken gives the gradient, which is zero and not absent.
+  return where(false, value, cast(value > 0, value.dtype()) - cast(value < 0, value.dtype()));
+}
+
+Tensor square(const Operand& x) {
+  const OpScope op("square", x);
+  const Tensor value = x.tensor();
+  const Tensor number = value.dtype() == bool_ ? cast(value, int64) : value;
+  return number * number;
+}
+
+Tensor eq(const Operand& a, const Operand& b) { return compare("eq", Prim::Equal, a, b); }
+Tensor ne(const Operand& a, const Operand& b) { return compare("ne", Prim::NotEqual, a, b); }
+Tensor lt(const Operand& a, const Operand& b) { return compare("lt", Prim::Less, a, b); }
+Tensor le(const Operand& a, const Operand& b) { return compare("le", Prim::LessEqual, a, b); }
+Tensor gt(const Operand& a, const Operand& b) { return compare("gt", Prim::Less, b, a); }
+Tensor ge(const Operand& a, const Operand& b) { return compare("ge", Prim::LessEqual, b, a); }
+Tensor isnan(const Operand& x) { return compare("isnan", Prim::NotEqual, x, x); }
+
+Tensor logical_and(const Operand& a, const Operand& b) {
+  return logical("logical_and", Prim::And, a, b);
+}
+
+Tensor logical_or(const Operand& a, const Operand& b) {
+  return logical("logical_or", Prim::Or, a, b);
+}
+
+Tensor logical_not(const Operand& x) {
+  const OpScope op("logical_not", x);
+  return apply(Prim::Not, {cast(x, bool_)});
+}
+
+Tensor where(const Operand& condition, const Operand& a, const Operand& b) {
+  const OpScope op("where", condition);
+  const DType dtype = promoted_dtype({&a, &b});
+  std::array operands = {condition.tensor(), cast_checked(a, dtype), cast_checked(b, dtype)};
+  if (operands[0].dtype() != bool_) {
+    fail<DTypeError>("the condition must be bool, but got {}", type_of(operands[0]));
+  }
+  broadcast(operands);
+  return apply(Prim::Where, operands);
+}
+
+Tensor detach(const Operand& x) {
+  const OpScope op("detach", x);
+  return apply(Prim::Detach, {x.tensor()});
+}
+
+Tensor Tensor::to(DType dtype, Location where) const {
+  const OpScope op("to", where);
+  return this->dtype() == dtype ? apply(Prim::Alias, {*this}) : cast(*this, dtype);
+}
+
+Tensor& operator+=(Tensor& a, const Operand& b) { return a = compound(add, a, b); }
+Tensor& operator-=(Tensor& a, const Operand& b) { return a = compound(sub, a, b); }
+Tensor& operator*=(Tensor& a, const Operand& b) { return a = compound(mul, a, b); }
+Tensor& operator/=(Tensor& a, const Operand& b) { return a = compound(div, a, b); }
+
+const Variable& operator+=(const Variable& a, const Operand& b) { return compound_assign(add, a, b); }
+const Variable& operator-=(const Variable& a, const Operand& b) { return compound_assign(sub, a, b); }
+const Variable& operator*=(const Variable& a, const Operand& b) { return compound_assign(mul, a, b); }
+const Variable& operator/=(const Variable& a, const Operand& b) { return compound_assign(div, a, b); }
+
+}  // namespace gradfuse

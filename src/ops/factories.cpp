@@ -1,0 +1,104 @@
+#include <gradfuse/elementwise.h>
+#include <gradfuse/factories.h>
+
+#include <cmath>
+
+#include "core/number.h"
+#include "ops/operands.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+namespace {
+
+Tensor filled_like(const char* name, const Operand& x, const Operand& value,
+                   const TensorOptions& options) {
+  const OpScope op(name, x);
+  const Tensor model = x.tensor();
+  return full(model.shape(), value, {options.dtype.value_or(model.dtype())});
+}
+
+Dim integer_in(const Operand& operand) {
+  const Dim* size = std::get_if<Dim>(&Access::state(operand).value);
+  return size ? *size : Dim(to_integer(number_in(operand).value_or(false)));
+}
+
+double real_in(const Operand& operand) {
+  const std::optional<Number> number = number_in(operand);
+  return number ? to_double(*number) : static_cast<double>(integer_in(operand).specialize());
+}
+
+Dim count_steps(const Operand& start, const Operand& end, const Operand& step, bool integers) {
+  const double stride = real_in(step);
+  if (stride == 0 || !std::isfinite(stride)) {
+    fail("the step must be finite and not zero, but got {}", stride);
+  }
+  if (integers) {
+    const Dim span = (integer_in(end) - integer_in(start)) * (stride < 0 ? -1 : 1);
+    if (is_symbol(span) || span >= 0) return divide_up(span, std::abs(integer_in(step).specialize()));
+  } else if (const double count = (real_in(end) - real_in(start)) / stride; count >= 0) {
+    return to_integer(std::ceil(count));
+  }
+  fail<ShapeError>("the step must lead from the start to the end, but got {} from {} to {}", stride,
+                   real_in(start), real_in(end));
+}
+
+}  // namespace
+
+Tensor zeros(const Shape& shape, const TensorOptions& options, Location where) {
+  const OpScope op("zeros", where);
+  return full(shape, 0.0, options);
+}
+
+Tensor ones(const Shape& shape, const TensorOptions& options, Location where) {
+  const OpScope op("ones", where);
+  return full(shape, 1.0, options);
+}
+
+Tensor full(const Shape& shape, const Operand& value, const TensorOptions& options) {
+  const OpScope op("full", value);
+  check_shape(shape);
+  const Tensor element = cast_checked(value, options.dtype.value_or(promoted_dtype({&value})));
+  if (element.dim() != 0) {
+    fail<ShapeError>("the value must be a number or a 0-d tensor, but got {}", type_of(element));
+  }
+  return apply(Prim::Contiguous, {broadcast_to(element, shape)});
+}
+
+Tensor zeros_like(const Operand& x, const TensorOptions& options) {
+  return filled_like("zeros_like", x, 0, options);
+}
+
+Tensor ones_like(const Operand& x, const TensorOptions& options) {
+  return filled_like("ones_like", x, 1, options);
+}
+
+Tensor full_like(const Operand& x, const Operand& value, const TensorOptions& options) {
+  return filled_like("full_like", x, value, options);
+}
+
+Tensor arange(const Operand& end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+Tensor arange(const Operand& start, const Operand& end, const TensorOptions& options) {
+  return arange(start, end, 1, options);
+}
+
+Tensor arange(const Operand& start, const Operand& end, const Operand& step,
+              const TensorOptions& options) {
+  const OpScope op("arange", end);
+  for (const Operand* operand : {&start, &end, &step}) {
+    if (const Tensor* tensor = tensor_in(*operand)) {
+      fail<DTypeError>("needs numbers or sizes, but got the tensor {}", type_of(*tensor));
+    }
+  }
+  const bool integers = !is_floating_point(promoted_dtype({&start, &end, &step}));
+  const Shape shape = count_steps(start, end, step, integers);
+  check_shape(shape);
+  const Tensor steps = cast(positions_along(shape, 0), integers ? int64 : float64);
+  return cast(steps * step + start, options.dtype.value_or(integers ? int64 : float32));
+}
+
+}  // namespace gradfuse

@@ -1,0 +1,138 @@
+#include "ops/operands.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "core/number.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+int kind_of(DType dtype) {
+  if (dtype == bool_) return 0;
+  return is_floating_point(dtype) ? 2 : 1;
+}
+
+}  // namespace
+
+const Tensor* tensor_in(const Operand& operand) {
+  const auto& value = Access::state(operand).value;
+  const auto* borrowed = std::get_if<const Tensor*>(&value);
+  return borrowed ? *borrowed : std::get_if<Tensor>(&value);
+}
+
+std::optional<Number> number_in(const Operand& operand) {
+  const auto& value = Access::state(operand).value;
+  if (const Number* number = std::get_if<Number>(&value)) return *number;
+  const Dim* size = std::get_if<Dim>(&value);
+  return size && !size->is_symbolic() ? std::optional<Number>(hint(*size)) : std::nullopt;
+}
+
+DType promoted_dtype(std::initializer_list<const Operand*> operands) {
+  // Tensors with axes, 0-d tensors, numbers.
+  std::array<std::optional<DType>, 3> ranks;
+  for (const Operand* operand : operands) {
+    const Tensor* tensor = tensor_in(*operand);
+    const DType dtype =
+        tensor ? tensor->dtype() : default_dtype(number_in(*operand).value_or(int64_t{0}));
+    if (dtype == float64) return float64;
+    std::optional<DType>& rank = ranks[!tensor ? 2 : tensor->dim() == 0 ? 1 : 0];
+    rank = promote_types(rank.value_or(dtype), dtype);
+  }
+  std::optional<DType> result;
+  for (const std::optional<DType>& rank : ranks) {
+    if (rank && (!result || kind_of(*rank) > kind_of(*result))) result = rank;
+  }
+  return result.value_or(float32);
+}
+
+Tensor cast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : apply(Prim::Cast, {x}, {.dtype = dtype});
+}
+
+Tensor cast(const Operand& operand, DType dtype) {
+  const std::optional<Number> number = number_in(operand);
+  return number ? constant({dtype}, *number) : cast(operand.tensor(), dtype);
+}
+
+Tensor cast_checked(const Operand& operand, DType dtype) {
+  if (const std::optional<Number> number = number_in(operand); number && !fits(*number, dtype)) {
+    fail<DTypeError>("the number must fit in {}, but got {}", dtype, spell_number(*number));
+  }
+  return cast(operand, dtype);
+}
+
+void require_floating(const Tensor& x) {
+  if (!is_floating_point(x.dtype())) {
+    fail<DTypeError>("needs a floating-point tensor, but got {}", type_of(x));
+  }
+}
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape result = a.size() < b.size() ? b : a;
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    Dim& size = result[result.size() - shorter.size() + i];
+    if (same(size, shorter[i]) || is_one(shorter[i])) continue;
+    if (!is_one(size) && size != shorter[i]) return std::nullopt;
+    if (is_one(size) || !shorter[i].is_symbolic()) size = shorter[i];
+  }
+  return result;
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  if (same(x.shape(), shape)) return x;
+  const size_t added = shape.size() - x.shape().size();
+  Shape aligned = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis < added || (!same(x.shape()[axis - added], shape[axis]) && is_one(x.shape()[axis - added]))) {
+      aligned[axis] = 1;
+    }
+  }
+  const Tensor result = with_shape(x, aligned);
+  return same(aligned, shape) ? result : apply(Prim::Expand, {result}, {.sizes = shape});
+}
+
+void broadcast(std::span<Tensor> tensors) {
+  const auto differs = [&](const Tensor& x) { return !same(x.shape(), tensors[0].shape()); };
+  if (std::none_of(tensors.begin() + 1, tensors.end(), differs)) return;
+  Shape shape;
+  for (const Tensor& x : tensors) {
+    std::optional<Shape> both = broadcast_shapes(shape, x.shape());
+    if (!both) {
+      std::string got;
+      for (const Tensor& each : tensors) {
+        got += fmt::format("{}{}", got.empty() ? "" : " and ", type_of(each));
+      }
+      fail<ShapeError>("the shapes must broadcast, but got {}", got);
+    }
+    shape = std::move(*both);
+  }
+  check_shape(concrete(shape));
+  for (Tensor& x : tensors) x = broadcast_to(x, shape);
+}
+
+Axes sorted_axes(const Axes& axes, size_t rank) {
+  std::array<bool, max_rank> chosen{};
+  for (const int64_t axis : axes) {
+    if (std::exchange(chosen[wrap_axis(axis, rank)], true)) {
+      fail<IndexError>("each axis may be given once, but got {} again", axis);
+    }
+  }
+  Axes sorted;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (axes.empty() || chosen[axis]) sorted.push_back(static_cast<int64_t>(axis));
+  }
+  return sorted;
+}
+
+Tensor positions_along(const Shape& shape, size_t axis) {
+  Shape column = shape[axis];
+  column.resize(shape.size() - axis, 1);
+  return broadcast_to(with_shape(apply(Prim::Iota, {}, {.sizes = shape[axis]}), column), shape);
+}
+
+}  // namespace gradfuse::detail

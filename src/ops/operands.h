@@ -1,0 +1,61 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+#include <initializer_list>
+#include <optional>
+#include <span>
+
+#include "core/diagnostics.h"
+#include "core/tensor_state.h"
+
+/// From what users pass to what primitives take: one dtype and one shape.
+namespace gradfuse::detail {
+
+/// The tensor, or null if the operand is a number or a size.
+const Tensor* tensor_in(const Operand& operand);
+
+/// The number, if the operand is one or is a size that is not symbolic.
+std::optional<Number> number_in(const Operand& operand);
+
+/// The dtype that operands promote to. Tensors with axes rank above 0-d ones, and those above
+/// numbers, and a lower rank counts only if its kind is higher. `float64` tensors always count.
+DType promoted_dtype(std::initializer_list<const Operand*> operands);
+
+/// `float32` for a dtype that is not floating-point.
+inline DType at_least_float(DType dtype) { return is_floating_point(dtype) ? dtype : float32; }
+
+/// `float32` for the 16-bit floats, in which operations of several steps compute.
+inline DType working_dtype(DType dtype) { return promote_types(dtype, float32); }
+
+Tensor cast(const Tensor& x, DType dtype);
+
+/// A number that does not fit in `dtype` wraps.
+Tensor cast(const Operand& operand, DType dtype);
+
+/// The same, but a number that does not fit raises.
+Tensor cast_checked(const Operand& operand, DType dtype);
+
+/// Raises unless the dtype is floating-point.
+void require_floating(const Tensor& x);
+
+/// Whether a size is 1. A symbol never is, so that needs no guard.
+inline bool is_one(const Dim& size) { return !is_symbol(size) && size == 1; }
+inline bool is_zero(const Dim& size) { return !is_symbol(size) && size == 0; }
+
+/// The shape that both broadcast to, if there is one.
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+
+/// `x` must broadcast to `shape`.
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+
+/// Broadcasts the tensors to one shape, or raises.
+void broadcast(std::span<Tensor> tensors);
+
+/// The axes counted from the front and sorted. Raises if one is repeated. None means all.
+Axes sorted_axes(const Axes& axes, size_t rank);
+
+/// 0, 1, 2, ... along one axis of `shape`, and the same along the others.
+Tensor positions_along(const Shape& shape, size_t axis);
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,121 @@
+#include <gradfuse/elementwise.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+
+#include <limits>
+
+#include "ops/operands.h"
+#include "runtime/apply.h"
+#include "runtime/composite.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+namespace {
+
+/// `reduced` with the `axes` of `shape` back, as axes of size 1, if they are wanted.
+Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keepdim) {
+  if (!keepdim) return reduced;
+  for (const int64_t axis : axes) shape[static_cast<size_t>(axis)] = 1;
+  return with_shape(reduced, shape);
+}
+
+void require_elements(const Tensor& x, const Axes& axes) {
+  for (const int64_t axis : axes) {
+    if (is_zero(x.size(axis))) {
+      fail<ShapeError>("needs at least one element along axis {}, but got {}", axis, type_of(x));
+    }
+  }
+}
+
+Tensor as_number(const Tensor& x) { return x.dtype() == bool_ ? cast(x, uint8) : x; }
+
+Tensor extreme(const char* name, Prim prim, const Operand& x, const Axes& dim, bool keepdim) {
+  const OpScope op(name, x);
+  const Tensor value = x.tensor();
+  const Axes axes = sorted_axes(dim, value.shape().size());
+  require_elements(value, axes);
+  const Tensor result = cast(apply(prim, {as_number(value)}, {.axes = axes}), value.dtype());
+  return keep_axes(result, value.shape(), axes, keepdim);
+}
+
+template <Prim Extreme>
+Tensor first_extreme(std::span<const Tensor> inputs, std::span<const int64_t> settings) {
+  const Tensor x = as_number(detach(inputs[0]));
+  const Axes axis = settings[0];
+  const Tensor best = keep_axes(apply(Extreme, {x}, {.axes = axis}), x.shape(), axis, true);
+  const Tensor positions = positions_along(x.shape(), static_cast<size_t>(settings[0]));
+  const Tensor found = is_floating_point(x.dtype()) ? logical_or(x == best, isnan(x)) : x == best;
+  return amin(where(found, positions, std::numeric_limits<int64_t>::max()), axis);
+}
+
+Tensor arg_extreme(const char* name, CompositeBody body, const Operand& x,
+                   std::optional<int64_t> dim, bool keepdim) {
+  const OpScope op(name, x);
+  const Tensor value = x.tensor();
+  const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
+  require_elements(value, axes);
+  const Tensor result = axes.size() == 1 ? composite(name, body, {value}, axes)
+                                         : composite(name, body, {flatten(value)}, Axes(0));
+  return keep_axes(result, value.shape(), axes, keepdim);
+}
+
+/// The settings are the dtype, and then the axes.
+template <bool Mean>
+Tensor total(std::span<const Tensor> inputs, std::span<const int64_t> settings) {
+  const auto dtype = static_cast<DType>(settings[0]);
+  const Axes axes(settings.begin() + 1, settings.end());
+  const Tensor x = cast(inputs[0], dtype);
+  if (dtype == bool_) return apply(Prim::Sum, {cast(x, int64)}, {.axes = axes}) != 0;
+  if (!Mean) return apply(Prim::Sum, {x}, {.axes = axes});
+  Dim count = 1;
+  for (const int64_t axis : axes) count = count * x.size(axis);
+  return cast(apply(Prim::Sum, {cast(x, working_dtype(dtype))}, {.axes = axes}) / count, dtype);
+}
+
+Tensor sum_or_mean(const char* name, CompositeBody body, const Tensor& x, DType dtype,
+                   const Axes& dim, bool keepdim) {
+  const Axes axes = sorted_axes(dim, x.shape().size());
+  Axes settings = axes;
+  settings.insert_at(0, static_cast<int64_t>(dtype));
+  return keep_axes(composite(name, body, {x}, settings), x.shape(), axes, keepdim);
+}
+
+}  // namespace
+
+Tensor sum(const Operand& x, const Axes& dim, const SumOptions& options) {
+  const OpScope op("sum", x);
+  const Tensor value = x.tensor();
+  const DType dtype = options.dtype.value_or(promote_types(value.dtype(), int64));
+  return sum_or_mean("sum", total<false>, value, dtype, dim, options.keepdim);
+}
+
+Tensor mean(const Operand& x, const Axes& dim, const SumOptions& options) {
+  const OpScope op("mean", x);
+  const Tensor value = x.tensor();
+  const DType dtype = options.dtype.value_or(value.dtype());
+  if (!is_floating_point(dtype)) {
+    fail<DTypeError>("needs a floating-point tensor or dtype, but got {}", dtype);
+  }
+  return sum_or_mean("mean", total<true>, value, dtype, dim, options.keepdim);
+}
+
+Tensor amax(const Operand& x, const Axes& dim, const ReduceOptions& options) {
+  return extreme("amax", Prim::Max, x, dim, options.keepdim);
+}
+
+Tensor amin(const Operand& x, const Axes& dim, const ReduceOptions& options) {
+  return extreme("amin", Prim::Min, x, dim, options.keepdim);
+}
+
+Tensor argmax(const Operand& x, std::optional<int64_t> dim, const ReduceOptions& options) {
+  return arg_extreme("argmax", first_extreme<Prim::Max>, x, dim, options.keepdim);
+}
+
+Tensor argmin(const Operand& x, std::optional<int64_t> dim, const ReduceOptions& options) {
+  return arg_extreme("argmin", first_extreme<Prim::Min>, x, dim, options.keepdim);
+}
+
+}  // namespace gradfuse

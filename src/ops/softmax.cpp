@@ -1,0 +1,49 @@
+#include "ops/softmax.h"
+
+#include <gradfuse/activations.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/reductions.h>
+
+#include "ops/operands.h"
+#include "runtime/apply.h"
+#include "runtime/composite.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+Tensor detail::shifted_logits(const Tensor& x, int64_t axis) {
+  const Tensor wide = cast(x, working_dtype(x.dtype()));
+  return wide - amax(detach(wide), axis, {.keepdim = true});
+}
+
+namespace {
+
+template <bool Logarithm>
+Tensor normalized(std::span<const Tensor> inputs, std::span<const int64_t> axis) {
+  const Tensor shifted = shifted_logits(inputs[0], axis[0]);
+  const Tensor weights = exp(shifted);
+  const Tensor total = sum(weights, axis[0], {.keepdim = true});
+  return cast(Logarithm ? shifted - log(total) : weights / total, inputs[0].dtype());
+}
+
+Tensor along_axis(const char* name, CompositeBody body, const Operand& x, int64_t dim) {
+  const OpScope op(name, x);
+  const Tensor value = x.tensor();
+  require_floating(value);
+  const size_t axis = wrap_axis(dim, value.shape().size());
+  if (value.dim() > 0 && is_zero(value.shape()[axis])) return apply(Prim::Alias, {value});
+  return composite(name, body, {value}, Axes(axis));
+}
+
+}  // namespace
+
+Tensor softmax(const Operand& x, int64_t dim) {
+  return along_axis("softmax", normalized<false>, x, dim);
+}
+
+Tensor log_softmax(const Operand& x, int64_t dim) {
+  return along_axis("log_softmax", normalized<true>, x, dim);
+}
+
+}  // namespace gradfuse

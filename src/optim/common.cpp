@@ -1,0 +1,85 @@
+#include "optim/common.h"
+
+#include <fmt/core.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/factories.h>
+
+#include <cmath>
+#include <unordered_map>
+
+namespace gradfuse::optim::common {
+namespace {
+
+std::string type_name(const auto& value) {
+  return fmt::format("{}{}", to_string(value.dtype()), to_string(value.shape()));
+}
+
+}  // namespace
+
+std::vector<Variable> checked_parameters(std::string_view name, std::vector<Variable> parameters) {
+  if (parameters.empty()) throw Error(fmt::format("{}: needs parameters, but got none", name));
+  std::unordered_map<uint64_t, size_t> positions;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!is_floating_point(parameters[i].dtype())) {
+      throw DTypeError(fmt::format("{}: parameter {} must be floating-point, but got {}", name, i,
+                                   type_name(parameters[i])));
+    }
+    if (const auto [first, added] = positions.emplace(parameters[i].id(), i); !added) {
+      throw Error(fmt::format("{}: each variable may be given once, but parameters {} and {} are "
+                              "the same one",
+                              name, first->second, i));
+    }
+  }
+  return parameters;
+}
+
+double checked_setting(std::string_view name, std::string_view setting, double value, double limit) {
+  if (value >= 0 && value < limit) return value;
+  throw Error(fmt::format("{}: {} must be in [0, {}), but got {}", name, setting, limit, value));
+}
+
+double checked_setting(std::string_view name, std::string_view setting, double value) {
+  return checked_setting(name, setting, value, HUGE_VAL);
+}
+
+void check_gradients(std::string_view name, const std::vector<Variable>& parameters,
+                     const std::vector<Tensor>& gradients) {
+  if (gradients.size() != parameters.size()) {
+    throw ShapeError(fmt::format("{}::step: needs a gradient for each of {} parameters, but got {}",
+                                 name, parameters.size(), gradients.size()));
+  }
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const auto problem = [&] {
+      return fmt::format("{}::step: gradient {} must be {}, as its parameter is, but got {}", name,
+                         i, type_name(parameters[i]),
+                         gradients[i].defined() ? type_name(gradients[i]) : "an undefined tensor");
+    };
+    if (!gradients[i].defined() || gradients[i].shape() != parameters[i].shape()) {
+      throw ShapeError(problem());
+    }
+    if (gradients[i].dtype() != parameters[i].dtype()) throw DTypeError(problem());
+  }
+}
+
+DType state_dtype(const Variable& parameter) { return promote_types(parameter.dtype(), float32); }
+
+Variable scalar_state(double value) { return Variable(tensor(value), {.trainable = false}); }
+
+std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters) {
+  std::vector<Variable> state;
+  state.reserve(parameters.size());
+  for (const Variable& parameter : parameters) {
+    state.emplace_back(zeros(parameter.shape(), {state_dtype(parameter)}),
+                       VariableOptions{.trainable = false});
+  }
+  return state;
+}
+
+std::pair<Tensor, Tensor> value_and_gradient(const Variable& parameter, const Tensor& gradient,
+                                             double weight_decay) {
+  const Tensor value = detach(parameter).to(state_dtype(parameter));
+  const Tensor slope = detach(gradient).to(value.dtype());
+  return {value, weight_decay == 0 ? slope : slope + weight_decay * value};
+}
+
+}  // namespace gradfuse::optim::common

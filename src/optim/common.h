@@ -1,0 +1,48 @@
+#pragma once
+
+#include <gradfuse/variable.h>
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+/// What all optimisers share. `name` is the optimiser's, for messages.
+namespace gradfuse::optim::common {
+
+/// Raises unless there are parameters, all floating-point and each a cell of its own.
+std::vector<Variable> checked_parameters(std::string_view name, std::vector<Variable> parameters);
+
+/// Raises unless `value` is in [0, limit).
+double checked_setting(std::string_view name, std::string_view setting, double value, double limit);
+double checked_setting(std::string_view name, std::string_view setting, double value);
+
+void check_gradients(std::string_view name, const std::vector<Variable>& parameters,
+                     const std::vector<Tensor>& gradients);
+
+/// The dtype of a parameter's state and arithmetic: at least `float32`.
+DType state_dtype(const Variable& parameter);
+
+/// An untrainable 0-d `float64` variable.
+Variable scalar_state(double value);
+/// Untrainable zeros, shaped like each parameter.
+std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters);
+
+/// A parameter and its gradient with weight decay, detached and in the state's dtype.
+std::pair<Tensor, Tensor> value_and_gradient(const Variable& parameter, const Tensor& gradient,
+                                             double weight_decay);
+
+/// New values, which are assigned only once all have been computed.
+class Updates {
+ public:
+  void add(const Variable& variable, const Tensor& value) {
+    updates_.emplace_back(variable, value.to(variable.dtype()));
+  }
+  void commit() const {
+    for (const auto& [variable, value] : updates_) variable.assign(value);
+  }
+
+ private:
+  std::vector<std::pair<Variable, Tensor>> updates_;
+};
+
+}  // namespace gradfuse::optim::common

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/capture_hooks.h"
+#include "runtime/feeds.h"
+#include "runtime/recorder.h"
+
+namespace gradfuse::detail {
+
+struct CaptureOptions {
+  /// What messages call the function.
+  std::string name;
+  /// The real arguments, which must outlive the capture.
+  Leaves arguments = {};
+  /// Whether reading a value makes the function go on eagerly, instead of raising.
+  bool may_fall_back = false;
+};
+
+/// What a function did, as a graph.
+struct Captured {
+  Graph graph;
+  Feeds feeds;
+  std::vector<Guard> guards;
+  /// Set if it closed over something that belongs to this capture or transform, and is valid only
+  /// while that is open.
+  uint64_t scope = 0;
+};
+
+/// While it exists, this thread's operations add nodes to a graph and give stand-ins.
+class Capture final : public CaptureHooks {
+ public:
+  explicit Capture(CaptureOptions options);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  uint64_t id() const override { return level_.id; }
+  void add_guard(const Guard& guard) override;
+  void make_real(const Tensor& stand_in) override;
+  bool fell_back() const { return level_.transparent; }
+
+  Tensor add_input(const TensorType& type);
+  /// What the function gets in place of an argument: a stand-in of `shape`, or a proxy.
+  tree::Leaf add_argument(size_t leaf, const Shape& shape);
+  Tensor add(Prim prim, std::span<const Tensor> operands, const Attributes& attributes);
+  Tensors add_call(std::span<const Tensor> inputs, const Attributes& attributes);
+
+  Tensor read(const Variable& variable);
+  void assign(const Variable& variable, const Tensor& value);
+  /// The position of a variable among the feeds. Reading and assigning imply this.
+  size_t note_use(const Variable& variable);
+  /// Whether the variable is a holder that was made here, whose value is simply a stand-in.
+  bool owns(const Variable& variable) const;
+  std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count);
+
+  /// Notes that the graph is valid only while `scope` is open.
+  void limit_to(uint64_t scope);
+
+  /// The graph's outputs are `results`, and then the values of the assigned variables. Its symbols
+  /// are `symbols`, and then any that it took from an outer capture.
+  Captured finish(std::span<const Tensor> results, const Shape& symbols);
+  /// For the library's own functions, which use their inputs and nothing else.
+  RegionPointer finish_closed(std::span<const Tensor> results, const Shape& symbols,
+                              const Backend& backend);
+
+ private:
+  struct VariableState {
+    Tensor first_read = {};
+    Tensor assigned = {};
+  };
+
+  NodeId node_of(const Tensor& tensor);
+  NodeIds nodes_of(std::span<const Tensor> tensors);
+  Tensor stand_in_for(NodeId node);
+  Capture* outer_capture() const;
+  std::vector<NodeId> assigned_nodes();
+  /// Runs what has been captured, and gives each stand-in its values.
+  void fall_back(const std::string& reason);
+
+  CaptureOptions options_;
+  Level level_;
+  Captured captured_;
+  std::vector<Tensor> stand_ins_;                      // By node.
+  std::unordered_map<uint64_t, NodeId> outside_;       // By tensor id.
+  std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.
+  std::vector<VariableState> variables_;               // As in the feeds.
+};
+
+/// This thread's innermost capture, or null if operations run eagerly.
+inline Capture* current_capture() { return static_cast<Capture*>(capture_hooks); }
+
+}  // namespace gradfuse::detail

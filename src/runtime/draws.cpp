@@ -1,0 +1,61 @@
+#include "runtime/draws.h"
+
+#include <atomic>
+
+#include "runtime/capture.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+namespace detail {
+
+struct GeneratorState {
+  std::atomic<uint64_t> seed;
+  std::atomic<int64_t> draws = 0;
+  /// The capture during which it was made, or 0. Each call of that one would make it anew, so its
+  /// draws are constants there.
+  uint64_t made_in = 0;
+};
+
+std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count) {
+  GeneratorState& state = *Access::state(generator);
+  if (Capture* capture = current_capture(); capture && capture->id() != state.made_in) {
+    if (state.made_in != 0 && is_open(state.made_in)) capture->limit_to(state.made_in);
+    return capture->reserve_draws(generator, count);
+  }
+  return {constant({int64}, static_cast<int64_t>(state.seed.load())),
+          constant({int64}, state.draws.fetch_add(count))};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>()) {
+  state_->seed = seed;
+  state_->made_in = current_capture_id();
+}
+
+void Generator::manual_seed(uint64_t seed) const {
+  if (current_capture() && current_capture_id() != state_->made_in) {
+    fail<compiler::GraphCaptureError>(
+        "manual_seed cannot be captured, since a compiled function's body runs only once. Seed the "
+        "generator before the call");
+  }
+  state_->seed = seed;
+  state_->draws = 0;
+}
+
+uint64_t Generator::initial_seed() const { return state_->seed; }
+
+const Generator& default_generator() {
+  static constinit Lazy<Generator> generator;
+  return generator.get([] {
+    Generator made;
+    Access::state(made)->made_in = 0;
+    return made;
+  });
+}
+
+void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }
+
+}  // namespace gradfuse

@@ -1,0 +1,63 @@
+#include "runtime/eager.h"
+
+#include "ir/view.h"
+#include "runtime/size_classes.h"
+
+namespace gradfuse::detail {
+namespace {
+
+Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
+  SizeClasses classes(static_cast<int64_t>(prim));
+  classes.add_setting(static_cast<int64_t>(attributes.dtype));
+  classes.add_setting(std::ssize(attributes.axes));
+  for (const int64_t axis : attributes.axes) classes.add_setting(axis);
+  for (const Tensor& operand : operands) classes.add_type(type_of(operand));
+  classes.add_sizes(attributes.sizes);
+
+  const RegionPointer& region = classes.find_or_make([&](const SizeClasses::Symbols& symbols) {
+    Graph graph;
+    graph.symbols = symbols.all;
+    NodeIds inputs;
+    for (const Tensor& operand : operands) inputs.push_back(graph.add_input(symbols(type_of(operand))));
+    Attributes general = attributes;
+    general.sizes = symbols(attributes.sizes);
+    graph.outputs = {graph.add(prim, inputs, general)};
+    return std::make_shared<const Region>(std::string(info(prim).name), std::move(graph),
+                                          eager_backend());
+  });
+  Tensors results;
+  region->executable().run(operands, classes.values(), results);
+  return std::move(results[0]);
+}
+
+Tensor take_view(Prim prim, const Tensor& x, const Attributes& attributes) {
+  const TensorState& state = state_of(x);
+  const TensorType* operand = &state.type;
+  TensorType type = result_type(prim, {&operand, 1}, attributes);
+  const Strides& strides = state.elements.strides;
+  const std::optional<View> view =
+      apply_view({state.type.shape, Shape(strides.begin(), strides.end())}, prim, attributes);
+  if (!view) return take_view(prim, run_kernel(Prim::Contiguous, {&x, 1}, {}), attributes);
+
+  Strides new_strides;
+  for (const Dim& stride : view->strides) new_strides.push_back(hint(stride));
+  // An empty view may start past the end of its storage.
+  const int64_t offset = is(type.numel(), 0) ? 0 : hint(view->offset);
+  std::byte* data = state.elements.data + offset * static_cast<int64_t>(itemsize(type.dtype));
+  return make_view(std::move(type), state.elements.storage, data, std::move(new_strides));
+}
+
+}  // namespace
+
+Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
+  if (prim == Prim::Constant) return make_constant({attributes.dtype, attributes.sizes}, attributes.value);
+  if (prim == Prim::Size) return make_constant({int64}, hint(attributes.sizes[0]));
+  const PrimKind kind = info(prim).kind;
+  if (kind == PrimKind::View) return take_view(prim, operands[0], attributes);
+  if (kind == PrimKind::Identity && (prim != Prim::Contiguous || operands[0].is_contiguous())) {
+    return make_alias(operands[0]);
+  }
+  return run_kernel(prim, operands, attributes);
+}
+
+}  // namespace gradfuse::detail

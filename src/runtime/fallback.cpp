@@ -1,0 +1,74 @@
+#include "runtime/apply.h"
+#include "runtime/capture.h"
+
+// How a capture ends early, when its function reads the value of a stand-in.
+namespace gradfuse::detail {
+namespace {
+
+/// Makes an outer level the current one for a while.
+class AtLevel {
+ public:
+  explicit AtLevel(Level& level) : before_(std::exchange(per_thread<Levels>().current, &level)) {}
+  AtLevel(const AtLevel&) = delete;
+  AtLevel& operator=(const AtLevel&) = delete;
+  ~AtLevel() { per_thread<Levels>().current = before_; }
+
+ private:
+  Level* before_;
+};
+
+/// Gives a stand-in its values but leaves it its id, by which the capture's own recorders know it.
+/// The outer recorders saw `real` being made, and learn that the two are the same.
+void become(const Tensor& stand_in, const Tensor& real) {
+  TensorState& state = *Access::state(stand_in);
+  state = {state.id, type_of(real), state_of(real).elements};
+  for_each_recorder(
+      [&](Recorder& recorder) { recorder.record(Prim::Alias, {&real, 1}, {}, {&stand_in, 1}); });
+}
+
+}  // namespace
+
+void Capture::make_real(const Tensor& stand_in) {
+  if (!is_open(state_of(stand_in).capture)) raise_escaped(stand_in);
+  for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
+    if (capture->options_.may_fall_back) continue;
+    fail<compiler::GraphCaptureError>(
+        "{} must be one graph (fullgraph), but reads the value of a {}. Choose between values with "
+        "where, or read them after the call",
+        capture->options_.name, type_of(stand_in));
+  }
+  fall_back(with_origin(fmt::format("reads the value of a {}", type_of(stand_in))));
+  if (is_stand_in(stand_in)) raise_escaped(stand_in);
+}
+
+void Capture::fall_back(const std::string& reason) {
+  // This capture's inputs may be stand-ins of an outer one.
+  if (Capture* outer = outer_capture()) {
+    outer->fall_back(reason);
+  } else {
+    warn(fmt::format("{} runs eagerly for these arguments, because {}. To keep it compiled, choose "
+                     "between values with where, or read them after the call",
+                     options_.name, reason));
+  }
+  const std::vector<NodeId> assigned = assigned_nodes();
+  level_.transparent = true;
+  capture_hooks = nullptr;
+  for (const auto& recorder : level_.recorders) recorder->forget_symbols();
+
+  const AtLevel outside(*level_.outer);
+  const Graph& graph = captured_.graph;
+  captured_.feeds.feed(options_.arguments, [&](std::span<const Tensor> inputs) {
+    std::vector<Tensor> values(graph.size());
+    for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]] = inputs[i];
+    values = replay(graph, std::move(values));
+    for (size_t node = 0; node < stand_ins_.size(); ++node) {
+      if (stand_ins_[node].defined()) become(stand_ins_[node], values[node]);
+    }
+    Tensors new_values;
+    for (const NodeId node : assigned) new_values.push_back(retained(values[node]));
+    return new_values;
+  });
+  stand_ins_.clear();
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <gradfuse/random.h>
+#include <gradfuse/tree.h>
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/tensor_state.h"
+
+namespace gradfuse::detail {
+
+using Leaves = std::span<const tree::Leaf>;
+
+/// Where each call of a captured graph gets its inputs, and which variables take its last outputs.
+/// An `input` is a position among the graph's inputs, and a `leaf` one among the call's arguments.
+struct Feeds {
+  struct Argument {
+    size_t input;
+    size_t leaf;
+  };
+  /// A tensor that the function closed over.
+  struct Outside {
+    size_t input;
+    Tensor value;
+  };
+  /// A variable that is an argument, that the function closed over, or both.
+  struct VariableUse {
+    std::optional<size_t> leaf;
+    std::optional<Variable> closed_over;
+    std::optional<size_t> input = {};
+    bool assigned = false;
+
+    const Variable& in(Leaves arguments) const;
+  };
+  /// Two inputs: the seed, and the number of the first draw.
+  struct Draws {
+    size_t input;
+    Generator generator;
+    int64_t count;
+  };
+
+  size_t input_count = 0;
+  std::vector<Argument> arguments;
+  std::vector<Outside> outside;
+  std::vector<VariableUse> variables;
+  std::vector<Draws> draws;
+
+  /// Gives `run` the inputs of one call. It returns the outputs, of which the last are the new
+  /// values of the assigned variables. Those are assigned, and the others returned.
+  Tensors feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)> run) const;
+};
+
+}  // namespace gradfuse::detail

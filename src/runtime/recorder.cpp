@@ -1,0 +1,33 @@
+#include "runtime/recorder.h"
+
+#include <algorithm>
+
+namespace gradfuse::detail {
+namespace {
+
+void drop_detached() {
+  std::erase_if(current_level().recorders, [](const auto& recorder) { return !recorder->attached; });
+}
+
+}  // namespace
+
+void attach(const std::shared_ptr<Recorder>& recorder) {
+  drop_detached();
+  current_level().recorders.push_back(recorder);
+  recorder->attached = true;
+}
+
+void detach_recorder(Recorder& recorder) {
+  recorder.attached = false;
+  drop_detached();
+}
+
+bool is_open(uint64_t scope) {
+  const auto is_it = [&](const auto& recorder) { return recorder->transform_id == scope; };
+  for (const Level* level = &current_level(); level; level = level->outer) {
+    if (level->id == scope || std::ranges::any_of(level->recorders, is_it)) return true;
+  }
+  return false;
+}
+
+}  // namespace gradfuse::detail

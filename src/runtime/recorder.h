@@ -1,0 +1,77 @@
+#pragma once
+
+#include <gradfuse/variable.h>
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/per_thread.h"
+#include "runtime/region.h"
+
+namespace gradfuse::detail {
+
+/// Something that is told of each operation on its thread: a tape.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+
+  virtual void record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
+                      std::span<const Tensor> results) = 0;
+  /// `value` has an id that no other read of the variable has.
+  virtual void record_read(const Variable& variable, const Tensor& value) = 0;
+  /// Whether it follows what is computed from `tensor`.
+  virtual bool follows(const Tensor& tensor) const = 0;
+
+  /// What to call in place of `region` when its `active` inputs are followed: a region with the
+  /// same first outputs, and then any others that a backward pass should not have to recompute.
+  virtual RegionPointer prepare_call(const RegionPointer& region,
+                                     const std::vector<bool>& active) const = 0;
+
+  /// Its capture has ended early, so every symbolic size is now its hint.
+  virtual void forget_symbols() = 0;
+
+  /// Set for a transform's recorder, whose inputs mean nothing once it has returned.
+  uint64_t transform_id = 0;
+  /// Any thread may clear this. The recorder then hears no more, and is dropped from its level.
+  std::atomic<bool> attached = false;
+};
+
+class Capture;
+
+/// The recorders that were opened directly in a thread, or in one capture.
+struct Level {
+  uint64_t id = fresh_id();
+  std::vector<std::shared_ptr<Recorder>> recorders = {};
+  Level* outer = nullptr;
+  Capture* capture = nullptr;
+  /// Whether its capture has ended early, so that outer recorders see its operations too.
+  bool transparent = false;
+};
+
+struct Levels {
+  Level base;
+  Level* current = &base;
+};
+
+inline Level& current_level() { return *per_thread<Levels>().current; }
+
+void attach(const std::shared_ptr<Recorder>& recorder);
+void detach_recorder(Recorder& recorder);
+
+/// Visits the recorders that see this thread's operations, innermost first.
+template <class Visit>
+void for_each_recorder(const Visit& visit) {
+  for (const Level* level = &current_level(); level;
+       level = level->transparent ? level->outer : nullptr) {
+    for (size_t i = level->recorders.size(); i-- > 0;) {
+      if (level->recorders[i]->attached.load(std::memory_order_relaxed)) visit(*level->recorders[i]);
+    }
+  }
+}
+
+/// Whether a capture or a transform with this id is in progress on this thread.
+bool is_open(uint64_t scope);
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/hash.h"
+#include "core/lru_cache.h"
+#include "core/published.h"
+#include "ir/backend.h"
+
+namespace gradfuse::detail {
+
+class Region;
+using RegionPointer = std::shared_ptr<const Region>;
+
+/// What a transform makes of a region. The transform says what the parts mean.
+struct Derived {
+  RegionPointer region;
+  std::vector<bool> mask;
+};
+
+/// A graph that can be called: a compiled function, a composite operation, or a part of either's
+/// derivative. It is compiled when it first runs, and keeps what transforms derive from it.
+class Region final : public Subgraph {
+ public:
+  Region(std::string name, Graph graph, const Backend& backend)
+      : Subgraph(std::move(name), std::move(graph)), backend_(backend) {}
+
+  const Backend& backend() const { return backend_; }
+  const Executable& executable() const;
+
+  template <class Make>
+  std::shared_ptr<const Derived> derive(const Key& key, const Make& make) const {
+    return derived_.find_or_make(key, [&] { return std::make_shared<const Derived>(make()); });
+  }
+
+  /// Of this region and all that are derived from it.
+  CodeStats stats() const;
+
+ private:
+  static constexpr size_t most_derived = 64;
+
+  const Backend& backend_;
+  mutable Published<Executable> executable_;
+  mutable LruCache<Key, const Derived, KeyHash> derived_{most_derived};
+};
+
+/// Every callee that the runtime puts in a graph is a region.
+inline RegionPointer region_of(const Attributes& call) {
+  return std::static_pointer_cast<const Region>(call.callee);
+}
+
+/// What runs eager operations.
+const Backend& eager_backend();
+
+/// Raises unless `name` is a backend's, or empty for the default one.
+const Backend& find_backend(std::string_view name);
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,65 @@
+#include "runtime/size_classes.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/per_thread.h"
+
+namespace gradfuse::detail {
+namespace {
+
+constexpr size_t most_regions = 4096;
+
+/// A few recent regions, which a thread finds without a lock.
+struct RecentRegions {
+  std::array<std::pair<Key, RegionPointer>, 128> entries;
+};
+
+int64_t size_class(int64_t size) { return static_cast<int64_t>(std::bit_floor(uint64_t(size))); }
+
+}  // namespace
+
+Shape SizeClasses::Symbols::operator()(const Shape& sizes) const {
+  Shape general = sizes;
+  for (Dim& size : general) {
+    const auto found = std::ranges::find(values, hint(size));
+    if (found != values.end()) size = all[static_cast<size_t>(found - values.begin())];
+  }
+  return general;
+}
+
+void SizeClasses::add_sizes(const Shape& sizes) {
+  key_.push_back(std::ssize(sizes));
+  for (const Dim& dim : sizes) {
+    const int64_t size = hint(dim);
+    const int64_t* earlier = std::ranges::find(values_, size);
+    if (earlier != values_.end()) {
+      key_.push_back(values_.begin() - earlier - 1);
+    } else {
+      key_.push_back(size_class(size));
+      if (size > 1) values_.push_back(size);
+    }
+  }
+}
+
+const RegionPointer& SizeClasses::find_or_make(
+    FunctionRef<RegionPointer(const Symbols&)> make) const {
+  auto& entries = per_thread<RecentRegions>().entries;
+  auto& recent = entries[KeyHash()(key_) % entries.size()];
+  if (recent.first == key_) [[likely]] return recent.second;
+
+  static constinit Lazy<LruCache<Key, const Region, KeyHash>> shared;
+  auto& regions = shared.get([] { return LruCache<Key, const Region, KeyHash>(most_regions); });
+  RegionPointer region = regions.find_or_make(key_, [&] {
+    const AnonymousScope anonymous;
+    // The hints are those of the class, so that a result never depends on what ran before.
+    Symbols symbols{values_};
+    for (const int64_t size : values_) symbols.all.push_back(make_symbol(size_class(size) / 2 * 3));
+    return make(symbols);
+  });
+  recent = {key_, std::move(region)};
+  return recent.second;
+}
+
+}  // namespace gradfuse::detail

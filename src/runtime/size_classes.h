@@ -1,0 +1,45 @@
+#pragma once
+
+#include <gradfuse/detail/function_ref.h>
+
+#include <span>
+
+#include "runtime/region.h"
+
+namespace gradfuse::detail {
+
+/// Finds the region for an eager operation. One region serves all calls whose sizes are of the
+/// same classes: 0, 1, equal to an earlier size, or within the same power of two. The last is only
+/// a hint, which lets the backend choose its strategy.
+class SizeClasses {
+ public:
+  /// The symbols of a new region.
+  struct Symbols {
+    std::span<const int64_t> values;
+    Shape all = {};
+
+    Shape operator()(const Shape& sizes) const;
+    TensorType operator()(const TensorType& type) const { return {type.dtype, (*this)(type.shape)}; }
+  };
+
+  explicit SizeClasses(int64_t operation) { key_.push_back(operation); }
+
+  void add_setting(int64_t setting) { key_.push_back(setting); }
+  void add_sizes(const Shape& sizes);
+  void add_type(const TensorType& type) {
+    add_setting(static_cast<int64_t>(type.dtype));
+    add_sizes(type.shape);
+  }
+
+  /// The result is good until this thread's next lookup.
+  const RegionPointer& find_or_make(FunctionRef<RegionPointer(const Symbols&)> make) const;
+
+  /// The value of each symbol in this call.
+  std::span<const int64_t> values() const { return values_; }
+
+ private:
+  Key key_;
+  SmallVector<int64_t, 8> values_;
+};
+
+}  // namespace gradfuse::detail

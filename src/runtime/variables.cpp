@@ -1,0 +1,128 @@
+#include "runtime/variables.h"
+
+#include <gradfuse/tree.h>
+
+#include <algorithm>
+#include <exception>
+#include <unordered_map>
+
+#include "core/cell.h"
+#include "runtime/apply.h"
+#include "runtime/capture.h"
+#include "runtime/recorder.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+namespace detail {
+namespace {
+
+constinit thread_local Journal* innermost_journal = nullptr;
+
+Variable new_variable(const Operand& value, const VariableOptions& options) {
+  const OpScope op("Variable", value);
+  if (current_capture()) {
+    fail<compiler::GraphCaptureError>(
+        "a compiled function cannot make a variable, since its body runs only once. Make it "
+        "outside, and pass it or close over it");
+  }
+  return make_variable(apply(Prim::Detach, {value.tensor()}), options);
+}
+
+}  // namespace
+
+Tensor read_variable(const Variable& variable) {
+  Capture* capture = current_capture();
+  return announce_read(variable, capture ? capture->read(variable) : load(real_cell(variable)));
+}
+
+Tensor announce_read(const Variable& variable, Tensor value) {
+  if (cell_of(variable).holder) return value;
+  bool renamed = false;
+  for_each_recorder([&](Recorder& recorder) {
+    if (!std::exchange(renamed, true)) {
+      Capture* capture = current_capture();
+      value = capture ? capture->add(Prim::Alias, {&value, 1}, {}) : make_alias(value);
+    }
+    recorder.record_read(variable, value);
+  });
+  return value;
+}
+
+Journal::Journal()
+    : outer_(std::exchange(innermost_journal, this)), exceptions_(std::uncaught_exceptions()) {}
+
+Journal::~Journal() {
+  innermost_journal = outer_;
+  if (std::uncaught_exceptions() == exceptions_) return;
+  for (auto& [variable, value] : first_values_) exchange(real_cell(variable), std::move(value));
+}
+
+void Journal::note(const Variable& variable, const Tensor& before) {
+  const auto is_it = [&](const auto& entry) { return entry.first.id() == variable.id(); };
+  for (Journal* journal = innermost_journal; journal; journal = journal->outer_) {
+    if (std::ranges::any_of(journal->first_values_, is_it)) return;
+    journal->first_values_.emplace_back(variable, before);
+  }
+}
+
+std::vector<tree::Leaf> clone_leaves(std::span<const tree::Leaf> leaves) {
+  const OpScope op("clone", Location());
+  std::vector<tree::Leaf> clones(leaves.begin(), leaves.end());
+  std::unordered_map<uint64_t, Variable> made;
+  for (tree::Leaf& leaf : clones) {
+    const Variable* variable = leaf.variable();
+    if (!variable) continue;
+    if (!made.contains(variable->id())) {
+      made.emplace(variable->id(), cell_of(*variable).holder
+                                       ? make_holder(variable->value())
+                                       : Variable(*variable, {.trainable = variable->trainable()}));
+    }
+    leaf = made.at(variable->id());
+  }
+  return clones;
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Variable::Variable(const Operand& value, const VariableOptions& options)
+    : Variable(new_variable(value, options)) {}
+
+Tensor Variable::value() const { return read_variable(*this); }
+
+void Variable::assign(const Operand& value) const {
+  const OpScope op("assign", value);
+  const TensorType& type = cell_of(*this).type;
+  const Number* number = std::get_if<Number>(&Access::state(value).value);
+  Tensor tensor = number ? number_as_tensor(*number, type.dtype) : value.tensor();
+  if (tensor.dtype() != type.dtype) {
+    fail<DTypeError>("needs the variable's dtype, {}, but got {}", type, type_of(tensor));
+  }
+  if (tensor.shape() != type.shape) {
+    fail<ShapeError>("needs the variable's shape, {}, but got {}", type, type_of(tensor));
+  }
+  tensor = apply(Prim::Detach, {with_shape(tensor, type.shape)});
+  if (Capture* capture = current_capture()) {
+    capture->assign(*this, tensor);
+  } else {
+    Journal::note(*this, exchange(real_cell(*this), retained(tensor)));
+  }
+}
+
+bool Variable::trainable() const { return cell_of(*this).trainable; }
+
+uint64_t Variable::id() const { return cell_of(*this).id; }
+
+DType Variable::dtype() const { return cell_of(*this).type.dtype; }
+
+const Shape& Variable::shape() const { return cell_of(*this).type.shape; }
+
+Dim Variable::size(int64_t dim, Location where) const {
+  const OpScope op("size", where);
+  return size_at(cell_of(*this).type, dim);
+}
+
+Dim Variable::numel() const { return cell_of(*this).type.numel(); }
+
+}  // namespace gradfuse

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <gradfuse/variable.h>
+
+#include <utility>
+#include <vector>
+
+namespace gradfuse::detail {
+
+/// A variable's value, from this thread's capture or else from its cell.
+Tensor read_variable(const Variable& variable);
+
+/// Tells the recorders that `value` was read from `variable`, and returns it as they know it.
+Tensor announce_read(const Variable& variable, Tensor value);
+
+/// Undoes this thread's eager assignments if its scope is left by an exception. It keeps the
+/// promise that a compiled call which raises changes nothing, when that call runs eagerly.
+class Journal {
+ public:
+  Journal();
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal();
+
+  /// Notes what a variable held before an assignment, in every open journal.
+  static void note(const Variable& variable, const Tensor& before);
+
+ private:
+  Journal* outer_;
+  int exceptions_;
+  std::vector<std::pair<Variable, Tensor>> first_values_;
+};
+
+}  // namespace gradfuse::detail
