@@ -1,0 +1,10 @@
+find_package(benchmark REQUIRED)
+
+add_executable(gradfuse_bench main.cpp kernels.cpp peak.cpp processes.cpp training.cpp)
+target_link_libraries(gradfuse_bench PRIVATE gradfuse::gradfuse benchmark::benchmark)
+# The peak is that of this machine's widest fused multiply-add.
+set_source_files_properties(peak.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
+if(TARGET fashion_mnist)
+  add_dependencies(gradfuse_bench fashion_mnist)
+  target_compile_definitions(gradfuse_bench PRIVATE DEMO_PATH="$<TARGET_FILE:fashion_mnist>")
+endif()

@@ -17,7 +17,7 @@ namespace {
 Tensor combine(Prim prim, Tensor a, Tensor b) {
   std::array operands = {std::move(a), std::move(b)};
   broadcast(operands);
-  return apply(prim, operands);
+  return detail::apply(prim, operands);
 }
 
 void refuse_bool(DType dtype, std::string_view advice) {
@@ -158,7 +158,7 @@ Tensor where(const Operand& condition, const Operand& a, const Operand& b) {
     fail<DTypeError>("the condition must be bool, but got {}", type_of(operands[0]));
   }
   broadcast(operands);
-  return apply(Prim::Where, operands);
+  return detail::apply(Prim::Where, operands);
 }
 
 Tensor detach(const Operand& x) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/variable.h>
+#include <gradfuse/operand.h>
 
 #include <string_view>
 #include <utility>

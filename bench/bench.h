@@ -1,0 +1,23 @@
+#pragma once
+
+#include <benchmark/benchmark.h>
+#include <gradfuse/gradfuse.h>
+
+#include <string>
+#include <vector>
+
+namespace gf = gradfuse;
+
+/// Normal numbers, made on the host so that no kernel is compiled for them.
+gf::Tensor normal(const gf::Shape& shape, double deviation = 1);
+
+/// The most `float32` operations a second that `threads` threads can do.
+double measure_peak_flops(int threads);
+
+/// The seconds that the first step of a training workload takes in this process.
+double time_first_step(const std::string& workload);
+
+/// Repeats a benchmark and reports the median of its wall-clock times.
+inline void by_median(benchmark::internal::Benchmark* benchmark) {
+  benchmark->UseRealTime()->MinTime(0.2)->Repetitions(9)->ReportAggregatesOnly();
+}
