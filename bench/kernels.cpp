@@ -4,7 +4,8 @@ namespace {
 
 /// The arguments are the rows, the columns and the depth.
 void matmul(benchmark::State& state) {
-  static const double peak = measure_peak_flops(gf::get_num_threads());
+  // Measured beside each repetition, since a shared machine's speed drifts.
+  const double peak = measure_peak_flops(gf::get_num_threads());
   const gf::Tensor a = normal({state.range(0), state.range(2)});
   const gf::Tensor b = normal({state.range(2), state.range(1)});
   gf::matmul(a, b);

@@ -20,7 +20,7 @@ constexpr size_t lanes = 4;
 constexpr size_t chains = 12;
 #endif
 
-constexpr int64_t turns = 10'000'000;
+constexpr int64_t turns = 4'000'000;
 
 using Vector __attribute__((vector_size(lanes * sizeof(float)))) = float;
 

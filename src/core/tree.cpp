@@ -72,6 +72,7 @@ TreeDescription describe_written(WriteTrees write) {
 
 tree::Flat flatten_written(WriteTrees write) {
   tree::Flat flat;
+  flat.leaves.reserve(32);  // One allocation serves most calls.
   TreeWriter writer(flat);
   write(writer);
   return flat;

@@ -1,36 +1,18 @@
 #include <algorithm>
-#include <bit>
 
+#include "backends/native/blocking.h"
 #include "backends/native/conversions.h"
 #include "backends/native/kernel_builder.h"
 #include "backends/native/tiles.h"
 #include "backends/native/vector_axis.h"
+#include "core/allocator.h"
 
 namespace gradfuse::detail::native {
 namespace {
 
 using namespace loop;
 
-// A tile's rows of the left operand stay in the first cache, and a packed block of the right
-// operand and the block's sums stay in the second.
-constexpr int64_t largest_depth = 256;
-constexpr int64_t largest_rows = 264;
-constexpr int64_t packed_bytes = int64_t{128} << 10;
 constexpr int64_t largest_unpacked_bytes = int64_t{16} << 10;
-constexpr int64_t products_per_thread = 100'000;
-
-/// An axis cut into blocks of nearly equal size.
-struct Blocks {
-  Dim extent;
-  Dim size = {};
-  Dim count = {};
-
-  static Blocks split(const Dim& extent, int64_t unit, int64_t largest, int64_t count_multiple = 1) {
-    const Dim wanted = round_up(divide_up(extent, largest), count_multiple);
-    const Dim size = round_up(divide_up(extent, wanted), unit);
-    return {extent, size, divide_up(extent, size)};
-  }
-};
 
 /// Each task computes one block of the result. It packs the right operand one block of depth at a
 /// time, and runs the epilogue on each row of tiles as soon as that is complete.
@@ -46,61 +28,39 @@ class Contraction {
         column_axis_(row_axis_ + 1),
         tile_(choose_tile(hint(op_.space[row_axis_]), hint(op_.space[column_axis_]),
                           register_scalar(op_.dtype), source.target)),
-        builder_(source) {
-    choose_blocks(threads);
-  }
+        blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, threads)),
+        builder_(source) {}
 
   KernelCode emit() {
     const auto item = static_cast<int64_t>(itemsize(op_.dtype));
-    // Rows a power of two apart would share a few sets of the cache.
-    sums_stride_ = columns_.size + 2 * tile_.lanes;
-    sums_ = builder_.reserve_scratch((in_one_pass() ? tile_.rows : rows_.size) * sums_stride_ * item);
-    if (packs()) packed_ = builder_.reserve_scratch(depth_.size * columns_.size * item);
+    // Rows or panels a power of two apart would share a few sets of the cache.
+    const int64_t padding = static_cast<int64_t>(Buffer::alignment) / item;
+    sums_stride_ = blocks_.columns.size + padding;
+    panel_stride_ = blocks_.depth.size * tile_.columns() + padding;
+    sums_ = builder_.reserve_scratch((in_one_pass() ? tile_.rows : blocks_.rows.size) * sums_stride_ * item);
+    if (packs()) packed_ = builder_.reserve_scratch(blocks_.columns.size / tile_.columns() * panel_stride_ * item);
 
     Shape counts = op_.space;
-    counts[row_axis_] = rows_.count;
-    counts[column_axis_] = columns_.count;
+    counts[row_axis_] = blocks_.rows.count;
+    counts[column_axis_] = blocks_.columns.count;
     builder_.for_each_task(counts, [&](const Values& task) { emit_block(task); });
 
-    Dim cost = depth_.extent;
+    Dim cost = blocks_.depth.extent;
     for (const OpId id : source_.kernel.ops) cost = cost + KernelBuilder::cost(op(id));
     return builder_.finish_kernel(product(op_.space) / tile_.lanes * cost);
   }
 
  private:
   const Op& op(OpId id) const { return source_.program.ops[id]; }
-  bool in_one_pass() const { return is(depth_.count, 1); }
-
-  void choose_blocks(int threads) {
-    const Dim& rows = op_.space[row_axis_];
-    const Dim& columns = op_.space[column_axis_];
-    depth_ = Blocks::split(a_.sizes.back(), tile_.lanes, largest_depth);
-    const int64_t depth = depth_.size.is_symbolic() ? largest_depth : hint(depth_.size);
-    const int64_t largest_columns = std::min<int64_t>(
-        packed_bytes / bytes_of(tile_.scalar) / static_cast<int64_t>(std::bit_ceil(size_t(depth))), 512);
-    rows_ = Blocks::split(rows, tile_.rows, largest_rows);
-    columns_ = Blocks::split(columns, tile_.columns(), largest_columns);
-
-    // A few tasks must share out evenly. Splitting the rows packs the right operand more often.
-    const int64_t batch = hint(product(std::span(op_.space).first(row_axis_)));
-    const int64_t tasks = batch * hint(rows_.count) * hint(columns_.count);
-    const double products = double(hint(product(op_.space))) * double(hint(depth_.extent));
-    const auto useful = static_cast<int64_t>(std::min<double>(threads, products / products_per_thread));
-    if (useful < 2 || tasks % useful == 0 || tasks >= 8 * useful) return;
-    if (hint(columns) >= useful * tile_.columns() && 4 * hint(columns) >= hint(rows)) {
-      columns_ = Blocks::split(columns, tile_.columns(), largest_columns, useful);
-    } else {
-      rows_ = Blocks::split(rows, tile_.rows, largest_rows, useful);
-    }
-  }
+  bool in_one_pass() const { return is(blocks_.depth.count, 1); }
 
   /// The right operand is read in place if it has the panels' form and packing would not pay.
   bool packs() const {
-    if (!is(b_.strides[column_axis_], 1) || !divide_exactly(columns_.extent, tile_.columns())) {
+    if (!is(b_.strides[column_axis_], 1) || !divide_exactly(blocks_.columns.extent, tile_.columns())) {
       return true;
     }
-    const int64_t bytes = hint(depth_.extent) * hint(columns_.extent) * bytes_of(tile_.scalar);
-    return bytes > largest_unpacked_bytes && hint(rows_.extent) > int64_t{2} * tile_.rows;
+    const int64_t bytes = hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
+    return bytes > largest_unpacked_bytes && hint(blocks_.rows.extent) > int64_t{2} * tile_.rows;
   }
 
   /// How much of the block that starts at `start` is inside its axis.
@@ -118,18 +78,18 @@ class Contraction {
   }
 
   void emit_block(const Values& task) {
-    const Value first_row = task[row_axis_] * builder_.size(rows_.size);
-    const Value first_column = task[column_axis_] * builder_.size(columns_.size);
-    const Value rows = length(rows_, first_row);
+    const Value first_row = task[row_axis_] * builder_.size(blocks_.rows.size);
+    const Value first_column = task[column_axis_] * builder_.size(blocks_.columns.size);
+    const Value rows = length(blocks_.rows, first_row);
     const Value multiply = builder_.routine(multiply_routine(tile_));
     // A product with no depth still has a result.
-    const Value passes = depth_.count.is_symbolic() ? max(builder_.size(depth_.count), 1)
-                                                    : builder_.size(depth_.count);
+    const Value passes = blocks_.depth.count.is_symbolic() ? max(builder_.size(blocks_.depth.count), 1)
+                                                    : builder_.size(blocks_.depth.count);
 
     builder_.repeat(builder_.integer(0), passes, builder_.integer(1), [&](Value pass) {
-      const Value k = pass * builder_.size(depth_.size);
-      MultiplyArguments in = prepare_right(operand_at(1, task, k, first_column), length(depth_, k),
-                                           length(columns_, first_column));
+      const Value k = pass * builder_.size(blocks_.depth.size);
+      MultiplyArguments in = prepare_right(operand_at(1, task, k, first_column), length(blocks_.depth, k),
+                                           length(blocks_.columns, first_column));
       in.accumulate = min(pass, 1);
       builder_.repeat(builder_.integer(0), rows, builder_.integer(tile_.rows), [&](Value row) {
         in.a = operand_at(0, task, first_row + row, k);
@@ -141,7 +101,8 @@ class Contraction {
         Values corner = task;
         corner[row_axis_] = first_row + row;
         corner[column_axis_] = first_column;
-        emit_epilogue(corner, in.c, in_one_pass() ? in.rows : select(equal(pass + 1, passes), in.rows, 0), in.columns);
+        const Value complete = in_one_pass() ? in.rows : select(equal(pass + 1, passes), in.rows, 0);
+        emit_epilogue(corner, in.c, complete, in.columns);
       });
     });
   }
@@ -156,7 +117,7 @@ class Contraction {
     in.c_row_stride = builder_.size(sums_stride_);
     const bool packed = packs();
     in.b = packed ? packed_ : block;
-    in.b_panel_stride = builder_.size((packed ? depth_.size : 1) * tile_.columns());
+    in.b_panel_stride = builder_.size(packed ? panel_stride_ : tile_.columns());
     in.b_depth_stride = builder_.size(packed ? tile_.columns() : b_.strides[row_axis_]);
     if (!packed) return in;
 
@@ -171,12 +132,12 @@ class Contraction {
   }
 
   void emit_epilogue(const Values& corner, Value sums, Value rows, Value columns) {
-    const int lanes = std::min(tile_.lanes, lanes_for(columns_.extent, source_.target));
+    const int lanes = std::min(tile_.lanes, lanes_for(blocks_.columns.extent, source_.target));
     builder_.repeat(builder_.integer(0), rows, builder_.integer(1), [&](Value row) {
       const Value row_sums = offset(sums, row * builder_.size(sums_stride_), tile_.scalar);
       builder_.repeat(builder_.integer(0), columns, builder_.integer(lanes), [&](Value column) {
         Position at{corner, column_axis_, lanes,
-                    builder_.active_lanes(column, columns, columns_.extent, lanes)};
+                    builder_.active_lanes(column, columns, blocks_.columns.extent, lanes)};
         at.index[row_axis_] = corner[row_axis_] + row;
         at.index[column_axis_] = corner[column_axis_] + column;
         const Value sum = builder_.load(offset(row_sums, column, tile_.scalar), {tile_.scalar, lanes});
@@ -196,9 +157,9 @@ class Contraction {
   size_t row_axis_;
   size_t column_axis_;
   Tile tile_;
+  Blocking blocks_;
   KernelBuilder builder_;
-  Blocks rows_, columns_, depth_;
-  Dim sums_stride_;
+  Dim sums_stride_, panel_stride_;
   Value sums_, packed_;
 };
 

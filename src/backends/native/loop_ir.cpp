@@ -201,7 +201,7 @@ std::string to_string(const Function& function) {
       "argument", "constant", "lane_index", "shuffle", "add", "sub", "mul", "div", "neg", "abs",
       "sqrt", "multiply_add", "and", "or", "xor", "shift_left", "shift_right", "shift_right_signed",
       "equal", "not_equal", "less", "less_equal", "select", "convert", "convert_unsigned",
-      "bitcast", "offset", "read", "load", "store", "store_first", "call", "loop", "carried",
+      "bitcast", "offset", "read", "load", "store", "store_first", "prefetch", "call", "loop", "carried",
       "end_loop", "result"};
   static_assert(opcodes.size() == static_cast<size_t>(Opcode::Result) + 1);
 

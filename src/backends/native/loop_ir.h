@@ -60,6 +60,7 @@ enum class Opcode : uint8_t {
   Load,        // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
   Store,       // (pointer, value, [active]) A vector of pointers scatters.
   StoreFirst,  // (pointer, value, mask) If a lane is set: its value, and then a 1.
+  Prefetch,    // (pointer) It need not be valid.
   Call,        // (function, arguments...)
   Loop,        // (begin, end, step, first values...) Opens a body, and is its counter.
   Carried,     // (loop) position: that value in this turn

@@ -10,7 +10,7 @@ namespace gradfuse::detail::native {
 namespace {
 
 /// In vector instructions. Less is done sooner than a second thread can be told and awaited.
-constexpr int64_t least_parallel_work = 20'000;
+constexpr int64_t least_parallel_work = 12'000;
 
 std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& schedule) {
   std::vector<KernelCode> kernels;

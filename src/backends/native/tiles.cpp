@@ -12,6 +12,8 @@ namespace {
 
 using namespace loop;
 
+constexpr int cache_line_bytes = 64;
+
 /// A routine's arguments are a struct of values: first the pointers, and then the integers.
 template <class Arguments>
 using AsArray = std::array<Value, sizeof(Arguments) / sizeof(Value)>;
@@ -108,10 +110,10 @@ class Packer {
     if (packing == Packing::Depth) {
       for_each_vector(zero(), in_.columns, [&](Value column) { transpose_columns(column); });
     } else {
-      for_each_depth([&](Value k) {
-        for_each_vector(zero(), in_.columns, [&](Value column) {
-          builder_.store(destination(k, column), load_columns(packing, k, column));
-        });
+      const Value done = packing == Packing::Columns ? copy_whole_panels() : zero();
+      for_each_vector(done, in_.columns, [&](Value column) {
+        for_each_depth(
+            [&](Value k) { builder_.store(destination(k, column), load_columns(packing, k, column)); });
       });
     }
     // What is computed from padding is never used, but stale bits could be slow subnormals.
@@ -135,10 +137,32 @@ class Packer {
 
   Value destination(Value k, Value column) const {
     const Value across = column / tile_.columns() * in_.panel_stride + column % tile_.columns();
-    const Value down = k * tile_.columns();
-    const bool down_first = k.depth() < column.depth();
-    return offset(offset(in_.to, down_first ? down : across, tile_.scalar),
-                  down_first ? across : down, tile_.scalar);
+    return offset(offset(in_.to, across, tile_.scalar), k * tile_.columns(), tile_.scalar);
+  }
+
+  /// Reads each row in order, and well ahead: a processor does not foresee short runs far apart.
+  /// Returns the number of columns that it has done.
+  Value copy_whole_panels() const {
+    constexpr int rows_ahead = 12;
+    const Value whole = in_.columns / tile_.columns() * tile_.columns();
+    for_each_depth([&](Value k) {
+      const Value row = offset(in_.from, k * in_.depth_stride, tile_.scalar);
+      const Value later_row = offset(row, in_.depth_stride * rows_ahead, tile_.scalar);
+      const auto copy = [&](Value column, const Values& to) {
+        const Value from = offset(row, column, tile_.scalar);
+        for (int lane = 0; lane < tile_.columns(); lane += tile_.lanes) {
+          if (lane * bytes_of(tile_.scalar) % cache_line_bytes == 0) {
+            builder_.emit(Opcode::Prefetch, {}, {offset(later_row, column + lane, tile_.scalar)});
+          }
+          builder_.store(offset(to[0], lane, tile_.scalar),
+                         builder_.read(offset(from, lane, tile_.scalar), type_));
+        }
+        return Values{offset(to[0], in_.panel_stride, tile_.scalar)};
+      };
+      builder_.fold(zero(), whole, builder_.integer(tile_.columns()),
+                    {offset(in_.to, k * tile_.columns(), tile_.scalar)}, copy);
+    });
+    return whole;
   }
 
   Value load_columns(Packing packing, Value k, Value column) const {

@@ -119,6 +119,7 @@ class Translator {
     switch (opcode) {
       case Opcode::Store: writer_.store(in[0], in[1], type, optional(2)); return nullptr;
       case Opcode::StoreFirst: writer_.store_first(in[0], in[1], in[2], type.lanes); return nullptr;
+      case Opcode::Prefetch: return prefetch(in[0]);
       case Opcode::Call: return call(in);
       case Opcode::Loop: return open_loop(in);
       case Opcode::Carried: return loops_.at(in[0]).carried[static_cast<size_t>(immediates[0])];
@@ -126,6 +127,13 @@ class Translator {
       case Opcode::Result: return loops_.at(in[0]).results[static_cast<size_t>(immediates[0])];
       default: return writer_.load(in[0], type, optional(1));
     }
+  }
+
+  Ref prefetch(Ref pointer) const {
+    // For reading, into the nearest cache, as data.
+    const auto flag = [&](int value) { return writer_.integer(value, Scalar::I32); };
+    return writer_.intrinsic("llvm.prefetch", {LLVMTypeOf(pointer)},
+                             {pointer, flag(0), flag(3), flag(1)});
   }
 
   Ref call(Refs& in) const {

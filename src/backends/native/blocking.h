@@ -1,0 +1,24 @@
+#pragma once
+
+#include <gradfuse/dim.h>
+
+#include "backends/native/tiles.h"
+
+namespace gradfuse::detail::native {
+
+/// An axis cut into blocks of nearly equal size, each a whole number of tiles.
+struct Blocks {
+  Dim extent;
+  Dim size;
+  Dim count;
+};
+
+struct Blocking {
+  Blocks rows, columns, depth;
+};
+
+/// How to cut up a contraction whose result has `shape`. Only the blocks of depth affect the
+/// result, and they do not depend on `threads`.
+Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile, int threads);
+
+}  // namespace gradfuse::detail::native
