@@ -1,0 +1,45 @@
+find_package(GTest REQUIRED)
+
+# Most tests use the library as a program does. Those named *_internal_test.cpp link its objects.
+file(GLOB_RECURSE public_tests CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB_RECURSE internal_tests CONFIGURE_DEPENDS *_internal_test.cpp)
+list(REMOVE_ITEM public_tests ${internal_tests})
+
+add_library(test_support STATIC support/support.cpp)
+target_include_directories(test_support PUBLIC . ../include)
+target_link_libraries(test_support PUBLIC GTest::gmock_main)
+# Optimising the tests takes longer than running them.
+target_compile_options(test_support PUBLIC -O0)
+target_precompile_headers(test_support PRIVATE support/support.h)
+
+add_executable(public_tests ${public_tests})
+target_link_libraries(public_tests PRIVATE test_support gradfuse::gradfuse ZLIB::ZLIB)
+target_precompile_headers(public_tests REUSE_FROM test_support)
+add_executable(internal_tests ${internal_tests})
+target_link_libraries(internal_tests PRIVATE test_support gradfuse_objects)
+
+function(add_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${suite_COMMAND})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    GRADFUSE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache ${suite_ENVIRONMENT})
+endfunction()
+
+add_suite(backends COMMAND public_tests --gtest_filter=Native*)
+add_suite(library COMMAND public_tests --gtest_filter=-Native*)
+add_suite(internals COMMAND internal_tests)
+
+# Narrower processors take other paths: no masks, no fused multiply-add, no float16 instructions.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  foreach(cpu x86-64 x86-64-v3)
+    add_suite(backends_${cpu} COMMAND public_tests --gtest_filter=Native*
+      ENVIRONMENT GRADFUSE_CPU=${cpu} GRADFUSE_NUM_THREADS=3)
+  endforeach()
+endif()
+
+add_suite(package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
+  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+if(TARGET fashion_mnist)
+  add_suite(example COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/example.sh $<TARGET_FILE:fashion_mnist>)
+endif()

@@ -1,0 +1,115 @@
+#include "support/support.h"
+
+namespace {
+
+using Scalar = std::function<Tensor(const Tensors&)>;
+
+struct Case {
+  const char* name;
+  std::vector<gf::Shape> shapes;
+  Scalar function;
+};
+
+/// Unequal weights, so that a gradient in the wrong place shows.
+Tensor weighted_sum(const Tensor& x) {
+  const Tensor weights = gf::arange(x.numel(), {gf::float64}) * 0.37 + 1;
+  return gf::sum(gf::flatten(x) * weights);
+}
+
+Tensors central_differences(const Scalar& function, const Tensors& inputs) {
+  constexpr double step = 1e-6;
+  Tensors gradients;
+  for (size_t which = 0; which < inputs.size(); ++which) {
+    const std::vector<double> values = inputs[which].to_vector<double>();
+    std::vector<double> slopes;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto at = [&](double shift) {
+        std::vector<double> moved = values;
+        moved[i] += shift;
+        Tensors arguments = inputs;
+        arguments[which] = gf::reshape(gf::tensor(moved), inputs[which].shape());
+        return function(arguments).item<double>();
+      };
+      slopes.push_back((at(step) - at(-step)) / (2 * step));
+    }
+    gradients.push_back(gf::reshape(gf::tensor(slopes), inputs[which].shape()));
+  }
+  return gradients;
+}
+
+void expect_right_gradient(const Scalar& function, const Tensors& inputs) {
+  const Tensors expected = central_differences(gf::compile(function, {.backend = "reference"}), inputs);
+  const std::array<std::pair<const char*, Tensors>, 4> runs = {{
+      {"grad(f)", gf::grad(function)(inputs)},
+      {"compile(grad(f))", gf::compile(gf::grad(function))(inputs)},
+      {"grad(compile(f))", gf::grad(gf::compile(function))(inputs)},
+      {"grad(compile(f)), symbolic", gf::grad(gf::compile(function, {.dynamic = true}))(inputs)},
+  }};
+  for (const auto& [way, gradients] : runs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      EXPECT_TRUE(close(gradients[i], expected[i], 2e-6)) << way << ", input " << i;
+    }
+  }
+}
+
+std::vector<Case> cases() {
+  using In = const Tensors&;
+  const std::vector<gf::Shape> one = {{3, 4}};
+  const std::vector<gf::Shape> two = {{3, 1, 4}, {2, 1}};
+  return {
+      {"add", two, [](In x) { return x[0] + x[1]; }},
+      {"sub", two, [](In x) { return -x[0] - x[1]; }},
+      {"mul", two, [](In x) { return x[0] * x[1]; }},
+      {"div", two, [](In x) { return x[0] / (x[1] + 3); }},
+      {"maximum", two, [](In x) { return gf::maximum(x[0], x[1]); }},
+      {"minimum", two, [](In x) { return gf::minimum(x[0], x[1]); }},
+      {"where", two, [](In x) { return gf::where(x[0] > 0, x[0], x[1]); }},
+      {"abs", one, [](In x) { return gf::abs(x[0]) + gf::sign(x[0]); }},
+      {"relu", one, [](In x) { return gf::relu(x[0]); }},
+      {"sqrt", one, [](In x) { return gf::sqrt(x[0] + 3); }},
+      {"exp", one, [](In x) { return gf::exp(x[0]); }},
+      {"log", one, [](In x) { return gf::log(x[0] + 3); }},
+      {"tanh", one, [](In x) { return gf::tanh(x[0]); }},
+      {"sum", {{2, 3, 2}}, [](In x) { return gf::sum(x[0], {0, 2}); }},
+      {"mean", one, [](In x) { return gf::mean(x[0], 0, {.keepdim = true}); }},
+      {"amax", one, [](In x) { return gf::amax(x[0], 1); }},
+      {"amin", one, [](In x) { return gf::amin(x[0]); }},
+      {"softmax", one, [](In x) { return gf::softmax(x[0], 0); }},
+      {"log_softmax", one, [](In x) { return gf::log_softmax(x[0], 1); }},
+      {"permute", {{2, 3, 2}}, [](In x) { return gf::contiguous(gf::permute(x[0], {2, 0, 1})); }},
+      {"narrow", one, [](In x) { return gf::narrow(x[0], 1, 1, 2) * x[0][2][0]; }},
+      {"expand", {{3, 1}}, [](In x) { return gf::reshape(gf::expand(x[0], {2, 3, 2}), {4, 3}); }},
+      {"gather", one, [](In x) { return gf::gather(x[0], 1, gf::tensor({{3, 3}, {0, 1}})); }},
+      {"index_select", one, [](In x) { return gf::index_select(x[0], 0, gf::tensor({2, 0, 2})); }},
+      {"matmul", {{2, 1, 3, 2}, {2, 2, 3}}, [](In x) { return gf::matmul(x[0], x[1]); }},
+      {"matvec", {{3, 4}, 4}, [](In x) { return gf::matmul(x[0], x[1]); }},
+      {"linear", {{2, 2, 3}, {4, 3}, 4}, [](In x) { return gf::linear(x[0], x[1], x[2]); }},
+      {"cross_entropy", one, [](In x) { return gf::cross_entropy(x[0], gf::tensor({3, 0, 3})); }},
+      {"mse_loss", {{3, 2}, {3, 2}}, [](In x) { return gf::mse_loss(x[0], x[1]); }},
+  };
+}
+
+class FiniteDifferences : public testing::TestWithParam<size_t> {
+ protected:
+  Tensors inputs() const {
+    Tensors tensors;
+    for (const gf::Shape& shape : tested.shapes) tensors.push_back(sample(shape, gf::float64, -1, 1));
+    return tensors;
+  }
+
+  Case tested = cases()[GetParam()];
+};
+
+TEST_P(FiniteDifferences, AgreeWithTheGradient) {
+  expect_right_gradient([&](const Tensors& x) { return weighted_sum(tested.function(x)); }, inputs());
+}
+
+TEST_P(FiniteDifferences, AgreeWithTheGradientOfACompiledGradient) {
+  const auto inner = gf::compile([&](const Tensors& x) { return weighted_sum(gf::tanh(tested.function(x))); });
+  expect_right_gradient([&](const Tensors& x) { return weighted_sum(gf::grad(inner)(x)[0]) / 10; }, inputs());
+}
+
+INSTANTIATE_TEST_SUITE_P(Operations, FiniteDifferences, testing::Range<size_t>(0, cases().size()),
+                         [](const auto& test) { return cases()[test.param].name; });
+
+}  // namespace

@@ -1,0 +1,109 @@
+#include <elf.h>
+
+#include <cstring>
+
+#include "backends/native/kernel_code.h"
+#include "backends/native/loop_values.h"
+#include "backends/native/machine_code.h"
+#include "ir/passes.h"
+#include "runtime/capture.h"
+#include "support/support.h"
+
+namespace {
+
+namespace native = gf::detail::native;
+using namespace native::loop;
+
+std::vector<Opcode> opcodes(const Function& function) {
+  std::vector<Opcode> all;
+  for (const Instruction& instruction : function.instructions) all.push_back(instruction.opcode);
+  return all;
+}
+
+TEST(LoopIr, HoistsInvariantsMergesEqualValuesAndDropsDeadOnes) {
+  Builder builder({Scalar::Pointer, Scalar::I64});
+  const Value n = builder.argument(1);
+  builder.repeat(n, n, n, [&](Value i) {
+    static_cast<void>(i - n);
+    builder.store(builder.argument(0), (i + n * n) ^ (i + n * n));
+  });
+  using enum Opcode;
+  EXPECT_THAT(opcodes(builder.finish()),
+              testing::UnorderedElementsAre(Argument, Argument, Mul, Loop, Add, Xor, Store, EndLoop));
+  EXPECT_THAT(to_string(builder.finish()), testing::ContainsRegex("mul.*loop.*add"));
+}
+
+/// Something of every kind of kernel, for every dtype.
+gf::detail::Graph varied_graph(gf::DType dtype) {
+  gf::detail::Capture capture({.name = "varied"});
+  const Tensor x = capture.add_input({dtype, {13, 21}});
+  const Tensor index = capture.add_input({gf::int64, {13, 5}});
+  const Tensor flipped = gf::transpose(x, 0, 1);
+  std::vector<Tensor> results = {gf::tanh(gf::matmul(x, flipped)), gf::argmax(x, 1), gf::rand(9),
+                                 gf::log(gf::gather(x, 1, index)), gf::softmax(x / 2, 1)};
+  for (const gf::DType other : all_dtypes) results.push_back(flipped.to(other));
+  return simplify(capture.finish(results, {}).graph);
+}
+
+std::vector<Function> functions_for(const gf::detail::Graph& graph, const native::Target& target) {
+  std::vector<gf::detail::View> layouts;
+  for (const auto input : graph.inputs()) {
+    layouts.push_back(gf::detail::View::row_major(graph[input].type.shape));
+  }
+  const native::Program program = native::lower(graph, layouts);
+  const native::Schedule schedule = native::fuse(program);
+  std::vector<Function> functions;
+  for (const native::Kernel& kernel : schedule.kernels) {
+    const native::KernelSource source{program, schedule.stored, kernel, target};
+    const native::KernelCode code = kernel.contraction ? emit_contraction(source, 2) : emit_row_kernel(source);
+    functions.push_back(code.function);
+    functions.insert(functions.end(), code.routines.begin(), code.routines.end());
+  }
+  return functions;
+}
+
+template <class T>
+T read_at(const std::string& object, size_t offset) {
+  T value;
+  std::memcpy(&value, object.data() + offset, sizeof value);
+  return value;
+}
+
+int count_undefined_symbols(const std::string& object) {
+  const auto header = read_at<Elf64_Ehdr>(object, 0);
+  int count = 0;
+  for (size_t i = 0; i < header.e_shnum; ++i) {
+    const auto section = read_at<Elf64_Shdr>(object, header.e_shoff + i * sizeof(Elf64_Shdr));
+    if (section.sh_type != SHT_SYMTAB) continue;
+    for (size_t at = sizeof(Elf64_Sym); at < section.sh_size; at += sizeof(Elf64_Sym)) {
+      if (read_at<Elf64_Sym>(object, section.sh_offset + at).st_shndx == SHN_UNDEF) ++count;
+    }
+  }
+  return count;
+}
+
+TEST(Targets, EveryKindOfKernelCompilesWithNoLibraryCall) {
+  for (const auto& [triple, cpu, machine] : {std::tuple("aarch64-linux-gnu", "generic", EM_AARCH64),
+                                             {"x86_64-linux-gnu", "x86-64", EM_X86_64},
+                                             {"x86_64-linux-gnu", "x86-64-v4", EM_X86_64}}) {
+    const native::Target target = native::make_target(triple, cpu);
+    for (const gf::DType dtype : {gf::uint8, gf::int64, gf::float16, gf::bfloat16, gf::float64}) {
+      for (const Function& function : functions_for(varied_graph(dtype), target)) {
+        const std::string object = native::compile_object(function, "kernel", target);
+        EXPECT_EQ(read_at<Elf64_Ehdr>(object, 0).e_machine, machine);
+        EXPECT_EQ(count_undefined_symbols(object), 0) << cpu << " " << dtype;
+      }
+    }
+  }
+}
+
+TEST(Targets, KnowTheirVectors) {
+  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v2").vector_bytes, 16);
+  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "znver3").vector_bytes, 32);
+  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v4").vector_bytes, 64);
+  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v4", "-avx512bw").vector_bytes, 32);
+  EXPECT_EQ(native::make_target("aarch64-linux-gnu", "neoverse-n1").vector_registers, 32);
+  EXPECT_RAISES(gf::Error, native::make_target("aarch64-linux-gnu", "znver3"), "\"znver3\"");
+}
+
+}  // namespace

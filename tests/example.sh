@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Runs the Fashion-MNIST example, whose path is the argument, as its user would.
+set -euo pipefail
+demo=$1
+data=/usr/share/datasets/fashion-mnist
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+expect() {
+  local status=$1 pattern=$2 got=0
+  shift 2
+  "$@" >"$work/output" 2>&1 || got=$?
+  if [[ $got != "$status" ]] || ! grep -Eqz -- "$pattern" "$work/output"; then
+    echo "$* should exit with $status and print /$pattern/, but exited with $got after:"
+    cat "$work/output"
+    exit 1
+  fi
+}
+
+expect 0 '--data DIR' "$demo" --help
+expect 0 'epoch 10 [^%]* test accuracy (8[7-9]|9.)\..*captures 1 ' "$demo"
+expect 1 'train-images-idx3-ubyte.gz cannot be opened: No such file' "$demo" --data "$work"
+head -c 100000 "$data/train-images-idx3-ubyte.gz" >"$work/train-images-idx3-ubyte.gz"
+expect 1 'train-images-idx3-ubyte.gz is truncated' "$demo" --data "$work"
+
+expect 1 'GRADFUSE_NUM_THREADS must be a number .* "two"' env GRADFUSE_NUM_THREADS=two "$demo"
+expect 1 'GRADFUSE_CPU.* "abacus"' env GRADFUSE_CPU=abacus "$demo"
+expect 0 'kernel 1 of .*graph of the function compiled at main.cpp.*define void @gradfuse_' \
+  env GRADFUSE_CACHE_DIR="$work/cache" GRADFUSE_LOG=graph,kernels,llvm "$demo" --epochs 1
