@@ -25,7 +25,8 @@ using Loss = gf::Tensor (*)(const gf::Tensor&, const gf::Tensor&);
 Weights filled_like(const Weights& weights, float value) {
   return gf::tree::map(
       [&](const gf::Tensor& w) {
-        return gf::reshape(gf::tensor(std::vector(static_cast<size_t>(w.numel().specialize()), value)), w.shape());
+        return gf::reshape(
+            gf::tensor(std::vector(static_cast<size_t>(w.numel().specialize()), value)), w.shape());
       },
       weights);
 }
@@ -65,12 +66,16 @@ std::function<void()> make_step(const std::vector<int64_t>& widths, Unary activa
 
 std::function<void()> make_workload(const std::string& name) {
   if (name == "tiny_mlp") {
-    const Loss loss = [](const gf::Tensor& out, const gf::Tensor& y) { return gf::mse_loss(out, y); };
+    const Loss loss = [](const gf::Tensor& out, const gf::Tensor& y) {
+      return gf::mse_loss(out, y);
+    };
     return make_step({16, 32, 32, 4}, gf::tanh, loss, normal({8, 4}));
   }
   std::vector<int64_t> labels(128);
   for (size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<int64_t>(i * 7 % 10);
-  const Loss loss = [](const gf::Tensor& out, const gf::Tensor& y) { return gf::cross_entropy(out, y); };
+  const Loss loss = [](const gf::Tensor& out, const gf::Tensor& y) {
+    return gf::cross_entropy(out, y);
+  };
   return make_step({784, 256, 128, 10}, gf::relu, loss, gf::tensor(labels));
 }
 

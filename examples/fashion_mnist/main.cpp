@@ -1,8 +1,8 @@
 // Trains a small network to tell ten kinds of clothing apart, with one compiled training step.
 
+#include <CLI/CLI.hpp>
 #include <gradfuse/gradfuse.h>
 
-#include <CLI/CLI.hpp>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>

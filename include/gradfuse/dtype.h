@@ -12,7 +12,17 @@
 namespace gradfuse {
 
 /// The type of a tensor's elements.
-enum class DType : uint8_t { bool_, uint8, int8, int32, int64, float16, bfloat16, float32, float64 };
+enum class DType : uint8_t {
+  bool_,
+  uint8,
+  int8,
+  int32,
+  int64,
+  float16,
+  bfloat16,
+  float32,
+  float64
+};
 using enum DType;
 
 /// The bits of a `float16` element, for `data<T>()` and `from_blob`.

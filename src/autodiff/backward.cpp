@@ -30,7 +30,8 @@ class Tape::Backward {
     if (!was_attached_) detach_recorder(tape_);
   }
 
-  std::vector<tree::Leaf> run(std::span<const Tensor> targets, std::span<const tree::Leaf> sources) {
+  std::vector<tree::Leaf> run(std::span<const Tensor> targets,
+                              std::span<const tree::Leaf> sources) {
     const NodeId end = recording_.graph.size();
     find_sources(sources, end);
     gradients_.resize(end);
@@ -86,7 +87,8 @@ class Tape::Backward {
     for (const Tensor& target : targets) {
       const TensorType& type = type_of(target);
       if (given.defined() && (given.dtype() != type.dtype || given.shape() != type.shape)) {
-        fail<ShapeError>("the seed must be a {}, as its target is, but got {}", type, type_of(given));
+        fail<ShapeError>("the seed must be a {}, as its target is, but got {}", type,
+                         type_of(given));
       }
       for (const NodeId node : nodes_of(target)) {
         targets_.push_back(node);
@@ -119,7 +121,8 @@ class Tape::Backward {
     }
     if (std::ranges::all_of(link.targets, [&](NodeId node) { return linked_[node]; })) return;
     const Mask reached = ancestors(recording_.graph, link.targets);
-    for (size_t node = 0; node < linked_.size(); ++node) linked_[node] = linked_[node] || reached[node];
+    for (size_t node = 0; node < linked_.size(); ++node)
+      linked_[node] = linked_[node] || reached[node];
   }
 
   void pull_back_call(NodeId id) {
@@ -133,7 +136,8 @@ class Tape::Backward {
       active.push_back(active_[operand]);
       inputs.push_back(recording_.values[operand]);
     }
-    for (NodeId node = id + 1; node <= id + outputs; ++node) inputs.push_back(recording_.values[node]);
+    for (NodeId node = id + 1; node <= id + outputs; ++node)
+      inputs.push_back(recording_.values[node]);
     for (NodeId node = id + 1; node <= id + outputs; ++node) {
       seeded.push_back(gradients_[node].defined());
       if (seeded.back()) inputs.push_back(gradients_[node]);
@@ -141,7 +145,8 @@ class Tape::Backward {
     }
     if (std::ranges::count(seeded, true) == 0) return;
     for (NodeId output = 0; output < outputs; ++output) {
-      if (is_source_[id + 1 + output]) check_output_source(*region, id + 1 + output, output, seeded);
+      if (is_source_[id + 1 + output])
+        check_output_source(*region, id + 1 + output, output, seeded);
     }
     if (std::ranges::count(active, true) == 0) return;
 
@@ -154,7 +159,8 @@ class Tape::Backward {
   }
 
   /// The tape sees a call as one step, so it would miss a path from one output to another.
-  void check_output_source(const Region& region, NodeId node, size_t output, const Mask& seeded) const {
+  void check_output_source(const Region& region, NodeId node, size_t output,
+                           const Mask& seeded) const {
     if (!feeds_another_output(region, output, seeded)) return;
     const auto is_it = [&](const NodeIds& nodes) { return std::ranges::count(nodes, node) > 0; };
     const auto source = std::ranges::find_if(source_nodes_, is_it) - source_nodes_.begin();

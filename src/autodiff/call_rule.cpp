@@ -82,7 +82,8 @@ Derived make_forward(const Region& region, const Mask& active_inputs) {
   const std::vector<NodeId> saved = values_to_save(graph, active);
   if (saved.empty()) return forward;
   graph.outputs.insert(graph.outputs.end(), saved.begin(), saved.end());
-  forward.region = std::make_shared<const Region>(region.name(), std::move(graph), region.backend());
+  forward.region =
+      std::make_shared<const Region>(region.name(), std::move(graph), region.backend());
   return forward;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-
 #include "core/tensor_state.h"
 #include "ir/graph.h"
 

@@ -39,7 +39,8 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
   const tree::Leaf value = body(flat);
 
   const OpScope op("grad", where);
-  if (const TensorType& type = type_of_leaf(value); type.rank() != 0 || !is_floating_point(type.dtype)) {
+  if (const TensorType& type = type_of_leaf(value);
+      type.rank() != 0 || !is_floating_point(type.dtype)) {
     fail<AutodiffError>("the function must return a floating-point scalar, but returned {}", type);
   }
   flat.leaves = open.tape->gradient({&value, 1}, flat.leaves, inputs, {.allow_unused = true});

@@ -35,7 +35,8 @@ class CaptureCache {
     if (options_.disable) return body(arguments.flat);
     Shape sizes;
     if (const Specialization* found = find(arguments, sizes)) [[likely]] {
-      return found->region() ? found->run(arguments, std::move(sizes)) : run_eagerly(arguments, body);
+      return found->region() ? found->run(arguments, std::move(sizes))
+                             : run_eagerly(arguments, body);
     }
     const std::shared_ptr<const Specialization> scoped = last_scoped();
     if (scoped && is_open(scoped->scope()) && scoped->signature().matches(arguments, sizes)) {
@@ -47,7 +48,8 @@ class CaptureCache {
   CompileStats stats() const {
     CodeStats code;
     for (const Entry* entry = newest_; entry; entry = entry->older) {
-      if (const RegionPointer& region = entry->specialization->region()) code.include(region->stats());
+      if (const RegionPointer& region = entry->specialization->region())
+        code.include(region->stats());
     }
     if (const auto scoped = last_scoped()) code.include(scoped->region()->stats());
     return {calls_, captures_, fallbacks_, code.kernels, code.kernels_compiled, code.arena_bytes};
@@ -65,10 +67,12 @@ class CaptureCache {
     return find_from(newest_.load(std::memory_order_acquire), arguments, sizes);
   }
 
-  static const Specialization* find_from(const Entry* entry, const Arguments& arguments, Shape& sizes) {
+  static const Specialization* find_from(const Entry* entry, const Arguments& arguments,
+                                         Shape& sizes) {
     if (!entry) return nullptr;
     if (const Specialization* older = find_from(entry->older, arguments, sizes)) return older;
-    if (entry->specialization->signature().matches(arguments, sizes)) return entry->specialization.get();
+    if (entry->specialization->signature().matches(arguments, sizes))
+      return entry->specialization.get();
     sizes.clear();
     return nullptr;
   }

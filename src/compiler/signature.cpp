@@ -90,7 +90,8 @@ bool Signature::has_form_of(const Arguments& arguments, std::string* reason) con
     const auto name = [&] { return name_leaf("argument", arguments.write, i); };
     if (type.dtype != leaf.type.dtype || type.rank() != leaf.type.rank() ||
         (leaf.kind != Kind::Tensor && !same(type, leaf.type))) {
-      return miss(reason, [&] { return fmt::format("{} is {}, and was {}", name(), type, leaf.type); });
+      return miss(reason,
+                  [&] { return fmt::format("{} is {}, and was {}", name(), type, leaf.type); });
     }
     if (leaf.kind == Kind::Tensor) continue;
     const Leaf now = describe(arguments, i);
@@ -115,20 +116,23 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
         sizes.push_back(size);
       } else if (!same(wanted.shape[axis], may_be_symbol(size) ? size : size.specialize())) {
         return miss(reason, [&] {
-          return fmt::format("{} is {}, and was {}", name_leaf("argument", arguments.write, i), type, wanted);
+          return fmt::format("{} is {}, and was {}", name_leaf("argument", arguments.write, i),
+                             type, wanted);
         });
       }
     }
   }
   for (const auto& [variable, leaf] : closed_over_) {
     if (arguments.find(variable) == leaf) continue;
-    return miss(reason, [] { return "the arguments share other cells with the function's closure"; });
+    return miss(reason,
+                [] { return "the arguments share other cells with the function's closure"; });
   }
   if (guards_.empty()) return true;
   const Substitution values(symbols_, sizes);
   for (const Guard& guard : guards_) {
     if (guard.holds(values)) continue;
-    return miss(reason, [&] { return fmt::format("{} fails for {} = {}", guard, symbols_, sizes); });
+    return miss(reason,
+                [&] { return fmt::format("{} fails for {} = {}", guard, symbols_, sizes); });
   }
   return true;
 }

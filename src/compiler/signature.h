@@ -29,8 +29,8 @@ struct Arguments {
 /// The arguments that one capture is valid for.
 class Signature {
  public:
-  /// The sizes that differ from those of `earlier`, or are symbolic there, become symbols. `dynamic`
-  /// overrides that.
+  /// The sizes that differ from those of `earlier`, or are symbolic there, become symbols.
+  /// `dynamic` overrides that.
   Signature(const Arguments& arguments, const Signature* earlier, std::optional<bool> dynamic);
 
   const Shape& symbols() const { return symbols_; }

@@ -6,7 +6,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Inside another capture, a guard may have shown sizes to be equal that the types still tell apart.
+/// Inside another capture, a guard may have shown sizes to be equal that the types still tell
+/// apart.
 Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const Tensor> inputs,
                                   const Shape& sizes) {
   const Graph& graph = region->graph();
@@ -42,7 +43,8 @@ std::optional<tree::Flat> Specialization::capture(const Arguments& arguments,
     }
   }
   Captured captured = capture.finish(outputs, signature_.symbols());
-  if (logs(LogTopic::Graph)) write_log(fmt::format("graph of {}:\n{}", options.name, captured.graph));
+  if (logs(LogTopic::Graph))
+    write_log(fmt::format("graph of {}:\n{}", options.name, captured.graph));
   signature_.restrict_to(std::move(captured.guards), captured.feeds);
   region_ = std::make_shared<const Region>(options.name, std::move(captured.graph), backend);
   feeds_ = std::move(captured.feeds);

@@ -29,7 +29,8 @@ class Specialization {
   tree::Flat run(const Arguments& arguments, Shape sizes) const;
 
  private:
-  /// A leaf of the result: the next output of the graph, or a variable, as its position in the feeds.
+  /// A leaf of the result: the next output of the graph, or a variable, as its position in the
+  /// feeds.
   using ResultLeaf = std::optional<size_t>;
 
   Signature signature_;

@@ -36,8 +36,12 @@ Variable make_holder(const Tensor& value) {
 
 Variable make_proxy(const Variable& target) {
   const Cell& cell = cell_of(target);
-  return Access::make<Variable>(std::make_shared<Cell>(Cell{
-      .id = cell.id, .type = cell.type, .trainable = cell.trainable, .holder = cell.holder, .target = Access::state(target), .made_in = current_capture_id()}));
+  return Access::make<Variable>(std::make_shared<Cell>(Cell{.id = cell.id,
+                                                            .type = cell.type,
+                                                            .trainable = cell.trainable,
+                                                            .holder = cell.holder,
+                                                            .target = Access::state(target),
+                                                            .made_in = current_capture_id()}));
 }
 
 Cell& real_cell(const Variable& variable) {

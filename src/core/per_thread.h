@@ -11,7 +11,8 @@ namespace gradfuse::detail {
 template <class T>
 T& per_thread() {
   static constinit thread_local T* value = nullptr;
-  if (value) [[likely]] return *value;
+  if (value) [[likely]]
+    return *value;
   static constinit Lazy<pthread_key_t> key;
   const auto make_key = [] {
     pthread_key_t made = {};

@@ -16,7 +16,8 @@ class Published {
   template <class Make>
   const T& get(const Make& make) {
     const T* value = peek();
-    if (value) [[likely]] return *value;
+    if (value) [[likely]]
+      return *value;
     std::shared_ptr<const T> made = make();
     if (!value_.compare_exchange_strong(value, made.get())) return *value;
     owner_ = std::move(made);

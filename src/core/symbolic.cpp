@@ -87,7 +87,8 @@ void Substitution::bind(const Dim& symbol, const Dim& value) {
 Dim Substitution::operator()(const Dim& dim) const {
   if (!dim.is_symbolic() || empty()) return dim;
   return rebuild(dim, [&](const Factor& factor) {
-    const auto found = std::ranges::find(bindings_, factor.symbol, &std::pair<uint64_t, Dim>::first);
+    const auto found =
+        std::ranges::find(bindings_, factor.symbol, &std::pair<uint64_t, Dim>::first);
     return found == bindings_.end() ? to_dim(factor) : found->second;
   });
 }

@@ -58,8 +58,9 @@ std::string TreeReader::text() {
 }
 
 void TreeReader::raise_mismatch() {
-  fail<ShapeError>("unflatten needs the structure and the number of leaves that flatten gave for "
-                   "this type, but got others");
+  fail<ShapeError>(
+      "unflatten needs the structure and the number of leaves that flatten gave for "
+      "this type, but got others");
 }
 
 TreeDescription describe_written(WriteTrees write) {
@@ -93,9 +94,10 @@ uint64_t id_of_leaf(const tree::Leaf& leaf) {
 
 void check_same_structure(const tree::Flat& a, const tree::Flat& b) {
   if (a.structure != b.structure) {
-    fail<ShapeError>("tree::map needs trees with the same lengths, keys and static values, but got "
-                     "different ones, with {} and {} leaves",
-                     a.leaves.size(), b.leaves.size());
+    fail<ShapeError>(
+        "tree::map needs trees with the same lengths, keys and static values, but got "
+        "different ones, with {} and {} leaves",
+        a.leaves.size(), b.leaves.size());
   }
 }
 

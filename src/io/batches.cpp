@@ -23,7 +23,8 @@ Tensor random_order(int64_t rows, const std::optional<Generator>& generator) {
 Epoch::Epoch(WriteTrees data, int64_t batch_size, const io::BatchOptions& options)
     : batch_size_(batch_size) {
   if (batch_size < 1) {
-    throw ShapeError(fmt::format("Batches: the batch size must be at least 1, but got {}", batch_size));
+    throw ShapeError(
+        fmt::format("Batches: the batch size must be at least 1, but got {}", batch_size));
   }
   TreeWriter writer(data_);
   data(writer);
@@ -44,7 +45,8 @@ Epoch::Epoch(WriteTrees data, int64_t batch_size, const io::BatchOptions& option
 
 tree::Flat Epoch::batch(int64_t index) const {
   if (index < 0 || index >= batches_) {
-    throw IndexError(fmt::format("Batches: the index must be in [0, {}), but got {}", batches_, index));
+    throw IndexError(
+        fmt::format("Batches: the index must be in [0, {}), but got {}", batches_, index));
   }
   const int64_t start = index * batch_size_;
   const int64_t length = std::min(batch_size_, rows_ - start);

@@ -29,7 +29,8 @@ class Reader {
     const size_t got = gzfread(to, 1, bytes, file_.get());
     int code = Z_OK;
     gzerror(file_.get(), &code);
-    if (code == Z_ERRNO) raise(fmt::format("cannot be read: {}", std::generic_category().message(errno)));
+    if (code == Z_ERRNO)
+      raise(fmt::format("cannot be read: {}", std::generic_category().message(errno)));
     if (code == Z_BUF_ERROR) raise("is truncated: its gzip stream ends early");
     if (code != Z_OK) raise("is damaged: its gzip stream does not decode or fails its checksum");
     return got;
@@ -38,7 +39,8 @@ class Reader {
   /// Big-endian.
   uint32_t header_word() {
     std::array<uint8_t, 4> bytes{};
-    if (read_some(bytes.data(), bytes.size()) < bytes.size()) raise("is truncated within its header");
+    if (read_some(bytes.data(), bytes.size()) < bytes.size())
+      raise("is truncated within its header");
     uint32_t word = 0;
     for (const uint8_t byte : bytes) word = word << 8U | byte;
     return word;
@@ -70,11 +72,12 @@ std::vector<T> read_elements(Reader& reader, size_t count) {
     }
   }
   if (char extra = 0; reader.read_some(&extra, 1) > 0) {
-    reader.raise(fmt::format("has more than the {} bytes of data that its header gives",
-                             count * sizeof(T)));
+    reader.raise(
+        fmt::format("has more than the {} bytes of data that its header gives", count * sizeof(T)));
   }
   if (std::endian::native == std::endian::little && sizeof(T) > 1) {
-    for (T& element : elements) std::ranges::reverse(std::as_writable_bytes(std::span(&element, 1)));
+    for (T& element : elements)
+      std::ranges::reverse(std::as_writable_bytes(std::span(&element, 1)));
   }
   return elements;
 }

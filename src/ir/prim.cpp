@@ -69,7 +69,9 @@ TensorType check_index(OperandTypes in, const Attributes& at) {
 }
 
 TensorType expand(OperandTypes in, const Attributes& at) {
-  const auto stretches = [](const Dim& from, const Dim& to) { return is(from, 1) || same(from, to); };
+  const auto stretches = [](const Dim& from, const Dim& to) {
+    return is(from, 1) || same(from, to);
+  };
   need(std::ranges::equal(in[0]->shape, at.sizes, stretches), "size 1 where it expands", in);
   return {in[0]->dtype, at.sizes};
 }
@@ -202,7 +204,8 @@ constexpr std::array<PrimInfo, prim_count> table = {{
 }};
 // clang-format on
 
-static_assert(std::ranges::adjacent_find(table, std::greater_equal(), &PrimInfo::prim) == table.end(),
+static_assert(std::ranges::adjacent_find(table, std::greater_equal(), &PrimInfo::prim) ==
+                  table.end(),
               "the table needs one row for each primitive, in order");
 
 }  // namespace

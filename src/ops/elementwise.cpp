@@ -79,7 +79,9 @@ const Variable& compound_assign(Binary operation, const Variable& a, const Opera
 
 }  // namespace
 
-Tensor add(const Operand& a, const Operand& b) { return arithmetic("add", Prim::Add, Prim::Or, a, b); }
+Tensor add(const Operand& a, const Operand& b) {
+  return arithmetic("add", Prim::Add, Prim::Or, a, b);
+}
 
 Tensor mul(const Operand& a, const Operand& b) {
   return arithmetic("mul", Prim::Mul, Prim::And, a, b);
@@ -176,9 +178,17 @@ Tensor& operator-=(Tensor& a, const Operand& b) { return a = compound(sub, a, b)
 Tensor& operator*=(Tensor& a, const Operand& b) { return a = compound(mul, a, b); }
 Tensor& operator/=(Tensor& a, const Operand& b) { return a = compound(div, a, b); }
 
-const Variable& operator+=(const Variable& a, const Operand& b) { return compound_assign(add, a, b); }
-const Variable& operator-=(const Variable& a, const Operand& b) { return compound_assign(sub, a, b); }
-const Variable& operator*=(const Variable& a, const Operand& b) { return compound_assign(mul, a, b); }
-const Variable& operator/=(const Variable& a, const Operand& b) { return compound_assign(div, a, b); }
+const Variable& operator+=(const Variable& a, const Operand& b) {
+  return compound_assign(add, a, b);
+}
+const Variable& operator-=(const Variable& a, const Operand& b) {
+  return compound_assign(sub, a, b);
+}
+const Variable& operator*=(const Variable& a, const Operand& b) {
+  return compound_assign(mul, a, b);
+}
+const Variable& operator/=(const Variable& a, const Operand& b) {
+  return compound_assign(div, a, b);
+}
 
 }  // namespace gradfuse

@@ -38,7 +38,8 @@ Dim count_steps(const Operand& start, const Operand& end, const Operand& step, b
   }
   if (integers) {
     const Dim span = (integer_in(end) - integer_in(start)) * (stride < 0 ? -1 : 1);
-    if (is_symbol(span) || span >= 0) return divide_up(span, std::abs(integer_in(step).specialize()));
+    if (is_symbol(span) || span >= 0)
+      return divide_up(span, std::abs(integer_in(step).specialize()));
   } else if (const double count = (real_in(end) - real_in(start)) / stride; count >= 0) {
     return to_integer(std::ceil(count));
   }
@@ -80,7 +81,9 @@ Tensor full_like(const Operand& x, const Operand& value, const TensorOptions& op
   return filled_like("full_like", x, value, options);
 }
 
-Tensor arange(const Operand& end, const TensorOptions& options) { return arange(0, end, 1, options); }
+Tensor arange(const Operand& end, const TensorOptions& options) {
+  return arange(0, end, 1, options);
+}
 
 Tensor arange(const Operand& start, const Operand& end, const TensorOptions& options) {
   return arange(start, end, 1, options);

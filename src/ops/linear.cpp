@@ -57,7 +57,8 @@ Tensor matmul(const Operand& a, const Operand& b) {
   const Tensor right = b.tensor();
   require_factors(left, right);
   if (left.size(-1) != right.size(right.dim() == 1 ? 0 : -2)) {
-    fail<ShapeError>("the inner sizes must match, but got {} and {}", type_of(left), type_of(right));
+    fail<ShapeError>("the inner sizes must match, but got {} and {}", type_of(left),
+                     type_of(right));
   }
   const std::optional<Tensor> product = multiply_matrices(
       left.dim() == 1 ? unsqueeze(left, 0) : left, right.dim() == 1 ? unsqueeze(right, 1) : right);
@@ -77,9 +78,10 @@ Tensor linear(const Operand& x, const Operand& weight) {
   const Tensor weights = weight.tensor();
   require_factors(input, weights);
   if (weights.dim() > 2 || input.size(-1) != weights.size(-1)) {
-    fail<ShapeError>("needs an input of shape [..., n] and a weight of shape [outputs, n], but got "
-                     "{} and {}",
-                     type_of(input), type_of(weights));
+    fail<ShapeError>(
+        "needs an input of shape [..., n] and a weight of shape [outputs, n], but got "
+        "{} and {}",
+        type_of(input), type_of(weights));
   }
   return matmul(input, transpose(weights, 0, -1));
 }
@@ -92,7 +94,8 @@ Tensor linear(const Operand& x, const Operand& weight, const Operand& bias) {
     fail<DTypeError>("the bias must be {}, but got {}", product.dtype(), type_of(offsets));
   }
   if (broadcast_shapes(product.shape(), offsets.shape()) != product.shape()) {
-    fail<ShapeError>("the bias must broadcast to {}, but got {}", product.shape(), type_of(offsets));
+    fail<ShapeError>("the bias must broadcast to {}, but got {}", product.shape(),
+                     type_of(offsets));
   }
   return product + offsets;
 }

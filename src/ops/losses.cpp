@@ -41,7 +41,8 @@ Tensor cross_entropy_of(std::span<const Tensor> inputs, std::span<const int64_t>
 
 Tensor squared_error(std::span<const Tensor> inputs, std::span<const int64_t> reduction) {
   const DType dtype = promote_types(inputs[0].dtype(), inputs[1].dtype());
-  const Tensor error = cast(inputs[0], working_dtype(dtype)) - cast(inputs[1], working_dtype(dtype));
+  const Tensor error =
+      cast(inputs[0], working_dtype(dtype)) - cast(inputs[1], working_dtype(dtype));
   return combine_losses(square(error), reduction[0], dtype);
 }
 

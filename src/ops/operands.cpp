@@ -88,7 +88,8 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   const size_t added = shape.size() - x.shape().size();
   Shape aligned = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (axis < added || (!same(x.shape()[axis - added], shape[axis]) && is_one(x.shape()[axis - added]))) {
+    if (axis < added ||
+        (!same(x.shape()[axis - added], shape[axis]) && is_one(x.shape()[axis - added]))) {
       aligned[axis] = 1;
     }
   }

@@ -24,7 +24,8 @@ int precision_of(DType dtype) {
 Tensor uniform(std::span<const Tensor> inputs, std::span<const int64_t>) {
   const TensorType& type = type_of(inputs[2]);
   const Tensor key = apply(Prim::RandomBits, inputs.first(2));
-  const Tensor bits = apply(Prim::RandomBits, {broadcast_to(key, type.shape), positions_along(type.shape, 0)});
+  const Tensor bits =
+      apply(Prim::RandomBits, {broadcast_to(key, type.shape), positions_along(type.shape, 0)});
 
   // Multiplying wraps, which moves the low bits to the top and leaves a signed fraction.
   const int precision = precision_of(type.dtype);
@@ -38,7 +39,8 @@ Tensor rand(const Shape& shape, const RandomOptions& options, Location where) {
   const OpScope op("rand", where);
   check_shape(shape);
   const DType dtype = options.dtype.value_or(float32);
-  if (!is_floating_point(dtype)) fail<DTypeError>("needs a floating-point dtype, but got {}", dtype);
+  if (!is_floating_point(dtype))
+    fail<DTypeError>("needs a floating-point dtype, but got {}", dtype);
   const auto [seed, draw] = reserve_draws(options.generator.value_or(default_generator()), 1);
   const Tensor model = constant({dtype, product(shape)}, false);
   return with_shape(composite("rand", uniform, {seed, draw, model}), shape);

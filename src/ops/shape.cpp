@@ -60,7 +60,8 @@ Tensor flatten(const Operand& x, int64_t start_dim, int64_t end_dim) {
   const size_t first = wrap_axis(start_dim, shape.size());
   const size_t last = wrap_axis(end_dim, shape.size());
   if (first > last) {
-    fail<IndexError>("start_dim must not come after end_dim, but got {} and {}", start_dim, end_dim);
+    fail<IndexError>("start_dim must not come after end_dim, but got {} and {}", start_dim,
+                     end_dim);
   }
   if (shape.empty()) return reshaped(value, 1);
   Shape merged(shape.begin(), shape.begin() + first);

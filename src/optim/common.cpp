@@ -25,15 +25,17 @@ std::vector<Variable> checked_parameters(std::string_view name, std::vector<Vari
                                    type_name(parameters[i])));
     }
     if (const auto [first, added] = positions.emplace(parameters[i].id(), i); !added) {
-      throw Error(fmt::format("{}: each variable may be given once, but parameters {} and {} are "
-                              "the same one",
-                              name, first->second, i));
+      throw Error(
+          fmt::format("{}: each variable may be given once, but parameters {} and {} are "
+                      "the same one",
+                      name, first->second, i));
     }
   }
   return parameters;
 }
 
-double checked_setting(std::string_view name, std::string_view setting, double value, double limit) {
+double checked_setting(std::string_view name, std::string_view setting, double value,
+                       double limit) {
   if (value >= 0 && value < limit) return value;
   throw Error(fmt::format("{}: {} must be in [0, {}), but got {}", name, setting, limit, value));
 }

@@ -107,7 +107,8 @@ NodeId Capture::node_of(const Tensor& tensor) {
   }
   for (const Level* level = level_.outer; level; level = level->outer) {
     for (const auto& recorder : level->recorders) {
-      if (recorder->transform_id != 0 && recorder->follows(tensor)) limit_to(recorder->transform_id);
+      if (recorder->transform_id != 0 && recorder->follows(tensor))
+        limit_to(recorder->transform_id);
     }
   }
   captured_.feeds.outside.push_back({captured_.feeds.input_count, retained(tensor)});
@@ -186,7 +187,9 @@ std::pair<Tensor, Tensor> Capture::reserve_draws(const Generator& generator, int
     add_input({int64});
     add_input({int64});
   }
-  const auto input = [&](size_t i) { return stand_ins_[captured_.graph.inputs()[draws->input + i]]; };
+  const auto input = [&](size_t i) {
+    return stand_ins_[captured_.graph.inputs()[draws->input + i]];
+  };
   const Tensor before = constant({int64}, std::exchange(draws->count, draws->count + count));
   return {input(0), apply(Prim::Add, {input(1), before})};
 }
@@ -206,7 +209,8 @@ Captured Capture::finish(std::span<const Tensor> results, const Shape& symbols) 
 
   graph.symbols = symbols;
   for (const Dim& symbol : used_symbols(graph)) collect_symbols(symbol, graph.symbols);
-  for (const Guard& guard : captured_.guards) collect_symbols(guard.left - guard.right, graph.symbols);
+  for (const Guard& guard : captured_.guards)
+    collect_symbols(guard.left - guard.right, graph.symbols);
   if (graph.symbols.size() > symbols.size()) limit_to(level_.outer->id);
   graph = remove_dead_nodes(apply_equalities(std::move(graph), captured_.guards, symbols));
   return std::move(captured_);

@@ -83,10 +83,10 @@ class Capture final : public CaptureHooks {
   CaptureOptions options_;
   Level level_;
   Captured captured_;
-  std::vector<Tensor> stand_ins_;                      // By node.
-  std::unordered_map<uint64_t, NodeId> outside_;       // By tensor id.
+  std::vector<Tensor> stand_ins_;                       // By node.
+  std::unordered_map<uint64_t, NodeId> outside_;        // By tensor id.
   std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.
-  std::vector<VariableState> variables_;               // As in the feeds.
+  std::vector<VariableState> variables_;                // As in the feeds.
 };
 
 /// This thread's innermost capture, or null if operations run eagerly.

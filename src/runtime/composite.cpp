@@ -18,7 +18,8 @@ Tensor composite(const char* name, CompositeBody body, std::initializer_list<Ten
   const RegionPointer region = classes.find_or_make([&](const SizeClasses::Symbols& symbols) {
     Capture capture({.name = name});
     Tensors stand_ins;
-    for (const Tensor& input : inputs) stand_ins.push_back(capture.add_input(symbols(type_of(input))));
+    for (const Tensor& input : inputs)
+      stand_ins.push_back(capture.add_input(symbols(type_of(input))));
     const Tensor result = body(stand_ins, settings);
     return capture.finish_closed({&result, 1}, symbols.all, eager_backend());
   });

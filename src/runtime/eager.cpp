@@ -18,7 +18,8 @@ Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes&
     Graph graph;
     graph.symbols = symbols.all;
     NodeIds inputs;
-    for (const Tensor& operand : operands) inputs.push_back(graph.add_input(symbols(type_of(operand))));
+    for (const Tensor& operand : operands)
+      inputs.push_back(graph.add_input(symbols(type_of(operand))));
     Attributes general = attributes;
     general.sizes = symbols(attributes.sizes);
     graph.outputs = {graph.add(prim, inputs, general)};
@@ -50,7 +51,8 @@ Tensor take_view(Prim prim, const Tensor& x, const Attributes& attributes) {
 }  // namespace
 
 Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
-  if (prim == Prim::Constant) return make_constant({attributes.dtype, attributes.sizes}, attributes.value);
+  if (prim == Prim::Constant)
+    return make_constant({attributes.dtype, attributes.sizes}, attributes.value);
   if (prim == Prim::Size) return make_constant({int64}, hint(attributes.sizes[0]));
   const PrimKind kind = info(prim).kind;
   if (kind == PrimKind::View) return take_view(prim, operands[0], attributes);

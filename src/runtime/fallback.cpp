@@ -46,9 +46,10 @@ void Capture::fall_back(const std::string& reason) {
   if (Capture* outer = outer_capture()) {
     outer->fall_back(reason);
   } else {
-    warn(fmt::format("{} runs eagerly for these arguments, because {}. To keep it compiled, choose "
-                     "between values with where, or read them after the call",
-                     options_.name, reason));
+    warn(
+        fmt::format("{} runs eagerly for these arguments, because {}. To keep it compiled, choose "
+                    "between values with where, or read them after the call",
+                    options_.name, reason));
   }
   const std::vector<NodeId> assigned = assigned_nodes();
   level_.transparent = true;

@@ -6,7 +6,8 @@ namespace gradfuse::detail {
 namespace {
 
 void drop_detached() {
-  std::erase_if(current_level().recorders, [](const auto& recorder) { return !recorder->attached; });
+  std::erase_if(current_level().recorders,
+                [](const auto& recorder) { return !recorder->attached; });
 }
 
 }  // namespace

@@ -66,7 +66,8 @@ void for_each_recorder(const Visit& visit) {
   for (const Level* level = &current_level(); level;
        level = level->transparent ? level->outer : nullptr) {
     for (size_t i = level->recorders.size(); i-- > 0;) {
-      if (level->recorders[i]->attached.load(std::memory_order_relaxed)) visit(*level->recorders[i]);
+      if (level->recorders[i]->attached.load(std::memory_order_relaxed))
+        visit(*level->recorders[i]);
     }
   }
 }

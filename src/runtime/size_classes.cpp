@@ -47,7 +47,8 @@ const RegionPointer& SizeClasses::find_or_make(
     FunctionRef<RegionPointer(const Symbols&)> make) const {
   auto& entries = per_thread<RecentRegions>().entries;
   auto& recent = entries[KeyHash()(key_) % entries.size()];
-  if (recent.first == key_) [[likely]] return recent.second;
+  if (recent.first == key_) [[likely]]
+    return recent.second;
 
   static constinit Lazy<LruCache<Key, const Region, KeyHash>> shared;
   auto& regions = shared.get([] { return LruCache<Key, const Region, KeyHash>(most_regions); });

@@ -19,7 +19,9 @@ class SizeClasses {
     Shape all = {};
 
     Shape operator()(const Shape& sizes) const;
-    TensorType operator()(const TensorType& type) const { return {type.dtype, (*this)(type.shape)}; }
+    TensorType operator()(const TensorType& type) const {
+      return {type.dtype, (*this)(type.shape)};
+    }
   };
 
   explicit SizeClasses(int64_t operation) { key_.push_back(operation); }

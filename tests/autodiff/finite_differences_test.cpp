@@ -38,7 +38,8 @@ Tensors central_differences(const Scalar& function, const Tensors& inputs) {
 }
 
 void expect_right_gradient(const Scalar& function, const Tensors& inputs) {
-  const Tensors expected = central_differences(gf::compile(function, {.backend = "reference"}), inputs);
+  const Tensors expected =
+      central_differences(gf::compile(function, {.backend = "reference"}), inputs);
   const std::array<std::pair<const char*, Tensors>, 4> runs = {{
       {"grad(f)", gf::grad(function)(inputs)},
       {"compile(grad(f))", gf::compile(gf::grad(function))(inputs)},
@@ -93,7 +94,8 @@ class FiniteDifferences : public testing::TestWithParam<size_t> {
  protected:
   Tensors inputs() const {
     Tensors tensors;
-    for (const gf::Shape& shape : tested.shapes) tensors.push_back(sample(shape, gf::float64, -1, 1));
+    for (const gf::Shape& shape : tested.shapes)
+      tensors.push_back(sample(shape, gf::float64, -1, 1));
     return tensors;
   }
 
@@ -101,12 +103,15 @@ class FiniteDifferences : public testing::TestWithParam<size_t> {
 };
 
 TEST_P(FiniteDifferences, AgreeWithTheGradient) {
-  expect_right_gradient([&](const Tensors& x) { return weighted_sum(tested.function(x)); }, inputs());
+  expect_right_gradient([&](const Tensors& x) { return weighted_sum(tested.function(x)); },
+                        inputs());
 }
 
 TEST_P(FiniteDifferences, AgreeWithTheGradientOfACompiledGradient) {
-  const auto inner = gf::compile([&](const Tensors& x) { return weighted_sum(gf::tanh(tested.function(x))); });
-  expect_right_gradient([&](const Tensors& x) { return weighted_sum(gf::grad(inner)(x)[0]) / 10; }, inputs());
+  const auto inner =
+      gf::compile([&](const Tensors& x) { return weighted_sum(gf::tanh(tested.function(x))); });
+  expect_right_gradient([&](const Tensors& x) { return weighted_sum(gf::grad(inner)(x)[0]) / 10; },
+                        inputs());
 }
 
 INSTANTIATE_TEST_SUITE_P(Operations, FiniteDifferences, testing::Range<size_t>(0, cases().size()),

@@ -30,7 +30,8 @@ TEST(Tape, SumsOverTheReadsOfAVariableWithTheValuesThatTheySaw) {
 }
 
 TEST(Tape, NamesASourceThatIsNotReached) {
-  const std::map<std::string, Variable> weights = {{"idle", Variable(1.0)}, {"used", Variable(2.0)}};
+  const std::map<std::string, Variable> weights = {{"idle", Variable(1.0)},
+                                                   {"used", Variable(2.0)}};
   gf::GradientTape tape;
   const Tensor y = weights.at("used") * gf::detach(weights.at("idle"));
   EXPECT_RAISES(gf::AutodiffError, tape.gradient(y, weights), "do not depend on source idle");
@@ -54,7 +55,8 @@ TEST(Tape, BelongsToItsThreadAndCapture) {
   gf::GradientTape tape;
   const Tensor y = w * 2;
   std::thread([&] { EXPECT_RAISES(gf::AutodiffError, tape.gradient(y, w), "belongs to"); }).join();
-  EXPECT_RAISES(gf::AutodiffError, gf::compile([&] { return tape.gradient(y, w); })(), "belongs to");
+  EXPECT_RAISES(gf::AutodiffError, gf::compile([&] { return tape.gradient(y, w); })(),
+                "belongs to");
 }
 
 TEST(Tape, AGradientIsDifferentiatedOnlyWithCreateGraph) {

@@ -11,14 +11,16 @@ TEST(Grad, FollowsPyTorchAtKinksAndTies) {
   using In = const Tensor&;
   EXPECT_TRUE(has_values(gradient_of_sum([](In x) { return gf::relu(x); }, floats({0})), {0}));
   EXPECT_TRUE(has_values(gradient_of_sum([](In x) { return gf::abs(x); }, floats({0})), {0}));
-  EXPECT_TRUE(has_values(gradient_of_sum([](In x) { return gf::maximum(x, 1); }, floats({0, 1, 2})), {0, 0.5, 1}));
+  EXPECT_TRUE(has_values(gradient_of_sum([](In x) { return gf::maximum(x, 1); }, floats({0, 1, 2})),
+                         {0, 0.5, 1}));
   EXPECT_TRUE(has_values(gradient_of_sum([](In x) { return gf::amax(x); }, floats({7, 1, 7, 7})),
                          {1.0 / 3, 0, 1.0 / 3, 1.0 / 3}, 1e-7));
 }
 
 TEST(Grad, AddsUpRepeatedIndicesAndConvertsBack) {
   const auto pick = [](const Tensor& x) {
-    return gf::index_select(x, 0, gf::tensor({2, 0, 2, 2})) * gf::tensor({1.0, 10.0, 100.0, 1000.0});
+    return gf::index_select(x, 0, gf::tensor({2, 0, 2, 2})) *
+           gf::tensor({1.0, 10.0, 100.0, 1000.0});
   };
   EXPECT_TRUE(close(gradient_of_sum(pick, floats({1, 2, 3})), floats({10, 0, 1101})));
 }
@@ -34,7 +36,8 @@ TEST(Grad, ChoosesArgumentsAndReturnsTheValue) {
 
 TEST(Grad, OfAModuleIsAModuleOfHolders) {
   const gf::nn::Linear layer(2, 1);
-  const auto gradient = gf::grad([](const gf::nn::Linear& model) { return gf::sum(model(floats({3, 4}))); });
+  const auto gradient =
+      gf::grad([](const gf::nn::Linear& model) { return gf::sum(model(floats({3, 4}))); });
   const auto compiled = gf::compile(gradient);
   for (const gf::nn::Linear& result : {gradient(layer), compiled(layer), compiled(layer)}) {
     EXPECT_TRUE(has_values(result.weight, {3, 4}));
@@ -51,7 +54,9 @@ TEST(Grad, RefusesWhatHasNoGradient) {
 
 TEST(Grad, KeepsNestedDerivativesApartWithCompileAtAnyLevel) {
   for (int level = 0; level < 16; ++level) {
-    const auto maybe = [&](int bit, auto f) { return gf::compile(f, {.disable = (level & bit) == 0}); };
+    const auto maybe = [&](int bit, auto f) {
+      return gf::compile(f, {.disable = (level & bit) == 0});
+    };
     const auto outer = [&](const Tensor& x) {
       const auto inner = [&](const Tensor& y) { return x * y * y; };
       return x * maybe(2, gf::grad(maybe(1, inner)))(x);
@@ -74,7 +79,8 @@ TEST(Grad, ACaptureOfItsInputIsNotReusedAfterwards) {
 
 TEST(Grad, AFourthDerivativeGoesThroughACompiledFunction) {
   const auto f = gf::compile([](const Tensor& x) { return gf::exp(2 * x) * x; });
-  EXPECT_TRUE(has_values(gf::grad(gf::grad(gf::grad(gf::grad(f))))(gf::tensor(1.0)), {48 * std::exp(2)}, 1e-13));
+  EXPECT_TRUE(has_values(gf::grad(gf::grad(gf::grad(gf::grad(f))))(gf::tensor(1.0)),
+                         {48 * std::exp(2)}, 1e-13));
   EXPECT_EQ(f.stats().captures, 1);
 }
 

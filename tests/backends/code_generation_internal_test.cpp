@@ -28,8 +28,9 @@ TEST(LoopIr, HoistsInvariantsMergesEqualValuesAndDropsDeadOnes) {
     builder.store(builder.argument(0), (i + n * n) ^ (i + n * n));
   });
   using enum Opcode;
-  EXPECT_THAT(opcodes(builder.finish()),
-              testing::UnorderedElementsAre(Argument, Argument, Mul, Loop, Add, Xor, Store, EndLoop));
+  EXPECT_THAT(
+      opcodes(builder.finish()),
+      testing::UnorderedElementsAre(Argument, Argument, Mul, Loop, Add, Xor, Store, EndLoop));
   EXPECT_THAT(to_string(builder.finish()), testing::ContainsRegex("mul.*loop.*add"));
 }
 
@@ -55,7 +56,8 @@ std::vector<Function> functions_for(const gf::detail::Graph& graph, const native
   std::vector<Function> functions;
   for (const native::Kernel& kernel : schedule.kernels) {
     const native::KernelSource source{program, schedule.stored, kernel, target};
-    const native::KernelCode code = kernel.contraction ? emit_contraction(source, 2) : emit_row_kernel(source);
+    const native::KernelCode code =
+        kernel.contraction ? emit_contraction(source, 2) : emit_row_kernel(source);
     functions.push_back(code.function);
     functions.insert(functions.end(), code.routines.begin(), code.routines.end());
   }
@@ -99,6 +101,7 @@ TEST(Targets, EveryKindOfKernelCompilesWithNoLibraryCall) {
 
 TEST(Targets, KnowTheirVectors) {
   EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v2").vector_bytes, 16);
+  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v3").vector_bytes, 32);
   EXPECT_EQ(native::make_target("x86_64-linux-gnu", "znver3").vector_bytes, 32);
   EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v4").vector_bytes, 64);
   EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v4", "-avx512bw").vector_bytes, 32);

@@ -38,18 +38,25 @@ TEST(NativeContraction, MatchesTheReferenceForEveryDtype) {
 }
 
 TEST(NativeContraction, CoversSeveralBlocksOfEachAxis) {
-  for (const auto& [rows, depth, columns] : {std::tuple(7, 2100, 70), {1100, 5, 19}, {14, 40, 1100}}) {
+  for (const auto& [rows, depth, columns] :
+       {std::tuple(7, 2100, 70), {1100, 5, 19}, {14, 40, 1100}}) {
     const Tensor left = gf::contiguous(whole({rows, depth}));
     const Tensor right = gf::contiguous(whole({depth, columns}));
     EXPECT_TRUE(matches_reference(product, {left, right}, 1e-30));
-    EXPECT_TRUE(matches_reference(product, {other_layouts(left)[2], other_layouts(right)[2]}, 1e-30));
+    EXPECT_TRUE(
+        matches_reference(product, {other_layouts(left)[2], other_layouts(right)[2]}, 1e-30));
   }
 }
 
 TEST(NativeContraction, BroadcastsBatchesAndTakesVectors) {
-  const std::vector<std::pair<gf::Shape, gf::Shape>> cases = {
-      {{2, 3, 5, 7}, {3, 7, 9}}, {{2, 1, 5, 7}, {1, 4, 7, 3}}, {{3, 5, 7}, {7, 9}}, {{5, 7}, {3, 7, 9}},
-      {7, {3, 7, 9}},            {{3, 5, 7}, 7},               {19, 19},            {700, {700, 9}}};
+  const std::vector<std::pair<gf::Shape, gf::Shape>> cases = {{{2, 3, 5, 7}, {3, 7, 9}},
+                                                              {{2, 1, 5, 7}, {1, 4, 7, 3}},
+                                                              {{3, 5, 7}, {7, 9}},
+                                                              {{5, 7}, {3, 7, 9}},
+                                                              {7, {3, 7, 9}},
+                                                              {{3, 5, 7}, 7},
+                                                              {19, 19},
+                                                              {700, {700, 9}}};
   for (const auto& [left, right] : cases) {
     EXPECT_TRUE(matches_reference(product, {sample(left), sample(right)}, 2e-5));
   }

@@ -1,7 +1,6 @@
-#include "backends/native/disk_cache.h"
-
 #include <fstream>
 
+#include "backends/native/disk_cache.h"
 #include "support/support.h"
 
 namespace {

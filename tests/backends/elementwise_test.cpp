@@ -10,9 +10,17 @@ constexpr std::array awkward_sizes = {0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31,
 Tensors exact_operations(const Tensors& in) {
   const Tensor& a = in[0];
   const Tensor& b = in[1];
-  Tensors results = {a + b,  a * b,  gf::maximum(a, b),      gf::minimum(a, b),
-                     a == b, a != b, a < b,                  a >= b,
-                     a / b,  gf::logical_and(a, b), gf::logical_or(a, gf::logical_not(b)),
+  Tensors results = {a + b,
+                     a * b,
+                     gf::maximum(a, b),
+                     gf::minimum(a, b),
+                     a == b,
+                     a != b,
+                     a < b,
+                     a >= b,
+                     a / b,
+                     gf::logical_and(a, b),
+                     gf::logical_or(a, gf::logical_not(b)),
                      gf::where(a > b, a, b)};
   if (a.dtype() != gf::bool_) {
     results.insert(results.end(), {a - b, -a, gf::abs(a), gf::relu(a), gf::sign(a), gf::sqrt(a)});
@@ -27,17 +35,18 @@ Tensors casts(const Tensors& in) {
 }
 
 std::vector<double> special_values() {
-  return {0.0,    -0.0,   1,     -1,      0.5,       -0.5,       inf,   -inf,    not_a_number,
-          127,    128,    -129,  255.9,   256,       65504,      65519, 65520,   0x1p-14,
-          6e-8,   2.9e-8, 3e-8,  1e-40,   -1e-320,   2049,       2051,  257,     259,
-          0x1p31, -3e9,   1e19,  -0x1p63, 3.402e38,  -1e300};
+  return {0.0,    -0.0,   1,    -1,      0.5,      -0.5,  inf,   -inf,  not_a_number,
+          127,    128,    -129, 255.9,   256,      65504, 65519, 65520, 0x1p-14,
+          6e-8,   2.9e-8, 3e-8, 1e-40,   -1e-320,  2049,  2051,  257,   259,
+          0x1p31, -3e9,   1e19, -0x1p63, 3.402e38, -1e300};
 }
 
 class NativeElementwise : public testing::TestWithParam<gf::DType> {};
 
 TEST_P(NativeElementwise, MatchesTheReferenceBitForBitAroundEachVectorWidth) {
   for (const int size : awkward_sizes) {
-    const Tensors inputs = {sample(size, GetParam(), -100, 100), sample(size, GetParam(), -100, 100)};
+    const Tensors inputs = {sample(size, GetParam(), -100, 100),
+                            sample(size, GetParam(), -100, 100)};
     EXPECT_TRUE(matches_reference(exact_operations, inputs));
   }
 }
@@ -87,7 +96,8 @@ TEST(NativeSpecialValues, EveryFloat16ConvertsBothWays) {
 }
 
 template <class T>
-void expect_within_4_ulp(Tensor (*function)(const gf::Operand&), long double (*exact)(long double)) {
+void expect_within_4_ulp(Tensor (*function)(const gf::Operand&),
+                         long double (*exact)(long double)) {
   using Limits = std::numeric_limits<T>;
   std::vector<T> points = {0, -T(0), Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()};
   const Tensor fractions = sample(40'000, gf::dtype_of<T>, -1, 1);
@@ -111,14 +121,17 @@ void expect_within_4_ulp(Tensor (*function)(const gf::Operand&), long double (*e
 }
 
 TEST(NativeMath, IsWithin4UlpOverTheWholeRange) {
-  for (const auto& [function, exact] : {std::pair(&gf::exp, &expl), {gf::log, logl}, {gf::tanh, tanhl}}) {
+  for (const auto& [function, exact] :
+       {std::pair(&gf::exp, &expl), {gf::log, logl}, {gf::tanh, tanhl}}) {
     expect_within_4_ulp<float>(function, exact);
     expect_within_4_ulp<double>(function, exact);
   }
 }
 
 TEST(NativeMath, GivesTheSameBitsInAnyLaneEagerOrCompiled) {
-  const auto program = [](const Tensors& in) { return gf::tanh(gf::log(gf::exp(in[0]) + 1)) * 3 + 1; };
+  const auto program = [](const Tensors& in) {
+    return gf::tanh(gf::log(gf::exp(in[0]) + 1)) * 3 + 1;
+  };
   const Tensor x = sample(19);
   const Tensor all = both_ways(program, {x});
   for (int i = 0; i < 19; ++i) EXPECT_TRUE(close(program({x[i]}), all[i]));

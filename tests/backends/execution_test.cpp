@@ -22,7 +22,8 @@ TEST(Fusion, ASoftmaxIsOneKernel) {
 
 TEST(Fusion, ASoftmaxAndItsGradientAreOneKernel) {
   const Program program = [](const Tensors& in) {
-    return Tensors{gf::grad([&](const Tensor& x) { return gf::sum(gf::softmax(x, 1) * in[1]); })(in[0])};
+    return Tensors{
+        gf::grad([&](const Tensor& x) { return gf::sum(gf::softmax(x, 1) * in[1]); })(in[0])};
   };
   EXPECT_EQ(count_kernels(program, {sample({64, 100}), sample({64, 100})}), 1);
 }

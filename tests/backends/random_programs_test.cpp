@@ -34,7 +34,9 @@ class RandomProgram {
   Tensor combine(const Tensor& a) {
     Tensor b = any();
     for (int tries = 0; !broadcasts(a, b); ++tries) b = tries < 5 ? any() : a;
-    return below(3) == 0 ? a * gf::tanh(b) : below(2) == 0 ? a - b : gf::where(a > b + 0.123, a, b * 0.5);
+    return below(3) == 0   ? a * gf::tanh(b)
+           : below(2) == 0 ? a - b
+                           : gf::where(a > b + 0.123, a, b * 0.5);
   }
 
   Tensor step() {
@@ -51,7 +53,9 @@ class RandomProgram {
       case 5: return gf::sum(gf::tanh(x), below(2) == 0 ? gf::Axes() : gf::Axes(-1));
       case 6: return gf::softmax(x, axis);
       case 7: return x - gf::amax(gf::detach(x), axis, {.keepdim = true});
-      case 8: return x.dim() == 1 || x.size(-2) > 99 ? -x : gf::matmul(gf::tanh(x), gf::transpose(x, -1, -2));
+      case 8:
+        return x.dim() == 1 || x.size(-2) > 99 ? -x
+                                               : gf::matmul(gf::tanh(x), gf::transpose(x, -1, -2));
       case 9: return gf::index_select(x, axis, gf::tensor<int64_t>({0, size > 1 ? 1 : 0, 0}));
       default: return x.numel() > 2000 ? gf::tanh(x) : combine(x);
     }
@@ -76,6 +80,7 @@ Program with_gradients(unsigned seed) {
 
 TEST(NativeRandomPrograms, MatchTheReference) {
   constexpr std::array sizes = {1, 2, 3, 4, 6, 8, 9, 17};
+  // Each --gtest_random_seed gives other programs.
   const int first = testing::GTEST_FLAG(random_seed) * 1000;
   for (auto seed = static_cast<unsigned>(first); seed < static_cast<unsigned>(first) + 60; ++seed) {
     const int a = sizes[seed % 3];

@@ -40,7 +40,7 @@ TEST(NativeReduction, ReadsStridedInputsOverAnyAxes) {
 
 TEST(NativeReduction, SplitsLongAxesIntoChunksWithAShortLastOne) {
   const std::vector<std::pair<gf::Shape, gf::Axes>> cases = {
-      {40'003, 0},         {{2, 40'001}, 1},     {{1030, 19}, 0},     {{1024, 3}, 0},
+      {40'003, 0},         {{2, 40'001}, 1},      {{1030, 19}, 0},       {{1024, 3}, 0},
       {{700, 61}, {0, 1}}, {{3, 20'001}, {0, 1}}, {{37, 29, 9}, {0, 1}}, {{2, 3, 17'000}, {0, 2}}};
   for (const auto& [shape, axes] : cases) {
     EXPECT_TRUE(matches_reference(reductions_over(axes), {sample(shape)}, 1e-6));
@@ -50,7 +50,8 @@ TEST(NativeReduction, SplitsLongAxesIntoChunksWithAShortLastOne) {
     return Tensors{gf::sum(error * error), gf::amax(error), error};
   };
   EXPECT_TRUE(matches_reference(fused, {sample({701, 61}), sample(61), sample({701, 1})}, 1e-6));
-  EXPECT_TRUE(matches_reference(fused, {other_layouts(sample({701, 62}))[2], sample({}), sample(62)}, 1e-6));
+  EXPECT_TRUE(matches_reference(
+      fused, {other_layouts(sample({701, 62}))[2], sample({}), sample(62)}, 1e-6));
 }
 
 TEST(NativeReduction, FusesSeveralPassesOverARow) {
@@ -58,7 +59,8 @@ TEST(NativeReduction, FusesSeveralPassesOverARow) {
     const Program program = [=](const Tensors& in) {
       const Tensor centred = in[0] - gf::mean(in[0], axis, {.keepdim = true});
       const Tensor spread = gf::sqrt(gf::mean(centred * centred, axis, {.keepdim = true}) + 1);
-      return Tensors{gf::softmax(centred / spread * in[1], axis), gf::log_softmax(in[0], axis), spread};
+      return Tensors{gf::softmax(centred / spread * in[1], axis), gf::log_softmax(in[0], axis),
+                     spread};
     };
     for (const int width : {1, 3, 8, 21}) {
       EXPECT_TRUE(matches_reference(program, {sample({2, 19, width}), sample(width)}, 2e-6));
@@ -67,8 +69,10 @@ TEST(NativeReduction, FusesSeveralPassesOverARow) {
 }
 
 TEST(NativeReduction, UnusedLanesTakeNoPart) {
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return gf::sum(gf::exp(in[0])); }, {gf::zeros(19)}), {19}));
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return gf::amax(-in[0]); }, {gf::arange(3, 22)}), {-3}));
+  EXPECT_TRUE(has_values(
+      both_ways([](auto& in) { return gf::sum(gf::exp(in[0])); }, {gf::zeros(19)}), {19}));
+  EXPECT_TRUE(
+      has_values(both_ways([](auto& in) { return gf::amax(-in[0]); }, {gf::arange(3, 22)}), {-3}));
 }
 
 TEST(NativeReduction, ALongSumDoesNotDrift) {

@@ -27,8 +27,10 @@ TEST(Fallback, TheSameCallGoesOnEagerlyWithOneWarning) {
 
 TEST(Fallback, FullgraphRaisesInsteadAtAnyDepth) {
   const auto read = [](const Tensor& x) { return x > 0 ? x : -x; };
-  EXPECT_RAISES(GraphCaptureError, gf::compile(read, {.fullgraph = true})(floats({1})), "reads the value");
-  EXPECT_RAISES(GraphCaptureError, gf::compile(gf::compile(read), {.fullgraph = true})(floats({1})), "fullgraph");
+  EXPECT_RAISES(GraphCaptureError, gf::compile(read, {.fullgraph = true})(floats({1})),
+                "reads the value");
+  EXPECT_RAISES(GraphCaptureError, gf::compile(gf::compile(read), {.fullgraph = true})(floats({1})),
+                "fullgraph");
 }
 
 TEST(Fallback, KeepsGradientsOnInnerAndOuterTapesWithSymbolicSizes) {

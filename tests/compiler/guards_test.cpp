@@ -35,7 +35,8 @@ TEST(Compile, TakesAndReturnsTrees) {
 }
 
 TEST(Compile, GuardsNumbersDtypesAndLayouts) {
-  const auto f = gf::compile([](const Tensor& x, double c) { return gf::minimum(x.to(gf::float32), c) * c; });
+  const auto f =
+      gf::compile([](const Tensor& x, double c) { return gf::minimum(x.to(gf::float32), c) * c; });
   const Tensor x = floats({1, 3, 5});
   EXPECT_TRUE(has_values(f(x, 2.0), {2, 4, 4}));
   EXPECT_TRUE(has_values(f(x, 4.0), {4, 12, 16}));
@@ -56,8 +57,10 @@ TEST(Compile, FixesWhatItClosedOver) {
 }
 
 TEST(Compile, ASizeThatChangesBecomesSymbolic) {
-  for (const auto& [dynamic, captures] : {std::pair<std::optional<bool>, int>({}, 2), {true, 1}, {false, 4}}) {
-    const auto f = gf::compile([](const Tensor& x) { return gf::sum(x, 0) * x.size(0); }, {.dynamic = dynamic});
+  for (const auto& [dynamic, captures] :
+       {std::pair<std::optional<bool>, int>({}, 2), {true, 1}, {false, 4}}) {
+    const auto f = gf::compile([](const Tensor& x) { return gf::sum(x, 0) * x.size(0); },
+                               {.dynamic = dynamic});
     for (const int rows : {2, 3, 40, 5000}) {
       EXPECT_TRUE(close(f(gf::ones({rows, 3})), gf::full(3, 1.0 * rows * rows)));
     }
@@ -73,8 +76,10 @@ TEST(Compile, SizesZeroAndOneSpecialise) {
 }
 
 TEST(Compile, ComparingASymbolicSizeIsGuardedThroughNestedCalls) {
-  const auto inner = gf::compile([](const Tensor& a, const Tensor& b) { return a.size(0) > 4 ? a + b : a - b; });
-  const auto f = gf::compile([&](const Tensor& a, const Tensor& b) { return gf::sum(inner(a, b)); }, {.dynamic = true});
+  const auto inner =
+      gf::compile([](const Tensor& a, const Tensor& b) { return a.size(0) > 4 ? a + b : a - b; });
+  const auto f = gf::compile([&](const Tensor& a, const Tensor& b) { return gf::sum(inner(a, b)); },
+                             {.dynamic = true});
   for (const int size : {3, 4, 5, 60}) {
     EXPECT_TRUE(has_values(f(gf::ones(size), gf::ones(size)), {size > 4 ? 2.0 * size : 0}));
   }
@@ -84,9 +89,12 @@ TEST(Compile, ComparingASymbolicSizeIsGuardedThroughNestedCalls) {
 
 TEST(Compile, AnInnerFunctionMayCloseOverAnOuterSize) {
   const auto f = gf::compile(
-      [](const Tensor& x) { return gf::compile([&] { return gf::sum(x) + gf::ones(x.size(0) + 1); })(); },
+      [](const Tensor& x) {
+        return gf::compile([&] { return gf::sum(x) + gf::ones(x.size(0) + 1); })();
+      },
       {.dynamic = true});
-  for (const int size : {2, 9}) EXPECT_TRUE(close(f(gf::ones(size)), gf::full(size + 1, size + 1.0)));
+  for (const int size : {2, 9})
+    EXPECT_TRUE(close(f(gf::ones(size)), gf::full(size + 1, size + 1.0)));
   EXPECT_EQ(f.stats().captures, 1);
 }
 
@@ -96,19 +104,22 @@ TEST(Compile, PastTheLimitItWarnsOnceAndRunsEagerly) {
   const std::string warnings = warnings_of([&] {
     for (int n = 1; n <= 4; ++n) EXPECT_TRUE(has_values(f(floats({1}), n), {double(n)}));
   });
-  EXPECT_EQ(warnings, "gradfuse: warning: scale has reached its recompile_limit of 2, and now "
-                      "argument 1 is 3, and was 2. New signatures run eagerly\n");
+  EXPECT_EQ(warnings,
+            "gradfuse: warning: scale has reached its recompile_limit of 2, and now "
+            "argument 1 is 3, and was 2. New signatures run eagerly\n");
   EXPECT_EQ(f.stats().fallbacks, 2);
 
   const auto strict = gf::compile(body, {.fullgraph = true, .recompile_limit = 1});
   strict(floats({1}), 1);
-  EXPECT_RAISES(GraphCaptureError, strict(gf::arange(1), 1), "argument 0 is int64[1], and was float32[1]");
+  EXPECT_RAISES(GraphCaptureError, strict(gf::arange(1), 1),
+                "argument 0 is int64[1], and was float32[1]");
 }
 
 TEST(Compile, RefusesBadOptionsAndLostChanges) {
   EXPECT_RAISES(gf::compiler::InvalidBackend, gf::compile([] {}, {.backend = "gpu"}), "\"gpu\"");
   EXPECT_RAISES(gf::Error, gf::compile([] {}, {.recompile_limit = 0}), "at least 1");
-  EXPECT_RAISES(GraphCaptureError, gf::compile([](Tensor& x) { x += 1; })(floats({1})), "by reference");
+  EXPECT_RAISES(GraphCaptureError, gf::compile([](Tensor& x) { x += 1; })(floats({1})),
+                "by reference");
 }
 
 TEST(Compile, ThreadsMakeTheFirstCallTogether) {
@@ -116,7 +127,8 @@ TEST(Compile, ThreadsMakeTheFirstCallTogether) {
   std::vector<std::jthread> threads;
   threads.reserve(4);
   for (const int size : {3, 5, 8, 13}) {
-    threads.emplace_back([&f, size] { EXPECT_TRUE(close(f(gf::ones(size)), gf::full(size, 2.0))); });
+    threads.emplace_back(
+        [&f, size] { EXPECT_TRUE(close(f(gf::ones(size)), gf::full(size, 2.0))); });
   }
 }
 

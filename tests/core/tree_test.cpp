@@ -22,7 +22,8 @@ struct Swapped {
 auto nested() {
   const Variable tied(floats({1, 2}));
   return std::map<std::string, std::vector<Block>>{
-      {"layers", {{tied, floats({3}), Mode::Exact, "first"}, {tied, std::nullopt, Mode::Fast, ""}}}};
+      {"layers",
+       {{tied, floats({3}), Mode::Exact, "first"}, {tied, std::nullopt, Mode::Fast, ""}}}};
 }
 
 TEST(Tree, NamesItsLeavesByPath) {
@@ -39,7 +40,8 @@ TEST(Tree, IsRebuiltWithItsStaticValues) {
   EXPECT_EQ(block.name, "first");
   EXPECT_EQ(block.mode, Mode::Exact);
   EXPECT_EQ(block.weight.id(), before.at("layers")[0].weight.id());
-  EXPECT_RAISES(gf::ShapeError, gf::tree::unflatten<decltype(nested())>(flat.structure, {}), "leaves");
+  EXPECT_RAISES(gf::ShapeError, gf::tree::unflatten<decltype(nested())>(flat.structure, {}),
+                "leaves");
 }
 
 TEST(Tree, MapsOverSeveralTrees) {

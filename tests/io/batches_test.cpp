@@ -7,7 +7,8 @@ namespace {
 std::vector<int64_t> order_of(const gf::io::BatchOptions& options) {
   const Tensor rows = gf::arange(10);
   std::vector<int64_t> seen;
-  for (const auto& [x, y] : gf::io::Batches(std::pair(rows, gf::unsqueeze(rows * 2, 1)), 4, options)) {
+  for (const auto& [x, y] :
+       gf::io::Batches(std::pair(rows, gf::unsqueeze(rows * 2, 1)), 4, options)) {
     EXPECT_TRUE(close(gf::flatten(y), x * 2));
     std::ranges::copy(x.to_vector<int64_t>(), std::back_inserter(seen));
   }
@@ -27,7 +28,8 @@ TEST(Batches, VisitEachRowOnceInASeededOrder) {
 
 TEST(Batches, RefuseBadArguments) {
   EXPECT_RAISES(gf::ShapeError, gf::io::Batches(gf::ones(3), 0), "at least 1");
-  EXPECT_RAISES(gf::ShapeError, gf::io::Batches(std::pair(gf::ones(3), gf::ones(4)), 2), "[3] first and [4]");
+  EXPECT_RAISES(gf::ShapeError, gf::io::Batches(std::pair(gf::ones(3), gf::ones(4)), 2),
+                "[3] first and [4]");
   EXPECT_RAISES(gf::IndexError, gf::io::Batches(gf::ones(3), 2)[2], "[0, 2), but got 2");
 }
 

@@ -59,7 +59,8 @@ TEST_F(LoadIdx, RefusesAFileCutAnywhere) {
 TEST_F(LoadIdx, RefusesOtherDamage) {
   EXPECT_RAISES(gf::FormatError, load("<html>"), "is not an IDX file");
   EXPECT_RAISES(gf::FormatError, load(matrix + "x"), "has more than the 6 bytes");
-  EXPECT_RAISES(gf::FormatError, load("\0\0\x08\x02"s + std::string(8, '\xff')), "impossibly large");
+  EXPECT_RAISES(gf::FormatError, load("\0\0\x08\x02"s + std::string(8, '\xff')),
+                "impossibly large");
   EXPECT_RAISES(gf::FormatError, load("\0\0\x0e\x01\xff\xff\xff\xff"s), "but it has 0");
   std::string flipped = gzipped(matrix);
   flipped[flipped.size() - 6] ^= 1;

@@ -1,7 +1,6 @@
-#include "ir/graph.h"
-
 #include "backends/native/native.h"
 #include "backends/reference/reference.h"
+#include "ir/graph.h"
 #include "ir/passes.h"
 #include "ir/view.h"
 #include "support/support.h"
@@ -26,7 +25,8 @@ TEST(Graph, RefusesNodesThatDoNotFit) {
   EXPECT_RAISES(Error, graph.add(Prim::Exp, {y}), "floating-point");
   EXPECT_RAISES(Error, graph.add(Prim::Neg, {7}), "earlier values");
   EXPECT_RAISES(Error, graph.add(Prim::Contract, {x, x}), "inner sizes");
-  EXPECT_RAISES(Error, graph.add(Prim::Slice, {x}, {.axes = 1, .sizes = {2, 2}}), "inside its axis");
+  EXPECT_RAISES(Error, graph.add(Prim::Slice, {x}, {.axes = 1, .sizes = {2, 2}}),
+                "inside its axis");
 }
 
 TEST(Graph, TheVerifierFindsLooseSymbolsAndOutputs) {
@@ -47,7 +47,8 @@ TEST(Simplify, MergesEqualNodesFoldsViewsAndDropsDeadOnes) {
   graph.add(Prim::Log, {x});
   const NodeId again = graph.add(Prim::Exp, {graph.add(Prim::Detach, {flip(flip(x))})});
   graph.outputs = {graph.add(Prim::Sub, {graph.add(Prim::Exp, {x}), again})};
-  EXPECT_THAT(to_string(simplify(graph)), testing::EndsWith("%2: float32[2, 3] = sub %1, %1\nreturn %2"));
+  EXPECT_THAT(to_string(simplify(graph)),
+              testing::EndsWith("%2: float32[2, 3] = sub %1, %1\nreturn %2"));
 }
 
 Tensor run(const Backend& backend, Prim prim, const std::vector<Tensor>& inputs) {
@@ -68,7 +69,8 @@ TEST(Primitives, EachElementwiseOneHasAFormulaInBothBackends) {
     if (row.prim > Prim::Where) dtype = int64;
     std::vector<Tensor> inputs(row.arity);
     for (Tensor& input : inputs) input = sample(9, dtype, 0, 9);
-    EXPECT_TRUE(close(run(native_backend(), row.prim, inputs), run(reference_backend(), row.prim, inputs), 1e-6))
+    EXPECT_TRUE(close(run(native_backend(), row.prim, inputs),
+                      run(reference_backend(), row.prim, inputs), 1e-6))
         << row.name;
   }
 }
@@ -84,7 +86,8 @@ TEST(Primitives, RandomBitsAreThreefry) {
 TEST(Views, ReshapeWithoutACopyOnlyWhereStridesAllow) {
   const View flipped = permuted(View::row_major({4, 6}), {1, 0});
   EXPECT_FALSE(reshaped(flipped, 24));
-  EXPECT_EQ(to_string(reshaped(flipped, {2, 3, 4}).value_or(View())), "[2, 3, 4] by [3, 1, 6] from 0");
+  EXPECT_EQ(to_string(reshaped(flipped, {2, 3, 4}).value_or(View())),
+            "[2, 3, 4] by [3, 1, 6] from 0");
   EXPECT_EQ(common_split({6, 4}, {2, 12}), Shape({2, 3, 4}));
   EXPECT_FALSE(common_split({6, 4}, {4, 6}));
 }

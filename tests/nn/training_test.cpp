@@ -22,7 +22,8 @@ struct Trainer {
   /// The parameters, and all of the optimiser's state.
   Tensors state() const {
     Tensors values;
-    for (const gf::tree::Leaf& leaf : gf::tree::flatten(adam).leaves) values.push_back(leaf.value());
+    for (const gf::tree::Leaf& leaf : gf::tree::flatten(adam).leaves)
+      values.push_back(leaf.value());
     return values;
   }
 

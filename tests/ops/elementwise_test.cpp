@@ -3,7 +3,9 @@
 namespace {
 
 TEST(Promotion, FollowsPyTorchButNeverDemotesFloat64) {
-  const auto of = [](gf::DType dtype, const gf::Shape& shape = 2) { return gf::ones(shape, {dtype}); };
+  const auto of = [](gf::DType dtype, const gf::Shape& shape = 2) {
+    return gf::ones(shape, {dtype});
+  };
   EXPECT_EQ((of(gf::int64) * 0.5).dtype(), gf::float32);
   EXPECT_EQ((of(gf::float16) * 0.5).dtype(), gf::float16);
   EXPECT_EQ((of(gf::uint8) + 1).dtype(), gf::uint8);
@@ -47,10 +49,15 @@ TEST(Elementwise, ErrorsNameTheOperationTheOperandsAndTheLine) {
 
 TEST(Numerics, NothingIsFoldedAway) {
   const Tensor x = floats({inf, not_a_number, -3});
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return in[0] * 0; }, {x}), {not_a_number, not_a_number, -0.0}));
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return gf::sub(in[0], in[0]); }, {x}), {not_a_number, not_a_number, 0}));
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return gf::log(gf::exp(in[0])); }, {floats({95, -120})}), {inf, -inf}));
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return gf::sqrt(in[0] * in[0]); }, {floats({3e25})}), {inf}));
+  EXPECT_TRUE(has_values(both_ways([](auto& in) { return in[0] * 0; }, {x}),
+                         {not_a_number, not_a_number, -0.0}));
+  EXPECT_TRUE(has_values(both_ways([](auto& in) { return gf::sub(in[0], in[0]); }, {x}),
+                         {not_a_number, not_a_number, 0}));
+  EXPECT_TRUE(
+      has_values(both_ways([](auto& in) { return gf::log(gf::exp(in[0])); }, {floats({95, -120})}),
+                 {inf, -inf}));
+  EXPECT_TRUE(has_values(
+      both_ways([](auto& in) { return gf::sqrt(in[0] * in[0]); }, {floats({3e25})}), {inf}));
 }
 
 TEST(Numerics, AProductIsRoundedBeforeEveryUse) {
@@ -59,7 +66,8 @@ TEST(Numerics, AProductIsRoundedBeforeEveryUse) {
 }
 
 TEST(Numerics, ActivationsSurviveExtremes) {
-  EXPECT_TRUE(close(gf::tanh(floats({-200, 60, 1e-6, -0.0})), floats({-1, 1, 1e-6, -0.0})));
+  EXPECT_TRUE(has_values(gf::tanh(floats({-200, 60, -0.0})), {-1, 1, -0.0}));
+  EXPECT_FLOAT_EQ(gf::tanh(floats({1e-6})).item<float>(), 1e-6F);
   EXPECT_TRUE(has_values(gf::relu(floats({not_a_number})), {not_a_number}));
   EXPECT_TRUE(has_values(gf::log_softmax(floats({0, -1000, -inf}), 0), {0, -1000, -inf}));
 }

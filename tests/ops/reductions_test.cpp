@@ -42,24 +42,30 @@ TEST(Matmul, GivesKnownValues) {
 }
 
 TEST(Matmul, ASoftmaxBetweenTwoKeepsItsAxis) {
-  const auto attend = [](auto& in) { return gf::matmul(gf::softmax(gf::linear(in[0], in[1]), 0), in[2]); };
-  const Tensors inputs = {floats({1, 0, 0, 2}, {2, 2}), floats({1, 1, 0, 1}, {2, 2}), floats({1, 10}, {2, 1})};
+  const auto attend = [](auto& in) {
+    return gf::matmul(gf::softmax(gf::linear(in[0], in[1]), 0), in[2]);
+  };
+  const Tensors inputs = {floats({1, 0, 0, 2}, {2, 2}), floats({1, 1, 0, 1}, {2, 2}),
+                          floats({1, 10}, {2, 1})};
   EXPECT_TRUE(has_values(both_ways(attend, inputs), {1.460971, 9.539028}, 1e-6));
 }
 
 TEST(Matmul, RefusesWhatDoesNotFit) {
   const Tensor x = gf::ones({128, 784});
-  EXPECT_RAISES(gf::ShapeError, gf::matmul(x, gf::ones({256, 10})),
-                "matmul: the inner sizes must match, but got float32[128, 784] and float32[256, 10]");
+  EXPECT_RAISES(
+      gf::ShapeError, gf::matmul(x, gf::ones({256, 10})),
+      "matmul: the inner sizes must match, but got float32[128, 784] and float32[256, 10]");
   EXPECT_RAISES(gf::DTypeError, gf::matmul(x, gf::ones(784, {gf::float64})), "one dtype");
-  EXPECT_RAISES(gf::ShapeError, gf::matmul(gf::ones({2, 1, 1}), gf::ones({3, 1, 1})), "leading axes");
+  EXPECT_RAISES(gf::ShapeError, gf::matmul(gf::ones({2, 1, 1}), gf::ones({3, 1, 1})),
+                "leading axes");
   EXPECT_RAISES(gf::ShapeError, gf::linear(x, x, gf::ones(5)), "the bias must broadcast");
 }
 
 TEST(Losses, GiveKnownValues) {
   const Tensor logits = gf::log(floats({1, 3, 2, 2}, {2, 2}));
   const Tensor labels = gf::tensor({0, 1});
-  EXPECT_TRUE(has_values(gf::cross_entropy(logits, labels, {gf::Reduction::None}), {std::log(4), std::log(2)}, 1e-6));
+  EXPECT_TRUE(has_values(gf::cross_entropy(logits, labels, {gf::Reduction::None}),
+                         {std::log(4), std::log(2)}, 1e-6));
   EXPECT_TRUE(has_values(gf::cross_entropy(logits, labels), {std::log(8) / 2}, 1e-6));
   EXPECT_TRUE(has_values(gf::cross_entropy(floats({0, -inf, -1000}), 2), {1000}));
   EXPECT_TRUE(has_values(gf::mse_loss(floats({1, 5}), floats({2, 2})), {5}));
@@ -68,7 +74,8 @@ TEST(Losses, GiveKnownValues) {
 
 TEST(Losses, RefuseWhatDoesNotFit) {
   const Tensor logits = gf::ones({2, 3});
-  EXPECT_RAISES(gf::IndexError, gf::cross_entropy(logits, gf::tensor({0, 3})), "each label must be in [0, 3), but got 3");
+  EXPECT_RAISES(gf::IndexError, gf::cross_entropy(logits, gf::tensor({0, 3})),
+                "each label must be in [0, 3), but got 3");
   EXPECT_RAISES(gf::DTypeError, gf::cross_entropy(logits, gf::ones(2)), "labels must be integers");
   EXPECT_RAISES(gf::ShapeError, gf::cross_entropy(logits, gf::tensor({0})), "labels of shape [2]");
   EXPECT_RAISES(gf::ShapeError, gf::mse_loss(logits, gf::ones(3)), "the shapes must be equal");

@@ -35,23 +35,28 @@ TEST(NativeIndexing, MatchesTheReferenceWithItsGradient) {
   for (const int axis : {0, 1}) {
     const Program program = [=](const Tensors& in) {
       const auto pick = [&](const Tensor& x) {
-        return gf::sum(gf::square(gf::gather(x, axis, in[1]))) + gf::sum(gf::index_select(x, axis, in[1][0]));
+        return gf::sum(gf::square(gf::gather(x, axis, in[1]))) +
+               gf::sum(gf::index_select(x, axis, in[1][0]));
       };
       return Tensors{gf::gather(in[0].to(gf::uint8), axis, in[1]), gf::grad(pick)(in[0])};
     };
     for (const int width : {1, 7, 8, 17}) {
       const Tensor x = sample({20, 20});
       EXPECT_TRUE(matches_reference(program, {x, sample({19, width}, gf::int64, 0, 20)}, 1e-6));
-      EXPECT_TRUE(matches_reference(program, {other_layouts(x)[1], sample({width, 3}, gf::int32, 0, 2)}, 1e-6));
+      EXPECT_TRUE(matches_reference(
+          program, {other_layouts(x)[1], sample({width, 3}, gf::int32, 0, 2)}, 1e-6));
     }
   }
 }
 
 TEST(NativeIndexing, ABadIndexInAParallelLoopIsAnError) {
-  const auto pick = [](const Tensor& x, const Tensor& i) { return gf::sum(gf::index_select(2 * x, 0, i)); };
+  const auto pick = [](const Tensor& x, const Tensor& i) {
+    return gf::sum(gf::index_select(2 * x, 0, i));
+  };
   const auto compiled = gf::compile(pick);
   const Tensor x = gf::ones({5, 20'000});
-  EXPECT_RAISES(gf::IndexError, pick(x, gf::tensor({0, 5})), "index_select: each index must be in [0, 5), but got 5");
+  EXPECT_RAISES(gf::IndexError, pick(x, gf::tensor({0, 5})),
+                "index_select: each index must be in [0, 5), but got 5");
   EXPECT_RAISES(gf::IndexError, compiled(x, gf::tensor({-1, 4})), "but got -1 (shape_test.cpp:");
   EXPECT_TRUE(has_values(compiled(x, gf::tensor({0, 4})), {80'000}));
   EXPECT_RAISES(gf::IndexError, gf::index_select(gf::ones({0, 3}), 0, gf::tensor({0})), "[0, 0)");

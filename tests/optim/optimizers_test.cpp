@@ -11,7 +11,8 @@ void expect_path(const Options& options, const std::vector<double>& expected) {
   for (const bool disable : {true, false}) {
     const Variable p(gf::tensor({1.0, -0.5}));
     const Optimizer optimizer({p}, options);
-    const auto step = gf::compile([&](const Optimizer& o) { o.step({3 * p * p}); }, {.disable = disable});
+    const auto step =
+        gf::compile([&](const Optimizer& o) { o.step({3 * p * p}); }, {.disable = disable});
     for (int i = 0; i < 5; ++i) step(optimizer);
     EXPECT_TRUE(has_values(p, expected, 1e-13));
   }
@@ -20,14 +21,17 @@ void expect_path(const Options& options, const std::vector<double>& expected) {
 TEST(SGD, FollowsPyTorch) {
   using Options = gf::optim::SGDOptions;
   expect_path<SGD>(Options{.lr = 0.1}, {0.35004467456733795, -1.3122441534731988});
-  expect_path<SGD>(Options{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.01}, {-0.8816705895081896, -3.0461413218302127});
-  expect_path<SGD>(Options{.lr = 0.1, .momentum = 0.5, .nesterov = true}, {0.12962784488506274, -3.288971957910292});
+  expect_path<SGD>(Options{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.01},
+                   {-0.8816705895081896, -3.0461413218302127});
+  expect_path<SGD>(Options{.lr = 0.1, .momentum = 0.5, .nesterov = true},
+                   {0.12962784488506274, -3.288971957910292});
 }
 
 TEST(Adam, FollowsPyTorch) {
   using Options = gf::optim::AdamOptions;
   expect_path<Adam>(Options(), {0.9950008761921899, -0.505001694628754});
-  expect_path<Adam>(Options{.lr = 0.1, .betas = {0, 0.9}, .eps = 0.01, .weight_decay = 0.1}, {0.5957431030596885, -1.1282858307137622});
+  expect_path<Adam>(Options{.lr = 0.1, .betas = {0, 0.9}, .eps = 0.01, .weight_decay = 0.1},
+                    {0.5957431030596885, -1.1282858307137622});
 }
 
 TEST(Adam, KeepsTheStateOfHalfPrecisionParametersInFloat32) {

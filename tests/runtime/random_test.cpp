@@ -24,12 +24,14 @@ TEST(Random, ASeedGivesTheSameDrawsEagerOrCompiled) {
 TEST(Random, FollowsItsStatedFormula) {
   // Worked out from the formula in the manual, with another implementation of Threefry.
   const gf::Generator generator(42);
-  EXPECT_TRUE(has_values(gf::rand(3, {.generator = generator}) * 0x1p24, {10209248, 857884, 4099579}));
+  EXPECT_TRUE(
+      has_values(gf::rand(3, {.generator = generator}) * 0x1p24, {10209248, 857884, 4099579}));
 }
 
 TEST(Random, IsUniformBelowOneInEveryDtype) {
   for (const gf::DType dtype : float_dtypes) {
-    const Tensor x = gf::rand(100'000, {.dtype = dtype, .generator = gf::Generator(1)}).to(gf::float64);
+    const Tensor x =
+        gf::rand(100'000, {.dtype = dtype, .generator = gf::Generator(1)}).to(gf::float64);
     EXPECT_GE(gf::amin(x).item<double>(), 0);
     EXPECT_LT(gf::amax(x).item<double>(), 1);
     EXPECT_NEAR(gf::mean(x).item<double>(), 0.5, 0.005);
@@ -45,7 +47,8 @@ TEST(Random, AGeneratorMadeInsideACompiledFunctionStartsAfreshInEachCall) {
 }
 
 TEST(Random, SeedingCannotBeCaptured) {
-  EXPECT_RAISES(gf::compiler::GraphCaptureError, gf::compile([] { gf::manual_seed(1); })(), "manual_seed");
+  EXPECT_RAISES(gf::compiler::GraphCaptureError, gf::compile([] { gf::manual_seed(1); })(),
+                "manual_seed");
 }
 
 }  // namespace

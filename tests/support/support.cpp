@@ -59,7 +59,8 @@ Tensor guarded_copy(const Tensor& x, const std::vector<int64_t>& strides) {
 
 std::vector<int64_t> row_major(const gf::Shape& shape, int64_t step) {
   std::vector<int64_t> strides(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; step *= shape[axis].specialize()) strides[axis] = step;
+  for (size_t axis = shape.size(); axis-- > 0; step *= shape[axis].specialize())
+    strides[axis] = step;
   return strides;
 }
 
@@ -141,7 +142,8 @@ double tolerance_of(gf::DType dtype) {
 }
 
 AssertionResult matches_reference(const Program& program, const Tensors& inputs, double tolerance) {
-  const Tensors expected = gf::compile(program, {.backend = "reference", .fullgraph = true})(inputs);
+  const Tensors expected =
+      gf::compile(program, {.backend = "reference", .fullgraph = true})(inputs);
   const std::array<std::pair<const char*, Tensors>, 3> runs = {{
       {"eager", program(inputs)},
       {"compiled", gf::compile(program, {.fullgraph = true})(inputs)},

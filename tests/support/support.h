@@ -53,8 +53,9 @@ testing::AssertionResult matches_reference(const Program& program, const Tensors
 /// The program's only result, after checking that it is the same eager and compiled.
 Tensor both_ways(const std::function<Tensor(const Tensors&)>& program, const Tensors& inputs);
 
-#define EXPECT_RAISES(ErrorType, statement, text) \
-  EXPECT_THAT([&] { static_cast<void>(statement); }, testing::ThrowsMessage<ErrorType>(HasSubstr(text)))
+#define EXPECT_RAISES(ErrorType, statement, text)    \
+  EXPECT_THAT([&] { static_cast<void>(statement); }, \
+              testing::ThrowsMessage<ErrorType>(HasSubstr(text)))
 
 /// What `action` writes to the standard error stream.
 std::string warnings_of(const std::function<void()>& action);

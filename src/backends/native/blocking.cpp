@@ -61,11 +61,13 @@ Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
                                    least_width_bytes / item, most_columns);
   Axis columns(shape.back(), tile.columns(), width);
   // With several passes, the block's sums need room in the cache too.
-  Axis rows(shape[shape.size() - 2], tile.rows, most_rows / (hint(passes.typical().count) > 1 ? 2 : 1));
+  Axis rows(shape[shape.size() - 2], tile.rows,
+            most_rows / (hint(passes.typical().count) > 1 ? 2 : 1));
 
   const int64_t batch = hint(product(std::span(shape).first(shape.size() - 2)));
   const double products = double(hint(product(shape))) * double(hint(depth));
-  const double wanted = std::min(double(threads * tasks_per_thread), products / least_products_per_task);
+  const double wanted =
+      std::min(double(threads * tasks_per_thread), products / least_products_per_task);
   while (threads > 1) {
     const int64_t tasks = batch * hint(rows.typical().count) * hint(columns.typical().count);
     if (double(tasks) + 1 > wanted) break;

@@ -37,8 +37,11 @@ class Contraction {
     const int64_t padding = static_cast<int64_t>(Buffer::alignment) / item;
     sums_stride_ = blocks_.columns.size + padding;
     panel_stride_ = blocks_.depth.size * tile_.columns() + padding;
-    sums_ = builder_.reserve_scratch((in_one_pass() ? tile_.rows : blocks_.rows.size) * sums_stride_ * item);
-    if (packs()) packed_ = builder_.reserve_scratch(blocks_.columns.size / tile_.columns() * panel_stride_ * item);
+    sums_ = builder_.reserve_scratch((in_one_pass() ? tile_.rows : blocks_.rows.size) *
+                                     sums_stride_ * item);
+    if (packs())
+      packed_ =
+          builder_.reserve_scratch(blocks_.columns.size / tile_.columns() * panel_stride_ * item);
 
     Shape counts = op_.space;
     counts[row_axis_] = blocks_.rows.count;
@@ -56,10 +59,12 @@ class Contraction {
 
   /// The right operand is read in place if it has the panels' form and packing would not pay.
   bool packs() const {
-    if (!is(b_.strides[column_axis_], 1) || !divide_exactly(blocks_.columns.extent, tile_.columns())) {
+    if (!is(b_.strides[column_axis_], 1) ||
+        !divide_exactly(blocks_.columns.extent, tile_.columns())) {
       return true;
     }
-    const int64_t bytes = hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
+    const int64_t bytes =
+        hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
     return bytes > largest_unpacked_bytes && hint(blocks_.rows.extent) > int64_t{2} * tile_.rows;
   }
 
@@ -83,25 +88,28 @@ class Contraction {
     const Value rows = length(blocks_.rows, first_row);
     const Value multiply = builder_.routine(multiply_routine(tile_));
     // A product with no depth still has a result.
-    const Value passes = blocks_.depth.count.is_symbolic() ? max(builder_.size(blocks_.depth.count), 1)
-                                                    : builder_.size(blocks_.depth.count);
+    const Value passes = blocks_.depth.count.is_symbolic()
+                             ? max(builder_.size(blocks_.depth.count), 1)
+                             : builder_.size(blocks_.depth.count);
 
     builder_.repeat(builder_.integer(0), passes, builder_.integer(1), [&](Value pass) {
       const Value k = pass * builder_.size(blocks_.depth.size);
-      MultiplyArguments in = prepare_right(operand_at(1, task, k, first_column), length(blocks_.depth, k),
-                                           length(blocks_.columns, first_column));
+      MultiplyArguments in =
+          prepare_right(operand_at(1, task, k, first_column), length(blocks_.depth, k),
+                        length(blocks_.columns, first_column));
       in.accumulate = min(pass, 1);
       builder_.repeat(builder_.integer(0), rows, builder_.integer(tile_.rows), [&](Value row) {
         in.a = operand_at(0, task, first_row + row, k);
-        in.c = in_one_pass() ? sums_
-                             : offset(sums_, row * builder_.size(sums_stride_), tile_.scalar);
+        in.c =
+            in_one_pass() ? sums_ : offset(sums_, row * builder_.size(sums_stride_), tile_.scalar);
         in.rows = min(rows - row, tile_.rows);
         call_multiply(multiply, in);
 
         Values corner = task;
         corner[row_axis_] = first_row + row;
         corner[column_axis_] = first_column;
-        const Value complete = in_one_pass() ? in.rows : select(equal(pass + 1, passes), in.rows, 0);
+        const Value complete =
+            in_one_pass() ? in.rows : select(equal(pass + 1, passes), in.rows, 0);
         emit_epilogue(corner, in.c, complete, in.columns);
       });
     });
@@ -140,7 +148,8 @@ class Contraction {
                     builder_.active_lanes(column, columns, blocks_.columns.extent, lanes)};
         at.index[row_axis_] = corner[row_axis_] + row;
         at.index[column_axis_] = corner[column_axis_] + column;
-        const Value sum = builder_.load(offset(row_sums, column, tile_.scalar), {tile_.scalar, lanes});
+        const Value sum =
+            builder_.load(offset(row_sums, column, tile_.scalar), {tile_.scalar, lanes});
         builder_.define(id_, sum, at);
         for (const OpId id : source_.kernel.ops) {
           if (id != id_) builder_.emit_op(id, at);

@@ -69,9 +69,10 @@ class Fitter {
     kernel_.columns = one_axis(anchor->columns());
     kernel_.chunked_columns = anchor->chunked_columns;
     if (anchor->chunked_columns) {
-      kernel_.rows = joined(anchor->space[0],
-                            one_axis(product(std::span(anchor->space).subspan(
-                                1, anchor->space.size() - 1 - anchor->column_axes))));
+      kernel_.rows = joined(
+          anchor->space[0],
+          one_axis(product(std::span(anchor->space)
+                               .subspan(1, anchor->space.size() - 1 - anchor->column_axes))));
     }
     return true;
   }

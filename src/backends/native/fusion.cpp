@@ -122,7 +122,8 @@ Schedule fuse(const Program& program) {
   for (const Kernel& kernel : schedule.kernels) {
     for (const OpId id : kernel.ops) {
       for_each_source(program.ops[id], [&](OpId source) {
-        if (!kernel.has(source) && needs_kernel(program.ops[source])) schedule.stored[source] = true;
+        if (!kernel.has(source) && needs_kernel(program.ops[source]))
+          schedule.stored[source] = true;
       });
     }
   }

@@ -144,7 +144,8 @@ Value KernelBuilder::free_value(const Op& op) {
   if (op.kind == OpKind::Constant) return literal(*this, op.value, op.dtype);
   if (op.kind == OpKind::Size) return size(op.size);
   Values operands;
-  for (const Read& read : op.reads) operands.push_back(free_value(source_.program.ops[read.source]));
+  for (const Read& read : op.reads)
+    operands.push_back(free_value(source_.program.ops[read.source]));
   return cast(emit_formula(op.prim, operands), op.dtype, source_.target);
 }
 
@@ -183,7 +184,8 @@ void KernelBuilder::emit_op(OpId id, const Position& at) {
 void KernelBuilder::emit_check(OpId id, Value index, const Position& at) {
   Value bad = (index < 0) | (index >= size(source_.program.ops[id].size));
   if (index.type().lanes > 1 && at.active) bad = bad & lane_mask(at);
-  emit(Opcode::StoreFirst, index.type(), {pointer({PointerArgument::Kind::Report, id}), index, bad});
+  emit(Opcode::StoreFirst, index.type(),
+       {pointer({PointerArgument::Kind::Report, id}), index, bad});
 }
 
 void KernelBuilder::emit_update(const Op& op, const Position& at) {

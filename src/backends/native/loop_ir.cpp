@@ -197,12 +197,43 @@ std::string serialize(const Function& function) {
 
 std::string to_string(const Function& function) {
   constexpr std::array scalars = {"bool", "i8", "i16", "i32", "i64", "f16", "f32", "f64", "ptr"};
-  constexpr std::array opcodes = {
-      "argument", "constant", "lane_index", "shuffle", "add", "sub", "mul", "div", "neg", "abs",
-      "sqrt", "multiply_add", "and", "or", "xor", "shift_left", "shift_right", "shift_right_signed",
-      "equal", "not_equal", "less", "less_equal", "select", "convert", "convert_unsigned",
-      "bitcast", "offset", "read", "load", "store", "store_first", "prefetch", "call", "loop", "carried",
-      "end_loop", "result"};
+  constexpr std::array opcodes = {"argument",
+                                  "constant",
+                                  "lane_index",
+                                  "shuffle",
+                                  "add",
+                                  "sub",
+                                  "mul",
+                                  "div",
+                                  "neg",
+                                  "abs",
+                                  "sqrt",
+                                  "multiply_add",
+                                  "and",
+                                  "or",
+                                  "xor",
+                                  "shift_left",
+                                  "shift_right",
+                                  "shift_right_signed",
+                                  "equal",
+                                  "not_equal",
+                                  "less",
+                                  "less_equal",
+                                  "select",
+                                  "convert",
+                                  "convert_unsigned",
+                                  "bitcast",
+                                  "offset",
+                                  "read",
+                                  "load",
+                                  "store",
+                                  "store_first",
+                                  "prefetch",
+                                  "call",
+                                  "loop",
+                                  "carried",
+                                  "end_loop",
+                                  "result"};
   static_assert(opcodes.size() == static_cast<size_t>(Opcode::Result) + 1);
 
   std::string text;

@@ -281,8 +281,8 @@ Program lower(const Graph& graph, std::span<const View> layouts) {
 }
 
 std::string describe(const Program& program, OpId id) {
-  constexpr std::array kinds = {"input", "constant", "size",     "index",
-                                "map",   "fetch",    "reduce", "contract", "update"};
+  constexpr std::array kinds = {"input", "constant", "size",     "index", "map",
+                                "fetch", "reduce",   "contract", "update"};
   const Op& op = program.ops[id];
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
   if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);

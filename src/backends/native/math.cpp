@@ -26,8 +26,8 @@ struct Format {
 };
 
 const Format& format_of(Value x) {
-  static constexpr Format binary32{
-      Scalar::I32, 23, 127, 0x1.63p-1, -2.1219444005469058e-4, 7, 4, -104, 89, 10};
+  static constexpr Format binary32{Scalar::I32, 23, 127,  0x1.63p-1, -2.1219444005469058e-4,
+                                   7,           4,  -104, 89,        10};
   static constexpr Format binary64{
       Scalar::I64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 13, 10, -746, 710, 20};
   return x.type().scalar == Scalar::F32 ? binary32 : binary64;

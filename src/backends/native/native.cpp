@@ -52,7 +52,8 @@ class NativeExecutable final : public Executable {
         if (key.back() == Other) symbols.push_back(state.elements.strides[axis]);
       }
     }
-    strided_plans_.find_or_make(key, [&] { return make_plan(inputs); })->run(inputs, symbols, outputs);
+    strided_plans_.find_or_make(key, [&] { return make_plan(inputs); })
+        ->run(inputs, symbols, outputs);
   }
 
   CodeStats stats() const override {

@@ -19,11 +19,12 @@ std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& sch
     kernels.push_back(kernel.contraction ? emit_contraction(source, thread_count())
                                          : emit_row_kernel(source));
     if (!logs(LogTopic::Kernels)) continue;
-    std::string text = fmt::format("kernel {} of {}: rows {}, columns {}, {} tasks", kernels.size(),
-                                   schedule.kernels.size(), kernel.rows, kernel.columns,
-                                   kernels.back().tasks);
+    std::string text =
+        fmt::format("kernel {} of {}: rows {}, columns {}, {} tasks", kernels.size(),
+                    schedule.kernels.size(), kernel.rows, kernel.columns, kernels.back().tasks);
     for (const OpId id : kernel.ops) {
-      text += fmt::format("\n  {}{}", describe(program, id), schedule.stored[id] ? " (stored)" : "");
+      text +=
+          fmt::format("\n  {}{}", describe(program, id), schedule.stored[id] ? " (stored)" : "");
     }
     write_log(logs(LogTopic::Llvm) ? text + "\n" + to_string(kernels.back().function) : text);
   }
@@ -84,7 +85,8 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
       fixed_addresses_.push_back(code[1 + id]->address());
     } else {
       const Op& check = program.ops[id];
-      step.checks.push_back({step.addresses.size(), sizes_.slot(check.size), check.role, check.origin});
+      step.checks.push_back(
+          {step.addresses.size(), sizes_.slot(check.size), check.role, check.origin});
     }
     step.addresses.push_back(address);
   }
@@ -94,12 +96,14 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
 Buffer Plan::allocate_arena(const int64_t* sizes, int threads, Addresses& addresses) const {
   int64_t scratch = 0;
   for (const Step& step : steps_) {
-    const int64_t users = sizes[step.work] < least_parallel_work ? 1 : std::min<int64_t>(threads, sizes[step.tasks]);
+    const int64_t users =
+        sizes[step.work] < least_parallel_work ? 1 : std::min<int64_t>(threads, sizes[step.tasks]);
     scratch = std::max(scratch, users * sizes[step.scratch_bytes]);
   }
   int64_t total = scratch;
   for (const Slot bytes : block_bytes_) total = checked_add(total, aligned(sizes[bytes]));
-  for (int64_t seen = largest_arena_; seen < total;) largest_arena_.compare_exchange_weak(seen, total);
+  for (int64_t seen = largest_arena_; seen < total;)
+    largest_arena_.compare_exchange_weak(seen, total);
 
   Buffer arena = total == 0 ? Buffer() : Buffer(static_cast<size_t>(total));
   std::byte* next = arena.data();

@@ -71,8 +71,8 @@ class RowKernel {
 
     builder_.for_each_task(counts, [&](const Values& task) {
       const Value begin = task[inner] * block;
-      const Value end = is(counts[inner], 1) ? builder_.size(extent)
-                                             : min(begin + block, builder_.size(extent));
+      const Value end =
+          is(counts[inner], 1) ? builder_.size(extent) : min(begin + block, builder_.size(extent));
       builder_.repeat(begin, end, builder_.integer(lanes), [&](Value row) {
         Position at{task, inner, lanes, builder_.active_lanes(row, end, extent, lanes)};
         at.index[inner] = row;
@@ -103,8 +103,8 @@ class RowKernel {
     for (size_t i = column_order_.size(); i-- > 0;) {
       const size_t axis = kernel_.rows.size() + column_order_[i];
       scratch_layout_.strides[axis] = count;
-      count = count * round_up(kernel_.columns[column_order_[i]],
-                               axis == vector_.axis ? vector_.lanes : 1);
+      count = count *
+              round_up(kernel_.columns[column_order_[i]], axis == vector_.axis ? vector_.lanes : 1);
     }
     for (const auto& [id, stage] : stages_) {
       for (const Read& read : op(id).reads) {

@@ -54,7 +54,8 @@ Values multiply_tile(Builder& builder, const Tile& tile, const MultiplyArguments
       const Value a_row = offset(in.a, min(in.rows - 1, row) * in.a_row_stride, scalar);
       const Value a = builder.read(offset(a_row, a_offset, scalar), {scalar});
       for (int vector = 0; vector < tile.vectors; ++vector) {
-        const Value part = builder.read(offset(b, vector * tile.lanes, scalar), {scalar, tile.lanes});
+        const Value part =
+            builder.read(offset(b, vector * tile.lanes, scalar), {scalar, tile.lanes});
         next.push_back(multiply_add(a, part, so_far[next.size()]));
       }
     }
@@ -71,7 +72,8 @@ void multiply_row_of_tiles(Builder& builder, const Tile& tile, const MultiplyArg
     const Values sums = multiply_tile(builder, tile, in, panel[0]);
     const auto place = [&](size_t i) {
       const auto [row, vector] = std::div(static_cast<int>(i), tile.vectors);
-      const Value start = offset(offset(in.c, column, tile.scalar), in.c_row_stride * row, tile.scalar);
+      const Value start =
+          offset(offset(in.c, column, tile.scalar), in.c_row_stride * row, tile.scalar);
       return offset(start, vector * tile.lanes, tile.scalar);
     };
     const Values totals = builder.when(in.accumulate > 0, sums, [&] {
@@ -95,8 +97,10 @@ void transpose(Values& rows) {
       const size_t lower = upper | static_cast<size_t>(block);
       if (lower == upper) continue;
       const Values pair = {rows[upper], rows[lower]};
-      rows[upper] = shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i - block : i; });
-      rows[lower] = shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i : i + block; });
+      rows[upper] =
+          shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i - block : i; });
+      rows[lower] =
+          shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i : i + block; });
     }
   }
 }
@@ -112,16 +116,17 @@ class Packer {
     } else {
       const Value done = packing == Packing::Columns ? copy_whole_panels() : zero();
       for_each_vector(done, in_.columns, [&](Value column) {
-        for_each_depth(
-            [&](Value k) { builder_.store(destination(k, column), load_columns(packing, k, column)); });
+        for_each_depth([&](Value k) {
+          builder_.store(destination(k, column), load_columns(packing, k, column));
+        });
       });
     }
     // What is computed from padding is never used, but stale bits could be slow subnormals.
-    for_each_vector(rounded_columns(tile_.lanes), rounded_columns(tile_.columns()),
-                    [&](Value column) {
-                      const Value zeros = broadcast(convert(zero(), tile_.scalar), tile_.lanes);
-                      for_each_depth([&](Value k) { builder_.store(destination(k, column), zeros); });
-                    });
+    for_each_vector(
+        rounded_columns(tile_.lanes), rounded_columns(tile_.columns()), [&](Value column) {
+          const Value zeros = broadcast(convert(zero(), tile_.scalar), tile_.lanes);
+          for_each_depth([&](Value k) { builder_.store(destination(k, column), zeros); });
+        });
   }
 
  private:

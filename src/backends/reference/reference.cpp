@@ -26,7 +26,8 @@ struct Array {
   Index index(size_t position) const {
     Index index(shape.size());
     auto rest = static_cast<int64_t>(position);
-    for (size_t axis = shape.size(); axis-- > 0; rest /= size(axis)) index[axis] = rest % size(axis);
+    for (size_t axis = shape.size(); axis-- > 0; rest /= size(axis))
+      index[axis] = rest % size(axis);
     return index;
   }
   int64_t size(size_t axis) const { return hint(shape[axis]); }
@@ -91,7 +92,9 @@ Number element(Prim prim, const Operands& in, const Attributes& at, const Array&
 }
 
 void reduce(Prim prim, const Array& x, const Axes& axes, Array& out) {
-  const Prim step = prim == Prim::Sum ? Prim::Add : prim == Prim::Max ? Prim::Maximum : Prim::Minimum;
+  const Prim step = prim == Prim::Sum   ? Prim::Add
+                    : prim == Prim::Max ? Prim::Maximum
+                                        : Prim::Minimum;
   std::vector<bool> started(out.elements.size(), prim == Prim::Sum);
   for (size_t position = 0; position < x.elements.size(); ++position) {
     Index index = x.index(position);

@@ -3,10 +3,9 @@
 // The C API cannot tell which processors exist or what they have, so this file asks the C++ one.
 #include <llvm-c/TargetMachine.h>
 #include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/AArch64TargetParser.h>
 #include <llvm/TargetParser/X86TargetParser.h>
-
-#include <algorithm>
 
 #include "backends/native/llvm/handles.h"
 #include "core/diagnostics.h"
@@ -26,11 +25,16 @@ Names split_features(std::string_view features) {
 void describe_x86(Target& target) {
   Names own;
   llvm::X86::getFeaturesForCPU(target.cpu, own);
-  const Names adjusted = split_features(target.features);
-  const auto has = [&](const std::string& name) {
-    return (llvm::is_contained(own, name) || llvm::is_contained(adjusted, "+" + name)) &&
-           !llvm::is_contained(adjusted, "-" + name);
+  llvm::StringMap<bool> features;
+  const auto set = [&](llvm::StringRef name, bool on) {
+    features[name] = on;
+    llvm::X86::updateImpliedFeatures(name, on, features);
   };
+  for (const llvm::StringRef name : own) set(name, true);
+  for (const llvm::StringRef change : split_features(target.features)) {
+    set(change.drop_front(), change.starts_with("+"));
+  }
+  const auto has = [&](llvm::StringRef name) { return features.lookup(name); };
   target.fused_multiply_add = has("fma");
   target.converts_float16 = has("f16c");
   if (has("avx512bw") && has("avx512vl")) {

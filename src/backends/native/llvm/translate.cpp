@@ -150,7 +150,11 @@ class Translator {
   }
 
   Ref open_loop(const Refs& in) {
-    Loop loop{in[1], in[2], LLVMGetInsertBlock(builder_), writer_.new_block(), writer_.new_block(),
+    Loop loop{in[1],
+              in[2],
+              LLVMGetInsertBlock(builder_),
+              writer_.new_block(),
+              writer_.new_block(),
               Refs(in.begin() + 3, in.end())};
     LLVMBuildCondBr(builder_, LLVMBuildICmp(builder_, LLVMIntSLT, in[0], loop.end, ""), loop.body,
                     loop.after);

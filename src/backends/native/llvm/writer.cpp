@@ -230,8 +230,7 @@ void FunctionWriter::store_first(Ref pointer, Ref value, Ref mask, int lanes) co
     plain_store(offset(pointer, integer(1), sizeof(int64_t)), integer(1));
     return nullptr;
   };
-  branch(
-      LLVMBuildIsNull(builder(), bits, ""), []() -> Ref { return nullptr; }, report);
+  branch(LLVMBuildIsNull(builder(), bits, ""), []() -> Ref { return nullptr; }, report);
 }
 
 }  // namespace gradfuse::detail::native
