@@ -57,9 +57,6 @@ void collect(const Data& data, size_t depth, Shape& shape, SmallVector<Leaf, 16>
   }
 }
 
-template <class T>
-using List = std::initializer_list<T>;
-
 }  // namespace detail
 
 /// A copy of a number, or of any nesting of lists, vectors, arrays and spans of numbers. It keeps
@@ -82,19 +79,21 @@ Tensor tensor(const Data& data, const TensorOptions& options = {},
 }
 
 template <Element T>
-Tensor tensor(detail::List<T> data, const TensorOptions& options = {},
+Tensor tensor(std::initializer_list<T> data, const TensorOptions& options = {},
               detail::Location where = detail::Location::current()) {
   return detail::copy_in(data.begin(), dtype_of<T>, data.size(), options, where);
 }
 
 template <Element T>
-Tensor tensor(detail::List<detail::List<T>> data, const TensorOptions& options = {},
+Tensor tensor(std::initializer_list<std::initializer_list<T>> data,
+              const TensorOptions& options = {},
               detail::Location where = detail::Location::current()) {
   return tensor<decltype(data)>(data, options, where);
 }
 
 template <Element T>
-Tensor tensor(detail::List<detail::List<detail::List<T>>> data, const TensorOptions& options = {},
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> data,
+              const TensorOptions& options = {},
               detail::Location where = detail::Location::current()) {
   return tensor<decltype(data)>(data, options, where);
 }

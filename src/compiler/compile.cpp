@@ -47,7 +47,7 @@ class CaptureCache {
 
   CompileStats stats() const {
     CodeStats code;
-    for (const Entry* entry = newest_; entry; entry = entry->older) {
+    for (const Entry* entry = oldest_; entry; entry = entry->newer) {
       if (const RegionPointer& region = entry->specialization->region())
         code.include(region->stats());
     }
@@ -58,22 +58,18 @@ class CaptureCache {
  private:
   struct Entry {
     std::shared_ptr<const Specialization> specialization;
-    const Entry* older;
-    int count;
+    int number = 0;  // From 1.
+    std::atomic<const Entry*> newer = nullptr;
   };
 
   /// The oldest match wins, since later ones are more general and so slower.
   const Specialization* find(const Arguments& arguments, Shape& sizes) const {
-    return find_from(newest_.load(std::memory_order_acquire), arguments, sizes);
-  }
-
-  static const Specialization* find_from(const Entry* entry, const Arguments& arguments,
-                                         Shape& sizes) {
-    if (!entry) return nullptr;
-    if (const Specialization* older = find_from(entry->older, arguments, sizes)) return older;
-    if (entry->specialization->signature().matches(arguments, sizes))
-      return entry->specialization.get();
-    sizes.clear();
+    for (const Entry* entry = oldest_; entry; entry = entry->newer) {
+      if (entry->specialization->signature().matches(arguments, sizes)) {
+        return entry->specialization.get();
+      }
+      sizes.clear();
+    }
     return nullptr;
   }
 
@@ -84,7 +80,7 @@ class CaptureCache {
 
   bool admits_capture(const Arguments& arguments) {
     const Entry* newest = newest_;
-    const bool full = newest && newest->count >= options_.recompile_limit;
+    const bool full = newest && newest->number >= options_.recompile_limit;
     if (!newest || (!full && !logs(LogTopic::Recompiles))) return true;
     if (full && warned_ && !options_.fullgraph) return false;
 
@@ -109,12 +105,13 @@ class CaptureCache {
   }
 
   tree::Flat capture(const Arguments& arguments, CompiledCore::Body body) {
-    const Entry* earlier = newest_;
-    while (earlier && !earlier->specialization->signature().has_form_of(arguments)) {
-      earlier = earlier->older;
+    const Signature* earlier = nullptr;
+    for (const Entry* entry = oldest_; entry; entry = entry->newer) {
+      const Signature& signature = entry->specialization->signature();
+      if (signature.has_form_of(arguments)) earlier = &signature;
     }
-    const auto made = std::make_shared<Specialization>(Signature(
-        arguments, earlier ? &earlier->specialization->signature() : nullptr, options_.dynamic));
+    const auto made =
+        std::make_shared<Specialization>(Signature(arguments, earlier, options_.dynamic));
     const Journal journal;
     std::optional<tree::Flat> eager_result = made->capture(
         arguments, body, {name_, arguments.flat.leaves, !options_.fullgraph}, backend_);
@@ -132,20 +129,26 @@ class CaptureCache {
 
   void keep(const std::shared_ptr<const Specialization>& made, const Arguments& arguments) {
     const Lock lock(mutex_);
-    const Entry* newest = newest_;
-    const int count = newest ? newest->count : 0;
     if (made->scope() != 0) {
       scoped_ = made;
-    } else if (Shape sizes; count < options_.recompile_limit && !find(arguments, sizes)) {
-      // The search is for another thread's capture of the same signature.
-      newest_ = &entries_.emplace_front(Entry{made, newest, count + 1});
+      return;
     }
+    // Other threads may have captured meanwhile.
+    Entry* newest = newest_;
+    const int count = newest ? newest->number : 0;
+    if (Shape sizes; count >= options_.recompile_limit || find(arguments, sizes)) return;
+    Entry& entry = entries_.emplace_front();
+    entry.specialization = made;
+    entry.number = count + 1;
+    (newest ? newest->newer : oldest_) = &entry;
+    newest_ = &entry;
   }
 
   CompileOptions options_;
   std::string name_;
   const Backend& backend_;
-  std::atomic<const Entry*> newest_ = nullptr;
+  std::atomic<const Entry*> oldest_ = nullptr;
+  std::atomic<Entry*> newest_ = nullptr;
   std::atomic<int64_t> calls_ = 0, captures_ = 0, fallbacks_ = 0;
   std::atomic<bool> warned_ = false;
 

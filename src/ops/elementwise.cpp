@@ -71,10 +71,9 @@ Tensor compound(Binary operation, const Tensor& a, const Operand& b) {
   return operation(Operand(a, Access::state(b).where), b);
 }
 
-const Variable& compound_assign(Binary operation, const Variable& a, const Operand& b) {
+void compound_assign(Binary operation, const Variable& a, const Operand& b) {
   const Tensor result = compound(operation, a.value(), b);
   a.assign(Operand(result, Access::state(b).where));
-  return a;
 }
 
 }  // namespace
@@ -178,17 +177,23 @@ Tensor& operator-=(Tensor& a, const Operand& b) { return a = compound(sub, a, b)
 Tensor& operator*=(Tensor& a, const Operand& b) { return a = compound(mul, a, b); }
 Tensor& operator/=(Tensor& a, const Operand& b) { return a = compound(div, a, b); }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): as for any compound assignment.
 const Variable& operator+=(const Variable& a, const Operand& b) {
-  return compound_assign(add, a, b);
+  compound_assign(add, a, b);
+  return a;
 }
 const Variable& operator-=(const Variable& a, const Operand& b) {
-  return compound_assign(sub, a, b);
+  compound_assign(sub, a, b);
+  return a;
 }
 const Variable& operator*=(const Variable& a, const Operand& b) {
-  return compound_assign(mul, a, b);
+  compound_assign(mul, a, b);
+  return a;
 }
 const Variable& operator/=(const Variable& a, const Operand& b) {
-  return compound_assign(div, a, b);
+  compound_assign(div, a, b);
+  return a;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 }  // namespace gradfuse

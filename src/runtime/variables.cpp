@@ -2,7 +2,6 @@
 
 #include <gradfuse/tree.h>
 
-#include <algorithm>
 #include <exception>
 #include <unordered_map>
 
@@ -54,14 +53,12 @@ Journal::Journal()
 Journal::~Journal() {
   innermost_journal = outer_;
   if (std::uncaught_exceptions() == exceptions_) return;
-  for (auto& [variable, value] : first_values_) exchange(real_cell(variable), std::move(value));
+  for (auto& [id, first] : first_values_) exchange(real_cell(first.first), std::move(first.second));
 }
 
 void Journal::note(const Variable& variable, const Tensor& before) {
-  const auto is_it = [&](const auto& entry) { return entry.first.id() == variable.id(); };
   for (Journal* journal = innermost_journal; journal; journal = journal->outer_) {
-    if (std::ranges::any_of(journal->first_values_, is_it)) return;
-    journal->first_values_.emplace_back(variable, before);
+    journal->first_values_.try_emplace(variable.id(), variable, before);
   }
 }
 

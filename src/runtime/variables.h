@@ -2,8 +2,8 @@
 
 #include <gradfuse/variable.h>
 
+#include <unordered_map>
 #include <utility>
-#include <vector>
 
 namespace gradfuse::detail {
 
@@ -28,7 +28,7 @@ class Journal {
  private:
   Journal* outer_;
   int exceptions_;
-  std::vector<std::pair<Variable, Tensor>> first_values_;
+  std::unordered_map<uint64_t, std::pair<Variable, Tensor>> first_values_;  // By variable id.
 };
 
 }  // namespace gradfuse::detail

@@ -257,7 +257,7 @@ class Lowering {
     return {add(op).source, whole};
   }
 
-  void add_output(const TensorType& type, Read value, std::vector<bool>& taken) {
+  void add_output(const TensorType& type, const Read& value, std::vector<bool>& taken) {
     if (is(type.numel(), 0)) {
       program_.outputs.push_back({type, std::nullopt});
       return;
