@@ -3,6 +3,7 @@
 #include <gradfuse/detail/access.h>
 #include <gradfuse/detail/small_vector.h>
 
+#include <compare>
 #include <concepts>
 #include <cstdint>
 #include <iosfwd>
@@ -12,12 +13,18 @@
 
 namespace gradfuse {
 
+class Dim;
+
 namespace detail {
 
 struct Polynomial;
 
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
+
+template <class A, class B>
+concept SizeAndReal = (std::same_as<A, Dim> && std::floating_point<B>) ||
+                      (std::floating_point<A> && std::same_as<B, Dim>);
 
 }  // namespace detail
 
@@ -35,7 +42,11 @@ class GRADFUSE_API Dim {
 
   /// The size as a plain integer.
   int64_t specialize() const;
-  explicit operator int64_t() const { return specialize(); }
+  template <class T>
+    requires detail::Integer<T> || std::floating_point<T>
+  explicit operator T() const {
+    return static_cast<T>(specialize());
+  }
 
  private:
   friend detail::Access;
@@ -55,6 +66,37 @@ GRADFUSE_API Dim operator*(const Dim& a, const Dim& b);
 /// Division that rounds down.
 GRADFUSE_API Dim operator/(const Dim& a, const Dim& b);
 GRADFUSE_API Dim operator%(const Dim& a, const Dim& b);
+
+inline Dim& operator+=(Dim& a, const Dim& b) { return a = a + b; }
+inline Dim& operator-=(Dim& a, const Dim& b) { return a = a - b; }
+inline Dim& operator*=(Dim& a, const Dim& b) { return a = a * b; }
+inline Dim& operator/=(Dim& a, const Dim& b) { return a = a / b; }
+
+/// With a floating-point number, a size is specialised and the result is a plain number.
+template <class A, class B>
+  requires detail::SizeAndReal<A, B>
+double operator+(const A& a, const B& b) {
+  return static_cast<double>(a) + static_cast<double>(b);
+}
+template <class A, class B>
+  requires detail::SizeAndReal<A, B>
+double operator-(const A& a, const B& b) {
+  return static_cast<double>(a) - static_cast<double>(b);
+}
+template <class A, class B>
+  requires detail::SizeAndReal<A, B>
+double operator*(const A& a, const B& b) {
+  return static_cast<double>(a) * static_cast<double>(b);
+}
+template <class A, class B>
+  requires detail::SizeAndReal<A, B>
+double operator/(const A& a, const B& b) {
+  return static_cast<double>(a) / static_cast<double>(b);
+}
+std::partial_ordering operator<=>(const Dim& a, std::floating_point auto b) {
+  return static_cast<double>(a) <=> b;
+}
+bool operator==(const Dim& a, std::floating_point auto b) { return static_cast<double>(a) == b; }
 
 GRADFUSE_API bool operator==(const Dim& a, const Dim& b);
 GRADFUSE_API bool operator<(const Dim& a, const Dim& b);

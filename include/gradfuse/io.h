@@ -68,9 +68,9 @@ class Batches {
     int64_t index_ = 0;
   };
 
-  Batches(const Tree& data, int64_t batch_size, const BatchOptions& options = {})
+  Batches(const Tree& data, const Dim& batch_size, const BatchOptions& options = {})
       : epoch_([&](detail::TreeWriter& writer) { detail::TreeNode<Tree>::write(writer, data); },
-               batch_size, options) {}
+               batch_size.specialize(), options) {}
 
   int64_t size() const { return epoch_.size(); }
   tree::Values<Tree> operator[](int64_t index) const {

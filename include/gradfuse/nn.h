@@ -75,7 +75,7 @@ struct LinearOptions {
 
 /// `x` times the transpose of `weight`, plus `bias`. Both start uniform within ±1/√in_features.
 struct GRADFUSE_API Linear final : Module<Linear> {
-  Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
+  Linear(const Dim& in_features, const Dim& out_features, const LinearOptions& options = {});
   Linear(FromFields, Variable weight, std::optional<Variable> bias)
       : weight(std::move(weight)), bias(std::move(bias)) {}
 

@@ -33,8 +33,8 @@ class GRADFUSE_API GradientTape {
   GradientTape& operator=(GradientTape&& other) noexcept;
   ~GradientTape();
 
-  /// Follows later uses of every tensor and variable in a tree.
-  template <class Tree>
+  /// Follows later uses of every tensor and variable in a tree, or in a list in braces.
+  template <class Tree = std::vector<tree::Leaf>>
   void watch(const Tree& values, detail::Location where = detail::Location::current()) {
     watch_leaves(tree::flatten(values).leaves, where);
   }
@@ -43,7 +43,7 @@ class GRADFUSE_API GradientTape {
   void stop();
 
   /// The gradient of the sum of `targets`, as a tree shaped like `sources`. It can be asked again.
-  template <class Targets, class Sources>
+  template <class Targets = std::vector<tree::Leaf>, class Sources = std::vector<tree::Leaf>>
   tree::Values<Sources> gradient(const Targets& targets, const Sources& sources,
                                  const GradientOptions& options = {},
                                  detail::Location where = detail::Location::current()) {

@@ -84,7 +84,7 @@ class GRADFUSE_API Tensor {
   }
 
   /// Whether the only element is non-zero.
-  explicit operator bool() const { return item<bool>(detail::Location()); }
+  explicit operator bool() const;
 
   /// The values converted to `dtype`.
   Tensor to(DType dtype, detail::Location where = detail::Location::current()) const;

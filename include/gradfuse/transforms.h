@@ -3,6 +3,7 @@
 #include <gradfuse/tree.h>
 
 #include <functional>
+#include <memory>
 #include <tuple>
 #include <utility>
 
@@ -37,9 +38,11 @@ decltype(auto) pick_argument(auto& arguments, auto& replacements) {
 }
 
 template <size_t... Chosen, class Fn, class... Args>
-auto value_and_gradient(const Fn& fn, Location where, Args&... args) {
+auto value_and_gradient(Fn& fn, Location where, Args&... args) {
   static_assert(((Chosen < sizeof...(Args)) && ...), "no such argument to differentiate");
   using Inputs = std::tuple<Stored<std::tuple_element_t<Chosen, std::tuple<Args...>>>...>;
+  static_assert((!std::is_arithmetic_v<std::tuple_element_t<Chosen, std::tuple<Args...>>> && ...),
+                "a plain number has no gradient: pass gradfuse::tensor(number)");
   const auto arguments = std::tie(args...);
   const auto write = [&](TreeWriter& writer) {
     (write_child(writer, Chosen, std::get<Chosen>(arguments)), ...);
@@ -67,8 +70,8 @@ auto value_and_gradient(const Fn& fn, Location where, Args&... args) {
 /// arguments, and gives a tuple if there are several.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto value_and_grad(Fn fn, detail::Location where = detail::Location::current()) {
-  return [fn = std::move(fn), where](auto&&... args) {
-    return detail::value_and_gradient<First, Rest...>(fn, where, args...);
+  return [fn = std::make_shared<Fn>(std::move(fn)), where](auto&&... args) {
+    return detail::value_and_gradient<First, Rest...>(*fn, where, args...);
   };
 }
 

@@ -92,8 +92,9 @@ class Tape::Backward {
       }
       for (const NodeId node : nodes_of(target)) {
         targets_.push_back(node);
+        const TensorType own = recording_.graph[node].type;
         accumulate(gradients_[node],
-                   given.defined() ? with_shape(given, type.shape) : constant(type, true));
+                   given.defined() ? with_shape(given, own.shape) : constant(own, true));
       }
     }
     if (targets_.empty() && tape_.transform_id == 0) {

@@ -7,6 +7,7 @@
 #include "core/cell.h"
 #include "core/tree.h"
 #include "ir/passes.h"
+#include "runtime/capture.h"
 
 namespace gradfuse {
 namespace detail {
@@ -48,7 +49,13 @@ bool Tape::follows(const Tensor& tensor) const {
 
 NodeIds Tape::operand_nodes(std::span<const Tensor> operands) {
   NodeIds nodes;
-  for (const Tensor& x : operands) nodes.push_back(follows(x) ? follow(x) : add_input(x));
+  for (const Tensor& x : operands) {
+    NodeId node = follows(x) ? follow(x) : add_input(x);
+    // A tensor that is passed twice to a capture has other symbols each time.
+    if (!same(recording_.graph[node].type.shape, x.shape()))
+      node = add_node(Prim::Reshape, {node}, {.sizes = x.shape()});
+    nodes.push_back(node);
+  }
   return nodes;
 }
 
@@ -61,7 +68,9 @@ void Tape::watch(const tree::Leaf& leaf) {
   if (variable && !cell_of(*variable).holder) {
     watched_variables_.insert(variable->id());
   } else {
-    follow(leaf.value());
+    const Tensor value = leaf.value();
+    if (Capture* capture = current_capture()) capture->note_watched(value);
+    follow(value);
   }
 }
 
@@ -117,7 +126,10 @@ RegionPointer Tape::prepare_call(const RegionPointer& region, const Mask& active
   return forward->region ? forward->region : region;
 }
 
-void Tape::forget_symbols() {
+void Tape::on_fallback() {
+  for (Tensor& value : recording_.values) {
+    if (value.defined()) value = retained(value);
+  }
   const Graph& graph = recording_.graph;
   const Shape symbols = used_symbols(graph);
   const Substitution hints(symbols, concrete(symbols));

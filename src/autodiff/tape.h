@@ -49,7 +49,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   bool follows(const Tensor& tensor) const override;
   RegionPointer prepare_call(const RegionPointer& region,
                              const std::vector<bool>& active) const override;
-  void forget_symbols() override;
+  void on_fallback() override;
 
  private:
   class Backward;

@@ -33,6 +33,9 @@ class CaptureCache {
   tree::Flat call(const Arguments& arguments, CompiledCore::Body body) {
     calls_.fetch_add(1, std::memory_order_relaxed);
     if (options_.disable) return body(arguments.flat);
+    require_defined(arguments.flat.leaves, [&](size_t leaf) {
+      return fmt::format("{} of {}", name_leaf("argument", arguments.write, leaf), name_);
+    });
     Shape sizes;
     if (const Specialization* found = find(arguments, sizes)) [[likely]] {
       return found->region() ? found->run(arguments, std::move(sizes))

@@ -1,6 +1,7 @@
 #include "compiler/signature.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "core/cell.h"
 #include "core/diagnostics.h"
@@ -64,11 +65,37 @@ Signature::Signature(const Arguments& arguments, const Signature* earlier,
   }
 }
 
-void Signature::restrict_to(std::vector<Guard> guards, const Feeds& feeds) {
-  guards_ = std::move(guards);
-  for (const Feeds::VariableUse& use : feeds.variables) {
+void Signature::restrict_to(const Captured& captured, const Arguments& arguments) {
+  guards_ = captured.guards;
+  for (const Feeds::VariableUse& use : captured.feeds.variables) {
     if (use.closed_over) closed_over_.emplace_back(*use.closed_over, use.leaf);
   }
+  if (!captured.depends_on_identity) return;
+  for (const Feeds::Outside& outside : captured.feeds.outside)
+    outside_ids_.push_back(id_of(outside.value));
+  identities_ = identities(arguments);
+}
+
+std::vector<size_t> Signature::identities(const Arguments& arguments) const {
+  std::unordered_map<uint64_t, size_t> first;
+  for (const uint64_t id : outside_ids_) first.try_emplace(id, first.size());
+  std::vector<size_t> found;
+  for (const tree::Leaf& leaf : arguments.flat.leaves) {
+    found.push_back(first.try_emplace(id_of_leaf(leaf), first.size()).first->second);
+  }
+  return found;
+}
+
+bool Signature::aliases_match(const Arguments& arguments, std::string* reason) const {
+  for (const auto& [variable, leaf] : closed_over_) {
+    if (arguments.find(variable) == leaf) continue;
+    return miss(reason,
+                [] { return "the arguments share other cells with the function's closure"; });
+  }
+  if (identities_.empty()) return true;
+  if (Capture* outer = current_capture()) outer->depend_on_identity();
+  return identities(arguments) == identities_ ||
+         miss(reason, [] { return "other arguments are the very tensor that a tape watches"; });
 }
 
 std::string Signature::explain_structure(const Arguments& arguments) const {
@@ -122,11 +149,7 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
       }
     }
   }
-  for (const auto& [variable, leaf] : closed_over_) {
-    if (arguments.find(variable) == leaf) continue;
-    return miss(reason,
-                [] { return "the arguments share other cells with the function's closure"; });
-  }
+  if (!aliases_match(arguments, reason)) return false;
   if (guards_.empty()) return true;
   const Substitution values(symbols_, sizes);
   for (const Guard& guard : guards_) {

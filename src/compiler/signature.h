@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/tensor_type.h"
-#include "runtime/feeds.h"
+#include "runtime/capture.h"
 
 namespace gradfuse::detail {
 
@@ -36,8 +36,8 @@ class Signature {
   const Shape& symbols() const { return symbols_; }
   const Shape& shape_of(size_t leaf) const { return leaves_[leaf].type.shape; }
 
-  /// Adds what the capture found out: how sizes compared, and which variables it closed over.
-  void restrict_to(std::vector<Guard> guards, const Feeds& feeds);
+  /// Adds what the capture found out: how sizes compared, and what it closed over.
+  void restrict_to(const Captured& captured, const Arguments& arguments);
 
   /// Appends the value of each symbol to `sizes`. On a miss, sets `reason` if it is given.
   bool matches(const Arguments& arguments, Shape& sizes, std::string* reason = nullptr) const;
@@ -55,6 +55,9 @@ class Signature {
   };
 
   static Leaf describe(const Arguments& arguments, size_t leaf);
+  /// For each tensor among the arguments, the first that has its id, counting outside ones first.
+  std::vector<size_t> identities(const Arguments& arguments) const;
+  bool aliases_match(const Arguments& arguments, std::string* reason) const;
   std::string explain_structure(const Arguments& arguments) const;
 
   const std::type_info* types_;
@@ -64,6 +67,9 @@ class Signature {
   Shape symbols_;
   std::vector<Guard> guards_;
   std::vector<std::pair<Variable, std::optional<size_t>>> closed_over_;
+  // Both are empty unless it matters which tensors are the same one.
+  std::vector<uint64_t> outside_ids_;
+  std::vector<size_t> identities_;
 };
 
 }  // namespace gradfuse::detail

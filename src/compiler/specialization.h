@@ -29,9 +29,15 @@ class Specialization {
   tree::Flat run(const Arguments& arguments, Shape sizes) const;
 
  private:
-  /// A leaf of the result: the next output of the graph, or a variable, as its position in the
-  /// feeds.
-  using ResultLeaf = std::optional<size_t>;
+  /// Where a leaf of the result comes from. As in the plain program, what the function only passes
+  /// on is the very tensor or variable that it got.
+  struct ResultLeaf {
+    enum class Kind : uint8_t { Output, Argument, Outside, Variable } kind;
+    size_t position;
+  };
+
+  /// Returns the tensors that the graph has to compute.
+  Tensors place_results(Leaves results, Leaves stand_ins, Capture& capture);
 
   Signature signature_;
   RegionPointer region_;
@@ -39,6 +45,7 @@ class Specialization {
   uint64_t scope_ = 0;
   tree::Structure structure_;
   std::vector<ResultLeaf> results_;
+  Tensors outside_results_;
 };
 
 }  // namespace gradfuse::detail

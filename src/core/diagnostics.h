@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/tensor_type.h"
+
 /// Lets fmt print every library type that has a `to_string`.
 template <class T>
   requires(std::is_class_v<T> || std::is_enum_v<T>) &&
@@ -61,9 +63,15 @@ class AnonymousScope {
 /// "operation: problem (file:line)", for the current origin.
 std::string with_origin(std::string_view problem);
 
+template <class T>
+const T& in_message(const T& value) {
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+
 template <class ErrorType = Error, class... Args>
-[[noreturn]] void fail(fmt::format_string<Args...> problem, Args&&... args) {
-  throw ErrorType(with_origin(fmt::format(problem, std::forward<Args>(args)...)));
+[[noreturn]] void fail(fmt::format_string<const Args&...> problem, const Args&... args) {
+  throw ErrorType(
+      with_origin(fmt::format(fmt::runtime(fmt::string_view(problem)), in_message(args)...)));
 }
 
 /// Writes one line to the standard error stream.

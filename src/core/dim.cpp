@@ -62,11 +62,11 @@ Dim operator-(const Dim& a) { return a * -1; }
 Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
 
 Dim operator/(const Dim& a, const Dim& b) {
-  if (is(b, 0)) fail<ShapeError>("cannot divide the size {} by zero", a);
-  const int64_t value = floor_divide_sizes(hint(a), hint(b));
-  if (!a.is_symbolic() && !b.is_symbolic()) return value;
-  if (std::optional<Dim> exact = divide_exactly(a, b)) return *exact;
-  return to_dim({.numerator = a, .denominator = b, .hint = value});
+  // Under capture, the comparison keeps the graph from sizes that would divide by zero.
+  if (capture_hooks && !is_symbol(b) ? b == 0 : is(b, 0)) {
+    fail<ShapeError>("cannot divide the size {} by zero", a);
+  }
+  return divide_polynomials(a, b);
 }
 
 Dim operator%(const Dim& a, const Dim& b) { return a - a / b * b; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "core/hash.h"
 #include "core/symbolic.h"
 
 namespace gradfuse::detail {
@@ -12,8 +13,7 @@ using FactorPointer = std::shared_ptr<const Factor>;
 
 std::strong_ordering compare_factors(const FactorPointer& a, const FactorPointer& b) {
   if (a->symbol != 0 || b->symbol != 0) return a->symbol <=> b->symbol;
-  const auto numerators = compare_forms(a->numerator, b->numerator);
-  return numerators != 0 ? numerators : compare_forms(a->denominator, b->denominator);
+  return a == b ? std::strong_ordering::equal : a->form <=> b->form;
 }
 
 bool factor_before(const FactorPointer& a, const FactorPointer& b) {
@@ -72,6 +72,22 @@ std::strong_ordering compare_forms(const Dim& a, const Dim& b) {
 
 Dim to_dim(Factor factor) {
   return normalise({{1, {std::make_shared<const Factor>(std::move(factor))}}});
+}
+
+Dim divide_polynomials(const Dim& a, const Dim& b) {
+  const int64_t value = floor_divide_sizes(hint(a), hint(b));
+  if (is(b, 0) || (!a.is_symbolic() && !b.is_symbolic())) return value;
+  if (std::optional<Dim> exact = divide_exactly(a, b)) return *exact;
+  std::string form;
+  for (const Dim* side : {&a, &b}) {
+    form += '/';
+    for (const Term& term : terms_of(*side)) {
+      form += '+' + std::to_string(term.coefficient);
+      for (const auto& factor : term.factors)
+        form += '*' + std::to_string(factor->symbol) + factor->form;
+    }
+  }
+  return to_dim({.numerator = a, .denominator = b, .hint = value, .form = fingerprint(form)});
 }
 
 Dim add_polynomials(const Dim& a, const Dim& b) {

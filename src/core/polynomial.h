@@ -4,6 +4,8 @@
 
 #include <compare>
 #include <memory>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 /// The normal form of a symbolic `Dim`: a sum of products. Equal polynomials have equal forms.
@@ -15,6 +17,9 @@ struct Factor {
   Dim numerator = {};
   Dim denominator = {};
   int64_t hint = 0;
+  /// For a division: the fingerprint of its form. Divisions nest and share their parts, so a walk
+  /// over the forms themselves could take exponential time.
+  std::string form = {};
 };
 
 struct Term {
@@ -30,28 +35,48 @@ struct Polynomial {
 std::strong_ordering compare_forms(const Dim& a, const Dim& b);
 
 Dim to_dim(Factor factor);
+Dim divide_polynomials(const Dim& a, const Dim& b);
 Dim add_polynomials(const Dim& a, const Dim& b);
 Dim multiply_polynomials(const Dim& a, const Dim& b);
 
-/// Computes `dim` in another arithmetic, which has `constant`, `symbol`, `add`, `multiply` and
-/// `divide`.
+/// Computes sizes in another arithmetic, which has `constant`, `symbol`, `add`, `multiply` and
+/// `divide`. Each division is computed once.
 template <class Arithmetic>
-auto evaluate_in(Arithmetic& arithmetic, const Dim& dim) -> decltype(arithmetic.constant(0)) {
-  const auto& [value, polynomial] = Access::state(dim);
-  if (!polynomial) return arithmetic.constant(value);
-  auto sum = arithmetic.constant(0);
-  for (const Term& term : polynomial->terms) {
-    auto product = arithmetic.constant(term.coefficient);
-    for (const auto& factor : term.factors) {
-      product = arithmetic.multiply(
-          product, factor->symbol != 0
-                       ? arithmetic.symbol(*factor)
-                       : arithmetic.divide(evaluate_in(arithmetic, factor->numerator),
-                                           evaluate_in(arithmetic, factor->denominator)));
+class Evaluator {
+ public:
+  using Result = decltype(std::declval<Arithmetic&>().constant(0));
+
+  explicit Evaluator(Arithmetic& arithmetic) : arithmetic_(arithmetic) {}
+
+  Result operator()(const Dim& dim) {
+    const auto& [value, polynomial] = Access::state(dim);
+    if (!polynomial) return arithmetic_.constant(value);
+    Result sum = arithmetic_.constant(0);
+    for (const Term& term : polynomial->terms) {
+      Result product = arithmetic_.constant(term.coefficient);
+      for (const auto& factor : term.factors) product = arithmetic_.multiply(product, of(*factor));
+      sum = arithmetic_.add(sum, product);
     }
-    sum = arithmetic.add(sum, product);
+    return sum;
   }
-  return sum;
+
+ private:
+  Result of(const Factor& factor) {
+    if (factor.symbol != 0) return arithmetic_.symbol(factor);
+    if (const auto known = divisions_.find(factor.form); known != divisions_.end())
+      return known->second;
+    const Result numerator = (*this)(factor.numerator);
+    const Result quotient = arithmetic_.divide(numerator, (*this)(factor.denominator));
+    return divisions_[factor.form] = quotient;
+  }
+
+  Arithmetic& arithmetic_;
+  std::unordered_map<std::string_view, Result> divisions_;
+};
+
+template <class Arithmetic>
+auto evaluate_in(Arithmetic& arithmetic, const Dim& dim) {
+  return Evaluator(arithmetic)(dim);
 }
 
 }  // namespace gradfuse::detail

@@ -21,7 +21,7 @@ Dim rebuild(const Dim& dim, const Replace& replace) {
     Dim symbol(const Factor& factor) const { return replace(factor); }
     Dim add(const Dim& a, const Dim& b) const { return a + b; }
     Dim multiply(const Dim& a, const Dim& b) const { return a * b; }
-    Dim divide(const Dim& a, const Dim& b) const { return is(b, 0) ? b : a / b; }
+    Dim divide(const Dim& a, const Dim& b) const { return divide_polynomials(a, b); }
     const Replace& replace;
   } arithmetic{replace};
   return evaluate_in(arithmetic, dim);
@@ -64,16 +64,19 @@ Shape concrete(const Shape& shape) {
 
 void collect_symbols(const Dim& dim, Shape& symbols) {
   if (!dim.is_symbolic()) return;
-  for (const Term& term : Access::state(dim).expression->terms) {
-    for (const auto& factor : term.factors) {
-      collect_symbols(factor->numerator, symbols);
-      collect_symbols(factor->denominator, symbols);
-      const auto is_this = [&](const Dim& s) { return first_factor(s).symbol == factor->symbol; };
-      if (factor->symbol != 0 && std::ranges::none_of(symbols, is_this)) {
-        symbols.push_back(to_dim(*factor));
-      }
+  struct {
+    static bool constant(int64_t) { return false; }
+    static bool add(bool, bool) { return false; }
+    static bool multiply(bool, bool) { return false; }
+    static bool divide(bool, bool) { return false; }
+    bool symbol(const Factor& factor) const {
+      const auto is_this = [&](const Dim& s) { return first_factor(s).symbol == factor.symbol; };
+      if (std::ranges::none_of(symbols, is_this)) symbols.push_back(to_dim(factor));
+      return false;
     }
-  }
+    Shape& symbols;
+  } visitor{symbols};
+  evaluate_in(visitor, dim);
 }
 
 Substitution::Substitution(const Shape& symbols, const Shape& values) {

@@ -39,6 +39,10 @@ Dim product(std::span<const Dim> sizes);
 /// The shape with each size replaced by its hint.
 Shape concrete(const Shape& shape);
 
+/// An error shows the sizes of the call that raised it, not their symbols.
+inline Dim in_message(const Dim& size) { return hint(size); }
+inline Shape in_message(const Shape& shape) { return concrete(shape); }
+
 /// Adds the symbols of `dim` that are not yet in `symbols`.
 void collect_symbols(const Dim& dim, Shape& symbols);
 

@@ -26,6 +26,17 @@ Dim Tensor::numel() const { return type_of(*this).numel(); }
 
 bool Tensor::is_contiguous() const { return state_of(*this).elements.contiguous; }
 
+Tensor::operator bool() const {
+  const OpScope op("bool", Location());
+  if (numel() != 1) {
+    fail<ShapeError>(
+        "a condition needs one element, but got {}. For each element, use where, logical_and, "
+        "logical_or or logical_not",
+        type_of(*this));
+  }
+  return item<bool>();
+}
+
 namespace detail {
 namespace {
 

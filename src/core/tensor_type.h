@@ -24,6 +24,8 @@ inline bool same(const TensorType& a, const TensorType& b) {
   return a.dtype == b.dtype && same(a.shape, b.shape);
 }
 
+inline TensorType in_message(const TensorType& type) { return {type.dtype, concrete(type.shape)}; }
+
 /// For example "float32[128, 784]".
 std::string to_string(const TensorType& type);
 

@@ -84,6 +84,17 @@ std::string name_leaf(std::string_view role, WriteTrees write, size_t index) {
   return path.empty() ? fmt::format("the {}", role) : fmt::format("{} {}", role, path);
 }
 
+void require_defined(std::span<const tree::Leaf> leaves, FunctionRef<std::string(size_t)> name) {
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (leaves[i].tensor() && !leaves[i].tensor()->defined()) {
+      fail(
+          "{} must have a value, but is a default-constructed or moved-from tensor. Use "
+          "std::optional for one that may be absent",
+          name(i));
+    }
+  }
+}
+
 const TensorType& type_of_leaf(const tree::Leaf& leaf) {
   return leaf.tensor() ? type_of(*leaf.tensor()) : cell_of(*leaf.variable()).type;
 }

@@ -13,6 +13,9 @@ tree::Flat flatten_written(WriteTrees write);
 /// A leaf as a message calls it, such as "source layers.0.weight".
 std::string name_leaf(std::string_view role, WriteTrees write, size_t index);
 
+/// Raises, and names the first leaf that is a tensor with no value.
+void require_defined(std::span<const tree::Leaf> leaves, FunctionRef<std::string(size_t)> name);
+
 /// Neither of these reads a variable.
 const TensorType& type_of_leaf(const tree::Leaf& leaf);
 uint64_t id_of_leaf(const tree::Leaf& leaf);

@@ -24,9 +24,9 @@ Variable initial(const Shape& shape, int64_t in_features, DType dtype) {
 
 }  // namespace
 
-Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
-    : weight(initial({out_features, in_features}, in_features, options.dtype)) {
-  if (options.bias) bias = initial(out_features, in_features, options.dtype);
+Linear::Linear(const Dim& in_features, const Dim& out_features, const LinearOptions& options)
+    : weight(initial({out_features, in_features}, in_features.specialize(), options.dtype)) {
+  if (options.bias) bias = initial(out_features, in_features.specialize(), options.dtype);
 }
 
 Tensor Linear::forward(const Operand& x) const {

@@ -6,7 +6,7 @@
 #include "core/number.h"
 #include "ops/operands.h"
 #include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/composite.h"
 
 namespace gradfuse {
 
@@ -24,15 +24,27 @@ void refuse_bool(DType dtype, std::string_view advice) {
   if (dtype == bool_) fail<DTypeError>("needs numbers, but got bool. {}", advice);
 }
 
+template <Prim Operation>
+Tensor with_wide_number(std::span<const Tensor> in, std::span<const int64_t>) {
+  return cast(combine(Operation, cast(in[0], float32), cast(in[1], float32)),
+              in[0].dtype() == float32 ? in[1].dtype() : in[0].dtype());
+}
+
+template <Prim Operation>
+Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
+  if (itemsize(dtype) != 2 || (tensor_in(a) && tensor_in(b))) {
+    return combine(Operation, cast(a, dtype), cast(b, dtype));
+  }
+  // A 16-bit float may not hold the number, though it holds the result.
+  const auto prepared = [&](const Operand& x) { return cast(x, tensor_in(x) ? dtype : float32); };
+  return composite("arithmetic", with_wide_number<Operation>, {prepared(a), prepared(b)});
+}
+
 /// On bools, `prim` is `logical`.
-Tensor arithmetic(const char* name, Prim prim, Prim logical, const Operand& a, const Operand& b) {
+Tensor extreme(const char* name, Prim prim, Prim logical, const Operand& a, const Operand& b) {
   const OpScope op(name, a);
   const DType dtype = promoted_dtype({&a, &b});
-  // A wrapped number gives the right sum or product, but not the right maximum.
-  if (prim == Prim::Maximum || prim == Prim::Minimum) {
-    return combine(dtype == bool_ ? logical : prim, cast_checked(a, dtype), cast_checked(b, dtype));
-  }
-  return combine(dtype == bool_ ? logical : prim, cast(a, dtype), cast(b, dtype));
+  return combine(dtype == bool_ ? logical : prim, cast_checked(a, dtype), cast_checked(b, dtype));
 }
 
 Tensor compare(const char* name, Prim prim, const Operand& a, const Operand& b) {
@@ -79,32 +91,35 @@ void compound_assign(Binary operation, const Variable& a, const Operand& b) {
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b) {
-  return arithmetic("add", Prim::Add, Prim::Or, a, b);
+  const OpScope op("add", a);
+  const DType dtype = promoted_dtype({&a, &b});
+  return dtype == bool_ ? logical_or(a, b) : arithmetic<Prim::Add>(a, b, dtype);
 }
 
 Tensor mul(const Operand& a, const Operand& b) {
-  return arithmetic("mul", Prim::Mul, Prim::And, a, b);
+  const OpScope op("mul", a);
+  const DType dtype = promoted_dtype({&a, &b});
+  return dtype == bool_ ? logical_and(a, b) : arithmetic<Prim::Mul>(a, b, dtype);
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {
-  return arithmetic("maximum", Prim::Maximum, Prim::Or, a, b);
+  return extreme("maximum", Prim::Maximum, Prim::Or, a, b);
 }
 
 Tensor minimum(const Operand& a, const Operand& b) {
-  return arithmetic("minimum", Prim::Minimum, Prim::And, a, b);
+  return extreme("minimum", Prim::Minimum, Prim::And, a, b);
 }
 
 Tensor sub(const Operand& a, const Operand& b) {
   const OpScope op("sub", a);
   const DType dtype = promoted_dtype({&a, &b});
   refuse_bool(dtype, "Convert it with to(), or use ne");
-  return combine(Prim::Sub, cast(a, dtype), cast(b, dtype));
+  return arithmetic<Prim::Sub>(a, b, dtype);
 }
 
 Tensor div(const Operand& a, const Operand& b) {
   const OpScope op("div", a);
-  const DType dtype = at_least_float(promoted_dtype({&a, &b}));
-  return combine(Prim::Div, cast(a, dtype), cast(b, dtype));
+  return arithmetic<Prim::Div>(a, b, at_least_float(promoted_dtype({&a, &b})));
 }
 
 Tensor neg(const Operand& x) { return numeric("neg", Prim::Neg, x); }

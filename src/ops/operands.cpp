@@ -59,7 +59,15 @@ Tensor cast(const Operand& operand, DType dtype) {
 }
 
 Tensor cast_checked(const Operand& operand, DType dtype) {
-  if (const std::optional<Number> number = number_in(operand); number && !fits(*number, dtype)) {
+  std::optional<Number> number = number_in(operand);
+  const Dim* size = std::get_if<Dim>(&Access::state(operand).value);
+  if (size && dtype >= uint8 && dtype <= int32) {
+    // Comparing limits a capture to the sizes that fit.
+    const int64_t count = int64_t{1} << (8 * itemsize(dtype));
+    const int64_t lowest = dtype == uint8 ? 0 : -count / 2;
+    if (*size < lowest || *size >= lowest + count) number = hint(*size);
+  }
+  if (number && !fits(*number, dtype)) {
     fail<DTypeError>("the number must fit in {}, but got {}", dtype, spell_number(*number));
   }
   return cast(operand, dtype);
@@ -106,7 +114,7 @@ void broadcast(std::span<Tensor> tensors) {
     if (!both) {
       std::string got;
       for (const Tensor& each : tensors) {
-        got += fmt::format("{}{}", got.empty() ? "" : " and ", type_of(each));
+        got += fmt::format("{}{}", got.empty() ? "" : " and ", in_message(type_of(each)));
       }
       fail<ShapeError>("the shapes must broadcast, but got {}", got);
     }

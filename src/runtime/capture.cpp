@@ -93,13 +93,22 @@ tree::Leaf Capture::add_argument(size_t leaf, const Shape& shape) {
     return make_proxy(*variable);
   }
   feeds.arguments.push_back({feeds.input_count, leaf});
-  return add_input({argument.tensor()->dtype(), shape});
+  // Tapes know tensors by their ids, so they see one that is passed twice as the plain program
+  // does.
+  Tensor stand_in = add_input({argument.tensor()->dtype(), shape});
+  Access::state(stand_in)->id = id_of(*argument.tensor());
+  return stand_in;
+}
+
+void Capture::note_watched(const Tensor& tensor) {
+  if (captured_.graph[node_of(tensor)].prim == Prim::Input) depend_on_identity();
 }
 
 NodeId Capture::node_of(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
   if (state.capture == id()) return state.node;
-  if (const auto found = outside_.find(state.id); found != outside_.end()) return found->second;
+  if (const auto found = outside_.find(Access::state(tensor)); found != outside_.end())
+    return found->second;
 
   if (state.capture != 0) {
     if (!is_open(state.capture)) raise_escaped(tensor);
@@ -112,7 +121,7 @@ NodeId Capture::node_of(const Tensor& tensor) {
     }
   }
   captured_.feeds.outside.push_back({captured_.feeds.input_count, retained(tensor)});
-  return outside_[state.id] = state_of(add_input(state.type)).node;
+  return outside_[Access::state(tensor)] = state_of(add_input(state.type)).node;
 }
 
 NodeIds Capture::nodes_of(std::span<const Tensor> tensors) {
@@ -203,6 +212,12 @@ std::vector<NodeId> Capture::assigned_nodes() {
 }
 
 Captured Capture::finish(std::span<const Tensor> results, const Shape& symbols) {
+  if (std::ranges::any_of(own_generators_, [](const auto& own) { return !own.expired(); })) {
+    fail<compiler::GraphCaptureError>(
+        "{} made a generator that outlives the call, whose draws would be the same in each one. "
+        "Make it outside",
+        options_.name);
+  }
   Graph& graph = captured_.graph;
   for (const Tensor& result : results) graph.outputs.push_back(node_of(result));
   for (const NodeId node : assigned_nodes()) graph.outputs.push_back(node);

@@ -27,6 +27,8 @@ struct Captured {
   /// Set if it closed over something that belongs to this capture or transform, and is valid only
   /// while that is open.
   uint64_t scope = 0;
+  /// Whether it is valid only for calls in which the same inputs are one tensor.
+  bool depends_on_identity = false;
 };
 
 /// While it exists, this thread's operations add nodes to a graph and give stand-ins.
@@ -56,6 +58,16 @@ class Capture final : public CaptureHooks {
   bool owns(const Variable& variable) const;
   std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count);
 
+  /// Notes a generator that was made here. Its draws are constants, so it must not outlive the
+  /// call.
+  void note_own_generator(std::weak_ptr<const void> generator) {
+    own_generators_.push_back(std::move(generator));
+  }
+
+  /// Notes that a tape watches `tensor`, so that it matters which inputs are that very tensor.
+  void note_watched(const Tensor& tensor);
+  void depend_on_identity() { captured_.depends_on_identity = true; }
+
   /// Notes that the graph is valid only while `scope` is open.
   void limit_to(uint64_t scope);
 
@@ -83,8 +95,9 @@ class Capture final : public CaptureHooks {
   CaptureOptions options_;
   Level level_;
   Captured captured_;
-  std::vector<Tensor> stand_ins_;                       // By node.
-  std::unordered_map<uint64_t, NodeId> outside_;        // By tensor id.
+  std::vector<Tensor> stand_ins_;  // By node.
+  std::unordered_map<std::shared_ptr<const TensorState>, NodeId> outside_;
+  std::vector<std::weak_ptr<const void>> own_generators_;
   std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.
   std::vector<VariableState> variables_;                // As in the feeds.
 };

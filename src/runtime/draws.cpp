@@ -14,14 +14,21 @@ struct GeneratorState {
   /// The capture during which it was made, or 0. Each call of that one would make it anew, so its
   /// draws are constants there.
   uint64_t made_in = 0;
+  /// Whether a capture inside that one has kept it.
+  bool lent = false;
 };
 
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count) {
   GeneratorState& state = *Access::state(generator);
-  if (Capture* capture = current_capture(); capture && capture->id() != state.made_in) {
-    if (state.made_in != 0 && is_open(state.made_in)) capture->limit_to(state.made_in);
+  Capture* capture = current_capture();
+  if (capture && capture->id() != state.made_in) {
+    if (state.made_in != 0 && is_open(state.made_in)) {
+      capture->limit_to(state.made_in);
+      state.lent = true;
+    }
     return capture->reserve_draws(generator, count);
   }
+  if (capture && !state.lent) capture->note_own_generator(Access::state(generator));
   return {constant({int64}, static_cast<int64_t>(state.seed.load())),
           constant({int64}, state.draws.fetch_add(count))};
 }

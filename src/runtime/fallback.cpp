@@ -29,7 +29,15 @@ void become(const Tensor& stand_in, const Tensor& real) {
 }  // namespace
 
 void Capture::make_real(const Tensor& stand_in) {
-  if (!is_open(state_of(stand_in).capture)) raise_escaped(stand_in);
+  const TensorState& state = state_of(stand_in);
+  if (!is_open(state.capture)) raise_escaped(stand_in);
+  // A conversion to bool does not know its line, which is most likely that of the comparison.
+  Origin origin = current_origin();
+  if (origin.where.line() == 0 && state.capture == id())
+    origin.where = captured_.graph[state.node].origin.where;
+  const AnonymousScope anonymous;
+  const OpScope op(origin);
+
   for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
     if (capture->options_.may_fall_back) continue;
     fail<compiler::GraphCaptureError>(
@@ -37,7 +45,7 @@ void Capture::make_real(const Tensor& stand_in) {
         "where, or read them after the call",
         capture->options_.name, type_of(stand_in));
   }
-  fall_back(with_origin(fmt::format("reads the value of a {}", type_of(stand_in))));
+  fall_back(with_origin(fmt::format("reads the value of a {}", in_message(state.type))));
   if (is_stand_in(stand_in)) raise_escaped(stand_in);
 }
 
@@ -54,7 +62,6 @@ void Capture::fall_back(const std::string& reason) {
   const std::vector<NodeId> assigned = assigned_nodes();
   level_.transparent = true;
   capture_hooks = nullptr;
-  for (const auto& recorder : level_.recorders) recorder->forget_symbols();
 
   const AtLevel outside(*level_.outer);
   const Graph& graph = captured_.graph;
@@ -70,6 +77,7 @@ void Capture::fall_back(const std::string& reason) {
     return new_values;
   });
   stand_ins_.clear();
+  for (const auto& recorder : level_.recorders) recorder->on_fallback();
 }
 
 }  // namespace gradfuse::detail

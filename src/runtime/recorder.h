@@ -29,8 +29,8 @@ class Recorder {
   virtual RegionPointer prepare_call(const RegionPointer& region,
                                      const std::vector<bool>& active) const = 0;
 
-  /// Its capture has ended early, so every symbolic size is now its hint.
-  virtual void forget_symbols() = 0;
+  /// Its capture has ended early: each stand-in now has values, and each symbolic size is its hint.
+  virtual void on_fallback() = 0;
 
   /// Set for a transform's recorder, whose inputs mean nothing once it has returned.
   uint64_t transform_id = 0;

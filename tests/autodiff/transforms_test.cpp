@@ -54,7 +54,7 @@ TEST(Grad, RefusesWhatHasNoGradient) {
 
 TEST(Grad, KeepsNestedDerivativesApartWithCompileAtAnyLevel) {
   for (int level = 0; level < 16; ++level) {
-    const auto maybe = [&](int bit, auto f) {
+    const auto maybe = [&](int bit, const auto& f) {
       return gf::compile(f, {.disable = (level & bit) == 0});
     };
     const auto outer = [&](const Tensor& x) {
@@ -82,6 +82,11 @@ TEST(Grad, AFourthDerivativeGoesThroughACompiledFunction) {
   EXPECT_TRUE(has_values(gf::grad(gf::grad(gf::grad(gf::grad(f))))(gf::tensor(1.0)),
                          {48 * std::exp(2)}, 1e-13));
   EXPECT_EQ(f.stats().captures, 1);
+}
+
+TEST(Grad, AddsUpRepeatedIndicesOf16BitFloatsInFloat32) {
+  const auto pick = [](const Tensor& x) { return gf::gather(x, 0, gf::zeros(1000, {gf::int64})); };
+  EXPECT_TRUE(has_values(gradient_of_sum(pick, gf::ones(2, {gf::bfloat16})), {1000, 0}));
 }
 
 }  // namespace

@@ -103,4 +103,22 @@ TEST(StandIns, ACaptureThatThrowsLeavesNoEntry) {
   EXPECT_EQ(f.stats().captures, 1);
 }
 
+TEST(Fallback, AConditionIsReportedAtItsComparison) {
+  const auto f = gf::compile([](const Tensor& x) { return x > 0 ? x : -x; }, {.name = "f"});
+  EXPECT_THAT(warnings_of([&] { f(floats({1})); }), HasSubstr("(fallback_test.cpp:"));
+  EXPECT_RAISES(gf::ShapeError, f(floats({1, 2})), "a condition needs one element");
+}
+
+TEST(Fallback, ATapeStillCopiesBorrowedMemory) {
+  float memory = 2;
+  const auto f = gf::compile([&](const Tensor& x) {
+    gf::GradientTape tape;
+    tape.watch(x);
+    const Tensor y = x * x;
+    memory = y.item<float>() + 1;
+    return tape.gradient(y, x);
+  });
+  warnings_of([&] { EXPECT_TRUE(has_values(f(gf::from_blob(&memory, {})), {4})); });
+}
+
 }  // namespace

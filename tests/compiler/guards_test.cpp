@@ -132,4 +132,47 @@ TEST(Compile, ThreadsMakeTheFirstCallTogether) {
   }
 }
 
+TEST(Compile, ATapeInsideSeesWhichArgumentsAreOneTensor) {
+  const Tensor x = floats({3});
+  const Tensor y = floats({3});
+  const auto inner = gf::compile([&](const Tensor& a, const Tensor& b) {
+    gf::GradientTape tape;
+    tape.watch(a);
+    return tape.gradient(a * b * b * x, a);
+  });
+  const auto outer = gf::compile([&](const Tensor& a, const Tensor& b) { return inner(a, b); });
+  for (const auto& f : {gf::Function<Tensor(Tensor, Tensor)>(inner), {outer}}) {
+    EXPECT_TRUE(has_values(f(y, floats({3})), {27}));
+    EXPECT_TRUE(has_values(f(y, y), {81}));
+    EXPECT_TRUE(has_values(f(x, y), {54}));
+    EXPECT_TRUE(has_values(f(x, x), {108}));
+  }
+}
+
+TEST(Compile, OtherwiseATensorPassedTwiceNeedsNoCaptureOfItsOwn) {
+  const auto f = gf::compile(
+      [](const Tensor& a, const Tensor& b) { return gf::compile([&] { return a - b; })(); });
+  const Tensor x = floats({3});
+  EXPECT_TRUE(has_values(f(x, x), {0}));
+  EXPECT_TRUE(has_values(f(x, floats({1})), {2}));
+  EXPECT_EQ(f.stats().captures, 1);
+}
+
+TEST(Compile, WhatIsOnlyPassedOnStaysTheSameTensor) {
+  const Tensor x = floats({3});
+  const Tensor closed = floats({5});
+  gf::GradientTape tape;
+  tape.watch({x, closed});
+  const auto [a, c] = gf::compile([&](const Tensor& in) { return std::pair(in, closed); })(x);
+  const Tensors gradients = tape.gradient(a * x + c * closed, {a, c});
+  EXPECT_TRUE(has_values(gradients[0], {6}));
+  EXPECT_TRUE(has_values(gradients[1], {10}));
+}
+
+TEST(Compile, NamesAnUndefinedTensor) {
+  const auto f = gf::compile([](const Tensors&) { return Tensor(); }, {.name = "f"});
+  EXPECT_RAISES(gf::Error, f(Tensors{floats({1}), {}}), "argument 0.1 of f must have a value");
+  EXPECT_RAISES(gf::Error, f(Tensors()), "leaf 0 of the result of f must have a value");
+}
+
 }  // namespace

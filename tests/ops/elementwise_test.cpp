@@ -89,4 +89,12 @@ TEST(Factories, GiveKnownValues) {
   EXPECT_RAISES(gf::Error, gf::arange(0, 3, 0), "not zero");
 }
 
+TEST(Numerics, ANumberIsNotRoundedTo16Bits) {
+  const Tensor x = gf::tensor({1024, 0}, {gf::float16});
+  EXPECT_TRUE(close(both_ways([](auto& in) { return in[0] / 131'072; }, {x}),
+                    gf::tensor({0x1p-7, 0.0}, {gf::float16})));
+  EXPECT_TRUE(has_values(0x1p-30 * x, {0x1p-20, 0}));
+  EXPECT_TRUE(has_values(x * 70'000, {inf, 0}));
+}
+
 }  // namespace

@@ -51,4 +51,10 @@ TEST(Random, SeedingCannotBeCaptured) {
                 "manual_seed");
 }
 
+TEST(Random, AGeneratorMadeInsideCannotBeKept) {
+  std::optional<gf::Generator> kept;
+  const auto f = gf::compile([&] { return gf::rand(2, {.generator = kept.emplace(1)}); });
+  EXPECT_RAISES(gf::compiler::GraphCaptureError, f(), "outlives the call");
+}
+
 }  // namespace

@@ -28,8 +28,8 @@ namespace gradfuse::detail {
 template <class T>
 struct TreeNode {
   static_assert(!std::is_same_v<T, T>,
-                "not a tree: use a tensor, a variable, a number, a string, an enum, a standard "
-                "container of trees, or a struct with GRADFUSE_FIELDS");
+                "not a tree: use a tensor, a variable, a number, a string, an enum, a struct with "
+                "GRADFUSE_FIELDS, or a tuple, pair, array, vector, map or optional of trees");
 };
 
 template <class T>
@@ -59,6 +59,13 @@ struct TreeNode<Variable> {
   using Values = Tensor;
   static void write(TreeWriter& writer, const Variable& variable) { writer.leaf(variable); }
   static Variable read(TreeReader& reader) { return reader.variable(); }
+};
+
+template <>
+struct TreeNode<tree::Leaf> {
+  using Values = Tensor;
+  static void write(TreeWriter& writer, const tree::Leaf& leaf) { writer.leaf(leaf); }
+  static tree::Leaf read(TreeReader& reader) { return reader.leaf(); }
 };
 
 template <class T>

@@ -29,7 +29,7 @@ class Axis {
       : extent_(std::move(extent)), unit_(unit), largest_(largest) {}
 
   Blocks blocks() const { return cut(extent_); }
-  Blocks typical() const { return cut(hint(extent_)); }
+  Blocks typical() const { return cut(std::max<int64_t>(hint(extent_), 1)); }
 
   /// Makes more blocks, unless they would be smaller than `smallest`.
   bool refine(int64_t smallest) {

@@ -24,8 +24,8 @@ void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride) {
   view.strides.insert_at(axis, stride);
 }
 
-/// The dtype that products of `dtype` are summed in.
-DType contraction_dtype(DType dtype) {
+/// The dtype that contractions and scatters of `dtype` add up in.
+DType summing_dtype(DType dtype) {
   return promote_types(dtype, is_floating_point(dtype) ? float32 : int32);
 }
 
@@ -150,7 +150,10 @@ class Lowering {
       case Prim::Min: return reduce(Prim::Minimum, dtype, in, at.axes);
       case Prim::Contract: return cast(contract(in[0], in[1], node.type), dtype);
       case Prim::Gather: return gather(in[0], in[1], at.axis());
-      case Prim::ScatterAdd: return scatter_add(in[0], in[1], in[2], at.axis());
+      case Prim::ScatterAdd: {
+        const DType wide = summing_dtype(dtype);
+        return cast(scatter_add(cast(in[0], wide), in[1], cast(in[2], wide), at.axis()), dtype);
+      }
       case Prim::Pad: return pad(in[0], node.type, at);
       default: break;
     }
@@ -195,7 +198,7 @@ class Lowering {
   }
 
   Read contract(Read a, Read b, const TensorType& type) {
-    const DType dtype = contraction_dtype(type.dtype);
+    const DType dtype = summing_dtype(type.dtype);
     const size_t rank = type.rank();
     const Dim depth = a.view.sizes.back();
     a = cast(a, dtype);

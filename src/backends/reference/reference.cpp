@@ -106,12 +106,12 @@ void reduce(Prim prim, const Array& x, const Axes& axes, Array& out) {
   }
 }
 
-void scatter_add(const Array& indices, const Array& updates, size_t axis, DType dtype, Array& out) {
+void scatter_add(const Array& indices, const Array& updates, size_t axis, Array& out) {
   for (size_t position = 0; position < updates.elements.size(); ++position) {
     Index index = updates.index(position);
     index[axis] = checked_index(indices.elements[position], out.size(axis));
     Number& target = out.elements[out.position(index)];
-    target = convert(combine(Prim::Add, target, updates.elements[position]), dtype);
+    target = combine(Prim::Add, target, updates.elements[position]);
   }
 }
 
@@ -127,7 +127,7 @@ Array compute(const Node& node, const Operands& in, const Substitution& sizes) {
     reduce(node.prim, *in[0], attributes.axes, out);
   } else if (node.prim == Prim::ScatterAdd) {
     out = *in[0];
-    scatter_add(*in[1], *in[2], attributes.axis(), node.type.dtype, out);
+    scatter_add(*in[1], *in[2], attributes.axis(), out);
   } else {
     for (size_t position = 0; position < out.elements.size(); ++position) {
       out.elements[position] = element(node.prim, in, attributes, out, position, zero);
