@@ -16,7 +16,10 @@ template <class T>
 struct fmt::formatter<T> {
   constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", std::string_view(to_string(value)));
+    // Not format_to, whose symbol Clang 19 names differently from a libfmt that GCC built.
+    auto out = context.out();
+    for (const char character : to_string(value)) *out++ = character;
+    return out;
   }
 };
 

@@ -40,6 +40,15 @@ LoadedFunctions load_kernels(const std::vector<KernelCode>& kernels) {
   return load_functions(functions);
 }
 
+// Clang's check of function types reads a tag before the callee, which generated code does not
+// have.
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
+void run_tasks(KernelFunction* kernel, void* const* pointers, const int64_t* sizes, void* scratch, int64_t begin, int64_t end) {
+  kernel(pointers, sizes, scratch, begin, end);
+}
+
 int64_t aligned(int64_t bytes) {
   constexpr auto alignment = static_cast<int64_t>(Buffer::alignment);
   return checked_add(bytes, alignment - 1) / alignment * alignment;
@@ -128,11 +137,11 @@ void Plan::launch(const Step& step, const Addresses& addresses, const int64_t* s
 
   auto* scratch = static_cast<std::byte*>(addresses.back());
   if (sizes[step.work] < least_parallel_work) {
-    step.function(pointers.data(), own_sizes.data(), scratch, 0, tasks);
+    run_tasks(step.function, pointers.data(), own_sizes.data(), scratch, 0, tasks);
   } else {
     parallel_for(tasks, threads, [&](int64_t begin, int64_t end, int thread) {
-      step.function(pointers.data(), own_sizes.data(), scratch + thread * sizes[step.scratch_bytes],
-                    begin, end);
+      run_tasks(step.function, pointers.data(), own_sizes.data(),
+                scratch + thread * sizes[step.scratch_bytes], begin, end);
     });
   }
 
