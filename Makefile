@@ -1,38 +1,54 @@
 # Each target installs the packages that it lacks, and then calls the CMake presets. A build folder
 # is configured for the parts that the target needs, so that the demo needs no test library.
 
-SOURCES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')
+SOURCES = $(shell find bench examples include python src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test bench lint format clean
+.PHONY: demo test oracle bench lint format clean
 
 demo:
 	@scripts/install-packages build demo
-	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_BENCHMARKS=OFF
+	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF -DGRADFUSE_BUILD_BENCHMARKS=OFF
 	cmake --build --preset release
 	build/release/examples/fashion_mnist $(ARGS)
 
-test:
+test: build/venv/ready
 	@scripts/install-packages build demo test bench
 	cmake --workflow --preset release
 	cmake --workflow --preset sanitize
 
+oracle:
+	@scripts/install-packages build demo python
+	scripts/run-oracle
+
 bench:
 	@scripts/install-packages build demo bench
-	cmake --preset release -DBUILD_TESTING=OFF
+	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF
 	cmake --build --preset release
 	build/release/bench/gradfuse_bench $(ARGS)
 
-lint:
+lint: build/venv/ready
 	@scripts/install-packages build demo test bench lint
 	scripts/check-layers
 	shellcheck .ci/run scripts/* tests/*.sh
 	@clang-format-19 --dry-run --Werror $(SOURCES)
+	build/venv/bin/ruff format --check
+	build/venv/bin/ruff check
+	cmake --preset release
+	cmake --build --preset release --target _core_stub
+	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse
 	cmake --preset lint
-	run-clang-tidy-19 -quiet -p build/lint
+	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
 
-format:
+format: build/venv/ready
 	@scripts/install-packages lint
 	@clang-format-19 -i $(SOURCES)
+	@build/venv/bin/ruff format --quiet
 
 clean:
 	rm -rf build
+
+build/venv/ready: python/requirements.txt
+	@scripts/install-packages python
+	python3 -m venv build/venv
+	build/venv/bin/pip install --quiet --requirement $<
+	touch $@

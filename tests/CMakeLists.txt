@@ -40,6 +40,10 @@ endif()
 add_suite(package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+if(TARGET _core)
+  add_suite(python COMMAND ${Python_EXECUTABLE} -m pytest ${PROJECT_SOURCE_DIR}/python/tests
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
+endif()
 if(TARGET fashion_mnist)
   add_suite(example COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/example.sh $<TARGET_FILE:fashion_mnist>)
 endif()

@@ -20,6 +20,8 @@ GRADFUSE_API Tensor abs(const Operand& x);
 GRADFUSE_API Tensor sign(const Operand& x);
 GRADFUSE_API Tensor square(const Operand& x);
 GRADFUSE_API Tensor sqrt(const Operand& x);
+GRADFUSE_API Tensor rsqrt(const Operand& x);
+GRADFUSE_API Tensor reciprocal(const Operand& x);
 GRADFUSE_API Tensor exp(const Operand& x);
 GRADFUSE_API Tensor log(const Operand& x);
 GRADFUSE_API Tensor tanh(const Operand& x);
@@ -34,6 +36,10 @@ GRADFUSE_API Tensor logical_and(const Operand& a, const Operand& b);
 GRADFUSE_API Tensor logical_or(const Operand& a, const Operand& b);
 GRADFUSE_API Tensor logical_not(const Operand& x);
 GRADFUSE_API Tensor isnan(const Operand& x);
+GRADFUSE_API Tensor isinf(const Operand& x);
+GRADFUSE_API Tensor isfinite(const Operand& x);
+/// `value`, a number or a 0-d tensor, where `mask` holds, and `x` elsewhere.
+GRADFUSE_API Tensor masked_fill(const Operand& x, const Operand& mask, const Operand& value);
 /// `a` where `condition` holds, and `b` elsewhere.
 GRADFUSE_API Tensor where(const Operand& condition, const Operand& a, const Operand& b);
 

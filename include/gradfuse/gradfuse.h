@@ -12,6 +12,7 @@
 #include <gradfuse/linear.h>
 #include <gradfuse/losses.h>
 #include <gradfuse/nn.h>
+#include <gradfuse/normalization.h>
 #include <gradfuse/operand.h>
 #include <gradfuse/optim.h>
 #include <gradfuse/random.h>

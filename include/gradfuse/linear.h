@@ -11,4 +11,7 @@ GRADFUSE_API Tensor matmul(const Operand& a, const Operand& b);
 GRADFUSE_API Tensor linear(const Operand& x, const Operand& weight);
 GRADFUSE_API Tensor linear(const Operand& x, const Operand& weight, const Operand& bias);
 
+/// The matrix of products of two vectors' elements.
+GRADFUSE_API Tensor outer(const Operand& a, const Operand& b);
+
 }  // namespace gradfuse

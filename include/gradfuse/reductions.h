@@ -33,4 +33,24 @@ GRADFUSE_API Tensor argmax(const Operand& x, std::optional<int64_t> dim = {},
 GRADFUSE_API Tensor argmin(const Operand& x, std::optional<int64_t> dim = {},
                            const ReduceOptions& options = {});
 
+struct VarianceOptions {
+  bool keepdim = false;
+  /// The sum of squares is divided by the count less this.
+  double correction = 1;
+};
+
+GRADFUSE_API Tensor var(const Operand& x, const Axes& dim = {},
+                        const VarianceOptions& options = {});
+/// The square root of `var`, with a gradient of 0 where it is 0.
+GRADFUSE_API Tensor std(const Operand& x, const Axes& dim = {},
+                        const VarianceOptions& options = {});
+
+/// `log(sum(exp(x)))`, without its overflow.
+GRADFUSE_API Tensor logsumexp(const Operand& x, const Axes& dim = {},
+                              const ReduceOptions& options = {});
+
+/// Whether any or all elements are non-zero. As in PyTorch, `uint8` gives `uint8`.
+GRADFUSE_API Tensor any(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
+GRADFUSE_API Tensor all(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
+
 }  // namespace gradfuse

@@ -2,6 +2,8 @@
 
 #include <gradfuse/operand.h>
 
+#include <vector>
+
 /// Operations that rearrange elements. All but `contiguous` share storage where strides allow.
 namespace gradfuse {
 
@@ -24,5 +26,8 @@ GRADFUSE_API Tensor contiguous(const Operand& x);
 GRADFUSE_API Tensor narrow(const Operand& x, int64_t dim, const Dim& start, const Dim& length);
 /// One slice along `dim`, without that axis.
 GRADFUSE_API Tensor select(const Operand& x, int64_t dim, const Dim& index);
+
+/// Each slice along `dim`, without that axis.
+GRADFUSE_API std::vector<Tensor> unbind(const Operand& x, int64_t dim = 0);
 
 }  // namespace gradfuse

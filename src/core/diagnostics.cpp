@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
@@ -12,6 +13,12 @@ namespace gradfuse::detail {
 namespace {
 
 constinit thread_local Origin this_origin;
+
+void print_warning(std::string_view message) {
+  write_log(fmt::format("gradfuse: warning: {}", message));
+}
+
+constinit std::atomic<void (*)(std::string_view)> warning_handler = print_warning;
 
 unsigned parse_log_topics(std::string_view list) {
   constexpr std::array<std::string_view, 4> names = {"recompiles", "graph", "kernels", "llvm"};
@@ -56,7 +63,9 @@ std::string with_origin(std::string_view problem) {
   return message;
 }
 
-void warn(std::string_view message) { write_log(fmt::format("gradfuse: warning: {}", message)); }
+void warn(std::string_view message) { warning_handler.load()(message); }
+
+void set_warning_handler(void (*handler)(std::string_view)) { warning_handler = handler; }
 
 bool logs(LogTopic topic) {
   static constinit Lazy<unsigned> setting;

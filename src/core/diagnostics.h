@@ -77,8 +77,11 @@ template <class ErrorType = Error, class... Args>
       with_origin(fmt::format(fmt::runtime(fmt::string_view(problem)), in_message(args)...)));
 }
 
-/// Writes one line to the standard error stream.
+/// Writes one line to the standard error stream, unless a handler is set.
 void warn(std::string_view message);
+
+/// The handler may be called on any thread, and while locks are held.
+void set_warning_handler(void (*handler)(std::string_view));
 
 enum class LogTopic : uint8_t { Recompiles, Graph, Kernels, Llvm };
 

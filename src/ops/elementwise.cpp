@@ -2,6 +2,7 @@
 #include <gradfuse/elementwise.h>
 
 #include <array>
+#include <cmath>
 
 #include "core/number.h"
 #include "ops/operands.h"
@@ -61,7 +62,7 @@ Tensor compare(const char* name, Prim prim, const Operand& a, const Operand& b) 
 
 Tensor floating(const char* name, Prim prim, const Operand& x) {
   const OpScope op(name, x);
-  return apply(prim, {cast(x, at_least_float(promoted_dtype({&x})))});
+  return apply(prim, {as_floating(x)});
 }
 
 Tensor numeric(const char* name, Prim prim, const Operand& x) {
@@ -130,6 +131,19 @@ Tensor exp(const Operand& x) { return floating("exp", Prim::Exp, x); }
 Tensor log(const Operand& x) { return floating("log", Prim::Log, x); }
 Tensor tanh(const Operand& x) { return floating("tanh", Prim::Tanh, x); }
 
+Tensor rsqrt(const Operand& x) {
+  const OpScope op("rsqrt", x);
+  const auto body = [](std::span<const Tensor> in, std::span<const int64_t>) {
+    return cast(1 / sqrt(widened(in[0])), in[0].dtype());
+  };
+  return composite("rsqrt", body, {as_floating(x)});
+}
+
+Tensor reciprocal(const Operand& x) {
+  const OpScope op("reciprocal", x);
+  return 1 / as_floating(x);
+}
+
 Tensor sign(const Operand& x) {
   const OpScope op("sign", x);
   const Tensor value = x.tensor();
@@ -152,6 +166,25 @@ Tensor le(const Operand& a, const Operand& b) { return compare("le", Prim::LessE
 Tensor gt(const Operand& a, const Operand& b) { return compare("gt", Prim::Less, b, a); }
 Tensor ge(const Operand& a, const Operand& b) { return compare("ge", Prim::LessEqual, b, a); }
 Tensor isnan(const Operand& x) { return compare("isnan", Prim::NotEqual, x, x); }
+
+Tensor isinf(const Operand& x) {
+  const OpScope op("isinf", x);
+  return abs(as_floating(x)) == HUGE_VAL;
+}
+
+Tensor isfinite(const Operand& x) {
+  const OpScope op("isfinite", x);
+  return abs(as_floating(x)) < HUGE_VAL;
+}
+
+Tensor masked_fill(const Operand& x, const Operand& mask, const Operand& value) {
+  const OpScope op("masked_fill", x);
+  const Tensor kept = x.tensor();
+  const Tensor fill = cast_checked(value, kept.dtype());
+  if (fill.dim() != 0)
+    fail<ShapeError>("the value must be a number or a 0-d tensor, but got {}", type_of(fill));
+  return where(mask, fill, kept);
+}
 
 Tensor logical_and(const Operand& a, const Operand& b) {
   return logical("logical_and", Prim::And, a, b);

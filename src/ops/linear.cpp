@@ -100,4 +100,14 @@ Tensor linear(const Operand& x, const Operand& weight, const Operand& bias) {
   return product + offsets;
 }
 
+Tensor outer(const Operand& a, const Operand& b) {
+  const OpScope op("outer", a);
+  const Tensor column = a.tensor();
+  const Tensor row = b.tensor();
+  if (column.dim() != 1 || row.dim() != 1) {
+    fail<ShapeError>("needs two vectors, but got {} and {}", type_of(column), type_of(row));
+  }
+  return unsqueeze(column, 1) * row;
+}
+
 }  // namespace gradfuse

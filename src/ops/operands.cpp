@@ -73,6 +73,10 @@ Tensor cast_checked(const Operand& operand, DType dtype) {
   return cast(operand, dtype);
 }
 
+Tensor as_floating(const Operand& operand) {
+  return cast(operand, at_least_float(promoted_dtype({&operand})));
+}
+
 void require_floating(const Tensor& x) {
   if (!is_floating_point(x.dtype())) {
     fail<DTypeError>("needs a floating-point tensor, but got {}", type_of(x));

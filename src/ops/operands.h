@@ -30,6 +30,12 @@ inline DType working_dtype(DType dtype) { return promote_types(dtype, float32); 
 
 Tensor cast(const Tensor& x, DType dtype);
 
+/// `x` in its working dtype.
+inline Tensor widened(const Tensor& x) { return cast(x, working_dtype(x.dtype())); }
+
+/// The operand as a floating-point tensor: integers give `float32`.
+Tensor as_floating(const Operand& operand);
+
 /// A number that does not fit in `dtype` wraps.
 Tensor cast(const Operand& operand, DType dtype);
 

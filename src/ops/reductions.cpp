@@ -1,3 +1,4 @@
+#include <gradfuse/activations.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
@@ -28,6 +29,12 @@ void require_elements(const Tensor& x, const Axes& axes) {
       fail<ShapeError>("needs at least one element along axis {}, but got {}", axis, type_of(x));
     }
   }
+}
+
+Dim count_along(const Tensor& x, const Axes& axes) {
+  Dim count = 1;
+  for (const int64_t axis : axes) count *= x.size(axis);
+  return count;
 }
 
 Tensor as_number(const Tensor& x) { return x.dtype() == bool_ ? cast(x, uint8) : x; }
@@ -70,9 +77,7 @@ Tensor total(std::span<const Tensor> inputs, std::span<const int64_t> settings) 
   const Tensor x = cast(inputs[0], dtype);
   if (dtype == bool_) return apply(Prim::Sum, {cast(x, int64)}, {.axes = axes}) != 0;
   if (!Mean) return apply(Prim::Sum, {x}, {.axes = axes});
-  Dim count = 1;
-  for (const int64_t axis : axes) count = count * x.size(axis);
-  return cast(apply(Prim::Sum, {cast(x, working_dtype(dtype))}, {.axes = axes}) / count, dtype);
+  return cast(apply(Prim::Sum, {widened(x)}, {.axes = axes}) / count_along(x, axes), dtype);
 }
 
 Tensor sum_or_mean(const char* name, CompositeBody body, const Tensor& x, DType dtype,
@@ -81,6 +86,51 @@ Tensor sum_or_mean(const char* name, CompositeBody body, const Tensor& x, DType 
   Axes settings = axes;
   settings.insert_at(0, static_cast<int64_t>(dtype));
   return keep_axes(composite(name, body, {x}, settings), x.shape(), axes, keepdim);
+}
+
+/// Two passes, so that a large mean costs no precision. The second input is the correction.
+template <bool Root>
+Tensor spread(std::span<const Tensor> in, std::span<const int64_t> settings) {
+  const Axes axes(settings.begin(), settings.end());
+  const Tensor x = widened(in[0]);
+  const Tensor squares = sum(square(x - mean(x, axes, {.keepdim = true})), axes);
+  const Tensor variance = squares / relu(count_along(x, axes) - in[1]);
+  if (!Root) return cast(variance, in[0].dtype());
+  const Tensor zero = variance == 0;
+  return cast(where(zero, 0, sqrt(where(zero, 1, variance))), in[0].dtype());
+}
+
+Tensor var_or_std(const char* name, CompositeBody body, const Operand& x, const Axes& dim,
+                  const VarianceOptions& options) {
+  const OpScope op(name, x);
+  const Tensor value = x.tensor();
+  require_floating(value);
+  const Axes axes = sorted_axes(dim, value.shape().size());
+  const Tensor correction = constant({working_dtype(value.dtype())}, options.correction);
+  return keep_axes(composite(name, body, {value, correction}, axes), value.shape(), axes,
+                   options.keepdim);
+}
+
+Tensor log_of_sum(std::span<const Tensor> in, std::span<const int64_t> settings) {
+  const Axes axes(settings.begin(), settings.end());
+  const Tensor x = widened(in[0]);
+  const Tensor largest = apply(Prim::Max, {detach(x)}, {.axes = axes});
+  const Tensor shift = where(isfinite(largest), largest, 0);
+  return cast(log(sum(exp(x - keep_axes(shift, x.shape(), axes, true)), axes)) + shift,
+              in[0].dtype());
+}
+
+/// The axes may be empty, which the largest or smallest element would not allow.
+template <bool All>
+Tensor truth(std::span<const Tensor> in, std::span<const int64_t> settings) {
+  const Tensor count = sum(All ? in[0] == 0 : in[0] != 0, Axes(settings.begin(), settings.end()));
+  return cast(All ? count == 0 : count != 0, in[0].dtype() == uint8 ? uint8 : bool_);
+}
+
+Tensor over_axes(const char* name, CompositeBody body, const Tensor& x, const Axes& dim,
+                 bool keepdim) {
+  const Axes axes = sorted_axes(dim, x.shape().size());
+  return keep_axes(composite(name, body, {x}, axes), x.shape(), axes, keepdim);
 }
 
 }  // namespace
@@ -116,6 +166,29 @@ Tensor argmax(const Operand& x, std::optional<int64_t> dim, const ReduceOptions&
 
 Tensor argmin(const Operand& x, std::optional<int64_t> dim, const ReduceOptions& options) {
   return arg_extreme("argmin", first_extreme<Prim::Min>, x, dim, options.keepdim);
+}
+
+Tensor var(const Operand& x, const Axes& dim, const VarianceOptions& options) {
+  return var_or_std("var", spread<false>, x, dim, options);
+}
+
+Tensor std(const Operand& x, const Axes& dim, const VarianceOptions& options) {
+  return var_or_std("std", spread<true>, x, dim, options);
+}
+
+Tensor logsumexp(const Operand& x, const Axes& dim, const ReduceOptions& options) {
+  const OpScope op("logsumexp", x);
+  return over_axes("logsumexp", log_of_sum, as_floating(x), dim, options.keepdim);
+}
+
+Tensor any(const Operand& x, const Axes& dim, const ReduceOptions& options) {
+  const OpScope op("any", x);
+  return over_axes("any", truth<false>, x.tensor(), dim, options.keepdim);
+}
+
+Tensor all(const Operand& x, const Axes& dim, const ReduceOptions& options) {
+  const OpScope op("all", x);
+  return over_axes("all", truth<true>, x.tensor(), dim, options.keepdim);
 }
 
 }  // namespace gradfuse

@@ -167,6 +167,14 @@ Tensor select(const Operand& x, int64_t dim, const Dim& index) {
   return squeeze(narrow(value, dim, position, 1), dim);
 }
 
+std::vector<Tensor> unbind(const Operand& x, int64_t dim) {
+  const OpScope op("unbind", x);
+  const Tensor value = x.tensor();
+  std::vector<Tensor> slices(static_cast<size_t>(value.size(dim)));
+  for (size_t i = 0; i < slices.size(); ++i) slices[i] = select(value, dim, i);
+  return slices;
+}
+
 Tensor Tensor::operator[](const Subscript& index) const {
   return select(Operand(*this, index.where), 0, index.index);
 }

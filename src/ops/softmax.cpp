@@ -13,7 +13,7 @@ namespace gradfuse {
 using namespace detail;
 
 Tensor detail::shifted_logits(const Tensor& x, int64_t axis) {
-  const Tensor wide = cast(x, working_dtype(x.dtype()));
+  const Tensor wide = widened(x);
   return wide - amax(detach(wide), axis, {.keepdim = true});
 }
 

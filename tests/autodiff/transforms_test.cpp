@@ -89,4 +89,19 @@ TEST(Grad, AddsUpRepeatedIndicesOf16BitFloatsInFloat32) {
   EXPECT_TRUE(has_values(gradient_of_sum(pick, gf::ones(2, {gf::bfloat16})), {1000, 0}));
 }
 
+TEST(Grad, OfASigmoidNeverOverflows) {
+  const auto sigmoid = [](const Tensor& x) { return gf::sigmoid(x); };
+  EXPECT_TRUE(has_values(gradient_of_sum(sigmoid, floats({-150, 0, 150})), {0, 0.25, 0}, 1e-30));
+}
+
+TEST(Grad, OfALayerNormFollowsItsStatisticsAtEveryOrder) {
+  const auto f = gf::compile([](const Tensor& t) {
+    return gf::layer_norm(gf::tensor({0.0, 1.0, -2.0}) + gf::tensor({1.0, 0.0, 0.0}) * t, 3)[0];
+  });
+  const Tensor t = gf::tensor(0.5);
+  EXPECT_TRUE(has_values(gf::grad(f)(t), {0.442451151}, 1e-9));
+  EXPECT_TRUE(has_values(gf::grad(gf::grad(f))(t), {-0.171270419}, 1e-9));
+  EXPECT_TRUE(has_values(gf::grad(gf::grad(gf::grad(f)))(t), {-0.060774016}, 1e-9));
+}
+
 }  // namespace

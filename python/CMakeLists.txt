@@ -1,0 +1,28 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# The extension holds the whole library, so a wheel is one binary with one exported symbol.
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN gradfuse ${sources})
+target_link_libraries(_core PRIVATE gradfuse_objects)
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };\n")
+target_link_options(_core PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:--as-needed)
+
+# The build folder gets a package that can be imported, with links to the Python sources.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/gradfuse)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS gradfuse/*.py gradfuse/py.typed)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
+
+nanobind_add_stub(_core_stub MODULE gradfuse._core OUTPUT ${package}/_core.pyi INCLUDE_PRIVATE
+  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core)
+
+install(TARGETS _core LIBRARY DESTINATION gradfuse COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${package}/_core.pyi DESTINATION gradfuse COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,35 @@
+"""The library's errors. Each is also the matching built-in exception."""
+
+import builtins
+
+
+class Error(Exception):
+    """The base of every error that the library raises."""
+
+
+class ShapeError(Error, ValueError):
+    """Sizes or tree structures do not fit together."""
+
+
+class DTypeError(Error, TypeError):
+    """An element type is not allowed, or a number does not fit in one."""
+
+
+class IndexError(Error, builtins.IndexError):
+    """An index, a label or an axis is out of range."""
+
+
+class AutodiffError(Error, RuntimeError):
+    """A gradient cannot be computed as asked."""
+
+
+class FormatError(Error, ValueError):
+    """A file is missing, cut short or not in the expected format."""
+
+
+class GraphCaptureError(Error, RuntimeError):
+    """A function cannot be captured as one graph, or a stand-in was used outside its capture."""
+
+
+class InvalidBackend(Error, ValueError):
+    """No backend has the given name."""

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <gradfuse/gradfuse.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <nanobind/typing.h>
+
+#include "casters.h"
+
+namespace gradfuse::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+/// Python's traceback shows the caller's line, so messages need none.
+inline constexpr detail::Location nowhere;
+
+/// Any object, which stubs show as `Any`.
+using AnyObject = nb::typed<nb::object, nb::any>;
+
+/// Raises the library's warnings so far through Python's `warnings`.
+void flush_warnings();
+
+/// Runs the library without the GIL.
+template <class Work>
+auto released(const Work& work) {
+  const auto run = [&] {
+    const nb::gil_scoped_release unlocked;
+    return work();
+  };
+  if constexpr (std::is_void_v<decltype(work())>) {
+    run();
+    flush_warnings();
+  } else {
+    auto result = run();
+    flush_warnings();
+    return result;
+  }
+}
+
+template <class T>
+using Parameter = std::conditional_t<std::is_same_v<T, const Operand&>, const AnyOperand&, T>;
+
+/// A function as Python calls it: it takes anything that can be an operand, and runs `released`.
+template <class Result, class... Args>
+auto bound(Result (*function)(Args...)) {
+  return
+      [function](Parameter<Args>... args) { return released([&] { return function(args...); }); };
+}
+
+/// The two classes that have every operator and method.
+struct TensorClasses {
+  nb::class_<Tensor> tensor;
+  nb::class_<Variable> variable;
+
+  template <class... Args>
+  void def(const Args&... args) {
+    tensor.def(args...);
+    variable.def(args...);
+  }
+  template <class... Args>
+  void def_property(const Args&... args) {
+    tensor.def_prop_ro(args...);
+    variable.def_prop_ro(args...);
+  }
+};
+
+void bind_errors();
+TensorClasses bind_tensors(nb::module_& module);
+void bind_exchange(nb::module_& module, TensorClasses& methods);
+void bind_factories(nb::module_& module);
+void bind_operations(nb::module_& module, TensorClasses& methods);
+void bind_trees(nb::module_& module);
+void bind_transforms(nb::module_& module);
+void bind_training(nb::module_& module);
+
+}  // namespace gradfuse::python

@@ -1,0 +1,18 @@
+#include "bindings.h"
+
+NB_MODULE(_core, module) {
+  using namespace gradfuse::python;
+  // The classes that trees have named stay alive until the process ends.
+  nb::set_leak_warnings(false);
+  bind_errors();
+  TensorClasses classes = bind_tensors(module);
+  bind_exchange(module, classes);
+  bind_factories(module);
+  bind_operations(module, classes);
+  bind_trees(module);
+  bind_transforms(module);
+  bind_training(module);
+  module.def("set_num_threads", &gradfuse::set_num_threads, "count"_a,
+             "Sets how many threads run a kernel. Results do not depend on it.");
+  module.def("get_num_threads", &gradfuse::get_num_threads, "How many threads run a kernel.");
+}

@@ -1,0 +1,157 @@
+#include <nanobind/stl/variant.h>
+
+#include <functional>
+
+#include "bindings.h"
+#include "core/cell.h"
+#include "core/diagnostics.h"
+
+namespace gradfuse::python {
+namespace {
+
+/// This reads no variable.
+const detail::TensorType& type_of(const AnyOperand& x) {
+  if (const auto* variable = std::get_if<const Variable*>(&x.value))
+    return detail::cell_of(**variable).type;
+  const auto* tensor = std::get_if<const Tensor*>(&x.value);
+  if (!tensor) throw nb::type_error("needs a tensor or a variable, but got a number");
+  return detail::type_of(**tensor);
+}
+
+template <class Operation>
+void bind_size_arithmetic(nb::class_<SymbolicSize>& size, const std::string& name) {
+  size.def(("__" + name + "__").c_str(),
+           [](const SymbolicSize& a, const Dim& b) { return Operation()(a.size, b); },
+           nb::is_operator());
+  size.def(("__r" + name + "__").c_str(),
+           [](const SymbolicSize& b, const Dim& a) { return Operation()(a, b.size); },
+           nb::is_operator());
+}
+
+template <class Relation>
+void bind_size_comparison(nb::class_<SymbolicSize>& size, const char* name) {
+  size.def(
+      name, [](const SymbolicSize& a, const Dim& b) { return Relation()(a.size, b); },
+      nb::is_operator());
+}
+
+/// Whatever else an `int` can do with a number, a symbolic size does by fixing its value.
+void bind_as_fixed(nb::class_<SymbolicSize>& size, const std::string& name, bool reflected) {
+  const auto apply = [=](const SymbolicSize& self, std::variant<double, Dim> other) {
+    const nb::object a = nb::int_(self.size.specialize());
+    const nb::object b = other.index() == 0 ? nb::cast(std::get<double>(other))
+                                            : nb::int_(std::get<Dim>(other).specialize());
+    return nb::module_::import_("operator")
+        .attr(name.c_str())(reflected ? b : a, reflected ? a : b);
+  };
+  size.def(((reflected ? "__r" : "__") + name + "__").c_str(), apply, nb::is_operator());
+}
+
+void bind_symbolic_size(nb::module_& module) {
+  nb::class_<SymbolicSize> size(
+      module, "SymbolicSize",
+      "A size inside a function that is compiled for varying sizes. It acts as an int.");
+  bind_size_arithmetic<std::plus<>>(size, "add");
+  bind_size_arithmetic<std::minus<>>(size, "sub");
+  bind_size_arithmetic<std::multiplies<>>(size, "mul");
+  bind_size_arithmetic<std::divides<>>(size, "floordiv");
+  bind_size_arithmetic<std::modulus<>>(size, "mod");
+  bind_size_comparison<std::equal_to<>>(size, "__eq__");
+  bind_size_comparison<std::not_equal_to<>>(size, "__ne__");
+  bind_size_comparison<std::less<>>(size, "__lt__");
+  bind_size_comparison<std::less_equal<>>(size, "__le__");
+  bind_size_comparison<std::greater<>>(size, "__gt__");
+  bind_size_comparison<std::greater_equal<>>(size, "__ge__");
+  for (const char* name : {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow"}) {
+    for (const bool reflected : {false, true}) bind_as_fixed(size, name, reflected);
+  }
+  for (const char* name : {"eq", "ne", "lt", "le", "gt", "ge"}) bind_as_fixed(size, name, false);
+  for (const char* name : {"__index__", "__int__", "__hash__"}) {
+    size.def(name, [](const SymbolicSize& self) { return self.size.specialize(); });
+  }
+  size.def("__neg__", [](const SymbolicSize& self) { return -self.size; });
+  size.def("__bool__", [](const SymbolicSize& self) { return self.size != 0; });
+  size.def("__repr__", [](const SymbolicSize& self) { return to_string(self.size); });
+}
+
+void bind_dtypes(nb::module_& module) {
+  nb::enum_<DType> dtypes(module, "DType", "The type of a tensor's elements.");
+  for (auto value = static_cast<int>(bool_); value <= static_cast<int>(float64); ++value) {
+    const auto dtype = static_cast<DType>(value);
+    dtypes.value(dtype == bool_ ? "bool_" : std::string(to_string(dtype)).c_str(), dtype);
+  }
+  dtypes.export_values();
+  dtypes.def_prop_ro("is_floating_point", &is_floating_point);
+  dtypes.def_prop_ro("itemsize", &itemsize);
+  module.def("promote_types", &promote_types, "a"_a, "b"_a, "The smallest dtype that holds both.");
+}
+
+void bind_queries(TensorClasses& classes) {
+  using Self = const AnyOperand&;
+  classes.def_property("dtype", [](Self x) { return type_of(x).dtype; });
+  classes.def_property("shape", [](Self x) { return type_of(x).shape; });
+  classes.def_property("ndim", [](Self x) { return type_of(x).rank(); });
+  classes.def("dim", [](Self x) { return type_of(x).rank(); }, "The number of axes.");
+  classes.def("numel", [](Self x) { return type_of(x).numel(); }, "The number of elements.");
+  classes.def("size", [](Self x) { return type_of(x).shape; }, "The shape.");
+  const auto size = [](Self x, int64_t dim) {
+    const detail::OpScope op("size", nowhere);
+    return size_at(type_of(x), dim);
+  };
+  classes.def("size", size, "dim"_a, "The size of one axis.");
+  classes.def("__len__", [=](Self x) { return size(x, 0).specialize(); });
+  classes.def("__hash__", [](nb::handle self) { return reinterpret_cast<intptr_t>(self.ptr()); });
+  classes.def("__str__", bound(+[](const Operand& x) { return to_string(x.tensor()); }));
+}
+
+void bind_variable(nb::class_<Variable>& variable) {
+  variable.def(
+      "__init__",
+      [](Variable* self, const AnyOperand& value, bool trainable) {
+        released([&] { new (self) Variable(value, {.trainable = trainable}); });
+      },
+      "value"_a, nb::kw_only(), "trainable"_a = true);
+  variable.def("value", &Variable::value, "The tensor that was last assigned.");
+  variable.def("assign",
+               bound(+[](const Variable& self, const Operand& value) { self.assign(value); }),
+               "value"_a, "Stores a detached value of the variable's shape and dtype.");
+  variable.def_prop_ro("trainable", &Variable::trainable);
+  variable.def_prop_ro("id", &Variable::id, "Equal for two variables that share their cell.");
+
+  using Assignment = const Variable& (*)(const Variable&, const Operand&);
+  for (const auto& [name, operation] : {std::pair<const char*, Assignment>("__iadd__", operator+=),
+                                        {"__isub__", operator-=}, {"__imul__", operator*=}, {"__itruediv__", operator/=}}) {
+    const auto assign = [operation = operation](nb::handle_t<Variable> self,
+                                                const AnyOperand& other) {
+      const Variable& target = *nb::inst_ptr<Variable>(self);
+      released([&] { operation(target, other); });
+      return nb::borrow<nb::typed<nb::object, Variable>>(self);
+    };
+    variable.def(name, assign, nb::is_operator());
+  }
+  variable.def("__repr__", [](const Variable& self) {
+    return fmt::format("Variable({}, dtype={})", self.value(), self.dtype());
+  });
+}
+
+}  // namespace
+
+TensorClasses bind_tensors(nb::module_& module) {
+  bind_dtypes(module);
+  bind_symbolic_size(module);
+  TensorClasses classes{
+      {module, "Tensor", "An immutable, strided view of shared storage.",
+       nb::is_weak_referenceable()},
+      {module, "Variable", "A mutable cell that holds a tensor, and works wherever one does.",
+       nb::is_weak_referenceable()}};
+  bind_queries(classes);
+  bind_variable(classes.variable);
+  classes.tensor.def("is_contiguous", &Tensor::is_contiguous,
+                     "Whether the elements are row-major with no gaps.");
+  classes.tensor.def("__repr__", [](const Tensor& self) {
+    return fmt::format("tensor({}, dtype={})", self, self.dtype());
+  });
+  return classes;
+}
+
+}  // namespace gradfuse::python
