@@ -27,6 +27,11 @@ struct GRADFUSE_API IndexError : Error {
   using Error::Error;
 };
 
+/// A matrix cannot be factorised.
+struct GRADFUSE_API LinAlgError : Error {
+  using Error::Error;
+};
+
 /// A gradient cannot be computed as asked.
 struct GRADFUSE_API AutodiffError : Error {
   using Error::Error;

@@ -126,4 +126,15 @@ GRADFUSE_API Tensor arange(const Operand& start, const Operand& end,
 GRADFUSE_API Tensor arange(const Operand& start, const Operand& end, const Operand& step,
                            const TensorOptions& options = {});
 
+/// `steps` evenly spaced numbers, from `start` to `end`.
+GRADFUSE_API Tensor linspace(double start, double end, const Dim& steps,
+                             const TensorOptions& options = {},
+                             detail::Location where = detail::Location::current());
+
+/// A matrix with ones on its diagonal, and zeros elsewhere.
+GRADFUSE_API Tensor eye(const Dim& n, const TensorOptions& options = {},
+                        detail::Location where = detail::Location::current());
+GRADFUSE_API Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options = {},
+                        detail::Location where = detail::Location::current());
+
 }  // namespace gradfuse

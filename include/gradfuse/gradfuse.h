@@ -1,6 +1,8 @@
 #pragma once
 
 #include <gradfuse/activations.h>
+#include <gradfuse/assembly.h>
+#include <gradfuse/attention.h>
 #include <gradfuse/compile.h>
 #include <gradfuse/dim.h>
 #include <gradfuse/dtype.h>
@@ -9,18 +11,22 @@
 #include <gradfuse/factories.h>
 #include <gradfuse/indexing.h>
 #include <gradfuse/io.h>
+#include <gradfuse/linalg.h>
 #include <gradfuse/linear.h>
 #include <gradfuse/losses.h>
 #include <gradfuse/nn.h>
 #include <gradfuse/normalization.h>
 #include <gradfuse/operand.h>
 #include <gradfuse/optim.h>
+#include <gradfuse/phase.h>
 #include <gradfuse/random.h>
 #include <gradfuse/reductions.h>
 #include <gradfuse/settings.h>
 #include <gradfuse/shape.h>
+#include <gradfuse/sorting.h>
 #include <gradfuse/tape.h>
 #include <gradfuse/tensor.h>
 #include <gradfuse/transforms.h>
 #include <gradfuse/tree.h>
 #include <gradfuse/variable.h>
+#include <gradfuse/windows.h>

@@ -2,6 +2,9 @@
 
 #include <gradfuse/operand.h>
 
+#include <string_view>
+#include <vector>
+
 namespace gradfuse {
 
 /// The matrix product. Leading axes broadcast, and a 1-d operand is a row or a column.
@@ -13,5 +16,10 @@ GRADFUSE_API Tensor linear(const Operand& x, const Operand& weight, const Operan
 
 /// The matrix of products of two vectors' elements.
 GRADFUSE_API Tensor outer(const Operand& a, const Operand& b);
+
+/// Sums of products, as an equation such as "bij,bjk->bik" describes them. The operands are
+/// multiplied from left to right.
+GRADFUSE_API Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands,
+                           detail::Location where = detail::Location::current());
 
 }  // namespace gradfuse

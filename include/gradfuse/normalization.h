@@ -3,9 +3,10 @@
 #include <gradfuse/operand.h>
 
 #include <optional>
+#include <variant>
 
-/// Normalisations over the last axes, whose sizes `normalized_shape` repeats. A weight or a bias
-/// has that shape, or is left undefined.
+/// A weight or a bias has the shape `normalized_shape`, which repeats the input's last sizes, or
+/// one element for each channel. Either may be left undefined.
 namespace gradfuse {
 
 struct LayerNormOptions {
@@ -27,5 +28,33 @@ struct RmsNormOptions {
 /// `x / sqrt(mean(x * x) + eps) * weight`.
 GRADFUSE_API Tensor rms_norm(const Operand& x, const Shape& normalized_shape,
                              const RmsNormOptions& options = {});
+
+struct GroupNormOptions {
+  Tensor weight = {};
+  Tensor bias = {};
+  double eps = 1e-5;
+};
+
+/// Normalises each group of channels in each example of a (batch, channels, ...) tensor.
+GRADFUSE_API Tensor group_norm(const Operand& x, int64_t num_groups,
+                               const GroupNormOptions& options = {});
+
+/// One element for each channel, or `{}` for none. Only a variable can be updated.
+using RunningStatistic = std::variant<Tensor, Variable>;
+
+struct BatchNormOptions {
+  Tensor weight = {};
+  Tensor bias = {};
+  /// Unset: whether the phase is `Phase::Train`.
+  std::optional<bool> training = {};
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+/// Normalises each channel of a (batch, channels, ...) tensor. In training it uses the batch's
+/// statistics, and moves the running ones toward them. Otherwise it uses the running ones.
+GRADFUSE_API Tensor batch_norm(const Operand& x, const RunningStatistic& running_mean,
+                               const RunningStatistic& running_var,
+                               const BatchNormOptions& options = {});
 
 }  // namespace gradfuse

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/operand.h>
 #include <gradfuse/tensor.h>
 
 #include <memory>
@@ -42,5 +43,27 @@ struct RandomOptions {
 /// Uniform numbers in [0, 1).
 GRADFUSE_API Tensor rand(const Shape& shape, const RandomOptions& options = {},
                          detail::Location where = detail::Location::current());
+
+/// Normal numbers, with a mean of 0 and a variance of 1.
+GRADFUSE_API Tensor randn(const Shape& shape, const RandomOptions& options = {},
+                          detail::Location where = detail::Location::current());
+
+/// Uniform integers in [`low`, `high`), as `int64` unless a dtype is given.
+GRADFUSE_API Tensor randint(const Dim& low, const Dim& high, const Shape& shape,
+                            const RandomOptions& options = {},
+                            detail::Location where = detail::Location::current());
+
+/// The integers below `n` in a random order.
+GRADFUSE_API Tensor randperm(const Dim& n, const RandomOptions& options = {},
+                             detail::Location where = detail::Location::current());
+
+struct MultinomialOptions {
+  bool replacement = false;
+  std::optional<Generator> generator = {};
+};
+
+/// For a vector of weights, or each row of a matrix, indices that are drawn in proportion to them.
+GRADFUSE_API Tensor multinomial(const Operand& weights, const Dim& num_samples,
+                                const MultinomialOptions& options = {});
 
 }  // namespace gradfuse

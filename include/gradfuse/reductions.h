@@ -21,6 +21,9 @@ struct SumOptions {
 /// Integers and bools sum to `int64`.
 GRADFUSE_API Tensor sum(const Operand& x, const Axes& dim = {}, const SumOptions& options = {});
 GRADFUSE_API Tensor mean(const Operand& x, const Axes& dim = {}, const SumOptions& options = {});
+/// The product along one axis, or of all elements.
+GRADFUSE_API Tensor prod(const Operand& x, std::optional<int64_t> dim = {},
+                         const SumOptions& options = {});
 
 /// The largest element, or NaN if there is one. Ties share the gradient equally.
 GRADFUSE_API Tensor amax(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
@@ -52,5 +55,14 @@ GRADFUSE_API Tensor logsumexp(const Operand& x, const Axes& dim = {},
 /// Whether any or all elements are non-zero. As in PyTorch, `uint8` gives `uint8`.
 GRADFUSE_API Tensor any(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
 GRADFUSE_API Tensor all(const Operand& x, const Axes& dim = {}, const ReduceOptions& options = {});
+
+struct CumulativeOptions {
+  /// As for `sum`.
+  std::optional<DType> dtype = {};
+};
+
+/// The running sum or product along `dim`.
+GRADFUSE_API Tensor cumsum(const Operand& x, int64_t dim, const CumulativeOptions& options = {});
+GRADFUSE_API Tensor cumprod(const Operand& x, int64_t dim, const CumulativeOptions& options = {});
 
 }  // namespace gradfuse

@@ -30,4 +30,15 @@ GRADFUSE_API Tensor select(const Operand& x, int64_t dim, const Dim& index);
 /// Each slice along `dim`, without that axis.
 GRADFUSE_API std::vector<Tensor> unbind(const Operand& x, int64_t dim = 0);
 
+/// Parts along `dim`, of the given sizes. With one size, all have it but the last, which may be
+/// less.
+GRADFUSE_API std::vector<Tensor> split(const Operand& x, const Shape& sizes, int64_t dim = 0);
+
+/// The elements in reverse order along each of `dims`.
+GRADFUSE_API Tensor flip(const Operand& x, const Axes& dims);
+
+/// A diagonal of two axes, as a new last axis. A positive `offset` is above the main one.
+GRADFUSE_API Tensor diagonal(const Operand& x, int64_t offset = 0, int64_t dim1 = 0,
+                             int64_t dim2 = 1);
+
 }  // namespace gradfuse

@@ -13,6 +13,7 @@
 namespace gradfuse {
 
 class Tensor;
+struct Index;
 
 namespace detail {
 
@@ -91,6 +92,10 @@ class GRADFUSE_API Tensor {
 
   /// The slice at one index of the first axis.
   Tensor operator[](const detail::Subscript& index) const;
+
+  /// NumPy's indexing: `x.index({0, Slice(1, none, 2), ellipsis, indices})`.
+  Tensor index(const std::vector<Index>& indices,
+               detail::Location where = detail::Location::current()) const;
 
  private:
   friend detail::Access;

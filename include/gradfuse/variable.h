@@ -52,6 +52,10 @@ class GRADFUSE_API Variable {
     return value().to(dtype, where);
   }
   Tensor operator[](const detail::Subscript& index) const { return value()[index]; }
+  Tensor index(const std::vector<Index>& indices,
+               detail::Location where = detail::Location::current()) const {
+    return value().index(indices, where);
+  }
 
  private:
   friend detail::Access;

@@ -19,6 +19,10 @@ class IndexError(Error, builtins.IndexError):
     """An index, a label or an axis is out of range."""
 
 
+class LinAlgError(Error, RuntimeError):
+    """A matrix cannot be factorised."""
+
+
 class AutodiffError(Error, RuntimeError):
     """A gradient cannot be computed as asked."""
 

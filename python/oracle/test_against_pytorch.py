@@ -3,60 +3,103 @@ import types
 import numpy as np
 import pytest
 import torch
-from cases import FLOATS, REFUSED, RUN_NAMES, RUNS, assert_close, gradfuse_inputs
+from cases import RUNS, names
+from cases.base import FLOATS, assert_close, gradfuse_inputs, leaves
+from cases.refused import REFUSED
 
 import gradfuse as gf
 
 PYTORCH = types.SimpleNamespace(**(vars(torch) | vars(torch.nn.functional)))
 
+# The vendors' convolutions and the fused attention round in their own ways, and lack derivatives.
+torch.backends.mkldnn.enabled = False
+torch.backends.cuda.enable_flash_sdp(False)
 
-def assert_matches(actual, expected, precision=None):
-    dtype = str(expected.dtype).removeprefix("torch.")
-    assert_close(actual, dtype, expected.shape, expected.detach().double().numpy(), precision)
+
+def assert_all_match(actual, expected, precision=None):
+    for found, wanted in zip(leaves(actual), leaves(expected), strict=True):
+        dtype = str(wanted.dtype).removeprefix("torch.")
+        assert_close(found, dtype, wanted.shape, wanted.detach().double().numpy(), precision)
 
 
 def pytorch_inputs(case, dtype):
     return case.tensors(dtype, torch.from_numpy, lambda x, name: x.to(getattr(torch, name)))
 
 
-@pytest.mark.parametrize(("case", "dtype"), RUNS, ids=RUN_NAMES)
+def watched_inputs(case, dtype):
+    return [x.requires_grad_(x.is_floating_point()) for x in pytorch_inputs(case, dtype)]
+
+
+@pytest.mark.parametrize(("case", "dtype"), RUNS, ids=names(RUNS))
 def test_values_and_dtypes(case, dtype):
     expected = case.call(PYTORCH, *pytorch_inputs(case, dtype))
-    assert_matches(case.call(gf, *gradfuse_inputs(case, dtype)), expected)
+    assert_all_match(case.call(gf, *gradfuse_inputs(case, dtype)), expected)
 
 
 def is_differentiable(case, dtype):
-    if dtype not in FLOATS or case.special:
+    if dtype not in FLOATS or case.special or not case.gradient:
         return False
-    inputs = [x.requires_grad_(x.is_floating_point()) for x in pytorch_inputs(case, dtype)]
-    return case.call(PYTORCH, *inputs).requires_grad
+    return any(y.requires_grad for y in leaves(case.call(PYTORCH, *watched_inputs(case, dtype))))
 
 
 DIFFERENTIABLE = [run for run in RUNS if is_differentiable(*run)]
 
 
-@pytest.mark.parametrize(
-    ("case", "dtype"), DIFFERENTIABLE, ids=[f"{case.name}-{d}" for case, d in DIFFERENTIABLE]
-)
+def weighted_sum(xp, results):
+    """Unequal weights, so that a gradient in the wrong place shows."""
+    rng = np.random.default_rng(1)
+    terms = [
+        (y * xp.tensor(np.asarray(rng.integers(1, 5, y.shape) / 4)).to(y.dtype)).sum()
+        for y in leaves(results)
+        if y.dtype.is_floating_point
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def pytorch_gradients(target, inputs):
+    sources = [x for x in inputs if x.requires_grad]
+    return torch.autograd.grad(target, sources, materialize_grads=True, create_graph=True)
+
+
+def gradfuse_gradients(function):
+    def gradients(*inputs):
+        sources = [i for i, x in enumerate(inputs) if x.dtype.is_floating_point]
+        return gf.grad(lambda *x: weighted_sum(gf, function(*x)), tuple(sources))(*inputs)
+
+    return gradients
+
+
+@pytest.mark.parametrize(("case", "dtype"), DIFFERENTIABLE, ids=names(DIFFERENTIABLE))
 def test_gradients(case, dtype):
-    theirs = [x.requires_grad_(x.is_floating_point()) for x in pytorch_inputs(case, dtype)]
-    result = case.call(PYTORCH, *theirs)
-    weights = np.asarray(np.random.default_rng(1).integers(1, 5, result.shape) / 4)
-    sources = [x for x in theirs if x.requires_grad]
-    expected = torch.autograd.grad(result, sources, torch.from_numpy(weights).to(result.dtype))
+    theirs = watched_inputs(case, dtype)
+    expected = pytorch_gradients(weighted_sum(torch, case.call(PYTORCH, *theirs)), theirs)
 
     def run(*inputs):
         return case.call(gf, *inputs)
 
-    for way in (run, gf.compile(run)):
-        ours = gradfuse_inputs(case, dtype)
-        with gf.GradientTape() as tape:
-            tape.watch(ours)
-            result = way(*ours)
-        sources = [x for x in ours if x.dtype.is_floating_point]
-        found = tape.gradient(result, sources, seed=gf.tensor(weights, dtype=result.dtype))
-        for actual, wanted in zip(found, expected, strict=True):
-            assert_matches(actual, wanted, dtype)
+    for way in (run, gf.compile(run, dynamic=dtype == "float64")):
+        assert_all_match(gradfuse_gradients(way)(*gradfuse_inputs(case, dtype)), expected, dtype)
+
+
+TWICE = [(case, "float64") for case, dtype in DIFFERENTIABLE if dtype in ("float32", "float64")]
+TWICE = list({id(run[0]): run for run in TWICE}.values())
+
+
+@pytest.mark.parametrize(("case", "dtype"), TWICE, ids=names(TWICE))
+def test_second_derivatives(case, dtype):
+    def curved(xp, *inputs):
+        return [xp.sin(y) for y in leaves(case.call(xp, *inputs)) if y.dtype.is_floating_point]
+
+    theirs = watched_inputs(case, dtype)
+    first = pytorch_gradients(weighted_sum(torch, curved(PYTORCH, *theirs)), theirs)
+    expected = pytorch_gradients(weighted_sum(torch, first), theirs)
+    second = gradfuse_gradients(gradfuse_gradients(lambda *inputs: curved(gf, *inputs)))
+    for found, wanted in zip(second(*gradfuse_inputs(case, dtype)), expected, strict=True):
+        # At a pole, which of NaN and the infinities comes out depends on the order of the terms.
+        wanted = wanted.detach().numpy()
+        finite = np.isfinite(wanted)
+        tolerance = 1e-9 if wanted.dtype == np.float64 else 1e-5
+        np.testing.assert_allclose(found.numpy()[finite], wanted[finite], tolerance, tolerance)
 
 
 @pytest.mark.parametrize(("call", "shapes", "message"), REFUSED)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from cases import ALL, gradfuse_dtype
+from cases.base import ALL, gradfuse_dtype
 
 import gradfuse as gf
 

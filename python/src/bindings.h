@@ -71,8 +71,7 @@ struct TensorClasses {
 void bind_errors();
 TensorClasses bind_tensors(nb::module_& module);
 void bind_exchange(nb::module_& module, TensorClasses& methods);
-void bind_factories(nb::module_& module);
-void bind_operations(nb::module_& module, TensorClasses& methods);
+
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_training(nb::module_& module);

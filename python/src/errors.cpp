@@ -22,6 +22,7 @@ const char* class_of(const Error& error) {
   if (dynamic_cast<const ShapeError*>(&error)) return "ShapeError";
   if (dynamic_cast<const DTypeError*>(&error)) return "DTypeError";
   if (dynamic_cast<const IndexError*>(&error)) return "IndexError";
+  if (dynamic_cast<const LinAlgError*>(&error)) return "LinAlgError";
   if (dynamic_cast<const AutodiffError*>(&error)) return "AutodiffError";
   if (dynamic_cast<const FormatError*>(&error)) return "FormatError";
   if (dynamic_cast<const compiler::GraphCaptureError*>(&error)) return "GraphCaptureError";

@@ -1,12 +1,28 @@
-#include "bindings.h"
+#include "binder.h"
 
 namespace gradfuse::python {
 namespace {
 
-using In = const Operand&;
 using Type = std::optional<DType>;
+using Source = const std::optional<Generator>&;
 
-void bind_random(nb::module_& module) {
+/// Binds a factory that takes its sizes as a list or one by one, and then only keywords.
+template <class... Options>
+void bind_sized(nb::module_& module, const char* name, Tensor (*make)(const Shape&, Options...),
+                const char* doc, const auto&... keywords) {
+  module.def(name, bound(make), "size"_a, nb::kw_only(), keywords..., doc);
+  module.def(
+      name,
+      [make](const nb::args& sizes, Options... options) {
+        Shape shape;
+        if (sizes.empty() || !nb::try_cast(sizes, shape)) throw nb::next_overload();
+        return bound(make)(shape, options...);
+      },
+      "size"_a, keywords..., doc);
+}
+
+void bind_random(const Binder& def) {
+  nb::module_& module = def.module;
   nb::class_<Generator>(module, "Generator",
                         "A source of random numbers: a seed and a count of draws.")
       .def(nb::init<uint64_t>(), "seed"_a = 0)
@@ -16,26 +32,60 @@ void bind_random(nb::module_& module) {
       "default_generator", [] { return default_generator(); },
       "The generator that serves when none is given.");
   module.def("manual_seed", &manual_seed, "seed"_a, "Seeds the default generator.");
-  module.def("rand",
-             bound(+[](const Shape& size, Type dtype, const std::optional<Generator>& generator) {
-               return rand(size, {dtype, generator}, nowhere);
-             }),
-             "size"_a, nb::kw_only(), "dtype"_a = nb::none(), "generator"_a = nb::none(),
-             "Uniform numbers in [0, 1).");
+
+  const auto dtype = "dtype"_a = nb::none();
+  const auto generator = "generator"_a = nb::none();
+  bind_sized(
+      module, "rand",
+      +[](const Shape& size, Type type, Source source) {
+        return rand(size, {type, source}, nowhere);
+      },
+      "Uniform numbers in [0, 1).", dtype, generator);
+  bind_sized(
+      module, "randn",
+      +[](const Shape& size, Type type, Source source) {
+        return randn(size, {type, source}, nowhere);
+      },
+      "Normal numbers, with a mean of 0 and a variance of 1.", dtype, generator);
+  def.function(
+      "randint",
+      [](const Dim& low, const Dim& high, const Shape& size, Type type, Source source) {
+        return randint(low, high, size, {type, source}, nowhere);
+      },
+      "Uniform integers in [low, high).", "low"_a, "high"_a, "size"_a, nb::kw_only(), dtype,
+      generator);
+  def.function(
+      "randint",
+      [](const Dim& high, const Shape& size, Type type, Source source) {
+        return randint(0, high, size, {type, source}, nowhere);
+      },
+      "Uniform integers in [0, high).", "high"_a, "size"_a, nb::kw_only(), dtype, generator);
+  def.function(
+      "randperm",
+      [](const Dim& n, Type type, Source source) { return randperm(n, {type, source}, nowhere); },
+      "The integers below n in a random order.", "n"_a, nb::kw_only(), dtype, generator);
+  def(
+      "multinomial",
+      [](In weights, const Dim& count, bool replacement, Source source) {
+        return multinomial(weights, count, {replacement, source});
+      },
+      "Indices that are drawn in proportion to the weights of each row.", "num_samples"_a,
+      "replacement"_a = false, nb::kw_only(), generator);
 }
 
 }  // namespace
 
-void bind_factories(nb::module_& module) {
+void bind_factories(const Binder& binder) {
+  nb::module_& module = binder.module;
   const auto def = [&](const char* name, auto function, const char* doc, const auto&... required) {
     module.def(name, bound(+function), required..., nb::kw_only(), "dtype"_a = nb::none(), doc);
   };
-  def(
-      "zeros", [](const Shape& size, Type dtype) { return zeros(size, {dtype}, nowhere); },
-      "A tensor of zeros.", "size"_a);
-  def(
-      "ones", [](const Shape& size, Type dtype) { return ones(size, {dtype}, nowhere); },
-      "A tensor of ones.", "size"_a);
+  bind_sized(
+      module, "zeros", +[](const Shape& size, Type dtype) { return zeros(size, {dtype}, nowhere); },
+      "A tensor of zeros.", "dtype"_a = nb::none());
+  bind_sized(
+      module, "ones", +[](const Shape& size, Type dtype) { return ones(size, {dtype}, nowhere); },
+      "A tensor of ones.", "dtype"_a = nb::none());
   def(
       "full", [](const Shape& size, In value, Type dtype) { return full(size, value, {dtype}); },
       "A tensor of one value.", "size"_a, "fill_value"_a);
@@ -56,7 +106,19 @@ void bind_factories(nb::module_& module) {
       [](In start, In end, In step, Type dtype) { return arange(start, end, step, {dtype}); },
       "The numbers from the start up to but not including the end.", "start"_a, "end"_a,
       "step"_a = 1);
-  bind_random(module);
+  def(
+      "linspace",
+      [](double start, double end, const Dim& steps, Type dtype) {
+        return linspace(start, end, steps, {dtype}, nowhere);
+      },
+      "Evenly spaced numbers, from the start to the end.", "start"_a, "end"_a, "steps"_a);
+  def(
+      "eye",
+      [](const Dim& n, const std::optional<Dim>& m, Type dtype) {
+        return eye(n, m.value_or(n), {dtype}, nowhere);
+      },
+      "A matrix with ones on its diagonal, and zeros elsewhere.", "n"_a, "m"_a = nb::none());
+  bind_random(binder);
 }
 
 }  // namespace gradfuse::python

@@ -1,4 +1,4 @@
-#include "bindings.h"
+#include "binder.h"
 
 NB_MODULE(_core, module) {
   using namespace gradfuse::python;
@@ -7,8 +7,9 @@ NB_MODULE(_core, module) {
   bind_errors();
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);
-  bind_factories(module);
-  bind_operations(module, classes);
+  for (const auto bind : {bind_factories, bind_elementwise, bind_reductions, bind_shapes,
+                          bind_indexing, bind_linear, bind_windows, bind_layers})
+    bind({module, classes});
   bind_trees(module);
   bind_transforms(module);
   bind_training(module);

@@ -1,22 +1,28 @@
+import numpy as np
 import pytest
-from cases import CASES, REFUSED, RUN_NAMES, RUNS, assert_close, gradfuse_inputs
+from cases import CASES, RUNS, names
+from cases.base import assert_close, broadcast, gradfuse_inputs, leaves, reversed_with_gaps
+from cases.refused import REFUSED
 
 import gradfuse as gf
 
 NOT_OPERATIONS = {
     *("tensor", "from_dlpack", "clone", "parameters", "named_parameters", "promote_types"),
     *("grad", "value_and_grad", "compile"),
-    *("manual_seed", "default_generator", "get_num_threads", "set_num_threads"),
+    *("manual_seed", "default_generator", "get_num_threads", "set_num_threads", "current_phase"),
 }
 
 
 def public_functions():
     values = {name: value for name, value in vars(gf).items() if not name.startswith("_")}
+    values |= {f"linalg.{name}": getattr(gf.linalg, name) for name in gf.linalg.__all__}
     return {n: v for n, v in values.items() if callable(v) and not isinstance(v, type)}
 
 
 def test_every_operation_has_a_case():
-    assert public_functions().keys() - NOT_OPERATIONS | {"to"} == {case.name for case in CASES}
+    assert public_functions().keys() - NOT_OPERATIONS | {"to", "index"} == {
+        case.name for case in CASES
+    }
 
 
 def test_every_function_has_a_docstring():
@@ -24,16 +30,25 @@ def test_every_function_has_a_docstring():
         assert function.__doc__.rstrip().endswith("."), name
 
 
-@pytest.mark.parametrize(("case", "dtype"), RUNS, ids=RUN_NAMES)
+def assert_agree(actual, expected, precision=None):
+    for found, wanted in zip(leaves(actual), leaves(expected), strict=True):
+        name = wanted.dtype.name.rstrip("_")
+        assert_close(found, name, wanted.shape, wanted.to(gf.float64).numpy(), precision)
+
+
+@pytest.mark.parametrize(("case", "dtype"), RUNS, ids=names(RUNS))
 def test_eager_and_compiled_agree_with_the_reference(case, dtype):
     def run(*inputs):
         return case.call(gf, *inputs)
 
-    inputs = gradfuse_inputs(case, dtype)
-    expected = gf.compile(run, backend="reference", fullgraph=True)(*inputs)
-    name = expected.dtype.name.rstrip("_")
-    for way in (run, gf.compile(run, fullgraph=True), gf.compile(run, dynamic=True)):
-        assert_close(way(*inputs), name, expected.shape, expected.to(gf.float64).numpy())
+    reference = gf.compile(run, backend="reference", fullgraph=True)
+    ways = (run, gf.compile(run, fullgraph=True), gf.compile(run, dynamic=True, fullgraph=True))
+    layouts = (None, np.copy, reversed_with_gaps, broadcast) if dtype == "float32" else (None,)
+    for layout in layouts:
+        inputs = gradfuse_inputs(case, dtype, layout)
+        expected = reference(*inputs)
+        for way in ways:
+            assert_agree(way(*inputs), expected)
 
 
 @pytest.mark.parametrize(("call", "shapes", "message"), REFUSED)

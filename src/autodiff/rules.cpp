@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numbers>
 
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
 
@@ -28,6 +31,44 @@ Tensor of_divisor(In in) { return -in.g * (in.result / in.operands[1]); }
 Tensor if_true(In in) { return where(in.operands[0], in.g, 0); }
 Tensor if_false(In in) { return where(in.operands[0], 0, in.g); }
 Tensor reshape_back(In in) { return with_shape(in.g, in.type.shape); }
+Tensor flat(In in) { return constant(in.type, false); }
+// Not from the result, whose sum with 1 has lost its digits where it is small.
+Tensor of_expm1(In in) { return in.g * exp(in.operands[0]); }
+Tensor of_log1p(In in) { return in.g / (in.operands[0] + 1); }
+Tensor of_sin(In in) { return in.g * cos(in.operands[0]); }
+Tensor of_cos(In in) { return -in.g * sin(in.operands[0]); }
+Tensor of_tan(In in) { return in.g * (1 + square(in.result)); }
+Tensor of_asin(In in) { return in.g * rsqrt((1 - in.operands[0]) * (1 + in.operands[0])); }
+Tensor of_acos(In in) { return -of_asin(in); }
+Tensor of_sinh(In in) { return in.g * cosh(in.operands[0]); }
+Tensor of_cosh(In in) { return in.g * sinh(in.operands[0]); }
+Tensor of_erf(In in) {
+  return in.g * (2 * std::numbers::inv_sqrtpi * exp(-square(in.operands[0])));
+}
+Tensor of_modulus(In in) { return -in.g * floor_divide(in.operands[0], in.operands[1]); }
+
+/// Where the exponent is 0, so is the slope. The power beside it must then stay finite, but keep
+/// its own slope in the exponent if it has one.
+Tensor of_base(In in) {
+  const Tensor& x = in.operands[0];
+  const Tensor& y = in.operands[1];
+  const Tensor singular = logical_and(y == 0, logical_not(isfinite(1 / x)));
+  return in.g * (y * pow(where(singular, 1, x), y - 1));
+}
+
+Tensor of_exponent(In in) {
+  const Tensor& x = in.operands[0];
+  return in.g * (in.result * log(where(logical_and(x == 0, in.operands[1] >= 0), 1, x)));
+}
+
+/// It is 0 at the origin.
+Tensor of_angle(In in) {
+  const Tensor y = widened(in.operands[0]);
+  const Tensor x = widened(in.operands[1]);
+  const Tensor radius = square(x) + square(y);
+  return in.g *
+         cast((in.position == 0 ? x : -y) / where(radius == 0, HUGE_VAL, radius), in.type.dtype);
+}
 
 template <size_t Operand>
 Tensor times(In in) {
@@ -64,13 +105,30 @@ Tensor of_permute(In in) {
 Tensor of_slice(In in) {
   const Attributes& at = in.attributes;
   const Dim after = in.type.shape[at.axis()] - at.sizes[0] - at.sizes[1];
-  return apply(Prim::Pad, {in.g}, {.axes = at.axes, .sizes = {at.sizes[0], after}});
+  return padded(in.g, at.axis(), at.sizes[0], after);
 }
 
-Tensor of_pad(In in) {
+Tensor of_part(In in) {
+  const Shape& lengths = in.attributes.sizes;
+  Dim start = 0;
+  for (size_t i = 0; i < in.position; ++i) start += lengths[i];
+  return sliced(in.g, in.attributes.axis(), start, lengths[in.position]);
+}
+
+Tensor of_flip(In in) { return flipped(in.g, in.attributes.axis()); }
+
+Tensor of_window(In in) {
   const Attributes& at = in.attributes;
-  return apply(Prim::Slice, {in.g},
-               {.axes = at.axes, .sizes = {at.sizes[0], in.type.shape[at.axis()]}});
+  return apply(Prim::OverlapAdd, {in.g},
+               {.axes = at.axes, .sizes = {in.type.shape[at.axis()], at.sizes[2], at.sizes[3]}});
+}
+
+Tensor of_overlap_add(In in) {
+  const Attributes& at = in.attributes;
+  const Shape& shape = in.type.shape;
+  return apply(
+      Prim::Window, {in.g},
+      {.axes = at.axes, .sizes = {shape[at.axis()], shape.back(), at.sizes[1], at.sizes[2]}});
 }
 
 /// A reduction's result, repeated along the axes that it removed.
@@ -89,12 +147,62 @@ Tensor of_extreme(In in) {
   return cast(chosen * spread(cast(in.g, working) / ties, in), in.type.dtype);
 }
 
-Tensor of_left_factor(In in) {
-  return apply(Prim::Contract, {in.g, transpose(in.operands[1], -1, -2)});
+Tensor of_first_max(In in) {
+  const Tensor& x = in.operands[0];
+  Tensor order = constant({int32}, false);
+  for (const int64_t axis : in.attributes.axes) {
+    order =
+        order * x.size(axis) + cast(positions_along(x.shape(), static_cast<size_t>(axis)), int32);
+  }
+  const Tensor ties = where(logical_or(x == spread(in.result, in), isnan(x)), order, INT32_MAX);
+  const Tensor first = apply(Prim::Min, {ties}, {.axes = in.attributes.axes});
+  return where(order == spread(first, in), spread(in.g, in), 0);
 }
 
-Tensor of_right_factor(In in) {
-  return apply(Prim::Contract, {transpose(in.operands[0], -1, -2), in.g});
+/// The product of all the others, which no division would give at a zero.
+Tensor of_prod(In in) {
+  const size_t axis = in.attributes.axis();
+  const auto of_earlier = [&](const Tensor& x) {
+    return running_product(shifted(x, axis, true), axis);
+  };
+  const Tensor x = widened(in.operands[0]);
+  return spread(in.g, in) *
+         cast(of_earlier(x) * flipped(of_earlier(flipped(x, axis)), axis), in.type.dtype);
+}
+
+Tensor of_cumsum(In in) {
+  const size_t axis = in.attributes.axis();
+  return flipped(apply(Prim::CumSum, {flipped(in.g, axis)}, in.attributes), axis);
+}
+
+/// The same recurrence, run backwards.
+Tensor of_term(In in) {
+  const size_t axis = in.attributes.axis();
+  const Tensor factors = shifted(flipped(in.operands[0], axis), axis, false);
+  return flipped(apply(Prim::Recurrence, {factors, flipped(in.g, axis)}, in.attributes), axis);
+}
+
+Tensor of_multiplier(In in) { return of_term(in) * shifted(in.result, in.attributes.axis(), true); }
+
+Tensor times_matrix(const Tensor& a, const Tensor& b) { return apply(Prim::Contract, {a, b}); }
+
+Tensor of_left_factor(In in) { return times_matrix(in.g, transposed(in.operands[1])); }
+Tensor of_right_factor(In in) { return times_matrix(transposed(in.operands[0]), in.g); }
+
+Shape image_of(In in) { return {in.type.shape.begin() + 3, in.type.shape.end()}; }
+
+Tensor of_image(In in) {
+  return convolve_transposed(in.g, in.operands[1], in.attributes.axes, image_of(in));
+}
+
+/// A convolution in which the batch and the channels swap roles, and so do strides and dilations.
+Tensor of_filters(In in) {
+  Axes steps = in.attributes.axes;
+  std::rotate(steps.begin(), steps.begin() + steps.size() / 2, steps.end());
+  const Tensor swapped =
+      apply(Prim::Convolve, {transpose(in.operands[0], 1, 2), transpose(in.g, 1, 2)},
+            {.axes = steps, .sizes = image_of(in)});
+  return transpose(swapped, 1, 2);
 }
 
 Tensor of_gather(In in) {
@@ -102,6 +210,49 @@ Tensor of_gather(In in) {
 }
 
 Tensor of_updates(In in) { return apply(Prim::Gather, {in.g, in.operands[1]}, in.attributes); }
+
+Tensor of_overwritten(In in) {
+  const Tensor& index = in.operands[1];
+  return apply(Prim::Scatter, {in.g, index, constant({in.type.dtype, index.shape()}, false)},
+               in.attributes);
+}
+
+/// Only the last update for each place has an effect.
+Tensor of_replacements(In in) {
+  const Tensor& index = in.operands[1];
+  const Tensor turns = positions_along(index.shape(), in.attributes.axis());
+  const Tensor last =
+      apply(Prim::Scatter, {constant({int64, in.g.shape()}, false), index, turns}, in.attributes);
+  return where(apply(Prim::Gather, {last, index}, in.attributes) == turns, of_updates(in), 0);
+}
+
+Tensor lower_triangle(const Tensor& x) { return where(diagonal_numbers(x.shape()) <= 0, x, 0); }
+
+Tensor solve_transposed(const Tensor& a, const Tensor& b) {
+  return apply(Prim::Solve, {transposed(a), b}, {.axes = 0});
+}
+
+Tensor of_right_side(In in) { return solve_transposed(in.operands[0], in.g); }
+Tensor of_matrix(In in) { return -times_matrix(of_right_side(in), transposed(in.result)); }
+Tensor of_side_of_triangle(In in) { return solve_upper(transposed(in.operands[0]), in.g); }
+Tensor of_triangle(In in) {
+  return lower_triangle(-times_matrix(of_side_of_triangle(in), transposed(in.result)));
+}
+
+/// As in PyTorch, this is the gradient among symmetric matrices.
+Tensor of_cholesky(In in) {
+  const Tensor upper = transposed(in.result);
+  const Tensor inner = times_matrix(upper, lower_triangle(in.g));
+  const Tensor symmetric =
+      where(diagonal_numbers(in.type.shape) <= 0, inner, transposed(inner)) * 0.5;
+  return solve_upper(upper, transposed(solve_upper(upper, symmetric)));
+}
+
+Tensor of_log_det(In in) {
+  const Tensor& a = in.operands[0];
+  const Tensor of_logarithm = unsqueeze(sliced(in.g, in.g.shape().size() - 1, 1, 1), -1);
+  return broadcast_to(of_logarithm, a.shape()) * solve_transposed(a, identity_like(a));
+}
 
 struct Row {
   Prim prim;
@@ -111,39 +262,68 @@ struct Row {
 // clang-format off
 constexpr std::array<Row, prim_count> table = {{
   {Prim::Input}, {Prim::Constant}, {Prim::Size}, {Prim::Iota},
-  {Prim::Alias,      {{{pass_on}}}},
+  {Prim::Alias,       {{{pass_on}}}},
   {Prim::Detach},
-  {Prim::Reassigned, {{{}, {pass_on}}}},
-  {Prim::Contiguous, {{{pass_on}}}},
-  {Prim::Cast,       {{{cast_back}}}},
-  {Prim::Neg,        {{{negate}}}},
-  {Prim::Abs,        {{{of_abs, First}}}},
-  {Prim::Relu,       {{{of_relu, Own}}}},
-  {Prim::Sqrt,       {{{of_sqrt, Own}}}},
-  {Prim::Exp,        {{{of_exp, Own}}}},
-  {Prim::Log,        {{{over<0>, First}}}},
-  {Prim::Tanh,       {{{of_tanh, Own}}}},
-  {Prim::Add,        {{{pass_on}, {pass_on}}}},
-  {Prim::Sub,        {{{pass_on}, {negate}}}},
-  {Prim::Mul,        {{{times<1>, Second}, {times<0>, First}}}},
-  {Prim::Div,        {{{over<1>, Second}, {of_divisor, Second | Own}}}},
-  {Prim::Maximum,    {{{unless_below<0>, Both}, {unless_below<1>, Both}}}},
-  {Prim::Minimum,    {{{unless_below<1>, Both}, {unless_below<0>, Both}}}},
-  {Prim::Equal}, {Prim::NotEqual}, {Prim::Less}, {Prim::LessEqual},
-  {Prim::And}, {Prim::Or}, {Prim::Not},
-  {Prim::Where,      {{{}, {if_true, First}, {if_false, First}}}},
+  {Prim::Reassigned,  {{{}, {pass_on}}}},
+  {Prim::Contiguous,  {{{pass_on}}}},
+  {Prim::Cast,        {{{cast_back}}}},
+  {Prim::Neg,         {{{negate}}}},
+  {Prim::Abs,         {{{of_abs, First}}}},
+  {Prim::Relu,        {{{of_relu, Own}}}},
+  {Prim::Sqrt,        {{{of_sqrt, Own}}}},
+  {Prim::Floor,       {{{flat}}}},
+  {Prim::Round,       {{{flat}}}},
+  {Prim::Exp,         {{{of_exp, Own}}}},
+  {Prim::Expm1,       {{{of_expm1, First}}}},
+  {Prim::Log,         {{{over<0>, First}}}},
+  {Prim::Log1p,       {{{of_log1p, First}}}},
+  {Prim::Sin,         {{{of_sin, First}}}},
+  {Prim::Cos,         {{{of_cos, First}}}},
+  {Prim::Tan,         {{{of_tan, Own}}}},
+  {Prim::Asin,        {{{of_asin, First}}}},
+  {Prim::Acos,        {{{of_acos, First}}}},
+  {Prim::Sinh,        {{{of_sinh, First}}}},
+  {Prim::Cosh,        {{{of_cosh, First}}}},
+  {Prim::Tanh,        {{{of_tanh, Own}}}},
+  {Prim::Erf,         {{{of_erf, First}}}},
+  {Prim::Add,         {{{pass_on}, {pass_on}}}},
+  {Prim::Sub,         {{{pass_on}, {negate}}}},
+  {Prim::Mul,         {{{times<1>, Second}, {times<0>, First}}}},
+  {Prim::Div,         {{{over<1>, Second}, {of_divisor, Second | Own}}}},
+  {Prim::FloorDivide, {{{flat}, {flat}}}},
+  {Prim::Remainder,   {{{pass_on}, {of_modulus, Both}}}},
+  {Prim::Pow,         {{{of_base, Both}, {of_exponent, Both | Own}}}},
+  {Prim::Atan2,       {{{of_angle, Both}, {of_angle, Both}}}},
+  {Prim::Maximum,     {{{unless_below<0>, Both}, {unless_below<1>, Both}}}},
+  {Prim::Minimum,     {{{unless_below<1>, Both}, {unless_below<0>, Both}}}},
+  {Prim::Equal}, {Prim::NotEqual}, {Prim::Less}, {Prim::LessEqual}, {Prim::And}, {Prim::Or}, {Prim::Not},
+  {Prim::Where,       {{{}, {if_true, First}, {if_false, First}}}},
   {Prim::RandomBits}, {Prim::CheckIndex},
-  {Prim::Expand,     {{{of_expand}}}},
-  {Prim::Permute,    {{{of_permute}}}},
-  {Prim::Reshape,    {{{reshape_back}}}},
-  {Prim::Slice,      {{{of_slice}}}},
-  {Prim::Sum,        {{{of_sum}}}},
-  {Prim::Max,        {{{of_extreme, First | Own}}}},
-  {Prim::Min,        {{{of_extreme, First | Own}}}},
-  {Prim::Contract,   {{{of_left_factor, Second}, {of_right_factor, First}}}},
-  {Prim::Gather,     {{{of_gather, Second}}}},
-  {Prim::ScatterAdd, {{{pass_on}, {}, {of_updates, Second}}}},
-  {Prim::Pad,        {{{of_pad}}}},
+  {Prim::Expand,      {{{of_expand}}}},
+  {Prim::Permute,     {{{of_permute}}}},
+  {Prim::Reshape,     {{{reshape_back}}}},
+  {Prim::Slice,       {{{of_slice}}}},
+  {Prim::Flip,        {{{of_flip}}}},
+  {Prim::Window,      {{{of_window}}}},
+  {Prim::Sum,         {{{of_sum}}}},
+  {Prim::Max,         {{{of_extreme, First | Own}}}},
+  {Prim::Min,         {{{of_extreme, First | Own}}}},
+  {Prim::FirstMax,    {{{of_first_max, First | Own}}}},
+  {Prim::Prod,        {{{of_prod, First}}}},
+  {Prim::Contract,    {{{of_left_factor, Second}, {of_right_factor, First}}}},
+  {Prim::Convolve,    {{{of_image, Second}, {of_filters, First}}}},
+  {Prim::Gather,      {{{of_gather, Second}}}},
+  {Prim::ScatterAdd,  {{{pass_on}, {}, {of_updates, Second}}}},
+  {Prim::Scatter,     {{{of_overwritten, Second}, {}, {of_replacements, Second}}}},
+  {Prim::Concat,      {{{of_part}}}},
+  {Prim::OverlapAdd,  {{{of_overlap_add}}}},
+  {Prim::CumSum,      {{{of_cumsum}}}},
+  {Prim::Recurrence,  {{{of_multiplier, First | Own}, {of_term, First}}}},
+  {Prim::ArgSort},
+  {Prim::Cholesky,    {{{of_cholesky, Own}}}},
+  {Prim::Solve,       {{{of_matrix, First | Own}, {of_right_side, First}}}},
+  {Prim::SolveLower,  {{{of_triangle, First | Own}, {of_side_of_triangle, First}}}},
+  {Prim::LogDet,      {{{of_log_det, First}}}},
   {Prim::Call}, {Prim::Result},
 }};
 // clang-format on
@@ -154,7 +334,8 @@ static_assert(std::ranges::adjacent_find(table, std::greater_equal(), &Row::prim
 }  // namespace
 
 const Rule* find_rule(Prim prim, size_t operand) {
-  const Rule& rule = table[static_cast<size_t>(prim)].operands[operand];
+  const Rule& rule =
+      table[static_cast<size_t>(prim)].operands[info(prim).arity == variadic ? 0 : operand];
   return rule.gradient ? &rule : nullptr;
 }
 

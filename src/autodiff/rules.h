@@ -14,6 +14,8 @@ struct RuleInput {
   /// The type of the operand whose gradient is wanted.
   TensorType type;
   Attributes attributes;
+  /// Which operand that is.
+  size_t position = 0;
 };
 
 /// A set of a node's values: a bit for each operand, and one for the result.
@@ -24,7 +26,7 @@ struct Rule {
   Tensor (*gradient)(const RuleInput&) = nullptr;
   unsigned needs = Nothing;
 
-  bool needs_operand(size_t operand) const { return ((needs >> operand) & 1U) != 0; }
+  bool needs_operand(size_t operand) const { return operand < 2 && ((needs >> operand) & 1U) != 0; }
   bool needs_result() const { return (needs & Own) != 0; }
 };
 

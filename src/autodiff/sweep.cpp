@@ -29,6 +29,7 @@ void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& va
     const Rule* rule = find_rule(prim, i);
     if (!rule || !active[operands[i]]) continue;
     input.type = graph[operands[i]].type;
+    input.position = i;
     accumulate(gradients[operands[i]], rule->gradient(input));
   }
 }

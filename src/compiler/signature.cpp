@@ -67,6 +67,7 @@ Signature::Signature(const Arguments& arguments, const Signature* earlier,
 
 void Signature::restrict_to(const Captured& captured, const Arguments& arguments) {
   guards_ = captured.guards;
+  phase_ = captured.phase;
   for (const Feeds::VariableUse& use : captured.feeds.variables) {
     if (use.closed_over) closed_over_.emplace_back(*use.closed_over, use.leaf);
   }
@@ -149,6 +150,8 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
       }
     }
   }
+  if (phase_ && phase_ != current_phase())
+    return miss(reason, [] { return "the phase is another"; });
   if (!aliases_match(arguments, reason)) return false;
   if (guards_.empty()) return true;
   const Substitution values(symbols_, sizes);

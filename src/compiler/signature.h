@@ -66,6 +66,7 @@ class Signature {
   std::vector<Leaf> leaves_;
   Shape symbols_;
   std::vector<Guard> guards_;
+  std::optional<Phase> phase_;
   std::vector<std::pair<Variable, std::optional<size_t>>> closed_over_;
   // Both are empty unless it matters which tensors are the same one.
   std::vector<uint64_t> outside_ids_;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/tensor_type.h"
+#include "ir/checks.h"
 
 namespace gradfuse::detail {
 
@@ -30,13 +31,29 @@ enum class Prim : uint8_t {
   Abs,
   Relu,
   Sqrt,
+  Floor,
+  Round,  // Ties go to the even neighbour.
   Exp,
+  Expm1,
   Log,
+  Log1p,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Sinh,
+  Cosh,
   Tanh,
+  Erf,
   Add,
   Sub,
   Mul,
   Div,
+  FloorDivide,  // An integer divisor of 0 counts as 1, here and in the next.
+  Remainder,    // It has the sign of the divisor.
+  Pow,
+  Atan2,
   Maximum,
   Minimum,
   Equal,
@@ -48,30 +65,49 @@ enum class Prim : uint8_t {
   Not,
   Where,       // (condition, a, b)
   RandomBits,  // (key, counter): Threefry-2x32 with 20 rounds, low halves first
-  CheckIndex,  // sizes: a bound; axes: an IndexRole; gives its operand, or raises
+  CheckIndex,  // sizes: a bound; axes: a CheckRole; gives its operand, or raises
 
   Expand,   // sizes: the new shape, which differs only where the old one has 1
   Permute,  // axes: the old axis for each new one
   Reshape,  // sizes: the new shape
   Slice,    // axes: one axis; sizes: start and length
+  Flip,     // axes: one axis
+  // axes: one axis; sizes: count, size, step and dilation. The axis then counts the windows, and a
+  // new last axis runs through each.
+  Window,
 
   Sum,  // axes: those to remove, in rising order
   Max,
   Min,
+  FirstMax,  // As Max, but the first of several ties gets the whole gradient.
+  Prod,      // axes: one axis
 
-  Contract,    // ([batch..., m, k], [batch..., k, n])
+  Contract,  // ([batch..., m, k], [batch..., k, n])
+  // ([groups, batch, in, image...], [groups, out, in, taps...]) gives [groups, batch, out,
+  // sizes...] axes: a stride for each axis of the image, and then a dilation for each. There is no
+  // padding.
+  Convolve,
   Gather,      // (source, index) axes: one axis, off which the shapes are equal
   ScatterAdd,  // (base, index, updates) axes: one axis; the transpose of Gather
-  Pad,         // axes: one axis; sizes: the number of zeros before and after
+  Scatter,     // The same, but it overwrites. The last of equal indices wins.
+  Concat,      // (parts...) axes: one axis; sizes: the length of each part
+  OverlapAdd,  // axes: one axis; sizes: length, step and dilation; the transpose of Window
+  CumSum,      // axes: one axis
+  Recurrence,  // (a, b) axes: one axis, along which y[i] = a[i] * y[i - 1] + b[i], from y[-1] = 1
+  ArgSort,  // Stable, along the last axis, with NaN as the largest. axes: 1 if descending, or else
+            // 0
+
+  // These take batches of matrices.
+  Cholesky,  // It reads the lower triangle. Rows are NaN from the first pivot that is not positive.
+  Solve,     // (a, b) axes: 1 if a singular matrix raises, or else 0
+  SolveLower,  // (a, b) It reads the lower triangle.
+  LogDet,      // A last axis has the sign of the determinant, and the logarithm of its magnitude.
 
   Call,    // callee; sizes: a value for each of its symbols
   Result,  // (call) axes: the position among the callee's outputs
 };
 
 inline constexpr size_t prim_count = static_cast<size_t>(Prim::Result) + 1;
-
-/// What an error calls the index that `CheckIndex` refuses.
-enum class IndexRole : uint8_t { Index, Label };
 
 struct Attributes {
   DType dtype = float32;
@@ -86,7 +122,18 @@ struct Attributes {
 
 bool same(const Attributes& a, const Attributes& b);
 
-enum class PrimKind : uint8_t { Source, Identity, Elementwise, View, Reduction, Other };
+enum class PrimKind : uint8_t {
+  Source,
+  Identity,
+  Elementwise,
+  View,
+  Reduction,
+  Factorization,
+  Other
+};
+
+/// The arity of a primitive that takes one operand or more.
+inline constexpr size_t variadic = SIZE_MAX;
 
 using OperandTypes = std::span<const TensorType* const>;
 
@@ -106,7 +153,5 @@ const PrimInfo& info(Prim prim);
 
 /// The type of a primitive's result. Raises if the operands do not suit it.
 TensorType result_type(Prim prim, OperandTypes operands, const Attributes& attributes);
-
-[[noreturn]] void raise_bad_index(IndexRole role, int64_t index, int64_t bound);
 
 }  // namespace gradfuse::detail

@@ -53,9 +53,11 @@ class Simplifier {
                  {.dtype = type.dtype, .sizes = type.shape, .value = convert(value, type.dtype)},
                  origin);
     }
-    const bool reorders = prim == Prim::Permute && !std::ranges::is_sorted(attributes.axes);
+    const bool reorders =
+        prim == Prim::Flip || (prim == Prim::Permute && !std::ranges::is_sorted(attributes.axes));
     if (!reorders && same(type, source.type)) return operands[0];
-    if (source.prim != prim || prim == Prim::Cast || prim == Prim::Slice) return std::nullopt;
+    const bool composes = prim == Prim::Expand || prim == Prim::Reshape || prim == Prim::Permute;
+    if (source.prim != prim || !composes) return std::nullopt;
 
     // Two expansions, reshapes or permutations in a row are one.
     Attributes both = attributes;

@@ -38,11 +38,34 @@ std::optional<View> apply_view(const View& view, Prim prim, const Attributes& at
     result.sizes[attributes.axis()] = attributes.sizes[1];
     return result;
   }
+  if (prim == Prim::Flip) {
+    Dim& stride = result.strides[attributes.axis()];
+    result.offset = view.offset + (view.sizes[attributes.axis()] - 1) * stride;
+    stride = -stride;
+    return result;
+  }
+  if (prim == Prim::Window) {
+    const Dim& stride = view.strides[attributes.axis()];
+    result.sizes[attributes.axis()] = attributes.sizes[0];
+    result.strides[attributes.axis()] = stride * attributes.sizes[2];
+    result.sizes.push_back(attributes.sizes[1]);
+    result.strides.push_back(stride * attributes.sizes[3]);
+    return result;
+  }
   result.sizes = attributes.sizes;
   for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
     if (is(view.sizes[axis], 1)) result.strides[axis] = 0;
   }
   return result;
+}
+
+Axes moved_last(size_t rank, const Axes& last) {
+  Axes order;
+  for (int64_t axis = 0; axis < static_cast<int64_t>(rank); ++axis) {
+    if (std::ranges::count(last, axis) == 0) order.push_back(axis);
+  }
+  order.append(last.begin(), last.end());
+  return order;
 }
 
 View permuted(const View& view, const Axes& order) {

@@ -21,6 +21,10 @@ struct View {
 /// The view that a view primitive makes of `view`, or nothing if it needs a copy first.
 std::optional<View> apply_view(const View& view, Prim prim, const Attributes& attributes);
 
+/// All axes in order, but for `last`, which come after the others.
+Axes moved_last(size_t rank, const Axes& last);
+inline Axes in_order(size_t rank) { return moved_last(rank, {}); }
+
 View permuted(const View& view, const Axes& order);
 
 /// The same walk over as few axes as possible.

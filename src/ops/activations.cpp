@@ -1,8 +1,13 @@
 #include <gradfuse/activations.h>
 #include <gradfuse/elementwise.h>
+#include <gradfuse/random.h>
+
+#include <numbers>
 
 #include "ops/operands.h"
+#include "runtime/apply.h"
 #include "runtime/composite.h"
+#include "runtime/phase.h"
 #include "runtime/values.h"
 
 namespace gradfuse {
@@ -18,17 +23,42 @@ Tensor logistic(const Tensor& x) {
   return where(negative, small, 1) / (1 + small);
 }
 
-Tensor sigmoid_of(std::span<const Tensor> in, std::span<const int64_t>) {
-  return cast(logistic(widened(in[0])), in[0].dtype());
-}
+Tensor sigmoid_of(Inputs in, Settings) { return cast(logistic(widened(in[0])), in[0].dtype()); }
 
-Tensor silu_of(std::span<const Tensor> in, std::span<const int64_t>) {
+Tensor silu_of(Inputs in, Settings) {
   const Tensor x = widened(in[0]);
   return cast(x * logistic(x), in[0].dtype());
 }
 
-Tensor leaky_relu_of(std::span<const Tensor> in, std::span<const int64_t>) {
+Tensor leaky_relu_of(Inputs in, Settings) {
   return where(in[0] > 0, in[0], cast(widened(in[0]) * in[1], in[0].dtype()));
+}
+
+// A branch that is not taken gets a harmless argument, or its infinite slope would make a NaN.
+
+Tensor elu_of(Inputs in, Settings) {
+  const Tensor x = widened(in[0]);
+  return cast(where(x > 0, x, expm1(where(x > 0, 0, x)) * in[1]), in[0].dtype());
+}
+
+/// The inputs are the values, beta and the threshold.
+Tensor softplus_of(Inputs in, Settings) {
+  const Tensor x = widened(in[0]);
+  const Tensor linear = x * in[1] > in[2];
+  return cast(where(linear, x, log1p(exp(where(linear, 0, x * in[1]))) / in[1]), in[0].dtype());
+}
+
+Tensor gelu_of(Inputs in, Settings approximate) {
+  using namespace std::numbers;
+  const Tensor x = widened(in[0]);
+  const Tensor step = approximate[0] != 0 ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * (x * x * x)))
+                                          : erf(x * (sqrt2 / 2));
+  return cast(x * 0.5 * (1 + step), in[0].dtype());
+}
+
+/// The inputs are the values, uniform numbers, p and the scale.
+Tensor dropout_of(Inputs in, Settings) {
+  return where(in[1] < in[2], 0, cast(widened(in[0]) * in[3], in[0].dtype()));
 }
 
 }  // namespace
@@ -37,8 +67,7 @@ Tensor leaky_relu(const Operand& x, const LeakyReluOptions& options) {
   const OpScope op("leaky_relu", x);
   const Tensor value = x.tensor();
   require_floating(value);
-  const Tensor slope = constant({working_dtype(value.dtype())}, options.negative_slope);
-  return composite("leaky_relu", leaky_relu_of, {value, slope});
+  return composite("leaky_relu", leaky_relu_of, {value, setting(value, options.negative_slope)});
 }
 
 Tensor sigmoid(const Operand& x) {
@@ -51,6 +80,40 @@ Tensor silu(const Operand& x) {
   const Tensor value = x.tensor();
   require_floating(value);
   return composite("silu", silu_of, {value});
+}
+
+Tensor elu(const Operand& x, const EluOptions& options) {
+  const OpScope op("elu", x);
+  const Tensor value = x.tensor();
+  require_floating(value);
+  return composite("elu", elu_of, {value, setting(value, options.alpha)});
+}
+
+Tensor gelu(const Operand& x, const GeluOptions& options) {
+  const OpScope op("gelu", x);
+  const Tensor value = x.tensor();
+  require_floating(value);
+  return composite("gelu", gelu_of, {value}, Axes(static_cast<int>(options.approximate)));
+}
+
+Tensor softplus(const Operand& x, const SoftplusOptions& options) {
+  const OpScope op("softplus", x);
+  const Tensor value = x.tensor();
+  require_floating(value);
+  return composite("softplus", softplus_of,
+                   {value, setting(value, options.beta), setting(value, options.threshold)});
+}
+
+Tensor dropout(const Operand& x, double p, const DropoutOptions& options) {
+  const OpScope op("dropout", x);
+  const Tensor value = x.tensor();
+  if (!(p >= 0) || p > 1) fail("the probability must be in [0, 1], but got {}", p);
+  if (p == 0 || !is_training(options.training)) return apply(Prim::Alias, {value});
+  require_floating(value);
+  const Tensor uniform = rand(value.shape(), {.generator = options.generator});
+  return composite(
+      "dropout", dropout_of,
+      {value, uniform, constant({float32}, p), setting(value, p == 1 ? 0 : 1 / (1 - p))});
 }
 
 }  // namespace gradfuse

@@ -6,8 +6,10 @@
 
 #include "core/number.h"
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
+#include "runtime/values.h"
 
 namespace gradfuse {
 
@@ -26,7 +28,7 @@ void refuse_bool(DType dtype, std::string_view advice) {
 }
 
 template <Prim Operation>
-Tensor with_wide_number(std::span<const Tensor> in, std::span<const int64_t>) {
+Tensor with_wide_number(Inputs in, Settings) {
   return cast(combine(Operation, cast(in[0], float32), cast(in[1], float32)),
               in[0].dtype() == float32 ? in[1].dtype() : in[0].dtype());
 }
@@ -60,11 +62,6 @@ Tensor compare(const char* name, Prim prim, const Operand& a, const Operand& b) 
   return combine(prim, cast(a, dtype), cast(b, dtype));
 }
 
-Tensor floating(const char* name, Prim prim, const Operand& x) {
-  const OpScope op(name, x);
-  return apply(prim, {as_floating(x)});
-}
-
 Tensor numeric(const char* name, Prim prim, const Operand& x) {
   const OpScope op(name, x);
   const Tensor value = x.tensor();
@@ -77,6 +74,12 @@ Tensor logical(const char* name, Prim prim, const Operand& a, const Operand& b) 
   return combine(prim, cast(a, bool_), cast(b, bool_));
 }
 
+Tensor mask_in(const Operand& x) {
+  Tensor mask = x.tensor();
+  if (mask.dtype() != bool_) fail<DTypeError>("needs bool, but got {}", type_of(mask));
+  return mask;
+}
+
 using Binary = Tensor (*)(const Operand&, const Operand&);
 
 /// The left side of an operator has no place in the source but that of the right side.
@@ -87,6 +90,44 @@ Tensor compound(Binary operation, const Tensor& a, const Operand& b) {
 void compound_assign(Binary operation, const Variable& a, const Operand& b) {
   const Tensor result = compound(operation, a.value(), b);
   a.assign(Operand(result, Access::state(b).where));
+}
+
+template <Prim Operation>
+Tensor with_checked_divisor(Inputs in, Settings) {
+  return combine(Operation, in[0], unless_faulty(in[1], in[1] == 0, CheckRole::Divisor));
+}
+
+template <Prim Operation>
+Tensor divide_down(const char* name, const Operand& a, const Operand& b) {
+  const OpScope op(name, a);
+  const DType dtype = promoted_dtype({&a, &b});
+  refuse_bool(dtype, "Convert it with to()");
+  if (is_floating_point(dtype)) return arithmetic<Operation>(a, b, dtype);
+  std::array operands = {cast_checked(a, dtype), cast_checked(b, dtype)};
+  broadcast(operands);
+  if (to_double(number_in(b).value_or(false)) != 0) return detail::apply(Operation, operands);
+  return composite(name, with_checked_divisor<Operation>, {operands[0], operands[1]});
+}
+
+Tensor repeated_product(Inputs in, Settings count) {
+  const Tensor x = widened(in[0]);
+  return cast(count[0] == 3 ? square(x) * x : square(square(x)), in[0].dtype());
+}
+
+/// The inputs are the values and both bounds. The settings say whether there is a lower one,
+/// whether there is an upper one, and whether they are plain numbers.
+Tensor clamped(Inputs in, Settings settings) {
+  const Tensor& x = in[0];
+  const Tensor& low = in[1];
+  const Tensor& high = in[2];
+  const bool numbers = settings[2] != 0;
+  Tensor y = x;
+  if (settings[0] != 0) y = numbers ? where(y > low, y, maximum(detach(y), low)) : maximum(y, low);
+  if (settings[1] != 0)
+    y = numbers ? where(y < high, y, minimum(detach(y), high)) : minimum(y, high);
+  if (numbers || settings[0] == 0 || settings[1] == 0) return y;
+  // Between equal bounds, PyTorch does not share the gradient.
+  return where(low == high, where(x < low, low, where(x > high, high, x)), y);
 }
 
 }  // namespace
@@ -123,22 +164,53 @@ Tensor div(const Operand& a, const Operand& b) {
   return arithmetic<Prim::Div>(a, b, at_least_float(promoted_dtype({&a, &b})));
 }
 
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  return divide_down<Prim::FloorDivide>("floor_divide", a, b);
+}
+
+Tensor remainder(const Operand& a, const Operand& b) {
+  return divide_down<Prim::Remainder>("remainder", a, b);
+}
+
+Tensor pow(const Operand& base, const Operand& exponent) {
+  const OpScope op("pow", base);
+  const DType dtype = promoted_dtype({&base, &exponent});
+  refuse_bool(dtype, "Convert it with to()");
+  const std::optional<Number> number = number_in(exponent);
+  const double power = number ? to_double(*number) : 0;
+  if (power < 0 && !is_floating_point(dtype)) {
+    fail<DTypeError>("integers need an exponent that is not negative, but got {}", power);
+  }
+  if (power == 2) return square(cast(base, dtype));
+  if (power == 3 || power == 4)
+    return composite("pow", repeated_product, {cast(base, dtype)}, Axes(static_cast<int>(power)));
+  if (power == 0.5) return sqrt(cast(base, dtype));
+  if (power == -0.5) return rsqrt(cast(base, dtype));
+  if (power == -1) return reciprocal(cast(base, dtype));
+  if (is_floating_point(dtype)) return arithmetic<Prim::Pow>(base, exponent, dtype);
+  return combine(Prim::Pow, cast_checked(base, dtype), cast_checked(exponent, dtype));
+}
+
+Tensor clamp(const Operand& x, const ClampOptions& options) {
+  const OpScope op("clamp", x);
+  if (!options.min && !options.max) fail("needs min or max, but got neither");
+  const Operand& low = options.min ? *options.min : *options.max;
+  const Operand& high = options.max ? *options.max : low;
+  const DType dtype = promoted_dtype({&x, &low, &high});
+  std::array in = {cast(x, dtype), cast_checked(low, dtype), cast_checked(high, dtype)};
+  broadcast(in);
+  return composite(
+      "clamp", clamped, {in[0], in[1], in[2]},
+      Axes{options.min ? 1 : 0, options.max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1});
+}
+
+Tensor clamp(const Operand& x, const Operand& min, const Operand& max) {
+  return clamp(x, {min, max});
+}
+
 Tensor neg(const Operand& x) { return numeric("neg", Prim::Neg, x); }
 Tensor abs(const Operand& x) { return numeric("abs", Prim::Abs, x); }
 Tensor relu(const Operand& x) { return numeric("relu", Prim::Relu, x); }
-Tensor sqrt(const Operand& x) { return floating("sqrt", Prim::Sqrt, x); }
-Tensor exp(const Operand& x) { return floating("exp", Prim::Exp, x); }
-Tensor log(const Operand& x) { return floating("log", Prim::Log, x); }
-Tensor tanh(const Operand& x) { return floating("tanh", Prim::Tanh, x); }
-
-Tensor rsqrt(const Operand& x) {
-  const OpScope op("rsqrt", x);
-  const auto body = [](std::span<const Tensor> in, std::span<const int64_t>) {
-    return cast(1 / sqrt(widened(in[0])), in[0].dtype());
-  };
-  return composite("rsqrt", body, {as_floating(x)});
-}
-
 Tensor reciprocal(const Operand& x) {
   const OpScope op("reciprocal", x);
   return 1 / as_floating(x);
@@ -218,6 +290,21 @@ Tensor detach(const Operand& x) {
 Tensor Tensor::to(DType dtype, Location where) const {
   const OpScope op("to", where);
   return this->dtype() == dtype ? apply(Prim::Alias, {*this}) : cast(*this, dtype);
+}
+
+Tensor operator&(const Operand& a, const Operand& b) {
+  const OpScope op("&", a);
+  return logical_and(mask_in(a), mask_in(b));
+}
+
+Tensor operator|(const Operand& a, const Operand& b) {
+  const OpScope op("|", a);
+  return logical_or(mask_in(a), mask_in(b));
+}
+
+Tensor operator~(const Operand& x) {
+  const OpScope op("~", x);
+  return logical_not(mask_in(x));
 }
 
 Tensor& operator+=(Tensor& a, const Operand& b) { return a = compound(add, a, b); }

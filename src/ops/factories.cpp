@@ -5,6 +5,7 @@
 
 #include "core/number.h"
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
 
@@ -19,11 +20,6 @@ Tensor filled_like(const char* name, const Operand& x, const Operand& value,
   const OpScope op(name, x);
   const Tensor model = x.tensor();
   return full(model.shape(), value, {options.dtype.value_or(model.dtype())});
-}
-
-Dim integer_in(const Operand& operand) {
-  const Dim* size = std::get_if<Dim>(&Access::state(operand).value);
-  return size ? *size : Dim(to_integer(number_in(operand).value_or(false)));
 }
 
 double real_in(const Operand& operand) {
@@ -102,6 +98,28 @@ Tensor arange(const Operand& start, const Operand& end, const Operand& step,
   check_shape(shape);
   const Tensor steps = cast(positions_along(shape, 0), integers ? int64 : float64);
   return cast(steps * step + start, options.dtype.value_or(integers ? int64 : float32));
+}
+
+Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options,
+                Location where) {
+  const OpScope op("linspace", where);
+  check_shape(steps);
+  const Tensor i = cast(positions_along(steps, 0), float64);
+  const Tensor last = cast(Operand(steps - 1), float64);
+  const Tensor step = (end - start) / maximum(last, 1);
+  // Each half counts from its own end, so that both ends are exact.
+  const Tensor values = gradfuse::where(i * 2 <= last, start + step * i, end - step * (last - i));
+  return cast(values, options.dtype.value_or(float32));
+}
+
+Tensor eye(const Dim& n, const TensorOptions& options, Location where) {
+  return eye(n, n, options, where);
+}
+
+Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options, Location where) {
+  const OpScope op("eye", where);
+  check_shape({rows, columns});
+  return cast(diagonal_numbers({rows, columns}) == 0, options.dtype.value_or(float32));
 }
 
 }  // namespace gradfuse

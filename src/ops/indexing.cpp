@@ -1,7 +1,10 @@
+#include <gradfuse/elementwise.h>
 #include <gradfuse/indexing.h>
+#include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
 
@@ -10,16 +13,6 @@ namespace gradfuse {
 using namespace detail;
 
 namespace {
-
-Tensor as_indices(const Operand& index) {
-  const Tensor indices = index.tensor();
-  if (indices.dtype() != int64 && indices.dtype() != int32) {
-    fail<DTypeError>("the index must be int32 or int64, but got {}", type_of(indices));
-  }
-  return cast(indices, int64);
-}
-
-Tensor with_an_axis(const Tensor& x) { return x.dim() == 0 ? with_shape(x, 1) : x; }
 
 /// The first part of `x` that has the sizes of `index`, but along `axis` if one is given.
 Tensor cropped(Tensor x, const Tensor& index, std::optional<size_t> axis) {
@@ -46,26 +39,38 @@ Tensor index_of_slices(const Operand& index, Shape shape, size_t axis) {
   }
   shape[axis] = indices.numel();
   check_shape(concrete(shape));
-  Shape column = shape[axis];
-  column.resize(shape.size() - axis, 1);
-  return broadcast_to(with_shape(indices, column), shape);
+  return along_axis(indices, shape, axis);
 }
 
 /// Off `axis`, the index and the values may be smaller than `x`.
-Tensor add_at(const Tensor& x, size_t axis, Tensor index, Tensor values) {
+Tensor update(const Tensor& x, size_t axis, const Tensor& index, const Tensor& values, bool adds) {
   if (values.dtype() != x.dtype()) {
     fail<DTypeError>("the source must be {}, but got {}", x.dtype(), type_of(values));
   }
-  if (x.dtype() == bool_)
-    return cast(add_at(cast(x, int64), axis, index, cast(values, int64)), bool_);
   for (size_t other = 0; other < x.shape().size(); ++other) {
-    const Dim missing = x.shape()[other] - index.shape()[other];
-    if (other == axis || is(missing, 0)) continue;
-    // The padding adds zeros at index 0.
-    for (Tensor* padded : {&index, &values})
-      *padded = apply(Prim::Pad, {*padded}, {.axes = other, .sizes = {0, missing}});
+    const Dim& reached = index.shape()[other];
+    const Dim rest = x.shape()[other] - reached;
+    if (other == axis || is(rest, 0)) continue;
+    const Tensor changed = update(sliced(x, other, 0, reached), axis, index, values, adds);
+    return joined(std::array{changed, sliced(x, other, reached, rest)}, other);
   }
-  return apply(Prim::ScatterAdd, {x, index, values}, {.axes = axis});
+  if (!adds) return apply(Prim::Scatter, {x, index, values}, {.axes = axis});
+  const DType dtype = x.dtype() == bool_ ? int64 : x.dtype();
+  return cast(apply(Prim::ScatterAdd, {cast(x, dtype), index, cast(values, dtype)}, {.axes = axis}),
+              x.dtype());
+}
+
+Tensor scatter_elements(const Operand& x, int64_t dim, const Operand& index, const Operand& source,
+                        bool adds) {
+  const Tensor given = x.tensor();
+  const Tensor base = with_an_axis(given);
+  const Tensor indices = with_an_axis(as_indices(index));
+  const size_t axis = wrap_axis(dim, base.shape().size());
+  cropped(base, indices, axis);  // It raises if the index is too large.
+  const Tensor values = tensor_in(source)
+                            ? cropped(with_an_axis(source.tensor()), indices, std::nullopt)
+                            : broadcast_to(cast_checked(source, base.dtype()), indices.shape());
+  return with_shape(update(base, axis, indices, values, adds), given.shape());
 }
 
 }  // namespace
@@ -88,15 +93,14 @@ Tensor index_select(const Operand& x, int64_t dim, const Operand& index) {
                {.axes = axis});
 }
 
+Tensor scatter(const Operand& x, int64_t dim, const Operand& index, const Operand& source) {
+  const OpScope op("scatter", x);
+  return scatter_elements(x, dim, index, source, /*adds=*/false);
+}
+
 Tensor scatter_add(const Operand& x, int64_t dim, const Operand& index, const Operand& source) {
   const OpScope op("scatter_add", x);
-  const Tensor given = x.tensor();
-  const Tensor base = with_an_axis(given);
-  const Tensor indices = with_an_axis(as_indices(index));
-  const size_t axis = wrap_axis(dim, base.shape().size());
-  cropped(base, indices, axis);  // It raises if the index is too large.
-  const Tensor values = cropped(with_an_axis(source.tensor()), indices, std::nullopt);
-  return with_shape(add_at(base, axis, indices, values), given.shape());
+  return scatter_elements(x, dim, index, source, /*adds=*/true);
 }
 
 Tensor index_add(const Operand& x, int64_t dim, const Operand& index, const Operand& source) {
@@ -110,11 +114,11 @@ Tensor index_add(const Operand& x, int64_t dim, const Operand& index, const Oper
     fail<ShapeError>("the source must have the shape {}, but got {}", indices.shape(),
                      type_of(values));
   }
-  return with_shape(add_at(base, axis, indices, with_shape(values, indices.shape())),
+  return with_shape(update(base, axis, indices, with_shape(values, indices.shape()), /*adds=*/true),
                     given.shape());
 }
 
-Tensor embedding(const Operand& index, const Operand& weight) {
+Tensor embedding(const Operand& index, const Operand& weight, const EmbeddingOptions& options) {
   const OpScope op("embedding", index);
   const Tensor rows = weight.tensor();
   const Tensor indices = index.tensor();
@@ -122,7 +126,26 @@ Tensor embedding(const Operand& index, const Operand& weight) {
   Shape shape = indices.shape();
   shape.push_back(rows.size(1));
   check_shape(concrete(shape));
-  return with_shape(index_select(rows, 0, flatten(indices)), shape);
+  Tensor found = with_shape(index_select(rows, 0, flatten(indices)), shape);
+  if (!options.padding_idx) return found;
+  const Dim padding = *options.padding_idx + (*options.padding_idx < 0 ? rows.size(0) : 0);
+  if (padding < 0 || padding >= rows.size(0)) {
+    fail<IndexError>("padding_idx must be a row of {}, but got {}", type_of(rows),
+                     *options.padding_idx);
+  }
+  return where(unsqueeze(indices == padding, -1), detach(found), found);
+}
+
+Tensor one_hot(const Operand& labels, const Dim& num_classes) {
+  const OpScope op("one_hot", labels);
+  const Tensor indices = as_indices(labels);
+  const Dim classes = is(num_classes, -1)
+                          ? Dim(std::max<int64_t>(amax(indices).item<int64_t>(), 0)) + 1
+                          : num_classes;
+  if (classes < 1) fail<ShapeError>("needs at least one class, but got {}", classes);
+  return cast(
+      unsqueeze(checked(indices, classes, CheckRole::Label), -1) == positions_along(classes, 0),
+      int64);
 }
 
 }  // namespace gradfuse

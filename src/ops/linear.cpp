@@ -93,11 +93,7 @@ Tensor linear(const Operand& x, const Operand& weight, const Operand& bias) {
   if (offsets.dtype() != product.dtype()) {
     fail<DTypeError>("the bias must be {}, but got {}", product.dtype(), type_of(offsets));
   }
-  if (broadcast_shapes(product.shape(), offsets.shape()) != product.shape()) {
-    fail<ShapeError>("the bias must broadcast to {}, but got {}", product.shape(),
-                     type_of(offsets));
-  }
-  return product + offsets;
+  return product + broadcast_checked("bias", offsets, product.shape());
 }
 
 Tensor outer(const Operand& a, const Operand& b) {

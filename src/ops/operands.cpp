@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/number.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
 
@@ -29,6 +30,11 @@ std::optional<Number> number_in(const Operand& operand) {
   if (const Number* number = std::get_if<Number>(&value)) return *number;
   const Dim* size = std::get_if<Dim>(&value);
   return size && !size->is_symbolic() ? std::optional<Number>(hint(*size)) : std::nullopt;
+}
+
+Dim integer_in(const Operand& operand) {
+  const Dim* size = std::get_if<Dim>(&Access::state(operand).value);
+  return size ? *size : Dim(to_integer(number_in(operand).value_or(false)));
 }
 
 DType promoted_dtype(std::initializer_list<const Operand*> operands) {
@@ -142,10 +148,55 @@ Axes sorted_axes(const Axes& axes, size_t rank) {
   return sorted;
 }
 
+void require_elements(const Tensor& x, const Axes& axes) {
+  for (const int64_t axis : axes) {
+    if (is_zero(x.size(axis))) {
+      fail<ShapeError>("needs at least one element along axis {}, but got {}", axis, type_of(x));
+    }
+  }
+}
+
+Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keepdim) {
+  if (!keepdim) return reduced;
+  for (const int64_t axis : axes) shape[static_cast<size_t>(axis)] = 1;
+  return with_shape(reduced, shape);
+}
+
 Tensor positions_along(const Shape& shape, size_t axis) {
-  Shape column = shape[axis];
-  column.resize(shape.size() - axis, 1);
-  return broadcast_to(with_shape(apply(Prim::Iota, {}, {.sizes = shape[axis]}), column), shape);
+  return along_axis(apply(Prim::Iota, {}, {.sizes = shape[axis]}), shape, axis);
+}
+
+Tensor setting(const Tensor& x, double value) {
+  return constant({working_dtype(x.dtype())}, value);
+}
+
+Tensor parameter(std::string_view role, const Tensor& given, const Tensor& x, const Shape& shape,
+                 double absent) {
+  if (!given.defined()) return constant({x.dtype()}, absent);
+  if (given.shape() != shape) {
+    fail<ShapeError>("the {} must have the shape {}, but got {}", role, shape, type_of(given));
+  }
+  if (given.dtype() != x.dtype() && (itemsize(x.dtype()) != 2 || given.dtype() != float32)) {
+    fail<DTypeError>("the {} must be {}, but got {}", role, x.dtype(), type_of(given));
+  }
+  return with_shape(given, shape);
+}
+
+Tensor broadcast_checked(std::string_view role, const Tensor& given, const Shape& shape) {
+  if (broadcast_shapes(shape, given.shape()) != shape) {
+    fail<ShapeError>("the {} must broadcast to {}, but got {}", role, shape, type_of(given));
+  }
+  return broadcast_to(given, shape);
+}
+
+Tensor with_an_axis(const Tensor& x) { return x.dim() == 0 ? with_shape(x, 1) : x; }
+
+Tensor as_indices(const Operand& index) {
+  const Tensor indices = index.tensor();
+  if (indices.dtype() != int64 && indices.dtype() != int32) {
+    fail<DTypeError>("the index must be int32 or int64, but got {}", type_of(indices));
+  }
+  return cast(indices, int64);
 }
 
 }  // namespace gradfuse::detail

@@ -18,6 +18,9 @@ const Tensor* tensor_in(const Operand& operand);
 /// The number, if the operand is one or is a size that is not symbolic.
 std::optional<Number> number_in(const Operand& operand);
 
+/// An operand that is an integer or a size.
+Dim integer_in(const Operand& operand);
+
 /// The dtype that operands promote to. Tensors with axes rank above 0-d ones, and those above
 /// numbers, and a lower rank counts only if its kind is higher. `float64` tensors always count.
 DType promoted_dtype(std::initializer_list<const Operand*> operands);
@@ -30,8 +33,25 @@ inline DType working_dtype(DType dtype) { return promote_types(dtype, float32); 
 
 Tensor cast(const Tensor& x, DType dtype);
 
-/// `x` in its working dtype.
-inline Tensor widened(const Tensor& x) { return cast(x, working_dtype(x.dtype())); }
+/// `x` in its working dtype, if it is floating-point.
+inline Tensor widened(const Tensor& x) { return itemsize(x.dtype()) == 2 ? cast(x, float32) : x; }
+
+/// An option as a 0-d tensor in the working dtype of `x`, so that a new value needs no new code.
+Tensor setting(const Tensor& x, double value);
+
+/// `given` under `shape`, or else `absent` as a 0-d tensor. Raises unless it has that shape, and
+/// the dtype or the working dtype of `x`.
+Tensor parameter(std::string_view role, const Tensor& given, const Tensor& x, const Shape& shape,
+                 double absent);
+
+/// `given`, repeated to `shape`. Raises unless it broadcasts to that.
+Tensor broadcast_checked(std::string_view role, const Tensor& given, const Shape& shape);
+
+/// A 0-d tensor as a vector of one element, and any other as it is.
+Tensor with_an_axis(const Tensor& x);
+
+/// As `int64`. Raises unless the dtype is that or `int32`.
+Tensor as_indices(const Operand& index);
 
 /// The operand as a floating-point tensor: integers give `float32`.
 Tensor as_floating(const Operand& operand);
@@ -60,6 +80,12 @@ void broadcast(std::span<Tensor> tensors);
 
 /// The axes counted from the front and sorted. Raises if one is repeated. None means all.
 Axes sorted_axes(const Axes& axes, size_t rank);
+
+/// Raises if one of the axes is empty.
+void require_elements(const Tensor& x, const Axes& axes);
+
+/// `reduced` with the `axes` of `shape` back, as axes of size 1, if they are wanted.
+Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keepdim);
 
 /// 0, 1, 2, ... along one axis of `shape`, and the same along the others.
 Tensor positions_along(const Shape& shape, size_t axis);

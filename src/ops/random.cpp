@@ -1,9 +1,16 @@
 #include <gradfuse/elementwise.h>
+#include <gradfuse/indexing.h>
 #include <gradfuse/random.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+#include <gradfuse/sorting.h>
 
 #include <array>
+#include <cmath>
+#include <numbers>
 
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
 #include "runtime/draws.h"
@@ -13,37 +20,151 @@ namespace gradfuse {
 
 using namespace detail;
 
+// Seeds depend on the formulas here never changing. docs/tensors.md states them.
+
 namespace {
 
 int precision_of(DType dtype) {
   return std::array{11, 8, 24, 53}[static_cast<size_t>(dtype) - static_cast<size_t>(float16)];
 }
 
-/// Element `i` of draw `d` comes from `threefry(threefry(seed, d), i)`. Its low bits, as many as
-/// the dtype holds exactly, are the fraction. Seeds depend on this never changing.
-Tensor uniform(std::span<const Tensor> inputs, std::span<const int64_t>) {
-  const TensorType& type = type_of(inputs[2]);
-  const Tensor key = apply(Prim::RandomBits, inputs.first(2));
-  const Tensor bits =
-      apply(Prim::RandomBits, {broadcast_to(key, type.shape), positions_along(type.shape, 0)});
+/// Element `i` of draw `d` is `threefry(threefry(seed, d), i)`. The inputs are the seed, the first
+/// draw, and a vector of the result's type.
+Tensor bits_of_draw(Inputs in, int later) {
+  const Shape& shape = in[2].shape();
+  const Tensor key = apply(Prim::RandomBits, {in[0], in[1] + later});
+  return apply(Prim::RandomBits, {broadcast_to(key, shape), positions_along(shape, 0)});
+}
 
+/// The low bits, as many as the dtype holds exactly, are the fraction.
+Tensor to_fraction(const Tensor& bits, DType dtype) {
   // Multiplying wraps, which moves the low bits to the top and leaves a signed fraction.
-  const int precision = precision_of(type.dtype);
-  const Tensor top = cast(bits * (int64_t{1} << (64 - precision)), working_dtype(type.dtype));
-  return cast(top * 0x1p-64 + 0.5, type.dtype);
+  const Tensor top = cast(bits * (int64_t{1} << (64 - precision_of(dtype))), working_dtype(dtype));
+  return cast(top * 0x1p-64 + 0.5, dtype);
+}
+
+Tensor plain_bits(Inputs in, Settings) { return bits_of_draw(in, 0); }
+
+Tensor uniform(Inputs in, Settings) { return to_fraction(bits_of_draw(in, 0), in[2].dtype()); }
+
+/// The Box-Muller transform.
+Tensor normal(Inputs in, Settings) {
+  const auto fraction = [&](int draw) {
+    return to_fraction(bits_of_draw(in, draw), working_dtype(in[2].dtype()));
+  };
+  return cast(sqrt(-2 * log(1 - fraction(0))) * cos(2 * std::numbers::pi * fraction(1)),
+              in[2].dtype());
+}
+
+Tensor draw(CompositeBody body, int draws, const TensorType& type,
+            const std::optional<Generator>& generator) {
+  check_shape(type.shape);
+  const auto [seed, first] = reserve_draws(generator.value_or(default_generator()), draws);
+  const Tensor model = constant({type.dtype, type.numel()}, false);
+  return with_shape(composite("random", body, {seed, first, model}), type.shape);
+}
+
+DType floating_dtype(const RandomOptions& options) {
+  const DType dtype = options.dtype.value_or(float32);
+  if (!is_floating_point(dtype))
+    fail<DTypeError>("needs a floating-point dtype, but got {}", dtype);
+  return dtype;
+}
+
+/// The dtype for integers from `low` to `high`, both included.
+DType integer_dtype(const RandomOptions& options, const Dim& low, const Dim& high) {
+  const DType dtype = options.dtype.value_or(int64);
+  if (dtype == int64) return dtype;
+  const int64_t count =
+      dtype == bool_
+          ? 2
+          : int64_t{1} << (is_floating_point(dtype) ? precision_of(dtype) + 1
+                                                    : 8 * static_cast<int>(itemsize(dtype)));
+  const int64_t lowest = dtype <= uint8 ? 0 : -count / 2;
+  if (low < lowest || high > lowest + count - (is_floating_point(dtype) ? 0 : 1)) {
+    fail<DTypeError>("the dtype must hold the integers from {} to {}, but got {}", low, high,
+                     dtype);
+  }
+  return dtype;
+}
+
+/// For each of `points`, how many of the rising `ends` in its row are not above it.
+Tensor count_reached(const Tensor& ends, const Tensor& points) {
+  const Dim size = ends.size(-1);
+  int64_t step = 1;
+  while (2 * step < size) step *= 2;
+  Tensor count = constant({int64, points.shape()}, false);
+  for (; step > 0; step /= 2) {
+    const Tensor end = gather(ends, -1, minimum(count + step, size) - 1);
+    count = where(end <= points, count + step, count);
+  }
+  return count;
 }
 
 }  // namespace
 
 Tensor rand(const Shape& shape, const RandomOptions& options, Location where) {
   const OpScope op("rand", where);
-  check_shape(shape);
-  const DType dtype = options.dtype.value_or(float32);
-  if (!is_floating_point(dtype))
-    fail<DTypeError>("needs a floating-point dtype, but got {}", dtype);
-  const auto [seed, draw] = reserve_draws(options.generator.value_or(default_generator()), 1);
-  const Tensor model = constant({dtype, product(shape)}, false);
-  return with_shape(composite("rand", uniform, {seed, draw, model}), shape);
+  return draw(uniform, 1, {floating_dtype(options), shape}, options.generator);
+}
+
+Tensor randn(const Shape& shape, const RandomOptions& options, Location where) {
+  const OpScope op("randn", where);
+  return draw(normal, 2, {floating_dtype(options), shape}, options.generator);
+}
+
+Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const RandomOptions& options,
+               Location where) {
+  const OpScope op("randint", where);
+  if (low >= high) fail("low must be below high, but got {} and {}", low, high);
+  const DType dtype = integer_dtype(options, low, high - 1);
+  const Dim range = high - low;
+  return cast(remainder(draw(plain_bits, 1, {int64, shape}, options.generator), range) + low,
+              dtype);
+}
+
+Tensor randperm(const Dim& n, const RandomOptions& options, Location where) {
+  const OpScope op("randperm", where);
+  const DType dtype = integer_dtype(options, 0, n - 1);
+  return cast(argsort(rand(n, {float64, options.generator})), dtype);
+}
+
+Tensor multinomial(const Operand& weights, const Dim& num_samples,
+                   const MultinomialOptions& options) {
+  const OpScope op("multinomial", weights);
+  const Tensor given = weights.tensor();
+  require_floating(given);
+  if (given.dim() < 1 || given.dim() > 2 || is_zero(given.size(-1))) {
+    fail<ShapeError>("needs a vector or a matrix with at least one class, but got {}",
+                     type_of(given));
+  }
+  if (num_samples < 1 || (!options.replacement && num_samples > given.size(-1))) {
+    fail<ShapeError>("needs at least one sample, and without replacement at most {}, but got {}",
+                     given.size(-1), num_samples);
+  }
+  const ReduceOptions kept{.keepdim = true};
+  Tensor shares = cast(detach(given), float64);
+  const Tensor too_few =
+      sum(shares > 0, -1, {.keepdim = true}) < (options.replacement ? Dim(1) : num_samples);
+  const Tensor valid = all(logical_and(shares >= 0, isfinite(shares)), -1, kept);
+  shares = unless_faulty(shares, logical_or(too_few, logical_not(valid)), CheckRole::Probabilities);
+  shares = shares / amax(shares, -1, kept);
+
+  Shape shape = given.shape();
+  if (!options.replacement) {
+    // Each class arrives after an exponential time whose rate is its weight, and the first ones
+    // win.
+    const Tensor wait = -log1p(-rand(shape, {float64, options.generator}));
+    return topk(where(shares > 0, log(shares) - log(wait), -HUGE_VAL), num_samples).indices;
+  }
+  shape.back() = num_samples;
+  // A class with no weight ends exactly where the one before it does, however the sums round.
+  const Tensor ends =
+      cumsum(cast(shares * (0x1p62 / cast(Operand(given.size(-1)), float64)), int64), -1);
+  const Tensor total = narrow(ends, -1, given.size(-1) - 1, 1);
+  const Tensor points =
+      cast(rand(shape, {float64, options.generator}) * cast(total, float64), int64);
+  return count_reached(ends, minimum(points, total - 1));
 }
 
 }  // namespace gradfuse

@@ -1,4 +1,5 @@
 #include <gradfuse/activations.h>
+#include <gradfuse/detail/function_ref.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
@@ -6,6 +7,7 @@
 #include <limits>
 
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
 #include "runtime/values.h"
@@ -15,21 +17,6 @@ namespace gradfuse {
 using namespace detail;
 
 namespace {
-
-/// `reduced` with the `axes` of `shape` back, as axes of size 1, if they are wanted.
-Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keepdim) {
-  if (!keepdim) return reduced;
-  for (const int64_t axis : axes) shape[static_cast<size_t>(axis)] = 1;
-  return with_shape(reduced, shape);
-}
-
-void require_elements(const Tensor& x, const Axes& axes) {
-  for (const int64_t axis : axes) {
-    if (is_zero(x.size(axis))) {
-      fail<ShapeError>("needs at least one element along axis {}, but got {}", axis, type_of(x));
-    }
-  }
-}
 
 Dim count_along(const Tensor& x, const Axes& axes) {
   Dim count = 1;
@@ -49,7 +36,7 @@ Tensor extreme(const char* name, Prim prim, const Operand& x, const Axes& dim, b
 }
 
 template <Prim Extreme>
-Tensor first_extreme(std::span<const Tensor> inputs, std::span<const int64_t> settings) {
+Tensor first_extreme(Inputs inputs, Settings settings) {
   const Tensor x = as_number(detach(inputs[0]));
   const Axes axis = settings[0];
   const Tensor best = keep_axes(apply(Extreme, {x}, {.axes = axis}), x.shape(), axis, true);
@@ -71,7 +58,7 @@ Tensor arg_extreme(const char* name, CompositeBody body, const Operand& x,
 
 /// The settings are the dtype, and then the axes.
 template <bool Mean>
-Tensor total(std::span<const Tensor> inputs, std::span<const int64_t> settings) {
+Tensor total(Inputs inputs, Settings settings) {
   const auto dtype = static_cast<DType>(settings[0]);
   const Axes axes(settings.begin() + 1, settings.end());
   const Tensor x = cast(inputs[0], dtype);
@@ -90,7 +77,7 @@ Tensor sum_or_mean(const char* name, CompositeBody body, const Tensor& x, DType 
 
 /// Two passes, so that a large mean costs no precision. The second input is the correction.
 template <bool Root>
-Tensor spread(std::span<const Tensor> in, std::span<const int64_t> settings) {
+Tensor spread(Inputs in, Settings settings) {
   const Axes axes(settings.begin(), settings.end());
   const Tensor x = widened(in[0]);
   const Tensor squares = sum(square(x - mean(x, axes, {.keepdim = true})), axes);
@@ -106,12 +93,12 @@ Tensor var_or_std(const char* name, CompositeBody body, const Operand& x, const 
   const Tensor value = x.tensor();
   require_floating(value);
   const Axes axes = sorted_axes(dim, value.shape().size());
-  const Tensor correction = constant({working_dtype(value.dtype())}, options.correction);
+  const Tensor correction = setting(value, options.correction);
   return keep_axes(composite(name, body, {value, correction}, axes), value.shape(), axes,
                    options.keepdim);
 }
 
-Tensor log_of_sum(std::span<const Tensor> in, std::span<const int64_t> settings) {
+Tensor log_of_sum(Inputs in, Settings settings) {
   const Axes axes(settings.begin(), settings.end());
   const Tensor x = widened(in[0]);
   const Tensor largest = apply(Prim::Max, {detach(x)}, {.axes = axes});
@@ -122,7 +109,7 @@ Tensor log_of_sum(std::span<const Tensor> in, std::span<const int64_t> settings)
 
 /// The axes may be empty, which the largest or smallest element would not allow.
 template <bool All>
-Tensor truth(std::span<const Tensor> in, std::span<const int64_t> settings) {
+Tensor truth(Inputs in, Settings settings) {
   const Tensor count = sum(All ? in[0] == 0 : in[0] != 0, Axes(settings.begin(), settings.end()));
   return cast(All ? count == 0 : count != 0, in[0].dtype() == uint8 ? uint8 : bool_);
 }
@@ -131,6 +118,22 @@ Tensor over_axes(const char* name, CompositeBody body, const Tensor& x, const Ax
                  bool keepdim) {
   const Axes axes = sorted_axes(dim, x.shape().size());
   return keep_axes(composite(name, body, {x}, axes), x.shape(), axes, keepdim);
+}
+
+/// Applies `work` to `x`, converted as for a sum.
+Tensor accumulate(const Tensor& x, std::optional<DType> wanted,
+                  FunctionRef<Tensor(const Tensor&)> work) {
+  const DType dtype = wanted.value_or(promote_types(x.dtype(), int64));
+  return cast(work(cast(cast(x, dtype), dtype == bool_ ? int64 : dtype)), dtype);
+}
+
+Tensor cumulative(const char* name, Tensor (*scan)(const Tensor&, size_t), const Operand& x,
+                  int64_t dim, const CumulativeOptions& options) {
+  const OpScope op(name, x);
+  const Tensor value = x.tensor();
+  const size_t axis = wrap_axis(dim, value.shape().size());
+  const auto work = [&](const Tensor& terms) { return scan(terms, axis); };
+  return with_shape(accumulate(with_an_axis(value), options.dtype, work), value.shape());
 }
 
 }  // namespace
@@ -189,6 +192,28 @@ Tensor any(const Operand& x, const Axes& dim, const ReduceOptions& options) {
 Tensor all(const Operand& x, const Axes& dim, const ReduceOptions& options) {
   const OpScope op("all", x);
   return over_axes("all", truth<true>, x.tensor(), dim, options.keepdim);
+}
+
+Tensor prod(const Operand& x, std::optional<int64_t> dim, const SumOptions& options) {
+  const OpScope op("prod", x);
+  const Tensor value = x.tensor();
+  const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
+  const auto work = [&](const Tensor& factors) {
+    return axes.size() == 1 ? apply(Prim::Prod, {factors}, {.axes = axes})
+                            : apply(Prim::Prod, {flatten(factors)}, {.axes = 0});
+  };
+  return keep_axes(accumulate(value, options.dtype, work), value.shape(), axes, options.keepdim);
+}
+
+Tensor cumsum(const Operand& x, int64_t dim, const CumulativeOptions& options) {
+  const auto scan = [](const Tensor& terms, size_t axis) {
+    return apply(Prim::CumSum, {terms}, {.axes = axis});
+  };
+  return cumulative("cumsum", scan, x, dim, options);
+}
+
+Tensor cumprod(const Operand& x, int64_t dim, const CumulativeOptions& options) {
+  return cumulative("cumprod", running_product, x, dim, options);
 }
 
 }  // namespace gradfuse

@@ -1,10 +1,11 @@
 #include <gradfuse/shape.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/apply.h"
+#include "runtime/values.h"
 
 namespace gradfuse {
 
@@ -14,13 +15,6 @@ namespace {
 
 Tensor reshaped(const Tensor& x, const Shape& shape) {
   return apply(Prim::Reshape, {x}, {.sizes = shape});
-}
-
-Axes in_order(size_t rank) {
-  Axes axes;
-  axes.resize(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 /// A position along an axis, counted from the front.
@@ -151,8 +145,7 @@ Tensor narrow(const Operand& x, int64_t dim, const Dim& start, const Dim& length
     fail<IndexError>("the range must lie within axis {} of {}, but got {} slices from {}", dim,
                      type_of(value), length, start);
   }
-  return apply(Prim::Slice, {value},
-               {.axes = wrap_axis(dim, value.shape().size()), .sizes = {first, length}});
+  return sliced(value, wrap_axis(dim, value.shape().size()), first, length);
 }
 
 Tensor select(const Operand& x, int64_t dim, const Dim& index) {
@@ -173,6 +166,65 @@ std::vector<Tensor> unbind(const Operand& x, int64_t dim) {
   std::vector<Tensor> slices(static_cast<size_t>(value.size(dim)));
   for (size_t i = 0; i < slices.size(); ++i) slices[i] = select(value, dim, i);
   return slices;
+}
+
+std::vector<Tensor> split(const Operand& x, const Shape& sizes, int64_t dim) {
+  const OpScope op("split", x);
+  const Tensor value = x.tensor();
+  const Dim whole = value.size(dim);
+  Shape lengths = sizes;
+  if (sizes.size() == 1 && sizes[0] > 0) {
+    lengths.resize(
+        static_cast<size_t>(std::max<int64_t>(divide_up(whole, sizes[0]).specialize(), 1)),
+        sizes[0]);
+    lengths.back() = whole - sizes[0] * (lengths.size() - 1);
+  }
+  Dim total = 0;
+  for (const Dim& length : lengths) total += length;
+  if (total != whole ||
+      std::ranges::any_of(lengths, [](const Dim& length) { return length < 0; })) {
+    fail<ShapeError>(
+        "the sizes must add up to that of axis {} of {}, and not be negative, but got {}", dim,
+        type_of(value), sizes);
+  }
+  std::vector<Tensor> parts;
+  Dim start = 0;
+  for (const Dim& length : lengths) {
+    parts.push_back(sliced(value, wrap_axis(dim, value.shape().size()), start, length));
+    start += length;
+  }
+  return parts;
+}
+
+Tensor flip(const Operand& x, const Axes& dims) {
+  const OpScope op("flip", x);
+  Tensor value = apply(Prim::Alias, {x.tensor()});
+  if (dims.empty()) return value;
+  for (const int64_t axis : sorted_axes(dims, value.shape().size()))
+    value = flipped(value, static_cast<size_t>(axis));
+  return value;
+}
+
+Tensor diagonal(const Operand& x, int64_t offset, int64_t dim1, int64_t dim2) {
+  const OpScope op("diagonal", x);
+  const Tensor value = x.tensor();
+  const size_t rank = value.shape().size();
+  const Axes plane = {static_cast<int64_t>(wrap_axis(dim1, rank)),
+                      static_cast<int64_t>(wrap_axis(dim2, rank))};
+  if (plane[0] == plane[1])
+    fail<IndexError>("needs two different axes of {}, but got {} and {}", type_of(value), dim1,
+                     dim2);
+  const Axes order = moved_last(rank, plane);
+
+  const Dim columns = value.size(dim2);
+  const Dim first_row = offset < 0 ? -Dim(offset) : 0;
+  const Dim first_column = std::max<int64_t>(offset, 0);
+  const Dim count = std::min(value.size(dim1) - first_row, columns - first_column);
+  const Tensor flat = flatten(permute(value, order), -2);
+  if (count < 1) return sliced(flat, rank - 2, 0, 0);
+  const Dim start = first_row * columns + first_column;
+  return strided(sliced(flat, rank - 2, start, flat.size(-1) - start), rank - 2, count,
+                 columns + 1);
 }
 
 Tensor Tensor::operator[](const Subscript& index) const {

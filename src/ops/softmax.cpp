@@ -20,14 +20,14 @@ Tensor detail::shifted_logits(const Tensor& x, int64_t axis) {
 namespace {
 
 template <bool Logarithm>
-Tensor normalized(std::span<const Tensor> inputs, std::span<const int64_t> axis) {
+Tensor normalized(Inputs inputs, Settings axis) {
   const Tensor shifted = shifted_logits(inputs[0], axis[0]);
   const Tensor weights = exp(shifted);
   const Tensor total = sum(weights, axis[0], {.keepdim = true});
   return cast(Logarithm ? shifted - log(total) : weights / total, inputs[0].dtype());
 }
 
-Tensor along_axis(const char* name, CompositeBody body, const Operand& x, int64_t dim) {
+Tensor normalize(const char* name, CompositeBody body, const Operand& x, int64_t dim) {
   const OpScope op(name, x);
   const Tensor value = x.tensor();
   require_floating(value);
@@ -39,11 +39,11 @@ Tensor along_axis(const char* name, CompositeBody body, const Operand& x, int64_
 }  // namespace
 
 Tensor softmax(const Operand& x, int64_t dim) {
-  return along_axis("softmax", normalized<false>, x, dim);
+  return normalize("softmax", normalized<false>, x, dim);
 }
 
 Tensor log_softmax(const Operand& x, int64_t dim) {
-  return along_axis("log_softmax", normalized<true>, x, dim);
+  return normalize("log_softmax", normalized<true>, x, dim);
 }
 
 }  // namespace gradfuse

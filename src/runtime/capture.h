@@ -6,6 +6,7 @@
 
 #include "core/capture_hooks.h"
 #include "runtime/feeds.h"
+#include "runtime/phase.h"
 #include "runtime/recorder.h"
 
 namespace gradfuse::detail {
@@ -29,6 +30,8 @@ struct Captured {
   uint64_t scope = 0;
   /// Whether it is valid only for calls in which the same inputs are one tensor.
   bool depends_on_identity = false;
+  /// The phase that it was called in, if it asked.
+  std::optional<Phase> phase;
 };
 
 /// While it exists, this thread's operations add nodes to a graph and give stand-ins.
@@ -67,6 +70,7 @@ class Capture final : public CaptureHooks {
   /// Notes that a tape watches `tensor`, so that it matters which inputs are that very tensor.
   void note_watched(const Tensor& tensor);
   void depend_on_identity() { captured_.depends_on_identity = true; }
+  void depend_on_phase() { captured_.phase = first_phase_; }
 
   /// Notes that the graph is valid only while `scope` is open.
   void limit_to(uint64_t scope);
@@ -95,6 +99,7 @@ class Capture final : public CaptureHooks {
   CaptureOptions options_;
   Level level_;
   Captured captured_;
+  Phase first_phase_ = thread_phase;
   std::vector<Tensor> stand_ins_;  // By node.
   std::unordered_map<std::shared_ptr<const TensorState>, NodeId> outside_;
   std::vector<std::weak_ptr<const void>> own_generators_;

@@ -7,10 +7,11 @@
 namespace gradfuse::detail {
 
 Tensor composite(const char* name, CompositeBody body, std::initializer_list<Tensor> inputs,
-                 std::span<const int64_t> settings) {
+                 Settings settings, const Shape& window) {
   if (current_capture()) return body(inputs, settings);
 
   SizeClasses classes(reinterpret_cast<intptr_t>(body));
+  classes.fix(window);
   classes.add_setting(std::ssize(settings));
   for (const int64_t setting : settings) classes.add_setting(setting);
   for (const Tensor& input : inputs) classes.add_type(type_of(input));

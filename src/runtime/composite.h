@@ -7,13 +7,15 @@
 
 namespace gradfuse::detail {
 
-using CompositeBody = Tensor (*)(std::span<const Tensor> inputs, std::span<const int64_t> settings);
+using Inputs = std::span<const Tensor>;
+using Settings = std::span<const int64_t>;
+using CompositeBody = Tensor (*)(Inputs, Settings);
 
 /// An operation of several primitives, which runs fused even when it is called eagerly.
 ///
 /// `body` is captured once for many sizes, so it must not compare sizes that are not the very same.
-/// Check the arguments before calling this.
+/// Check the arguments before calling this. An operation on windows gives their sizes as `window`.
 Tensor composite(const char* name, CompositeBody body, std::initializer_list<Tensor> inputs,
-                 std::span<const int64_t> settings = {});
+                 Settings settings = {}, const Shape& window = {});
 
 }  // namespace gradfuse::detail

@@ -29,12 +29,19 @@ Shape SizeClasses::Symbols::operator()(const Shape& sizes) const {
   return general;
 }
 
+void SizeClasses::fix(const Shape& window) {
+  for (const Dim& size : window) fixed_.push_back(hint(size));
+  append_list(key_, fixed_);
+}
+
 void SizeClasses::add_sizes(const Shape& sizes) {
   key_.push_back(std::ssize(sizes));
   for (const Dim& dim : sizes) {
     const int64_t size = hint(dim);
     const int64_t* earlier = std::ranges::find(values_, size);
-    if (earlier != values_.end()) {
+    if (const int64_t* kept = std::ranges::find(fixed_, size); kept != fixed_.end()) {
+      key_.push_back(INT64_MIN + (kept - fixed_.begin()));
+    } else if (earlier != values_.end()) {
       key_.push_back(values_.begin() - earlier - 1);
     } else {
       key_.push_back(size_class(size));
@@ -56,7 +63,10 @@ const RegionPointer& SizeClasses::find_or_make(
     const AnonymousScope anonymous;
     // The hints are those of the class, so that a result never depends on what ran before.
     Symbols symbols{values_};
-    for (const int64_t size : values_) symbols.all.push_back(make_symbol(size_class(size) / 2 * 3));
+    for (const int64_t size : values_) {
+      const int64_t least = size_class(size);
+      symbols.all.push_back(make_symbol(least + (fixed_.empty() ? least / 2 : least - 1)));
+    }
     return make(symbols);
   });
   recent = {key_, std::move(region)};

@@ -26,6 +26,10 @@ class SizeClasses {
 
   explicit SizeClasses(int64_t operation) { key_.push_back(operation); }
 
+  /// Sizes that equal one of `window` stay plain numbers. The hints of the others are then the
+  /// largest of their classes, so that a count of windows is positive there too. Call this first.
+  void fix(const Shape& window);
+
   void add_setting(int64_t setting) { key_.push_back(setting); }
   void add_sizes(const Shape& sizes);
   void add_type(const TensorType& type) {
@@ -42,6 +46,7 @@ class SizeClasses {
  private:
   Key key_;
   SmallVector<int64_t, 8> values_;
+  SmallVector<int64_t, 4> fixed_;
 };
 
 }  // namespace gradfuse::detail

@@ -56,8 +56,7 @@ std::vector<Function> functions_for(const gf::detail::Graph& graph, const native
   std::vector<Function> functions;
   for (const native::Kernel& kernel : schedule.kernels) {
     const native::KernelSource source{program, schedule.stored, kernel, target};
-    const native::KernelCode code =
-        kernel.contraction ? emit_contraction(source, 2) : emit_row_kernel(source);
+    const native::KernelCode code = emit_kernel(source, 2);
     functions.push_back(code.function);
     functions.insert(functions.end(), code.routines.begin(), code.routines.end());
   }

@@ -51,7 +51,7 @@ TEST(Linear, StartsUniformWithinItsBound) {
   EXPECT_RAISES(gf::ShapeError, layer(gf::ones(3, {gf::float64})), "training_test.cpp:");
 }
 
-TEST(Training, TheStepIsOneCaptureOfTenKernelsAndLearnsAsTheEagerOneDoes) {
+TEST(Training, TheStepIsOneCaptureOfElevenKernelsAndLearnsAsTheEagerOneDoes) {
   const Tensor x = sample({128, 784}, gf::float32, 0, 1);
   const Tensor y = sample(128, gf::int64, 0, 10);
   gf::manual_seed(1);
@@ -68,7 +68,7 @@ TEST(Training, TheStepIsOneCaptureOfTenKernelsAndLearnsAsTheEagerOneDoes) {
   EXPECT_LT(loss.item<float>(), 0.5);
   EXPECT_EQ(compiled.step.stats().captures, 1);
   // Five contractions, two for the loss, two for the biases, and Adam's scalars.
-  EXPECT_EQ(compiled.step.stats().kernels, 10);
+  EXPECT_EQ(compiled.step.stats().kernels, 11);
 }
 
 TEST(Training, BadInputNamesItsCauseAndLeavesTheModelUnchanged) {

@@ -29,7 +29,9 @@ class Contraction {
         tile_(choose_tile(hint(op_.space[row_axis_]), hint(op_.space[column_axis_]),
                           register_scalar(op_.dtype), source.target)),
         blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, threads)),
-        builder_(source) {}
+        builder_(source) {
+    tile_.by_tables = op_.reads.size() > 2;
+  }
 
   KernelCode emit() {
     const auto item = static_cast<int64_t>(itemsize(op_.dtype));
@@ -82,6 +84,12 @@ class Contraction {
     return builder_.address(builder_.memory(read.source), op_.dtype, read.view, index);
   }
 
+  /// The left operand's stride along an axis, or its table of offsets from `start` on.
+  Value left_steps(size_t axis, Value start) {
+    if (!tile_.by_tables) return builder_.size(a_.strides[axis]);
+    return offset(builder_.memory(op_.reads[2 + axis - row_axis_].source), start, Scalar::I64);
+  }
+
   void emit_block(const Values& task) {
     const Value first_row = task[row_axis_] * builder_.size(blocks_.rows.size);
     const Value first_column = task[column_axis_] * builder_.size(blocks_.columns.size);
@@ -100,6 +108,8 @@ class Contraction {
       in.accumulate = min(pass, 1);
       builder_.repeat(builder_.integer(0), rows, builder_.integer(tile_.rows), [&](Value row) {
         in.a = operand_at(0, task, first_row + row, k);
+        in.a_rows = left_steps(row_axis_, first_row + row);
+        in.a_depths = left_steps(column_axis_, k);
         in.c =
             in_one_pass() ? sums_ : offset(sums_, row * builder_.size(sums_stride_), tile_.scalar);
         in.rows = min(rows - row, tile_.rows);
@@ -120,8 +130,7 @@ class Contraction {
     MultiplyArguments in{};
     in.depth = depth;
     in.columns = columns;
-    in.a_row_stride = builder_.size(a_.strides[row_axis_]);
-    in.a_depth_stride = builder_.size(a_.strides[column_axis_]);
+
     in.c_row_stride = builder_.size(sums_stride_);
     const bool packed = packs();
     in.b = packed ? packed_ : block;

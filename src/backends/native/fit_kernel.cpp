@@ -97,7 +97,7 @@ class Fitter {
 
     // Whatever is read at computed places must be complete, and an index checked, beforehand.
     const Op& source = program_.ops[read.source];
-    if (op.kind == OpKind::Contract || op.kind == OpKind::Fetch || source.kind == OpKind::Update ||
+    if (op.kind == OpKind::Contract || op.kind == OpKind::Fetch || source.target ||
         (op.kind == OpKind::Update && position == 1) || source.chunked_columns) {
       return false;
     }
@@ -152,8 +152,12 @@ std::optional<View> Kernel::over_axes(const Op& op, const View& view) const {
 }
 
 std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops) {
+  if (std::ranges::any_of(ops, [&](OpId id) { return program.ops[id].stands_alone(); })) {
+    if (ops.size() > 1) return std::nullopt;
+    return Kernel{ops, program.ops[ops[0]].space};
+  }
   // An update changes memory in place, so it takes in nothing but the ops that feed it.
-  const auto is_update = [&](OpId id) { return program.ops[id].kind == OpKind::Update; };
+  const auto is_update = [&](OpId id) { return program.ops[id].target.has_value(); };
   if (std::any_of(ops.begin(), ops.end() - 1, is_update)) return std::nullopt;
   const std::optional<Read>& target = program.ops[ops.back()].target;
   if (target && std::ranges::binary_search(ops, target->source)) return std::nullopt;

@@ -3,7 +3,8 @@
 #include <array>
 
 #include "backends/native/loop_values.h"
-#include "backends/native/math.h"
+#include "backends/native/math/division.h"
+#include "backends/native/math/math.h"
 #include "core/diagnostics.h"
 
 namespace gradfuse::detail::native {
@@ -28,6 +29,20 @@ Value threefry(Value key, Value counter) {
   return (convert_unsigned(y, Scalar::I64) << 32) | convert_unsigned(x, Scalar::I64);
 }
 
+Value integer_power(Value base, Value exponent) {
+  Builder& builder = *base.builder;
+  const int lanes = std::max(base.type().lanes, exponent.type().lanes);
+  const auto square_and_multiply = [](Value, const Values& so_far) {
+    const Value product = select((so_far[2] & 1) > 0, so_far[0] * so_far[1], so_far[0]);
+    return Values{product, so_far[1] * so_far[1], so_far[2] >> 1};
+  };
+  const Value power = builder.fold(
+      builder.integer(0), builder.integer(8L * bytes_of(base.type().scalar)), builder.integer(1),
+      {broadcast(like(base, 1), lanes), broadcast(base, lanes), broadcast(exponent, lanes)},
+      square_and_multiply)[0];
+  return select((exponent >= 0) | equal(base, 1) | equal(base, -1), power, 0);
+}
+
 }  // namespace
 
 Value emit_formula(Prim prim, const Values& operands) {
@@ -44,13 +59,29 @@ Value emit_formula(Prim prim, const Values& operands) {
       return real ? compute(Opcode::Abs, a) : select(a < 0, compute(Opcode::Neg, a), a);
     case Prim::Relu: return max(a, 0);
     case Prim::Sqrt: return compute(Opcode::Sqrt, a);
+    case Prim::Floor: return math::floor(a);
+    case Prim::Round: return math::round(a);
     case Prim::Exp: return math::exp(a);
+    case Prim::Expm1: return math::expm1(a);
+    case Prim::Log1p: return math::log1p(a);
+    case Prim::Sin: return math::sin(a);
+    case Prim::Cos: return math::cos(a);
+    case Prim::Tan: return math::tan(a);
+    case Prim::Asin: return math::asin(a);
+    case Prim::Acos: return math::acos(a);
+    case Prim::Sinh: return math::sinh(a);
+    case Prim::Cosh: return math::cosh(a);
+    case Prim::Erf: return math::erf(a);
     case Prim::Log: return math::log(a);
     case Prim::Tanh: return math::tanh(a);
     case Prim::Add: return a + b;
     case Prim::Sub: return a - b;
     case Prim::Mul: return a * b;
     case Prim::Div: return a / b;
+    case Prim::FloorDivide: return divide_down(a, b).quotient;
+    case Prim::Remainder: return divide_down(a, b).remainder;
+    case Prim::Pow: return real ? math::pow(a, b) : integer_power(a, b);
+    case Prim::Atan2: return math::atan2(a, b);
     case Prim::Maximum: return first_if(a > b);
     case Prim::Minimum: return first_if(a < b);
     case Prim::Equal: return equal(a, b);
@@ -59,7 +90,7 @@ Value emit_formula(Prim prim, const Values& operands) {
     case Prim::LessEqual: return a <= b;
     case Prim::And: return a & b;
     case Prim::Or: return a | b;
-    case Prim::Not: return a ^ 1;
+    case Prim::Not: return ~a;
     case Prim::Where: return select(a, operands[1], b);
     case Prim::RandomBits: return threefry(a, b);
     default: fail("internal error: the native backend has no formula for {}", info(prim).name);

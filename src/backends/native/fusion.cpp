@@ -15,8 +15,6 @@ void for_each_source(const Op& op, const Visit& visit) {
   if (op.target) visit(op.target->source);
 }
 
-bool needs_kernel(const Op& op) { return op.kind != OpKind::Input && !op.is_free(); }
-
 /// From the last op to the first, each joins the earliest kernel that uses it, or starts one. Every
 /// other user runs later, so this cannot make a cycle, and no work is done twice.
 std::vector<Kernel> join_users(const Program& program) {
@@ -30,7 +28,7 @@ std::vector<Kernel> join_users(const Program& program) {
   std::vector<Kernel> kernels;  // The last to run comes first.
   for (auto id = static_cast<OpId>(program.ops.size()); id-- > 0;) {
     int home = earliest_user[id];
-    if (home == unused || !needs_kernel(program.ops[id])) continue;
+    if (home == unused || !program.ops[id].needs_kernel()) continue;
     std::optional<Kernel> kernel;
     if (home != only_output) {
       std::vector<OpId> ops = kernels[static_cast<size_t>(home)].ops;
@@ -122,7 +120,7 @@ Schedule fuse(const Program& program) {
   for (const Kernel& kernel : schedule.kernels) {
     for (const OpId id : kernel.ops) {
       for_each_source(program.ops[id], [&](OpId source) {
-        if (!kernel.has(source) && needs_kernel(program.ops[source]))
+        if (!kernel.has(source) && program.ops[source].needs_kernel())
           schedule.stored[source] = true;
       });
     }

@@ -38,7 +38,10 @@ KernelBuilder::KernelBuilder(const KernelSource& source)
     : Builder({Pointer, Pointer, Pointer, I64, I64}), source_(source) {}
 
 Value KernelBuilder::size(const Dim& size) {
-  if (!size.is_symbolic()) return integer(hint(size));
+  return size.is_symbolic() ? size_argument(size) : integer(hint(size));
+}
+
+Value KernelBuilder::size_argument(const Dim& size) {
   const auto equal = [](const Dim& a, const Dim& b) { return same(a, b); };
   return read(offset(argument(Sizes), position_in(code_.sizes, size, equal), I64), {I64});
 }
@@ -167,7 +170,7 @@ Value KernelBuilder::operand(const Op& op, const Read& read, const Position& at)
 void KernelBuilder::emit_op(OpId id, const Position& at) {
   const Op& op = source_.program.ops[id];
   if (op.kind == OpKind::Update) {
-    emit_update(op, at);
+    emit_update(op, operand(op, op.reads[0], at), at);
   } else if (op.kind == OpKind::Fetch) {
     const Value shift = operand(op, op.reads[1], at) * size(op.size);
     define(id, load_elements(op.reads[0].source, over_axes(op, op.reads[0].view), at, shift), at);
@@ -188,13 +191,14 @@ void KernelBuilder::emit_check(OpId id, Value index, const Position& at) {
        {pointer({PointerArgument::Kind::Report, id}), index, bad});
 }
 
-void KernelBuilder::emit_update(const Op& op, const Position& at) {
+void KernelBuilder::emit_update(const Op& op, Value value, const Position& at) {
   const Read target = op.target.value_or(Read());
-  const View view = over_axes(op, target.view);
-  Value value = operand(op, op.reads[0], at);
-  Value shift;
-  if (op.reads.size() > 1) {
-    shift = operand(op, op.reads[1], at) * size(op.size);
+  View view = over_axes(op, target.view);
+  // With the offset as an argument, equal parts of a concatenation share their code.
+  Value shift = size_argument(std::exchange(view.offset, 0));
+  if (op.kind == OpKind::Update && op.reads.size() > 1)
+    shift = shift + operand(op, op.reads[1], at) * size(op.size);
+  if (op.kind == OpKind::Update && op.prim == Prim::Add) {
     value = load_elements(target.source, view, at, shift, /*changes=*/true) + value;
   }
   store_elements(target.source, view, at, value, shift);

@@ -41,6 +41,8 @@ class KernelBuilder : public loop::Builder {
   loop::Value operand(const Op& op, const Read& read, const Position& at);
   /// Computes a map, a fetch or an update.
   void emit_op(OpId id, const Position& at);
+  /// Writes `value` into the target of an update or a scan.
+  void emit_update(const Op& op, loop::Value value, const Position& at);
   /// Makes `value` what later ops of the kernel read, and stores it if others need it.
   void define(OpId id, loop::Value value, const Position& at);
   /// The value that was last defined for an op.
@@ -52,6 +54,7 @@ class KernelBuilder : public loop::Builder {
   KernelCode finish_kernel(const Dim& work);
 
  private:
+  loop::Value size_argument(const Dim& size);
   loop::Value pointer(PointerArgument argument);
   View over_axes(const Op& op, const View& view) const;
   loop::Value lane_offsets(const Dim& stride, const Position& at);
@@ -63,7 +66,6 @@ class KernelBuilder : public loop::Builder {
                       loop::Value shift = {});
   loop::Value free_value(const Op& op);
   void emit_check(OpId id, loop::Value index, const Position& at);
-  void emit_update(const Op& op, const Position& at);
 
   const KernelSource& source_;
   KernelCode code_;

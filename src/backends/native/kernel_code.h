@@ -32,6 +32,8 @@ struct PointerArgument {
 /// A kernel's code, and how to call it. The code names no op, so equal kernels share it.
 struct KernelCode {
   loop::Function function = {};
+  /// If set, it runs in place of `function`.
+  KernelFunction* host_function = nullptr;
   /// Functions that it calls, which many kernels share.
   std::vector<loop::Function> routines = {};
   std::vector<PointerArgument> pointers = {};
@@ -50,8 +52,14 @@ struct KernelSource {
   const Target& target;
 };
 
-KernelCode emit_row_kernel(KernelSource source);
 /// The work is split to suit `threads`, but the results are the same for any number.
+KernelCode emit_kernel(const KernelSource& source, int threads);
+
+// One for each kind of kernel.
+KernelCode emit_row_kernel(KernelSource source);
 KernelCode emit_contraction(const KernelSource& source, int threads);
+KernelCode emit_transposition(const KernelSource& source);
+KernelCode emit_sort(const KernelSource& source);
+KernelCode emit_factorization(const KernelSource& source);
 
 }  // namespace gradfuse::detail::native

@@ -224,6 +224,7 @@ std::string to_string(const Function& function) {
                                   "convert_unsigned",
                                   "bitcast",
                                   "offset",
+                                  "library",
                                   "read",
                                   "load",
                                   "store",

@@ -35,7 +35,7 @@ enum class Opcode : uint8_t {
   Add,
   Sub,
   Mul,
-  Div,  // Integers must be positive.
+  Div,  // Integers have no sign.
   Neg,
   Abs,
   Sqrt,
@@ -54,8 +54,9 @@ enum class Opcode : uint8_t {
   Convert,  // Integers have a sign, and floats must be in range.
   ConvertUnsigned,
   Bitcast,
-  Offset,  // (pointer, index) the bytes of an element
-  Read,    // (pointer, [active]) A load of memory that the kernel never writes.
+  Offset,   // (pointer, index) the bytes of an element
+  Library,  // (value, mask, arguments...) a LibraryFunction, whose results replace the masked lanes
+  Read,     // (pointer, [active]) A load of memory that the kernel never writes.
   // Those above have no effect and depend on none, so they may move.
   Load,        // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
   Store,       // (pointer, value, [active]) A vector of pointers scatters.
@@ -67,6 +68,9 @@ enum class Opcode : uint8_t {
   EndLoop,     // (loop, next values...)
   Result,      // (loop) position: that value after the last turn
 };
+
+/// Functions of the C library, for arguments that are too rare to deserve inline code.
+enum class LibraryFunction : uint8_t { Sin, Cos, Tan, Fmod };
 
 struct Instruction {
   Opcode opcode;

@@ -46,6 +46,7 @@ Value operator>(Value a, Term auto b) { return like(a, b) < a; }
 Value operator>=(Value a, Term auto b) { return like(a, b) <= a; }
 Value equal(Value a, Term auto b) { return compare(Opcode::Equal, a, like(a, b)); }
 inline Value is_nan(Value x) { return compare(Opcode::NotEqual, x, x); }
+inline Value operator~(Value mask) { return mask ^ 1; }
 
 Value select(Value condition, Value a, Term auto b) {
   return a.builder->lanewise(Opcode::Select, a.type().scalar, {condition, a, like(a, b)});
@@ -78,8 +79,32 @@ inline Value shuffle(const Values& from, int lanes, FunctionRef<int(int)> source
   return from[0].builder->emit(Opcode::Shuffle, {from[0].type().scalar, lanes}, from, sources);
 }
 
+/// Transposes a square by swapping the off-diagonal blocks of ever smaller squares within it.
+inline void transpose(Values& rows) {
+  const auto lanes = static_cast<int>(rows.size());
+  for (int block = lanes / 2; block > 0; block /= 2) {
+    for (size_t upper = 0; upper < rows.size(); ++upper) {
+      const size_t lower = upper | static_cast<size_t>(block);
+      if (lower == upper) continue;
+      const Values pair = {rows[upper], rows[lower]};
+      rows[upper] =
+          shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i - block : i; });
+      rows[lower] =
+          shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i : i + block; });
+    }
+  }
+}
+
 inline Value broadcast(Value x, int lanes) {
   return x.type().lanes == lanes ? x : shuffle({x}, lanes, [](int) { return 0; });
+}
+
+/// `value`, but `function(arguments...)` in the lanes where `rare` holds.
+inline Value patched(Value value, Value rare, LibraryFunction function, Values arguments) {
+  arguments.insert(arguments.begin(), {value, rare});
+  for (Value& operand : arguments) operand = broadcast(operand, value.type().lanes);
+  return value.builder->emit(Opcode::Library, value.type(), arguments,
+                             {static_cast<int64_t>(function)});
 }
 
 /// The address `index` elements of `scalar` past `pointer`. Either may be a vector.

@@ -35,11 +35,7 @@ class Arena {
 }  // namespace
 
 MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t inputs) {
-  // An update has no memory of its own.
-  const auto owner = [&](OpId id) {
-    const std::optional<Read>& target = program.ops[id].target;
-    return target ? target->source : id;
-  };
+  const auto owner = [&](OpId id) { return program.owner(id); };
   MemoryPlan plan{std::vector(program.ops.size(), nowhere)};
   uint32_t next = 0;
   for (; next < inputs; ++next) plan.places[next] = next;
@@ -60,12 +56,14 @@ MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t 
   std::vector<std::vector<uint32_t>> freed_after(schedule.kernels.size());
   for (size_t step = 0; step < schedule.kernels.size(); ++step) {
     for (const OpId id : schedule.kernels[step].ops) {
-      const Op& op = program.ops[id];
-      if (op.target) plan.places[id] = plan.places[owner(id)];
-      if (!schedule.stored[id] || plan.places[id] != nowhere) continue;
-      const uint32_t block = arena.take(op.rows() * itemsize(op.dtype), plan.blocks);
-      plan.places[id] = next + block;
-      freed_after[last_use[id]].push_back(block);
+      const OpId own = owner(id);
+      if ((own != id || schedule.stored[id]) && plan.places[own] == nowhere) {
+        const Op& op = program.ops[own];
+        const uint32_t block = arena.take(op.rows() * itemsize(op.dtype), plan.blocks);
+        plan.places[own] = next + block;
+        freed_after[last_use[own]].push_back(block);
+      }
+      plan.places[id] = plan.places[own];
     }
     for (const uint32_t block : freed_after[step]) arena.give_back(block);
   }

@@ -16,8 +16,7 @@ std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& sch
   std::vector<KernelCode> kernels;
   for (const Kernel& kernel : schedule.kernels) {
     const KernelSource source{program, schedule.stored, kernel, host_target()};
-    kernels.push_back(kernel.contraction ? emit_contraction(source, thread_count())
-                                         : emit_row_kernel(source));
+    kernels.push_back(emit_kernel(source, thread_count()));
     if (!logs(LogTopic::Kernels)) continue;
     std::string text =
         fmt::format("kernel {} of {}: rows {}, columns {}, {} tasks", kernels.size(),
@@ -34,7 +33,7 @@ std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& sch
 LoadedFunctions load_kernels(const std::vector<KernelCode>& kernels) {
   std::vector<const loop::Function*> functions;
   for (const KernelCode& kernel : kernels) {
-    functions.push_back(&kernel.function);
+    if (!kernel.host_function) functions.push_back(&kernel.function);
     for (const loop::Function& routine : kernel.routines) functions.push_back(&routine);
   }
   return load_functions(functions);
@@ -75,15 +74,16 @@ Plan::Plan(const Graph& graph, std::span<const View> layouts, const Shape& symbo
   std::span<const std::shared_ptr<const MachineCode>> code = code_;
   for (const KernelCode& kernel : kernels) {
     add_step(program, kernel, memory.places, code);
-    code = code.subspan(1 + kernel.routines.size());
+    if (!kernel.host_function) code = code.subspan(1 + kernel.routines.size());
   }
 }
 
 void Plan::add_step(const Program& program, const KernelCode& kernel,
                     std::span<const uint32_t> places,
                     std::span<const std::shared_ptr<const MachineCode>> code) {
-  Step step{reinterpret_cast<KernelFunction*>(code[0]->address()), sizes_.slot(kernel.tasks),
-            sizes_.slot(kernel.work), sizes_.slot(kernel.scratch_bytes)};
+  Step step{kernel.host_function ? kernel.host_function
+                                 : reinterpret_cast<KernelFunction*>(code[0]->address()),
+            sizes_.slot(kernel.tasks), sizes_.slot(kernel.work), sizes_.slot(kernel.scratch_bytes)};
   for (const Dim& size : kernel.sizes) step.sizes.push_back(sizes_.slot(size));
   for (const auto& [kind, id] : kernel.pointers) {
     uint32_t address = 0;
@@ -148,7 +148,7 @@ void Plan::launch(const Step& step, const Addresses& addresses, const int64_t* s
   for (size_t i = 0; i < reports.size(); ++i) {
     if (reports[i].failed == 0) continue;
     const OpScope op(step.checks[i].origin);
-    raise_bad_index(step.checks[i].role, reports[i].index, sizes[step.checks[i].bound]);
+    raise_failed_check(step.checks[i].role, reports[i].index, sizes[step.checks[i].bound]);
   }
 }
 

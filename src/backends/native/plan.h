@@ -31,7 +31,7 @@ class Plan {
   struct Check {
     size_t argument;
     Slot bound;
-    IndexRole role;
+    CheckRole role;
     Origin origin;
   };
 

@@ -20,16 +20,26 @@ struct Read {
 
 enum class OpKind : uint8_t {
   Input,
+  Empty,  // Memory that updates then fill.
   // These three are free: they have no memory, and each kernel that reads one computes it.
   Constant,
   Size,
   Index,  // Each element is its own position.
 
-  Map,       // An elementwise primitive, or a copy.
-  Fetch,     // (source, index): the element `index * size` past the one that `source` visits
-  Reduce,    // (x) or (x, y): combines x, or x * y, along the columns with `prim`
-  Contract,  // (a, b)
-  Update,    // (values) or (values, index): writes into `target`, or adds `index * size` past it
+  Map,     // An elementwise primitive, or a copy.
+  Fetch,   // (source, index): the element `index * size` past the one that `source` visits
+  Reduce,  // (x) or (x, y): combines x, or x * y, along the columns with `prim`
+  // (a, b), or (a, b, rows, depths) if two tables give the offsets along the last two axes of a
+  Contract,
+  // (values) or (values, index): writes into `target`, or `index * size` past it. With `prim`, it
+  // adds.
+  Update,
+  Scan,  // (b) or (a, b): writes into `target` each step of y = a * y + b along the columns
+
+  // Each of these is a kernel of its own.
+  Transpose,  // A copy whose source is contiguous along another axis than the last.
+  Sort,       // The order of each row, descending if `value` is true.
+  Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
 };
 
 /// One step of a program. It visits each position of `space`, over which its reads are views (but
@@ -45,17 +55,20 @@ struct Op {
   /// Set if the first axis counts chunks of the columns: how many there are in all. The last chunk
   /// may be short.
   std::optional<Dim> chunked_columns = {};
-  /// For an update: the op whose memory it changes and takes over, which nothing else reads.
+  /// For an update or a scan: the op whose memory it changes and takes over, which nothing else
+  /// reads.
   std::optional<Read> target = {};
   Number value = {};
   /// A size's value, an index's stride, or the bound of a check.
   Dim size = {};
-  IndexRole role = IndexRole::Index;
+  CheckRole role = CheckRole::Index;
   /// For a map of nothing but constants and sizes, which is free too: the work that it repeats.
   std::optional<int> free_cost = {};
   Origin origin = {};
 
   bool is_free() const { return (kind >= OpKind::Constant && kind <= OpKind::Index) || free_cost; }
+  bool needs_kernel() const { return kind > OpKind::Empty && !is_free(); }
+  bool stands_alone() const { return kind >= OpKind::Transpose; }
   Dim rows() const { return product(std::span(space).first(space.size() - column_axes)); }
   Dim columns() const { return product(std::span(space).last(column_axes)); }
 };
@@ -70,6 +83,9 @@ struct ProgramOutput {
 struct Program {
   std::vector<Op> ops;
   std::vector<ProgramOutput> outputs;
+
+  /// The op whose memory holds the result of `id`.
+  OpId owner(OpId id) const;
 };
 
 /// `graph` must be simplified. `layouts` say where the elements of its inputs are.

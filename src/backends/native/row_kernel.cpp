@@ -138,8 +138,9 @@ class RowKernel {
     std::vector<OpId> reductions;
     Values totals;
     for (const OpId id : ops) {
-      if (op(id).kind != OpKind::Reduce) continue;
-      reductions.push_back(id);
+      if (op(id).kind == OpKind::Reduce) reductions.push_back(id);
+      // A scan is a kernel's last op.
+      if (op(id).kind != OpKind::Reduce && op(id).kind != OpKind::Scan) continue;
       totals.push_back(broadcast(identity(op(id)), vector_.lanes));
     }
     Position at = row;
@@ -189,8 +190,9 @@ class RowKernel {
           builder_.current(read.source) = from_memory(kept, dtype, source_.target);
         }
       }
-      if (op(id).kind == OpKind::Reduce) {
-        *total = accumulate(op(id), *total, at);
+      if (op(id).kind == OpKind::Reduce || op(id).kind == OpKind::Scan) {
+        *total =
+            op(id).kind == OpKind::Scan ? scan(op(id), *total, at) : accumulate(op(id), *total, at);
         ++total;
         continue;
       }
@@ -202,11 +204,12 @@ class RowKernel {
     return totals;
   }
 
-  /// Floats are summed in double precision, so that long sums do not drift.
+  /// Floats are summed and multiplied in double precision, so that long sums do not drift.
   Value identity(const Op& reduction) {
     const DType dtype = reduction.dtype;
     const bool real = is_floating_point(dtype);
-    if (reduction.prim == Prim::Add) return literal(builder_, false, real ? float64 : dtype);
+    if (reduction.prim == Prim::Add || reduction.prim == Prim::Mul)
+      return literal(builder_, reduction.prim == Prim::Mul, real ? float64 : dtype);
     const bool lowest = reduction.prim == Prim::Maximum;
     if (real) return literal(builder_, lowest ? -HUGE_VAL : HUGE_VAL, dtype);
     const int64_t highest = dtype == int64 ? INT64_MAX : INT32_MAX;
@@ -220,9 +223,29 @@ class RowKernel {
     }
     if (along_columns() && at.active) {
       term = select(KernelBuilder::lane_mask(at), term,
-                    reduction.prim == Prim::Add ? like(term, 0) : identity(reduction));
+                    convert(identity(reduction), term.type().scalar));
     }
     return emit_formula(reduction.prim, {total, convert(term, total.type().scalar)});
+  }
+
+  /// Writes one step of a scan, and returns what the next step starts from.
+  Value scan(const Op& op, Value carried, const Position& at) {
+    const auto read = [&](const Read& from) {
+      return broadcast(convert(builder_.operand(op, from, at), carried.type().scalar), at.lanes);
+    };
+    Value term = read(op.reads.back());
+    if (op.reads.size() > 1) carried = carried * read(op.reads[0]);
+    if (along_columns() && at.active) term = select(KernelBuilder::lane_mask(at), term, 0);
+    for (int gap = 1; along_columns() && gap < at.lanes; gap *= 2) {
+      const Value zeros = broadcast(like(term, 0), at.lanes);
+      term =
+          term + shuffle({zeros, term}, at.lanes, [&](int lane) { return at.lanes + lane - gap; });
+    }
+    const Value result = carried + term;
+    builder_.emit_update(op, cast(result, op.dtype, source_.target), at);
+    if (!along_columns() || at.lanes == 1) return result;
+
+    return shuffle({result}, at.lanes, [&](int) { return at.lanes - 1; });
   }
 
   static Value across_lanes(Prim combine, Value x) {

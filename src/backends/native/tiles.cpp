@@ -46,12 +46,18 @@ Values multiply_tile(Builder& builder, const Tile& tile, const MultiplyArguments
   // Running offsets, which cost an addition each where a product would cost more.
   first.insert(first.end(), {builder.integer(0), panel});
 
-  const auto step = [&](Value, const Values& so_far) {
-    const Value a_offset = so_far[so_far.size() - 2];
+  const auto entry = [&](Value table, Value index) {
+    return builder.read(offset(table, index, Scalar::I64), {Scalar::I64});
+  };
+  const auto step = [&](Value k, const Values& so_far) {
+    const Value running = so_far[so_far.size() - 2];
+    const Value a_offset = tile.by_tables ? entry(in.a_depths, k) : running;
     const Value b = so_far.back();
     Values next;
     for (int row = 0; row < tile.rows; ++row) {
-      const Value a_row = offset(in.a, min(in.rows - 1, row) * in.a_row_stride, scalar);
+      const Value inside = min(in.rows - 1, row);
+      const Value a_row =
+          offset(in.a, tile.by_tables ? entry(in.a_rows, inside) : inside * in.a_rows, scalar);
       const Value a = builder.read(offset(a_row, a_offset, scalar), {scalar});
       for (int vector = 0; vector < tile.vectors; ++vector) {
         const Value part =
@@ -59,7 +65,8 @@ Values multiply_tile(Builder& builder, const Tile& tile, const MultiplyArguments
         next.push_back(multiply_add(a, part, so_far[next.size()]));
       }
     }
-    next.insert(next.end(), {a_offset + in.a_depth_stride, offset(b, in.b_depth_stride, scalar)});
+    next.insert(next.end(), {tile.by_tables ? running : running + in.a_depths,
+                             offset(b, in.b_depth_stride, scalar)});
     return next;
   };
   Values sums = builder.fold(builder.integer(0), in.depth, builder.integer(1), first, step);
@@ -87,22 +94,6 @@ void multiply_row_of_tiles(Builder& builder, const Tile& tile, const MultiplyArg
     return Values{offset(panel[0], in.b_panel_stride, tile.scalar)};
   };
   builder.fold(builder.integer(0), in.columns, builder.integer(tile.columns()), {in.b}, one_tile);
-}
-
-/// Transposes a square by swapping the off-diagonal blocks of ever smaller squares within it.
-void transpose(Values& rows) {
-  const auto lanes = static_cast<int>(rows.size());
-  for (int block = lanes / 2; block > 0; block /= 2) {
-    for (size_t upper = 0; upper < rows.size(); ++upper) {
-      const size_t lower = upper | static_cast<size_t>(block);
-      if (lower == upper) continue;
-      const Values pair = {rows[upper], rows[lower]};
-      rows[upper] =
-          shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i - block : i; });
-      rows[lower] =
-          shuffle(pair, lanes, [&](int i) { return (i & block) ? lanes + i : i + block; });
-    }
-  }
 }
 
 class Packer {
@@ -227,9 +218,10 @@ Tile choose_tile(int64_t rows, int64_t columns, Scalar scalar, const Target& tar
 }
 
 Function multiply_routine(const Tile& tile) {
-  return make_routine<MultiplyArguments>(3, [&](Builder& builder, const MultiplyArguments& in) {
-    multiply_row_of_tiles(builder, tile, in);
-  });
+  return make_routine<MultiplyArguments>(tile.by_tables ? 5 : 3,
+                                         [&](Builder& builder, const MultiplyArguments& in) {
+                                           multiply_row_of_tiles(builder, tile, in);
+                                         });
 }
 
 void call_multiply(Value routine, const MultiplyArguments& arguments) { call(routine, arguments); }

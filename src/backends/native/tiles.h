@@ -12,6 +12,8 @@ struct Tile {
   int lanes;
   int rows;
   int vectors;
+  /// Whether tables give the offset of each row and each step of depth in the left operand.
+  bool by_tables = false;
 
   int columns() const { return lanes * vectors; }
 };
@@ -22,9 +24,11 @@ Tile choose_tile(int64_t rows, int64_t columns, loop::Scalar scalar, const Targe
 /// The arguments of `multiply_routine`.
 struct MultiplyArguments {
   loop::Value a, b, c;
+  /// The strides of `a`, or its tables of offsets.
+  loop::Value a_rows, a_depths;
   /// Rows past `rows` are not read, but whole tiles of `c` are written.
   loop::Value rows, columns, depth;
-  loop::Value a_row_stride, a_depth_stride;
+
   /// `b` is read a whole tile's width, a panel, at a time.
   loop::Value b_panel_stride, b_depth_stride;
   loop::Value c_row_stride;

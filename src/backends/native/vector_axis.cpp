@@ -57,6 +57,13 @@ double cost_of(const KernelSource& source, size_t axis, const Dim& extent, int l
   return total;
 }
 
+bool may_vectorize(const Op& op, bool is_column, bool is_last) {
+  if (!is_column || !op.target || op.column_axes == 0) return true;
+  // Two indices may name one element, and a product of factors alone may overflow.
+  if (op.reads.size() > 1) return false;
+  return op.kind != OpKind::Scan || is_last;
+}
+
 }  // namespace
 
 int lanes_for(const Dim& extent, const Target& target) {
@@ -68,18 +75,18 @@ int lanes_for(const Dim& extent, const Target& target) {
 VectorAxis choose_vector_axis(const KernelSource& source) {
   const Kernel& kernel = source.kernel;
   Shape axes = kernel.rows;
-  // Two columns of an update may name one element, and chunks differ in length.
-  if (source.program.ops[kernel.ops.back()].kind != OpKind::Update ||
-      source.program.ops[kernel.ops.back()].column_axes == 0) {
-    axes.append(kernel.columns.begin(), kernel.columns.end());
-  }
+  axes.append(kernel.columns.begin(), kernel.columns.end());
+  // Chunks differ in length.
   const size_t first = kernel.chunked_columns ? 1 : 0;
 
   VectorAxis best;
   for (size_t axis = axes.size(); axis-- > first;) {
+    if (!may_vectorize(source.program.ops[kernel.ops.back()], axis >= kernel.rows.size(),
+                       axis + 1 == axes.size()))
+      continue;
     const int lanes = lanes_for(axes[axis], source.target);
     const double cost = cost_of(source, axis, axes[axis], lanes);
-    if (axis + 1 == axes.size() || cost < best.cost) best = {axis, lanes, cost};
+    if (best.cost == 0 || cost < best.cost) best = {axis, lanes, cost};
   }
   return best;
 }

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "backends/native/llvm/c_library.h"
 #include "backends/native/llvm/handles.h"
 #include "backends/native/llvm/initialize.h"
 #include "backends/native/machine_code.h"
@@ -29,6 +30,13 @@ class Loader {
   Loader() {
     initialize_llvm();
     check(LLVMOrcCreateLLJIT(&jit_, nullptr));
+    // The process may not show these by name, as when the library is itself a plug-in.
+    for (const auto& [name, address] : c_library()) {
+      LLVMOrcCSymbolMapPair symbol{LLVMOrcLLJITMangleAndIntern(jit_, name),
+                                   {address, {LLVMJITSymbolGenericFlagsExported, 0}}};
+      check(LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(jit_),
+                                  LLVMOrcAbsoluteSymbols(&symbol, 1)));
+    }
   }
 
   void* acquire(const std::string& name, std::string_view object) {

@@ -88,6 +88,7 @@ class Translator {
         return LLVMBuildCast(builder_, LLVMGetCastOpcode(in[0], with_sign, type, with_sign), in[0],
                              type, "");
       }
+      case Opcode::Library: return writer_.library(LibraryFunction(immediates[0]), result, in);
       case Opcode::Bitcast: return LLVMBuildBitCast(builder_, in[0], type, "");
       case Opcode::Offset: return writer_.offset(in[0], in[1], immediates[0]);
       default: return LLVMBuildBinOp(builder_, binary_opcode(opcode, real), in[0], in[1], "");

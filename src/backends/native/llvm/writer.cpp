@@ -3,6 +3,8 @@
 #include <array>
 #include <numeric>
 
+#include "backends/native/llvm/c_library.h"
+
 namespace gradfuse::detail::native {
 
 using loop::Scalar;
@@ -24,11 +26,14 @@ FunctionWriter::FunctionWriter(LLVMModuleRef module, const std::string& name,
   std::vector<LLVMTypeRef> types;
   for (const Scalar parameter : parameters) types.push_back(type({parameter}));
   function_ = LLVMAddFunction(module, name.c_str(), procedure_type(types));
-  constexpr std::string_view nounwind = "nounwind";
-  const unsigned kind = LLVMGetEnumAttributeKindForName(nounwind.data(), nounwind.size());
-  LLVMAddAttributeAtIndex(function_, LLVMAttributeFunctionIndex,
-                          LLVMCreateEnumAttribute(context_, kind, 0));
+  add_attribute(function_, "nounwind");
   LLVMPositionBuilderAtEnd(builder(), new_block());
+}
+
+void FunctionWriter::add_attribute(Ref function, std::string_view name) const {
+  const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(context_, kind, 0));
 }
 
 LLVMBasicBlockRef FunctionWriter::new_block() const {
@@ -110,6 +115,12 @@ Ref FunctionWriter::stack_slot(LLVMTypeRef type) const {
   return slot;
 }
 
+Ref FunctionWriter::spill(Ref value) const {
+  Ref slot = stack_slot(LLVMTypeOf(value));
+  plain_store(slot, value);
+  return slot;
+}
+
 Ref FunctionWriter::plain_load(Ref pointer, Type type) const {
   Ref value = LLVMBuildLoad2(builder(), this->type(type), pointer, "");
   LLVMSetAlignment(value, 1);
@@ -146,11 +157,17 @@ Ref FunctionWriter::branch_on_tail(Ref active, int lanes, FunctionRef<Ref()> who
 
 void FunctionWriter::copy_lanes(Ref count, Scalar scalar, Ref from,
                                 FunctionRef<Ref(Ref)> to) const {
+  for_each_lane(count, [&](Ref lane) {
+    plain_store(to(lane), plain_load(offset(from, lane, bytes_of(scalar)), {scalar}));
+  });
+}
+
+void FunctionWriter::for_each_lane(Ref count, FunctionRef<void(Ref)> body) const {
   std::array blocks = {LLVMGetInsertBlock(builder()), new_block()};
   LLVMBuildBr(builder(), blocks[1]);
   LLVMPositionBuilderAtEnd(builder(), blocks[1]);
   Ref lane = LLVMBuildPhi(builder(), type({}), "");
-  plain_store(to(lane), plain_load(offset(from, lane, bytes_of(scalar)), {scalar}));
+  body(lane);
   std::array counts = {integer(0), LLVMBuildAdd(builder(), lane, integer(1), "")};
   LLVMAddIncoming(lane, counts.data(), blocks.data(), 2);
   LLVMBasicBlockRef after = new_block();
@@ -185,11 +202,6 @@ Ref FunctionWriter::load(Ref pointer, Type type, Ref active) const {
 }
 
 void FunctionWriter::store(Ref pointer, Ref value, Type type, Ref active) const {
-  const auto spill = [&](Ref vector) {
-    Ref slot = stack_slot(LLVMTypeOf(vector));
-    plain_store(slot, vector);
-    return slot;
-  };
   const auto whole = [&]() -> Ref {
     plain_store(pointer, value);
     return nullptr;
@@ -221,9 +233,13 @@ void FunctionWriter::store(Ref pointer, Ref value, Type type, Ref active) const 
   }
 }
 
-void FunctionWriter::store_first(Ref pointer, Ref value, Ref mask, int lanes) const {
+Ref FunctionWriter::mask_bits(Ref mask, int lanes) const {
   LLVMTypeRef packed = LLVMIntTypeInContext(context_, unsigned(lanes));
-  Ref bits = LLVMBuildZExt(builder(), LLVMBuildBitCast(builder(), mask, packed, ""), type({}), "");
+  return LLVMBuildZExt(builder(), LLVMBuildBitCast(builder(), mask, packed, ""), type({}), "");
+}
+
+void FunctionWriter::store_first(Ref pointer, Ref value, Ref mask, int lanes) const {
+  Ref bits = mask_bits(mask, lanes);
   const auto report = [&]() -> Ref {
     Ref lane = intrinsic("llvm.cttz", {type({})}, {bits, integer(1, Scalar::Bool)});
     plain_store(pointer, lanes == 1 ? value : LLVMBuildExtractElement(builder(), value, lane, ""));
@@ -231,6 +247,38 @@ void FunctionWriter::store_first(Ref pointer, Ref value, Ref mask, int lanes) co
     return nullptr;
   };
   branch(LLVMBuildIsNull(builder(), bits, ""), []() -> Ref { return nullptr; }, report);
+}
+
+Ref FunctionWriter::library(loop::LibraryFunction function, Type type,
+                            std::span<const Ref> operands) const {
+  LLVMTypeRef real = this->type({Scalar::F64});
+  std::vector<LLVMTypeRef> parameters(operands.size() - 2, real);
+  LLVMTypeRef signature = LLVMFunctionType(real, parameters.data(), unsigned(parameters.size()), 0);
+  const char* name = c_library()[static_cast<size_t>(function)].name;
+  Ref callee = LLVMGetNamedFunction(module_, name);
+  if (!callee) callee = LLVMAddFunction(module_, name, signature);
+  // So that registers are saved around the call, and not in the loop that usually skips it.
+  add_attribute(callee, "cold");
+
+  const auto call_for_each_lane = [&] {
+    const Type wide{Scalar::F64, type.lanes};
+    std::vector<Ref> slots;
+    for (Ref argument : operands.subspan(2))
+      slots.push_back(spill(LLVMBuildFPCast(builder(), argument, this->type(wide), "")));
+    for_each_lane(integer(type.lanes), [&](Ref lane) {
+      std::vector<Ref> arguments;
+      for (Ref slot : slots)
+        arguments.push_back(plain_load(offset(slot, lane, sizeof(double)), {Scalar::F64}));
+      plain_store(offset(slots[0], lane, sizeof(double)),
+                  LLVMBuildCall2(builder(), signature, callee, arguments.data(),
+                                 unsigned(arguments.size()), ""));
+    });
+    Ref results = LLVMBuildFPCast(builder(), plain_load(slots[0], wide), this->type(type), "");
+    return LLVMBuildSelect(builder(), operands[1], results, operands[0], "");
+  };
+  return branch(
+      LLVMBuildIsNull(builder(), mask_bits(operands[1], type.lanes), ""),
+      [&] { return operands[0]; }, call_for_each_lane);
 }
 
 }  // namespace gradfuse::detail::native

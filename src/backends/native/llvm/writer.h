@@ -39,18 +39,24 @@ class FunctionWriter {
   Ref load(Ref pointer, loop::Type type, Ref active) const;
   void store(Ref pointer, Ref value, loop::Type type, Ref active) const;
   void store_first(Ref pointer, Ref value, Ref mask, int lanes) const;
+  Ref library(loop::LibraryFunction function, loop::Type type, std::span<const Ref> operands) const;
 
  private:
   Ref mask(Ref active, int lanes) const;
   bool has_masks(loop::Type type) const;
   Ref stack_slot(LLVMTypeRef type) const;
+  Ref spill(Ref value) const;
+  void add_attribute(Ref function, std::string_view name) const;
+  /// A mask's lanes, as the bits of an integer.
+  Ref mask_bits(Ref mask, int lanes) const;
   Ref plain_load(Ref pointer, loop::Type type) const;
   void plain_store(Ref pointer, Ref value) const;
   /// Returns the merged value, if the branches give one.
   Ref branch(Ref condition, FunctionRef<Ref()> usually, FunctionRef<Ref()> otherwise) const;
   Ref branch_on_tail(Ref active, int lanes, FunctionRef<Ref()> whole,
                      FunctionRef<Ref()> tail) const;
-  /// A rolled loop that copies `count` elements, at least one.
+  /// Rolled loops over `count` lanes, at least one.
+  void for_each_lane(Ref count, FunctionRef<void(Ref)> body) const;
   void copy_lanes(Ref count, loop::Scalar scalar, Ref from, FunctionRef<Ref(Ref)> to) const;
 
   LLVMModuleRef module_;

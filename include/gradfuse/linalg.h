@@ -1,0 +1,70 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+#include <gradfuse/tree.h>
+
+/// Linear algebra. Matrices are `float32` or `float64`, and their leading axes are a batch.
+namespace gradfuse::linalg {
+
+struct VectorNormOptions {
+  /// Any number, also an infinity. 0 counts the elements that are not zero.
+  double ord = 2;
+  bool keepdim = false;
+};
+
+/// The norm over some axes, or over all. Its gradient at 0 is 0.
+GRADFUSE_API Tensor vector_norm(const Operand& x, const Axes& dim = {},
+                                const VectorNormOptions& options = {});
+
+/// The cross product, along an axis of size 3.
+GRADFUSE_API Tensor cross(const Operand& a, const Operand& b, int64_t dim = -1);
+
+struct CholeskyOptions {
+  bool upper = false;
+};
+
+/// The triangular factor of a positive-definite matrix, of which only that triangle is read. Any
+/// other matrix is a `LinAlgError`.
+GRADFUSE_API Tensor cholesky(const Operand& a, const CholeskyOptions& options = {});
+
+struct CholeskyResult {
+  Tensor L;
+  /// As `int32`: 0, or the order of the first leading minor that is not positive-definite.
+  Tensor info;
+  GRADFUSE_FIELDS(L, info)
+};
+
+/// As `cholesky`, but it does not raise: a factor that fails has NaN in it.
+GRADFUSE_API CholeskyResult cholesky_ex(const Operand& a, const CholeskyOptions& options = {});
+
+struct SolveOptions {
+  /// Otherwise, it solves `x a = b`.
+  bool left = true;
+};
+
+/// The `x` of `a x = b`, where `b` has matrices or vectors. A singular `a` is a `LinAlgError`.
+GRADFUSE_API Tensor solve(const Operand& a, const Operand& b, const SolveOptions& options = {});
+
+struct SolveTriangularOptions {
+  bool upper = false;
+  bool left = true;
+  /// Whether the diagonal counts as ones.
+  bool unitriangular = false;
+};
+
+/// As `solve`, for one triangle of `a`. A zero on the diagonal gives infinities.
+GRADFUSE_API Tensor solve_triangular(const Operand& a, const Operand& b,
+                                     const SolveTriangularOptions& options);
+
+/// The inverse. A singular matrix is a `LinAlgError`.
+GRADFUSE_API Tensor inv(const Operand& a);
+
+struct LogDeterminant {
+  Tensor sign, logabsdet;
+  GRADFUSE_FIELDS(sign, logabsdet)
+};
+
+/// The sign of the determinant, and the logarithm of its magnitude.
+GRADFUSE_API LogDeterminant slogdet(const Operand& a);
+
+}  // namespace gradfuse::linalg

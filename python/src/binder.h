@@ -1,0 +1,70 @@
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "core/diagnostics.h"
+
+/// What the bindings of operations share.
+namespace gradfuse::python {
+
+using In = const Operand&;
+using Unary = Tensor (*)(In);
+using Binary = Tensor (*)(In, In);
+
+using Optional = const std::optional<AnyOperand>&;
+
+/// Binds each operation as a function, and as a method of its first argument.
+struct Binder {
+  nb::module_& module;
+  TensorClasses& classes;
+
+  void function(const char* name, auto operation, const char* doc, const auto&... rest) const {
+    module.def(name, bound(+operation), rest..., doc);
+  }
+  void operator()(const char* name, auto operation, const char* doc, const auto&... rest) const {
+    function(name, operation, doc, "input"_a, rest...);
+    classes.def(name, bound(+operation), rest..., doc);
+  }
+  void symbol(const std::string& name, Binary operation, bool reflects = true) const {
+    classes.def(("__" + name + "__").c_str(), bound(operation), nb::is_operator());
+    if (!reflects) return;
+    const auto reflected = [=](const AnyOperand& b, const AnyOperand& a) {
+      return bound(operation)(a, b);
+    };
+    classes.def(("__r" + name + "__").c_str(), reflected, nb::is_operator());
+  }
+};
+
+inline Tensor or_undefined(Optional x) { return x ? Operand(*x).tensor() : Tensor(); }
+
+inline std::vector<Tensor> to_tensors(const std::vector<AnyOperand>& operands) {
+  std::vector<Tensor> tensors;
+  for (const AnyOperand& operand : operands) tensors.push_back(Operand(operand).tensor());
+  return tensors;
+}
+
+/// The enumerator that an option's string names. `names` are in the enumeration's order.
+template <class Enum>
+Enum named(const char* operation, const char* option, const std::string& given,
+           std::initializer_list<std::string_view> names) {
+  const auto* found = std::ranges::find(names, given);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  std::string known;
+  for (const std::string_view name : names)
+    known += fmt::format("{}\"{}\"", known.empty() ? "" : ", ", name);
+  detail::fail("{}: {} must be one of {}, but got \"{}\"", operation, option, known, given);
+}
+
+void bind_factories(const Binder& def);
+void bind_elementwise(const Binder& def);
+void bind_reductions(const Binder& def);
+void bind_shapes(const Binder& def);
+void bind_indexing(const Binder& def);
+void bind_linear(const Binder& def);
+void bind_windows(const Binder& def);
+void bind_layers(const Binder& def);
+
+}  // namespace gradfuse::python

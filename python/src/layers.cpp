@@ -1,0 +1,133 @@
+#include <deque>
+
+#include "binder.h"
+#include "core/per_thread.h"
+
+namespace gradfuse::python {
+namespace {
+
+RunningStatistic to_statistic(Optional x) {
+  const auto* variable = x ? std::get_if<const Variable*>(&x->value) : nullptr;
+  return variable ? RunningStatistic(**variable) : RunningStatistic(or_undefined(x));
+}
+
+void bind_normalizations(const Binder& def) {
+  def.function(
+      "layer_norm",
+      [](In x, const Shape& shape, Optional weight, Optional bias, double eps) {
+        return layer_norm(x, shape, {or_undefined(weight), or_undefined(bias), eps});
+      },
+      "Gives the last axes a mean of 0 and a variance of 1, and then scales and shifts them.",
+      "input"_a, "normalized_shape"_a, "weight"_a = nb::none(), "bias"_a = nb::none(),
+      "eps"_a = LayerNormOptions().eps);
+  def.function(
+      "rms_norm",
+      [](In x, const Shape& shape, Optional weight, std::optional<double> eps) {
+        return rms_norm(x, shape, {or_undefined(weight), eps});
+      },
+      "Gives the last axes a mean square of 1, and then scales them.", "input"_a,
+      "normalized_shape"_a, "weight"_a = nb::none(), "eps"_a = nb::none());
+  def.function(
+      "group_norm",
+      [](In x, int64_t groups, Optional weight, Optional bias, double eps) {
+        return group_norm(x, groups, {or_undefined(weight), or_undefined(bias), eps});
+      },
+      "Normalises each group of channels in each example.", "input"_a, "num_groups"_a,
+      "weight"_a = nb::none(), "bias"_a = nb::none(), "eps"_a = GroupNormOptions().eps);
+  def.function(
+      "batch_norm",
+      [](In x, Optional mean, Optional variance, Optional weight, Optional bias,
+         std::optional<bool> training, double momentum, double eps) {
+        return batch_norm(x, to_statistic(mean), to_statistic(variance),
+                          {or_undefined(weight), or_undefined(bias), training, momentum, eps});
+      },
+      "Normalises each channel, by the batch's statistics in training and else by the running "
+      "ones.",
+      "input"_a, "running_mean"_a.none(), "running_var"_a.none(), "weight"_a = nb::none(),
+      "bias"_a = nb::none(), "training"_a = nb::none(), "momentum"_a = BatchNormOptions().momentum,
+      "eps"_a = BatchNormOptions().eps);
+}
+
+void bind_losses(const Binder& def) {
+  using Name = const std::string&;
+  static constexpr auto reduced = [](const char* operation, Name name) {
+    return named<Reduction>(operation, "the reduction", name, {"none", "mean", "sum"});
+  };
+  const auto weight = "weight"_a = nb::none();
+  const auto reduction = "reduction"_a = "mean";
+  const auto ignore_index = "ignore_index"_a = CrossEntropyOptions().ignore_index;
+  def.function(
+      "cross_entropy",
+      [](In x, In target, Optional weights, int64_t ignored, Name how, double smoothing) {
+        return cross_entropy(
+            x, target, {reduced("cross_entropy", how), or_undefined(weights), ignored, smoothing});
+      },
+      "The negative log-likelihood of labels or probabilities under the softmax of logits.",
+      "input"_a, "target"_a, weight, nb::kw_only(), ignore_index, reduction,
+      "label_smoothing"_a = 0.0);
+  def.function(
+      "nll_loss",
+      [](In x, In target, Optional weights, int64_t ignored, Name how) {
+        return nll_loss(x, target, {reduced("nll_loss", how), or_undefined(weights), ignored});
+      },
+      "The negative log-likelihood of labels under log-probabilities.", "input"_a, "target"_a,
+      weight, nb::kw_only(), ignore_index, reduction);
+  def.function(
+      "mse_loss",
+      [](In x, In target, Name how, Optional weights) {
+        return mse_loss(x, target, {reduced("mse_loss", how), or_undefined(weights)});
+      },
+      "The squared difference of two tensors of one shape.", "input"_a, "target"_a, nb::kw_only(),
+      reduction, weight);
+  static constexpr const char* binary = "binary_cross_entropy_with_logits";
+  def.function(
+      binary,
+      [](In x, In target, Optional weights, Name how, Optional positive) {
+        return binary_cross_entropy_with_logits(
+            x, target, {reduced(binary, how), or_undefined(weights), or_undefined(positive)});
+      },
+      "The cross-entropy of the target and the sigmoid of logits.", "input"_a, "target"_a, weight,
+      nb::kw_only(), reduction, "pos_weight"_a = nb::none());
+}
+
+/// Python's `PhaseScope` only names a phase, so that any thread can enter it, and more than once.
+struct PhaseChoice {
+  Phase phase;
+};
+
+void bind_phase(nb::module_& module) {
+  nb::enum_<Phase>(module, "Phase", "What dropout and batch_norm follow, unless they are told.")
+      .value("Train", Phase::Train)
+      .value("Eval", Phase::Eval);
+  module.def("current_phase", &current_phase, "This thread's phase.");
+  using Scopes = std::deque<PhaseScope>;
+  nb::class_<PhaseChoice>(module, "PhaseScope", "Sets this thread's phase inside a with block.")
+      .def(nb::init<Phase>(), "phase"_a)
+      .def("__enter__",
+           [](const PhaseChoice& self) { detail::per_thread<Scopes>().emplace_back(self.phase); })
+      .def("__exit__", [](const PhaseChoice&, const nb::args&) {
+        auto& open = detail::per_thread<Scopes>();
+        if (open.empty()) detail::fail("PhaseScope: it must be left on the thread that entered it");
+        open.pop_back();
+      });
+}
+
+}  // namespace
+
+void bind_layers(const Binder& def) {
+  bind_normalizations(def);
+  bind_losses(def);
+  bind_phase(def.module);
+  def.function(
+      "scaled_dot_product_attention",
+      [](In query, In key, In value, Optional mask, double dropout_p, bool is_causal,
+         std::optional<double> scale, bool enable_gqa) {
+        return scaled_dot_product_attention(
+            query, key, value, {or_undefined(mask), dropout_p, is_causal, scale, enable_gqa});
+      },
+      "softmax(query @ key.T * scale + mask) @ value, over the last two axes.", "query"_a, "key"_a,
+      "value"_a, "attn_mask"_a = nb::none(), "dropout_p"_a = 0.0, "is_causal"_a = false,
+      nb::kw_only(), "scale"_a = nb::none(), "enable_gqa"_a = false);
+}
+
+}  // namespace gradfuse::python

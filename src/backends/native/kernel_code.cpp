@@ -1,0 +1,16 @@
+#include "backends/native/kernel_code.h"
+
+namespace gradfuse::detail::native {
+
+KernelCode emit_kernel(const KernelSource& source, int threads) {
+  switch (source.program.ops[source.kernel.ops[0]].kind) {
+    case OpKind::Transpose: return emit_transposition(source);
+    case OpKind::Sort: return emit_sort(source);
+    case OpKind::Factorize: return emit_factorization(source);
+    default:
+      return source.kernel.contraction ? emit_contraction(source, threads)
+                                       : emit_row_kernel(source);
+  }
+}
+
+}  // namespace gradfuse::detail::native

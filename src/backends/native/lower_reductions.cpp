@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "backends/native/lowering.h"
+
+namespace gradfuse::detail::native {
+namespace {
+
+/// With fewer output channels, most lanes of a register tile would be idle.
+constexpr int64_t least_tiled_channels = 4;
+
+void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride) {
+  view.sizes.insert_at(axis, size);
+  view.strides.insert_at(axis, stride);
+}
+
+/// How many columns each chunk of a reduction should have, or 0 if it needs no chunks. This depends
+/// on sizes alone, so the thread count never changes a result.
+int64_t chunk_columns(const Op& reduction) {
+  const View& view = reduction.reads.back().view;
+  const size_t row_axes = view.sizes.size() - reduction.column_axes;
+  bool across = false;
+  for (size_t axis = 0; axis < row_axes; ++axis) {
+    across = across || (is(view.strides[axis], 1) && hint(view.sizes[axis]) > 1);
+  }
+  const int64_t columns = hint(reduction.columns());
+  // Neighbouring rows share cache lines, which a short chunk keeps in the cache.
+  if (across && columns > 512) return 128;
+  return hint(reduction.rows()) < 16 && columns > 32768 ? 8192 : 0;
+}
+
+/// Makes a reduction give one result for each chunk of its first long column axis.
+bool split_into_chunks(Op& op, int64_t chunk) {
+  size_t axis = op.space.size() - op.column_axes;
+  while (is(op.space[axis], 1)) ++axis;
+  const int64_t inner = hint(product(std::span(op.space).subspan(axis + 1)));
+  const int64_t length = std::max<int64_t>(chunk / std::max<int64_t>(inner, 1), 1);
+  if (length * inner < 2 || hint(op.space[axis]) <= length) return false;
+  op.chunked_columns = op.columns();
+  const Dim chunks = divide_up(op.space[axis], length);
+  for (Read& read : op.reads) {
+    read.view.sizes[axis] = length;
+    insert_axis(read.view, 0, chunks, read.view.strides[axis] * length);
+  }
+  op.space = op.reads[0].view.sizes;
+  return true;
+}
+
+/// The axes of a view from `begin` up to `end`.
+View axes_of(const View& view, size_t begin, size_t end) {
+  return {Shape(view.sizes.begin() + begin, view.sizes.begin() + end),
+          Shape(view.strides.begin() + begin, view.strides.begin() + end)};
+}
+
+}  // namespace
+
+Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes) {
+  const Axes order = moved_last(reads[0].view.sizes.size(), axes);
+  for (Read& read : reads) read.view = permuted(read.view, order);
+  Op op{OpKind::Reduce, dtype, reads[0].view.sizes, reads, combine, axes.size()};
+  const Shape kept(op.space.begin(), op.space.end() - axes.size());
+  if (is(op.columns(), 0)) return constant({dtype, kept}, combine == Prim::Mul);
+  if (is(op.columns(), 1)) {
+    const Read only = reads.size() == 1 ? reads[0] : map(Prim::Mul, dtype, reads);
+    // Zero is added, as in any sum, so that a negative zero does not stay one.
+    const Reads terms = {only, constant({dtype, op.space}, false)};
+    return view(combine == Prim::Add ? map(combine, dtype, terms) : only, Prim::Reshape,
+                {.sizes = kept});
+  }
+  const int64_t chunk = chunk_columns(op);
+  if (chunk == 0 || !split_into_chunks(op, chunk)) return add_in_memory_order(std::move(op));
+  if ((combine == Prim::Add || combine == Prim::Mul) && is_floating_point(dtype))
+    op.dtype = float64;
+  return reduce(combine, dtype, {add(std::move(op))}, Axes(0));
+}
+
+Read Lowering::contract(Read a, Read b, const TensorType& type) {
+  const DType dtype = summing_dtype(type.dtype);
+  const size_t rank = type.rank();
+  const Dim depth = a.view.sizes.back();
+  a = cast(a, dtype);
+  b = cast(b, dtype);
+  const bool thin = is(type.shape[rank - 2], 1) || is(type.shape.back(), 1);
+  if (!thin && !is(depth, 0) && !is(depth, 1)) {
+    return add({OpKind::Contract, dtype, type.shape, {in_memory(a), in_memory(b)}});
+  }
+  // Nothing is reused, so register tiles would gain nothing over a sum of products.
+  insert_axis(a.view, rank, type.shape.back(), 0);
+  insert_axis(b.view, rank - 2, type.shape[rank - 2], 0);
+  return reduce(Prim::Add, dtype, {a, b}, rank - 1);
+}
+
+/// A product of windows, one in each row, with the weights. The windows are never copied: tables
+/// say where their elements are. Channels are the result's innermost axis in memory.
+Read Lowering::convolve(Read image, Read weight, const Node& node) {
+  const Attributes& at = node.attributes();
+  const Shape& shape = node.type.shape;
+  const size_t rank = at.sizes.size();
+  const DType dtype = summing_dtype(node.type.dtype);
+  image = in_memory(cast(image, dtype));
+  weight = in_memory(cast(weight, dtype));
+  Axes depth_axes = 2;
+  for (size_t i = 0; i < rank; ++i) {
+    image = view(image, Prim::Window,
+                 {.axes = 3 + i,
+                  .sizes = {at.sizes[i], weight.view.sizes[3 + i], at.axes[i], at.axes[rank + i]}});
+    depth_axes.push_back(static_cast<int64_t>(3 + rank + i));
+  }
+  // This is [groups, batch, positions..., channels, taps...].
+  image.view = permuted(image.view, moved_last(3 + 2 * rank, depth_axes));
+  const View rows = axes_of(image.view, 1, 2 + rank);
+  const View depths = axes_of(image.view, 2 + rank, 3 + 2 * rank);
+  const Dim count = product(rows.sizes);
+  const Dim depth = product(depths.sizes);
+
+  if (hint(shape[2]) < least_tiled_channels || is(count, 1) || is(depth, 0)) {
+    insert_axis(image.view, 2, shape[2], 0);
+    insert_axis(weight.view, 1, shape[1], 0);
+    for (size_t i = 0; i < rank; ++i) insert_axis(weight.view, 3 + i, at.sizes[i], 0);
+    depth_axes[0] = static_cast<int64_t>(3 + rank);
+    for (size_t i = 1; i <= rank; ++i) depth_axes[i] = depth_axes[0] + static_cast<int64_t>(i);
+    return reduce(Prim::Add, dtype, {image, weight}, depth_axes);
+  }
+
+  const OpId positions = add({OpKind::Index, int64}).source;
+  const Read left{image.source,
+                  {{shape[0], count, depth}, {image.view.strides[0], 0, 0}, image.view.offset}};
+  const Read filters = view(weight, Prim::Reshape, {.sizes = {shape[0], shape[2], depth}});
+  const Reads reads = {left, view(filters, Prim::Permute, {.axes = {0, 2, 1}}),
+                       copy({positions, rows}), copy({positions, depths})};
+  Shape channels_last = rows.sizes;
+  channels_last.insert_at(0, shape[0]);
+  channels_last.push_back(shape[2]);
+  Axes order = in_order(2 + rank);
+  order.insert_at(2, static_cast<int64_t>(2 + rank));
+  return {add({OpKind::Contract, dtype, {shape[0], count, shape[2]}, reads}).source,
+          permuted(View::row_major(channels_last), order)};
+}
+
+}  // namespace gradfuse::detail::native

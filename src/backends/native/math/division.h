@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backends/native/loop_ir.h"
+
+namespace gradfuse::detail::native {
+
+struct Division {
+  loop::Value quotient, remainder;
+};
+
+/// Division that rounds down, as Python's does. A floating-point remainder is exact, however large
+/// the quotient. An integer divisor of 0 counts as 1, so that no lane traps.
+Division divide_down(loop::Value a, loop::Value b);
+
+}  // namespace gradfuse::detail::native

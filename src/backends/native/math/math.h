@@ -1,0 +1,33 @@
+#pragma once
+
+#include "backends/native/loop_ir.h"
+
+/// Inline vector code for `F32` and `F64`, within 4 ULP over the whole range.
+namespace gradfuse::detail::native::math {
+
+// In rounding.cpp.
+loop::Value round(loop::Value x);
+loop::Value floor(loop::Value x);
+
+// In exponentials.cpp.
+loop::Value exp(loop::Value x);
+loop::Value expm1(loop::Value x);
+loop::Value sinh(loop::Value x);
+loop::Value cosh(loop::Value x);
+loop::Value tanh(loop::Value x);
+loop::Value erf(loop::Value x);
+
+// In logarithms.cpp.
+loop::Value log(loop::Value x);
+loop::Value log1p(loop::Value x);
+loop::Value pow(loop::Value x, loop::Value y);
+
+// In trigonometry.cpp.
+loop::Value sin(loop::Value x);
+loop::Value cos(loop::Value x);
+loop::Value tan(loop::Value x);
+loop::Value asin(loop::Value x);
+loop::Value acos(loop::Value x);
+loop::Value atan2(loop::Value y, loop::Value x);
+
+}  // namespace gradfuse::detail::native::math

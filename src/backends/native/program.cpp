@@ -1,0 +1,27 @@
+#include "backends/native/program.h"
+
+#include <array>
+
+namespace gradfuse::detail::native {
+
+OpId Program::owner(OpId id) const {
+  for (const auto* target = &ops[id].target; *target; target = &ops[id].target)
+    id = (*target)->source;
+  return id;
+}
+
+std::string describe(const Program& program, OpId id) {
+  constexpr std::array kinds = {"input", "empty",     "constant", "size",     "index",
+                                "map",   "fetch",     "reduce",   "contract", "update",
+                                "scan",  "transpose", "sort",     "factorize"};
+  const Op& op = program.ops[id];
+  std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
+  if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);
+  text += fmt::format(" {}{}", op.dtype, op.space);
+  for (const auto& [source, view] : op.reads) {
+    text += fmt::format(", ${}{}", source, is_sequential(view) ? "" : " " + to_string(view));
+  }
+  return text;
+}
+
+}  // namespace gradfuse::detail::native

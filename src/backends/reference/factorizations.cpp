@@ -1,0 +1,106 @@
+#include <cmath>
+
+#include "backends/reference/primitives.h"
+
+namespace gradfuse::detail::reference {
+namespace {
+
+using Matrix = std::vector<std::vector<double>>;
+
+Matrix matrix_at(const Array& x, size_t batch) {
+  const auto rows = static_cast<size_t>(x.size(x.shape.size() - 2));
+  const auto columns = static_cast<size_t>(x.size(x.shape.size() - 1));
+  Matrix matrix(rows);
+  for (size_t i = 0; i < rows * columns; ++i) {
+    matrix[i / columns].push_back(to_double(x.elements[batch * rows * columns + i]));
+  }
+  return matrix;
+}
+
+Matrix cholesky(const Matrix& a) {
+  Matrix factor(a.size(), std::vector<double>(a.size()));
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (size_t j = 0; j <= i; ++j) {
+      double rest = a[i][j];
+      for (size_t k = 0; k < j; ++k) rest -= factor[i][k] * factor[j][k];
+      factor[i][j] = j < i ? rest / factor[j][j] : std::sqrt(rest);
+    }
+    if (factor[i][i] > 0) continue;
+    for (size_t row = i; row < a.size(); ++row) factor[row].assign(a.size(), NAN);
+    break;
+  }
+  return factor;
+}
+
+Matrix solve_lower(const Matrix& a, Matrix b) {
+  for (size_t i = 0; i < b.size(); ++i) {
+    for (size_t j = 0; j < b[i].size(); ++j) {
+      for (size_t k = 0; k < i; ++k) b[i][j] -= a[i][k] * b[k][j];
+      b[i][j] /= a[i][i];
+    }
+  }
+  return b;
+}
+
+/// Gauss-Jordan elimination, which turns `b` into the solution. Returns the pivots, each negated if
+/// rows were swapped for it.
+std::vector<double> eliminate(Matrix a, Matrix& b) {
+  std::vector<double> pivots;
+  for (size_t i = 0; i < a.size(); ++i) {
+    size_t best = i;
+    for (size_t row = i; row < a.size(); ++row) {
+      if (std::abs(a[row][i]) > std::abs(a[best][i])) best = row;
+    }
+    std::swap(a[i], a[best]);
+    std::swap(b[i], b[best]);
+    pivots.push_back(best == i ? a[i][i] : -a[i][i]);
+    for (size_t row = 0; row < a.size() && a[i][i] != 0; ++row) {
+      if (row == i) continue;
+      const double share = a[row][i] / a[i][i];
+      for (size_t j = i + 1; j < a.size(); ++j) a[row][j] -= share * a[i][j];
+      for (size_t j = 0; j < b[row].size(); ++j) b[row][j] -= share * b[i][j];
+    }
+  }
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (double& value : b[i]) value /= a[i][i];
+  }
+  return pivots;
+}
+
+Matrix solve(const Matrix& a, Matrix b, bool raises) {
+  const std::vector<double> pivots = eliminate(a, b);
+  for (size_t i = 0; raises && i < pivots.size(); ++i) {
+    if (pivots[i] == 0) raise_failed_check(CheckRole::Invertible, static_cast<int64_t>(i + 1), 0);
+  }
+  return b;
+}
+
+Matrix log_det(const Matrix& a) {
+  Matrix nothing(a.size());
+  double sign = 1;
+  double magnitude = 0;
+  for (const double pivot : eliminate(a, nothing)) {
+    sign *= pivot > 0 ? 1 : pivot < 0 ? -1 : 0;
+    magnitude += std::log(std::abs(pivot));
+  }
+  return {{sign + 0.0, magnitude}};
+}
+
+}  // namespace
+
+void factorize(Prim prim, const Operands& in, const Attributes& at, Array& out) {
+  auto next = out.elements.begin();
+  for (size_t batch = 0; next != out.elements.end(); ++batch) {
+    const Matrix a = matrix_at(*in[0], batch);
+    Matrix result;
+    switch (prim) {
+      case Prim::Cholesky: result = cholesky(a); break;
+      case Prim::Solve: result = solve(a, matrix_at(*in[1], batch), at.axes[0] != 0); break;
+      case Prim::SolveLower: result = solve_lower(a, matrix_at(*in[1], batch)); break;
+      default: result = log_det(a);
+    }
+    for (const std::vector<double>& row : result) next = std::copy(row.begin(), row.end(), next);
+  }
+}
+
+}  // namespace gradfuse::detail::reference

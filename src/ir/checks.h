@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace gradfuse::detail {
+
+/// What a check on values is for, which decides the error that it raises.
+enum class CheckRole : uint8_t {
+  Index,
+  Label,
+  Subscript,  // An index that has been counted from the front if it could be.
+  Divisor,
+  Probabilities,
+  PositiveDefinite,  // The value is the order of the first minor that is not.
+  Invertible,
+};
+
+/// Raises because `value` is outside [0, `bound`).
+[[noreturn]] void raise_failed_check(CheckRole role, int64_t value, int64_t bound);
+
+}  // namespace gradfuse::detail

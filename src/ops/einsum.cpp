@@ -1,0 +1,198 @@
+#include <gradfuse/detail/function_ref.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/linear.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "ops/operands.h"
+#include "ops/primitives.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+namespace {
+
+/// A letter for each axis. Those that an ellipsis stands for have numbers below the letters,
+/// counted from the last, so that they broadcast.
+using Labels = std::string;
+
+bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
+
+Labels those_of(Labels labels, const auto& wanted) {
+  std::erase_if(labels, [&](char label) { return !wanted(label); });
+  return labels;
+}
+
+bool is_letter(char label) { return label >= 'A'; }
+
+struct Term {
+  Tensor value;
+  Labels labels;
+
+  int64_t axis(char label) const { return static_cast<int64_t>(labels.find(label)); }
+
+  Shape sizes(const Labels& some) const {
+    Shape shape;
+    for (const char label : some) shape.push_back(value.size(axis(label)));
+    return shape;
+  }
+
+  Tensor arranged(const Labels& order) const {
+    Axes axes;
+    for (const char label : order) axes.push_back(axis(label));
+    return permute(value, axes);
+  }
+
+  /// Sums over the axes that are not among `kept`.
+  void keep(const Labels& kept) {
+    Axes axes;
+    for (const char label : labels) {
+      if (!has(kept, label)) axes.push_back(axis(label));
+    }
+    if (!axes.empty()) value = sum(value, axes);
+    labels = those_of(labels, [&](char label) { return has(kept, label); });
+  }
+};
+
+/// `unnamed` gives the number of axes that an ellipsis stands for, from the number of letters.
+Labels parse(std::string text, FunctionRef<int64_t(int64_t)> unnamed) {
+  const size_t dots = text.find("...");
+  if (dots != Labels::npos) text.erase(dots, 3);
+  for (const char letter : text) {
+    if ((letter < 'a' || letter > 'z') && (letter < 'A' || letter > 'Z')) {
+      fail("subscripts must be letters or one ellipsis, but got \"{}\"", text);
+    }
+  }
+  const int64_t count = dots == Labels::npos ? 0 : unnamed(std::ssize(text));
+  for (int64_t number = 1; number <= count; ++number)
+    text.insert(dots, 1, static_cast<char>(number));
+  return text;
+}
+
+/// An operand, with its diagonal taken wherever a letter repeats.
+Term read_term(const std::string& text, const Tensor& operand) {
+  Term term{operand, parse(text, [&](int64_t letters) { return operand.dim() - letters; })};
+  if (std::ssize(term.labels) != operand.dim()) {
+    fail<ShapeError>("\"{}\" needs an operand with one axis for each letter, but got {}", text,
+                     type_of(operand));
+  }
+  for (const char label : Labels(term.labels)) {
+    const size_t last = term.labels.rfind(label);
+    const int64_t first = term.axis(label);
+    if (last == static_cast<size_t>(first)) continue;
+    if (term.value.size(first) != term.value.shape()[last]) {
+      fail<ShapeError>("\"{}\" needs equal sizes for {}, but got {}", text, label,
+                       type_of(operand));
+    }
+    term.value = diagonal(term.value, 0, first, static_cast<int64_t>(last));
+    term.labels.erase(last, 1).erase(static_cast<size_t>(first), 1).push_back(label);
+  }
+  return term;
+}
+
+/// Drops each axis of size 1 that another operand is longer along, and raises if others differ.
+void drop_broadcast_axes(std::vector<Term>& terms) {
+  std::map<char, Dim> sizes;
+  for (const Term& term : terms) {
+    for (const char label : term.labels) {
+      const Dim size = term.value.size(term.axis(label));
+      Dim& known = sizes.try_emplace(label, size).first->second;
+      if (is_one(known)) known = size;
+      if (is_one(size) || size == known) continue;
+      fail<ShapeError>("the sizes for {} must broadcast, but got {} and {}",
+                       is_letter(label) ? Labels(1, label) : "the ellipsis", known, size);
+    }
+  }
+  for (Term& term : terms) {
+    term.labels = those_of(term.labels, [&](char label) {
+      return !is_one(term.value.size(term.axis(label))) || is_one(sizes[label]);
+    });
+    Shape shape;
+    for (const char label : term.labels) shape.push_back(sizes[label]);
+    term.value = with_shape(term.value, shape);
+  }
+}
+
+/// `all` has the labels of every operand. With no arrow, the letters that appear once are the
+/// result's.
+Labels result_labels(const std::string& equation, size_t arrow, const Labels& all) {
+  int64_t unnamed = 0;
+  for (const char label : all) unnamed = std::max<int64_t>(unnamed, is_letter(label) ? 0 : label);
+  Labels once = those_of(all, [&](char label) {
+    return is_letter(label) && std::ranges::count(equation, label) == 1;
+  });
+  std::ranges::sort(once);
+  Labels labels = parse(arrow == Labels::npos ? "..." + once : equation.substr(arrow + 2),
+                        [&](int64_t) { return unnamed; });
+  for (const char label : labels) {
+    if (!has(all, label) || std::ranges::count(labels, label) > 1) {
+      fail("each letter of the result must be an operand's, and appear once, but got {}", label);
+    }
+  }
+  return labels;
+}
+
+Term multiply(Term a, Term b, const Labels& needed) {
+  a.keep(needed + b.labels);
+  b.keep(needed + a.labels);
+  const Labels shared = those_of(a.labels, [&](char label) { return has(b.labels, label); });
+  const Labels batch = those_of(shared, [&](char label) { return has(needed, label); });
+  const Labels inner = those_of(shared, [&](char label) { return !has(needed, label); });
+  const Labels rows = those_of(a.labels, [&](char label) { return !has(shared, label); });
+  const Labels columns = those_of(b.labels, [&](char label) { return !has(shared, label); });
+
+  const DType dtype = promote_types(a.value.dtype(), b.value.dtype());
+  const auto matrices = [&](const Term& term, const Labels& first, const Labels& second) {
+    return with_shape(
+        cast(term.arranged(batch + first + second), dtype),
+        {product(term.sizes(batch)), product(term.sizes(first)), product(term.sizes(second))});
+  };
+  const Tensor left = matrices(a, rows, inner);
+  const Tensor right = matrices(b, inner, columns);
+  Shape shape = a.sizes(batch + rows);
+  for (const Dim& size : b.sizes(columns)) shape.push_back(size);
+  check_shape(concrete(shape));
+  return {with_shape(inner.empty() ? left * right : matmul(left, right), shape),
+          batch + rows + columns};
+}
+
+}  // namespace
+
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands, Location where) {
+  const OpScope op("einsum", where);
+  std::string text(equation);
+  std::erase(text, ' ');
+  const size_t arrow = text.find("->");
+  const std::string inputs = text.substr(0, arrow) + ',';
+  if (std::ranges::count(inputs, ',') != std::ssize(operands)) {
+    fail<ShapeError>("\"{}\" needs {} operands, but got {}", equation,
+                     std::ranges::count(inputs, ','), operands.size());
+  }
+  std::vector<Term> terms;
+  Labels all;
+  for (size_t start = 0; start < inputs.size(); start = inputs.find(',', start) + 1) {
+    terms.push_back(
+        read_term(inputs.substr(start, inputs.find(',', start) - start), operands[terms.size()]));
+    all += terms.back().labels;
+  }
+  const Labels wanted = result_labels(text, arrow, all);
+  drop_broadcast_axes(terms);
+
+  Term result = terms[0];
+  for (size_t i = 1; i < terms.size(); ++i) {
+    Labels needed = wanted;
+    for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
+    result = multiply(result, terms[i], needed);
+  }
+  result.keep(wanted);
+  return result.arranged(wanted);
+}
+
+}  // namespace gradfuse

@@ -1,0 +1,170 @@
+#include <gradfuse/assembly.h>
+#include <gradfuse/detail/function_ref.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/linalg.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+
+#include <cmath>
+
+#include "ops/operands.h"
+#include "ops/primitives.h"
+#include "runtime/apply.h"
+#include "runtime/composite.h"
+#include "runtime/values.h"
+
+namespace gradfuse::linalg {
+
+using namespace detail;
+
+namespace {
+
+void require_square(const Tensor& a) {
+  if (a.dtype() != float32 && a.dtype() != float64)
+    fail<DTypeError>("needs float32 or float64, but got {}", type_of(a));
+  if (a.dim() < 2 || a.size(-1) != a.size(-2))
+    fail<ShapeError>("needs square matrices, but got {}", type_of(a));
+}
+
+/// Square matrices whose two sizes have one form.
+Tensor square_matrices(const Operand& a) {
+  const Tensor value = a.tensor();
+  require_square(value);
+  Shape shape = value.shape();
+  shape.back() = shape[shape.size() - 2];
+  return with_shape(value, shape);
+}
+
+using Solver = FunctionRef<Tensor(const Tensor& a, const Tensor& b)>;
+
+/// Gives `solver` one batch of matrices, transposed unless `left`.
+Tensor solve_with(Solver solver, const Tensor& a, const Tensor& b, bool left) {
+  if (b.dtype() != a.dtype())
+    fail<DTypeError>("needs one dtype, but got {} and {}", type_of(a), type_of(b));
+  const auto batch_of = [](const Tensor& x) {
+    return Shape(x.shape().begin(), x.shape().end() - 2);
+  };
+  std::optional<Shape> shape =
+      b.dim() < 2 ? std::nullopt : broadcast_shapes(batch_of(a), batch_of(b));
+  if (!shape || b.size(left ? -2 : -1) != a.size(-1)) {
+    fail<ShapeError>("needs matrices with as many {} as {} and batches that broadcast, but got {}",
+                     left ? "rows" : "columns", type_of(a), type_of(b));
+  }
+  shape->resize(shape->size() + 2, a.size(-1));
+  const Tensor matrices = broadcast_to(left ? a : transposed(a), *shape);
+  shape->back() = b.size(left ? -1 : -2);
+  const Tensor x = solver(matrices, broadcast_to(left ? b : transposed(b), *shape));
+  return left ? x : transposed(x);
+}
+
+constexpr auto solve_or_raise = [](const Tensor& a, const Tensor& b) {
+  return apply(Prim::Solve, {a, b}, {.axes = 1});
+};
+
+/// The inputs are the values and the order, and the settings are the axes. Zeros stay out of the
+/// powers, whose slopes there may be infinite.
+template <bool Euclidean>
+Tensor norm_of(Inputs in, Settings settings) {
+  const Axes axes(settings.begin(), settings.end());
+  const Tensor x = widened(in[0]);
+  const Tensor power_of_zero = cast(where(in[1] > 0, 0, HUGE_VAL), x.dtype());
+  const Tensor terms =
+      Euclidean ? square(x) : where(x == 0, power_of_zero, pow(where(x == 0, 1, abs(x)), in[1]));
+  const Tensor total = sum(terms, axes);
+  const Tensor zero = total == power_of_zero;
+  const Tensor safe = where(zero, 1, total);
+  return cast(where(zero, 0, Euclidean ? sqrt(safe) : pow(safe, 1 / in[1])), in[0].dtype());
+}
+
+}  // namespace
+
+Tensor vector_norm(const Operand& x, const Axes& dim, const VectorNormOptions& options) {
+  const OpScope op("vector_norm", x);
+  const Tensor value = x.tensor();
+  require_floating(value);
+  const double order = options.ord;
+  if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(value), dim, {options.keepdim});
+  if (order == 1) return sum(abs(value), dim, {options.keepdim});
+  if (order == 0) return cast(sum(value != 0, dim, {options.keepdim}), value.dtype());
+  const Axes axes = sorted_axes(dim, value.shape().size());
+  if (order < 0) require_elements(value, axes);
+  const Tensor norm = composite("vector_norm", order == 2 ? norm_of<true> : norm_of<false>,
+                                {value, setting(value, order)}, axes);
+  return keep_axes(norm, value.shape(), axes, options.keepdim);
+}
+
+Tensor cross(const Operand& a, const Operand& b, int64_t dim) {
+  const OpScope op("cross", a);
+  const Tensor left = a.tensor();
+  const Tensor right = b.tensor();
+  if (left.dim() != right.dim() || left.size(dim) != 3 || right.size(dim) != 3) {
+    fail<ShapeError>("needs one rank and size 3 along axis {}, but got {} and {}", dim,
+                     type_of(left), type_of(right));
+  }
+  if (left.dtype() != right.dtype() || left.dtype() == bool_) {
+    fail<DTypeError>("needs numbers of one dtype, but got {} and {}", type_of(left),
+                     type_of(right));
+  }
+  const std::vector<Tensor> u = unbind(widened(left), dim);
+  const std::vector<Tensor> v = unbind(widened(right), dim);
+  return cast(
+      stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]}, dim),
+      left.dtype());
+}
+
+CholeskyResult cholesky_ex(const Operand& a, const CholeskyOptions& options) {
+  const OpScope op("cholesky_ex", a);
+  const Tensor matrices = square_matrices(a);
+  const Tensor lower = apply(Prim::Cholesky, {options.upper ? transposed(matrices) : matrices});
+  const Tensor failed = sum(isnan(diagonal(lower, 0, -2, -1)), -1);
+  return {options.upper ? transposed(lower) : lower,
+          cast(where(failed == 0, 0, matrices.size(-1) + 1 - failed), int32)};
+}
+
+Tensor cholesky(const Operand& a, const CholeskyOptions& options) {
+  const OpScope op("cholesky", a);
+  const auto [factor, info] = cholesky_ex(a, options);
+  return unless_faulty(factor, unsqueeze(unsqueeze(info, -1), -1), CheckRole::PositiveDefinite);
+}
+
+Tensor solve(const Operand& a, const Operand& b, const SolveOptions& options) {
+  const OpScope op("solve", a);
+  const Tensor matrices = square_matrices(a);
+  const Tensor right = b.tensor();
+  const bool vectors = right.dim() == 1 ||
+                       right.shape() == Shape(matrices.shape().begin(), matrices.shape().end() - 1);
+  if (!vectors) return solve_with(solve_or_raise, matrices, right, options.left);
+  const int64_t added = options.left ? -1 : -2;
+  return squeeze(solve_with(solve_or_raise, matrices, unsqueeze(right, added), options.left),
+                 added);
+}
+
+Tensor solve_triangular(const Operand& a, const Operand& b, const SolveTriangularOptions& options) {
+  const OpScope op("solve_triangular", a);
+  Tensor matrices = square_matrices(a);
+  if (options.unitriangular) matrices = where(diagonal_numbers(matrices.shape()) == 0, 1, matrices);
+  const auto solver = [&](const Tensor& triangles, const Tensor& right) {
+    return options.upper == options.left ? solve_upper(triangles, right)
+                                         : apply(Prim::SolveLower, {triangles, right});
+  };
+  return solve_with(solver, matrices, b.tensor(), options.left);
+}
+
+Tensor inv(const Operand& a) {
+  const OpScope op("inv", a);
+  const Tensor matrices = square_matrices(a);
+  return solve_or_raise(matrices, identity_like(matrices));
+}
+
+LogDeterminant slogdet(const Operand& a) {
+  const OpScope op("slogdet", a);
+  const Tensor matrices = square_matrices(a);
+  if (is_zero(matrices.size(-1))) {
+    const Tensor zeros = sum(matrices, {-2, -1});
+    return {detach(zeros) + 1, zeros};
+  }
+  const Tensor both = apply(Prim::LogDet, {matrices});
+  return {detach(select(both, -1, 0)), select(both, -1, 1)};
+}
+
+}  // namespace gradfuse::linalg

@@ -1,0 +1,127 @@
+#include "ops/primitives.h"
+
+#include <gradfuse/elementwise.h>
+#include <gradfuse/shape.h>
+
+#include <algorithm>
+
+#include "ops/operands.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+
+Tensor sliced(const Tensor& x, size_t axis, const Dim& start, const Dim& length) {
+  return apply(Prim::Slice, {x}, {.axes = axis, .sizes = {start, length}});
+}
+
+Tensor strided(const Tensor& x, size_t axis, const Dim& count, const Dim& step) {
+  Shape shape = x.shape();
+  shape[axis] = count;
+  return with_shape(apply(Prim::Window, {x}, {.axes = axis, .sizes = {count, 1, step, 1}}), shape);
+}
+
+Tensor flipped(const Tensor& x, size_t axis) { return apply(Prim::Flip, {x}, {.axes = axis}); }
+
+Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
+
+Tensor along_axis(const Tensor& vector, const Shape& shape, size_t axis) {
+  Shape column = shape[axis];
+  column.resize(shape.size() - axis, 1);
+  return broadcast_to(with_shape(vector, column), shape);
+}
+
+Tensor joined(std::span<const Tensor> parts, size_t axis) {
+  if (parts.size() == 1) return apply(Prim::Alias, parts);
+  Shape lengths;
+  for (const Tensor& part : parts) lengths.push_back(part.shape()[axis]);
+  return detail::apply(Prim::Concat, parts, {.axes = axis, .sizes = lengths});
+}
+
+Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
+              const Number& value) {
+  const auto border = [&](const Dim& width) {
+    TensorType type = type_of(x);
+    type.shape[axis] = width;
+    return constant(type, value);
+  };
+  Tensors parts = {x};
+  if (!is(before, 0)) parts.insert_at(0, border(before));
+  if (!is(after, 0)) parts.push_back(border(after));
+  return joined(parts, axis);
+}
+
+Tensor shifted(const Tensor& x, size_t axis, const Number& first) {
+  return sliced(padded(x, axis, 1, 0, first), axis, 0, x.shape()[axis]);
+}
+
+Tensor running_product(const Tensor& x, size_t axis) {
+  // Adding a negative zero changes nothing, not even the sign of a zero.
+  return apply(Prim::Recurrence, {x, constant(type_of(x), -0.0)}, {.axes = axis});
+}
+
+Tensor diagonal_numbers(const Shape& shape) {
+  const Shape matrix(shape.end() - 2, shape.end());
+  return broadcast_to(positions_along(matrix, 1) - positions_along(matrix, 0), shape);
+}
+
+Tensor identity_like(const Tensor& matrices) {
+  return cast(diagonal_numbers(matrices.shape()) == 0, matrices.dtype());
+}
+
+Tensor solve_upper(const Tensor& a, const Tensor& b) {
+  const size_t rows = a.shape().size() - 2;
+  return flipped(apply(Prim::SolveLower, {flipped(flipped(a, rows), rows + 1), flipped(b, rows)}),
+                 rows);
+}
+
+Tensor checked(const Tensor& index, const Dim& bound, CheckRole role) {
+  return apply(Prim::CheckIndex, {index}, {.axes = static_cast<int64_t>(role), .sizes = bound});
+}
+
+Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role) {
+  return where(broadcast_to(checked(cast(faults, int64), 1, role) == 0, x.shape()), x, false);
+}
+
+Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const Axes& steps,
+                           const Shape& sizes) {
+  const size_t rank = sizes.size();
+  const Shape positions(y.shape().begin() + 3, y.shape().end());
+  const Shape taps(weight.shape().begin() + 3, weight.shape().end());
+  const bool dense =
+      std::all_of(steps.begin(), steps.begin() + rank, [](int64_t stride) { return stride == 1; });
+  // This is the convolution of a padded `y` with the mirrored weights, unless most of that would be
+  // spent on zeros.
+  if (dense && hint(product(taps)) <= hint(product(positions))) {
+    Tensor image = y;
+    Tensor filters = transpose(weight, 1, 2);
+    for (size_t i = 0; i < rank; ++i) {
+      image = padded(image, 3 + i, (taps[i] - 1) * steps[rank + i], sizes[i] - positions[i]);
+      filters = flipped(filters, 3 + i);
+    }
+    return apply(Prim::Convolve, {image, filters}, {.axes = steps, .sizes = sizes});
+  }
+
+  // Otherwise each position's window is a row of a product, and the windows add up.
+  const Dim groups = y.shape()[0];
+  const Dim batch = y.shape()[1];
+  const Dim outputs = y.shape()[2];
+  const Dim channels = weight.shape()[2];
+  const Tensor rows = transposed(with_shape(y, {groups, batch, outputs, product(positions)}));
+  Tensor windows = apply(
+      Prim::Contract, {widened(with_shape(rows, {groups, batch * product(positions), outputs})),
+                       widened(with_shape(weight, {groups, outputs, channels * product(taps)}))});
+  Shape shape = {groups, batch};
+  shape.append(positions.begin(), positions.end());
+  shape.append(weight.shape().begin() + 2, weight.shape().end());
+  Axes order = in_order(shape.size());
+  std::rotate(order.begin() + 2, order.begin() + 2 + rank, order.begin() + 3 + rank);
+  windows = permute(with_shape(windows, shape), order);
+  for (size_t i = rank; i-- > 0;) {
+    windows = apply(Prim::OverlapAdd, {windows},
+                    {.axes = 3 + i, .sizes = {sizes[i], steps[i], steps[rank + i]}});
+  }
+  return cast(windows, y.dtype());
+}
+
+}  // namespace gradfuse::detail

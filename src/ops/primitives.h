@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+
+#include "core/number.h"
+#include "core/tensor_state.h"
+#include "ir/checks.h"
+#include "ir/view.h"
+
+/// Short spellings of primitives. They check nothing and compare no sizes, so composites and
+/// derivative rules can use them.
+namespace gradfuse::detail {
+
+Tensor sliced(const Tensor& x, size_t axis, const Dim& start, const Dim& length);
+/// `count` slices from the first one on, `step` apart.
+Tensor strided(const Tensor& x, size_t axis, const Dim& count, const Dim& step);
+Tensor flipped(const Tensor& x, size_t axis);
+/// `x` with its last two axes swapped.
+Tensor transposed(const Tensor& x);
+
+/// A vector, repeated along all axes of `shape` but one.
+Tensor along_axis(const Tensor& vector, const Shape& shape, size_t axis);
+
+Tensor joined(std::span<const Tensor> parts, size_t axis);
+Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
+              const Number& value = false);
+/// Each slice moved one step on, with `first` in the first one.
+Tensor shifted(const Tensor& x, size_t axis, const Number& first);
+
+Tensor running_product(const Tensor& x, size_t axis);
+
+/// For each element of a batch of matrices, its column less its row.
+Tensor diagonal_numbers(const Shape& shape);
+Tensor identity_like(const Tensor& matrices);
+/// The `x` of `a x = b`, for the upper triangle of `a`.
+Tensor solve_upper(const Tensor& a, const Tensor& b);
+
+/// `index`, once it is known to be in [0, `bound`).
+Tensor checked(const Tensor& index, const Dim& bound, CheckRole role);
+/// `x`, once each element of `faults`, which broadcasts to it, is known to be zero.
+Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role);
+
+/// The transpose of `Prim::Convolve` in its first operand, whose image has `sizes`.
+Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const Axes& steps,
+                           const Shape& sizes);
+
+}  // namespace gradfuse::detail

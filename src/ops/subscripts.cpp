@@ -1,0 +1,185 @@
+#include <gradfuse/elementwise.h>
+#include <gradfuse/indexing.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+#include <gradfuse/sorting.h>
+
+#include <algorithm>
+
+#include "ops/operands.h"
+#include "ops/primitives.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+
+using namespace detail;
+
+namespace {
+
+const Tensor* mask_in(const Index& index) {
+  const Tensor* tensor = std::get_if<Tensor>(&index);
+  return tensor && tensor->dtype() == bool_ ? tensor : nullptr;
+}
+
+template <class Kind>
+int64_t count_of(const std::vector<Index>& indices) {
+  return std::ranges::count_if(
+      indices, [](const Index& index) { return std::holds_alternative<Kind>(index); });
+}
+
+/// How many axes of `x` the entries name.
+size_t axes_named(const Tensor& x, const std::vector<Index>& indices) {
+  int64_t count = count_of<Dim>(indices) + count_of<Slice>(indices) + count_of<Tensor>(indices);
+  for (const Index& index : indices) {
+    if (const Tensor* mask = mask_in(index)) count += mask->dim() - 1;
+  }
+  if (count > x.dim())
+    fail<IndexError>("can index at most the {} axes of {}, but got {}", x.dim(), type_of(x), count);
+  if (count_of<Ellipsis>(indices) > 1)
+    fail<IndexError>("takes at most one ellipsis, but got {}", count_of<Ellipsis>(indices));
+  return static_cast<size_t>(count);
+}
+
+Tensor take_slice(const Tensor& x, size_t axis, const Slice& slice) {
+  if (slice.step == 0) fail<IndexError>("a slice's step must not be zero, but got 0");
+  const Dim size = x.shape()[axis];
+  const bool backward = slice.step < 0;
+  // A bound as a distance from the end that the slice starts at.
+  const auto distance = [&](const std::optional<Dim>& bound, const Dim& absent) {
+    if (!bound) return absent;
+    const Dim lowest = backward ? -1 : 0;
+    const Dim inside = std::clamp(!is_symbol(*bound) && *bound < 0 ? *bound + size : *bound, lowest,
+                                  size + lowest);
+    return backward ? size - 1 - inside : inside;
+  };
+  const Dim start = distance(slice.start, 0);
+  const Dim span = distance(slice.stop, size) - start;
+  const Tensor ordered = backward ? flipped(x, axis) : x;
+  if (!is_symbol(span) && span < 1) return sliced(ordered, axis, 0, 0);
+  const Tensor range = sliced(ordered, axis, start, span);
+  // No axis is this long, and larger steps could overflow a stride.
+  const int64_t step = std::abs(std::clamp(slice.step, -(int64_t{1} << 40), int64_t{1} << 40));
+  const Dim count = (span - 1) / step + 1;
+  return step == 1 ? range : strided(range, axis, count, is(count, 1) ? 1 : step);
+}
+
+/// Applies the entries in turn. Views take effect at once, and tensors of indices in one gather.
+class Subscripts {
+ public:
+  Subscripts(const Tensor& x, const std::vector<Index>& indices)
+      : x_(apply(Prim::Alias, {x})),
+        unnamed_(x.shape().size() - axes_named(x, indices)),
+        gathers_(count_of<Tensor>(indices) > 0) {
+    for (const Index& index : indices) {
+      const size_t before = axes_.size();
+      std::visit([&](const auto& entry) { take(entry); },
+                 static_cast<const Index::variant&>(index));
+      if (axes_.size() > before)
+        apart_ = apart_ || interrupted_;
+      else
+        interrupted_ = before > 0;
+    }
+  }
+
+  Tensor result() {
+    if (!gathers_) return x_;
+    broadcast(indices_);
+    Tensor flat = indices_[0];
+    for (size_t i = 1; i < axes_.size(); ++i) flat = flat * x_.size(axes_[i]) + indices_[i];
+    // As in NumPy, the indices' axes go first if other entries stand between them.
+    const int64_t first = apart_ ? 0 : axes_[0];
+    if (apart_) {
+      Axes order = moved_last(x_.shape().size(), axes_);
+      std::rotate(order.begin(), order.end() - axes_.size(), order.end());
+      x_ = permute(x_, order);
+    }
+    const Tensor merged = flatten(x_, first, first + std::ssize(axes_) - 1);
+    Shape shape(merged.shape().begin(), merged.shape().begin() + first);
+    shape.append(flat.shape().begin(), flat.shape().end());
+    shape.append(merged.shape().begin() + first + 1, merged.shape().end());
+    check_shape(concrete(shape));
+    return with_shape(index_select(merged, first, flatten(flat)), shape);
+  }
+
+ private:
+  void take(Ellipsis) { axis_ += static_cast<int64_t>(unnamed_); }
+  void take(std::nullopt_t) { x_ = unsqueeze(x_, axis_++); }
+  void take(const Slice& slice) { x_ = take_slice(x_, static_cast<size_t>(axis_++), slice); }
+
+  void take(const Dim& position) {
+    x_ = select(x_, axis_, position);
+    if (!gathers_) return;
+    x_ = unsqueeze(x_, axis_);
+    gather_by(constant({int64}, false));
+  }
+
+  void take(const Tensor& index) {
+    if (index.dtype() == bool_) return take_mask(index);
+    const Tensor given = as_indices(index);
+    const Dim size = x_.size(axis_);
+    gather_by(checked(where(logical_and(given < 0, given >= -size), given + size, given), size,
+                      CheckRole::Subscript));
+  }
+
+  void take_mask(const Tensor& mask) {
+    const Shape covered(x_.shape().begin() + axis_, x_.shape().begin() + axis_ + mask.dim());
+    if (mask.shape() != covered)
+      fail<IndexError>("the mask must have the shape {}, but got {}", covered, type_of(mask));
+    x_ = mask.dim() == 0 ? unsqueeze(x_, axis_) : flatten(x_, axis_, axis_ + mask.dim() - 1);
+    // Each chosen position goes to its rank, and the others to a spare place.
+    const Tensor chosen = flatten(mask);
+    const Dim count = sum(chosen).item<int64_t>();
+    const Tensor places = where(chosen, cumsum(chosen, 0), 0);
+    const Tensor positions =
+        scatter(constant({int64, count + 1}, false), 0, places, positions_along(chosen.shape(), 0));
+    gather_by(sliced(positions, 0, 1, count));
+  }
+
+  void gather_by(Tensor indices) {
+    axes_.push_back(axis_++);
+    indices_.push_back(std::move(indices));
+  }
+
+  Tensor x_;
+  size_t unnamed_;
+  bool gathers_;
+  int64_t axis_ = 0;
+  Axes axes_;
+  Tensors indices_;
+  bool interrupted_ = false;
+  bool apart_ = false;
+};
+
+}  // namespace
+
+Tensor Tensor::index(const std::vector<Index>& indices, Location where) const {
+  const OpScope op("index", where);
+  return Subscripts(*this, indices).result();
+}
+
+Tensor index_put(const Operand& x, const std::vector<Index>& indices, const Operand& values,
+                 const IndexPutOptions& options) {
+  const OpScope op("index_put", x);
+  const Tensor base = x.tensor();
+  // The axes that no entry reaches make rows, which are moved whole.
+  const size_t named = axes_named(base, indices);
+  const Dim* rest =
+      count_of<Ellipsis>(indices) > 0 ? base.shape().end() : base.shape().begin() + named;
+  const Shape leading(base.shape().begin(), rest);
+  const Dim width = product({rest, base.shape().end()});
+  const Tensor rows = with_shape(positions_along(product(leading), 0), leading).index(indices);
+
+  Shape shape = rows.shape();
+  shape.append(rest, base.shape().end());
+  Tensor given = tensor_in(values) ? values.tensor() : cast_checked(values, base.dtype());
+  while (given.shape().size() > shape.size() && is_one(given.size(0))) given = squeeze(given, 0);
+  const Shape flat = {rows.numel(), width};
+  const Tensor updates = with_shape(broadcast_checked("values", given, shape), flat);
+  const auto put = options.accumulate ? scatter_add : scatter;
+  return with_shape(
+      put(with_shape(base, {product(leading), width}), 0, along_axis(rows, flat, 0), updates),
+      base.shape());
+}
+
+}  // namespace gradfuse
