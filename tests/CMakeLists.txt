@@ -18,6 +18,9 @@ target_precompile_headers(public_tests REUSE_FROM test_support)
 add_executable(internal_tests ${internal_tests})
 target_link_libraries(internal_tests PRIVATE test_support gradfuse_objects)
 
+add_executable(math_sweep sweep/main.cpp)
+target_link_libraries(math_sweep PRIVATE gradfuse::gradfuse)
+
 function(add_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "COMMAND;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${suite_COMMAND})
@@ -28,12 +31,14 @@ endfunction()
 add_suite(backends COMMAND public_tests --gtest_filter=Native*)
 add_suite(library COMMAND public_tests --gtest_filter=-Native*)
 add_suite(internals COMMAND internal_tests)
+add_suite(sweep COMMAND math_sweep 1021)
 
 # Narrower processors take other paths: no masks, no fused multiply-add, no float16 instructions.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   foreach(cpu x86-64 x86-64-v3)
     add_suite(backends_${cpu} COMMAND public_tests --gtest_filter=Native*
       ENVIRONMENT GRADFUSE_CPU=${cpu} GRADFUSE_NUM_THREADS=3)
+    add_suite(sweep_${cpu} COMMAND math_sweep 1021 ENVIRONMENT GRADFUSE_CPU=${cpu})
   endforeach()
 endif()
 

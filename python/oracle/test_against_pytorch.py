@@ -88,11 +88,15 @@ TWICE = list({id(run[0]): run for run in TWICE}.values())
 @pytest.mark.parametrize(("case", "dtype"), TWICE, ids=names(TWICE))
 def test_second_derivatives(case, dtype):
     def curved(xp, *inputs):
+        # At a kink, either side's second derivative would do.
+        inputs = [x + 2**-6 if x.dtype.is_floating_point else x for x in inputs]
         return [xp.sin(y) for y in leaves(case.call(xp, *inputs)) if y.dtype.is_floating_point]
 
     theirs = watched_inputs(case, dtype)
     first = pytorch_gradients(weighted_sum(torch, curved(PYTORCH, *theirs)), theirs)
-    expected = pytorch_gradients(weighted_sum(torch, first), theirs)
+    # PyTorch refuses to differentiate a gradient that is constant.
+    anchor = sum(x.sum() * 0 for x in theirs if x.requires_grad)
+    expected = pytorch_gradients(weighted_sum(torch, first) + anchor, theirs)
     second = gradfuse_gradients(gradfuse_gradients(lambda *inputs: curved(gf, *inputs)))
     for found, wanted in zip(second(*gradfuse_inputs(case, dtype)), expected, strict=True):
         # At a pole, which of NaN and the infinities comes out depends on the order of the terms.

@@ -66,3 +66,19 @@ def test_a_model_and_its_optimizer_are_trees():
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(gf.FormatError, match="absent.idx cannot be opened"):
         gf.io.load_idx(tmp_path / "absent.idx")
+
+
+def test_dropout_and_batch_norm_follow_the_phase():
+    mean, variance = gf.Variable(gf.zeros(1)), gf.Variable(gf.ones(1))
+
+    @gf.compile(fullgraph=True)
+    def layer(x):
+        return gf.dropout(gf.batch_norm(x, mean, variance, momentum=1, eps=0), 1)
+
+    x = gf.tensor([[1.0], [3.0], [5.0]])
+    evaluating = gf.PhaseScope(gf.Phase.Eval)
+    assert layer(x).tolist() == [[0], [0], [0]]
+    with pytest.raises(KeyError), evaluating, evaluating:
+        assert layer(x).tolist() == [[-1], [0], [1]]
+        raise KeyError
+    assert gf.current_phase() == gf.Phase.Train

@@ -47,6 +47,12 @@ Tensor pad_axis(const Tensor& x, size_t axis, const Dim& before, const Dim& afte
   }
   shape[axis] += before + after;
   check_shape(concrete(shape));
+  if (options.mode == PadMode::Circular && (before < 0 || after < 0)) {
+    // As in PyTorch, what is cropped does not come round again.
+    const Dim kept = x.shape()[axis] - positive(-before) - positive(-after);
+    return pad_axis(sliced(x, axis, positive(-before), kept), axis, positive(before),
+                    positive(after), options);
+  }
   Tensors parts = {x};
   if (options.mode == PadMode::Constant) {
     parts[0] = padded(x, axis, positive(before), positive(after), options.value);

@@ -53,8 +53,9 @@ void expect_right_gradient(const Scalar& function, const Tensors& inputs) {
   }
 }
 
-std::vector<Case> cases() {
-  using In = const Tensors&;
+using In = const Tensors&;
+
+std::vector<Case> basic_cases() {
   const std::vector<gf::Shape> one = {{3, 4}};
   const std::vector<gf::Shape> two = {{3, 1, 4}, {2, 1}};
   return {
@@ -97,6 +98,61 @@ std::vector<Case> cases() {
       {"cross_entropy", one, [](In x) { return gf::cross_entropy(x[0], gf::tensor({3, 0, 3})); }},
       {"mse_loss", {{3, 2}, {3, 2}}, [](In x) { return gf::mse_loss(x[0], x[1]); }},
   };
+}
+
+std::vector<Case> further_cases() {
+  using namespace gf::linalg;
+  const std::vector<gf::Shape> one = {{3, 4}};
+  const std::vector<gf::Shape> system = {{2, 3, 3}, {3, 2}};
+  static constexpr auto dominant = [](const Tensor& a) {
+    return a + gf::transpose(a, -1, -2) + 8 * gf::eye(3);
+  };
+  return {
+      {"circular", one, [](In x) { return gf::sin(x[0]) * gf::cos(x[0]) + gf::tan(x[0]); }},
+      {"inverse", one,
+       [](In x) { return gf::asin(x[0] / 2) * gf::acos(x[0] / 2) + gf::atan(x[0]); }},
+      {"hyperbolic", one, [](In x) { return gf::sinh(x[0]) * gf::cosh(x[0]) + gf::erf(x[0]); }},
+      {"near_zero", one,
+       [](In x) { return gf::expm1(x[0]) * gf::log1p(x[0] / 2) + gf::floor(x[0]); }},
+      {"binary",
+       {4, 4},
+       [](In x) {
+         return gf::pow(x[0] + 2, x[1]) + gf::atan2(x[0], x[1]) + (x[0] * 5) % (x[1] + 2);
+       }},
+      {"prod", one,
+       [](In x) { return gf::prod(x[0], 0) + gf::cumprod(x[0], 1) + gf::cumsum(x[0], 0); }},
+      {"concat",
+       {{2, 3}, {2, 1}},
+       [](In x) { return gf::flip(gf::concat({x[0], x[1], x[0]}, 1), 0); }},
+      {"scatter",
+       {{3, 2}, {3, 2}},
+       [](In x) { return gf::scatter(x[0], 0, gf::tensor({{1, 0}, {1, 2}, {0, 0}}), x[1]); }},
+      {"conv",
+       {{2, 4, 6}, {4, 4, 2}},
+       [](In x) { return gf::conv1d(x[0], x[1], {.padding = 1, .dilation = 2}) / 4; }},
+      {"strided_conv",
+       {{1, 2, 4, 3}, {2, 1, 3, 2}},
+       [](In x) { return gf::conv2d(x[0], x[1], {.stride = 2, .padding = 1, .groups = 2}); }},
+      {"pool",
+       {{1, 4, 5}},
+       [](In x) {
+         return gf::max_pool2d(x[0], 2, {.stride = 1}) * gf::avg_pool2d(x[0], 2, {.stride = 1});
+       }},
+      {"solve", system, [](In x) { return solve(x[0] + 4 * gf::eye(3), x[1]); }},
+      {"triangular", system,
+       [](In x) { return solve_triangular(x[0] + 4 * gf::eye(3), x[1], {.upper = true}); }},
+      {"cholesky",
+       {{3, 3}},
+       [](In x) {
+         return cholesky(dominant(x[0])) + slogdet(x[0] - 4 * gf::eye(3)).logabsdet / 9;
+       }},
+  };
+}
+
+std::vector<Case> cases() {
+  std::vector<Case> all = basic_cases();
+  for (Case& further : further_cases()) all.push_back(std::move(further));
+  return all;
 }
 
 class FiniteDifferences : public testing::TestWithParam<size_t> {

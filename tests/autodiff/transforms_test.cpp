@@ -104,4 +104,47 @@ TEST(Grad, OfALayerNormFollowsItsStatisticsAtEveryOrder) {
   EXPECT_TRUE(has_values(gf::grad(gf::grad(gf::grad(f)))(t), {-0.060774016}, 1e-9));
 }
 
+TEST(Grad, IsZeroAtTheBoundsOfAClampAndForTheNormOfZero) {
+  EXPECT_TRUE(has_values(
+      gradient_of_sum([](auto& x) { return gf::clamp(x, -3, 3); }, floats({-3, 3})), {0, 0}));
+  EXPECT_TRUE(has_values(
+      gradient_of_sum([](auto& x) { return gf::linalg::vector_norm(x); }, floats({0, 0})), {0, 0}));
+}
+
+TEST(Grad, OfASoftplusNeverOverflows) {
+  EXPECT_TRUE(
+      has_values(gradient_of_sum([](auto& x) { return gf::softplus(x); }, floats({-150, 0, 150})),
+                 {0, 0.5, 1}));
+}
+
+TEST(Grad, OfAPowerIsRightAtZeroAtEveryOrder) {
+  using Scalar = std::function<Tensor(const Tensor&)>;
+  const Scalar by_number = [](const Tensor& x) { return gf::pow(x, 3); };
+  const Scalar by_tensor = [](const Tensor& x) { return gf::pow(x, gf::tensor(3.F)); };
+  for (Scalar f :
+       {by_number, by_tensor, Scalar(gf::compile(by_number)), Scalar(gf::compile(by_tensor))}) {
+    for (const double derivative : {0, 0, 6, 0, 0}) {
+      f = gf::grad(f);
+      EXPECT_EQ(f(gf::tensor(0.F)).item<double>(), derivative);
+    }
+  }
+
+  const Scalar power = [](const Tensor& v) { return gf::pow(v[0], v[1]); };
+  const auto hessian = [&](const Tensors& in) {
+    const auto row = [&](int i) {
+      return gf::grad([&](const Tensor& v) { return gf::grad(power)(v)[i]; })(in[0]);
+    };
+    return gf::stack({row(0), row(1)});
+  };
+  EXPECT_TRUE(has_values(both_ways(hessian, {floats({4, 0})}), {0, 0.25, 0.25, 1.921812}, 1e-6));
+}
+
+TEST(Grad, OfAProductIsRightAtZeros) {
+  EXPECT_TRUE(has_values(gradient_of_sum([](auto& x) { return gf::prod(x); }, floats({2, 0, 3})),
+                         {0, 6, 0}));
+  EXPECT_TRUE(
+      has_values(gradient_of_sum([](auto& x) { return gf::cumprod(x, 0); }, floats({2, 0, 3, 0})),
+                 {1, 8, 0, 0}));
+}
+
 }  // namespace

@@ -42,6 +42,13 @@ gf::detail::Graph varied_graph(gf::DType dtype) {
   const Tensor flipped = gf::transpose(x, 0, 1);
   std::vector<Tensor> results = {gf::tanh(gf::matmul(x, flipped)), gf::argmax(x, 1), gf::rand(9),
                                  gf::log(gf::gather(x, 1, index)), gf::softmax(x / 2, 1)};
+  const Tensor image = gf::reshape(x, {1, 13, 3, 7});
+  results.insert(
+      results.end(),
+      {gf::cumsum(x, 1), gf::cumprod(x, 0), gf::argsort(x), gf::pow(x, x), gf::erf(x), gf::round(x),
+       gf::atan(x),
+       gf::conv2d(image, gf::reshape(gf::narrow(x, 1, 0, 16), {4, 13, 2, 2}), {.padding = 1}),
+       gf::transpose(gf::concat(Tensors(8, x)), 0, 1)});
   for (const gf::DType other : all_dtypes) results.push_back(flipped.to(other));
   return simplify(capture.finish(results, {}).graph);
 }

@@ -23,7 +23,12 @@ Tensors exact_operations(const Tensors& in) {
                      gf::logical_or(a, gf::logical_not(b)),
                      gf::where(a > b, a, b)};
   if (a.dtype() != gf::bool_) {
-    results.insert(results.end(), {a - b, -a, gf::abs(a), gf::relu(a), gf::sign(a), gf::sqrt(a)});
+    results.insert(results.end(), {a - b, -a, gf::abs(a), gf::relu(a), gf::sign(a), gf::sqrt(a),
+                                   gf::floor(a), gf::ceil(a), gf::round(a)});
+    const bool real = gf::is_floating_point(a.dtype());
+    results.push_back(a % (real ? b : gf::where(b == 0, 1, b)));
+    if (!real)
+      results.insert(results.end(), {gf::floor_divide(a, gf::where(b == 0, 1, b)), gf::pow(a, b)});
   }
   return results;
 }
@@ -95,36 +100,23 @@ TEST(NativeSpecialValues, EveryFloat16ConvertsBothWays) {
   EXPECT_TRUE(matches_reference(program, {gf::tensor(halves)}));
 }
 
-template <class T>
-void expect_within_4_ulp(Tensor (*function)(const gf::Operand&),
-                         long double (*exact)(long double)) {
-  using Limits = std::numeric_limits<T>;
-  std::vector<T> points = {0, -T(0), Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()};
-  const Tensor fractions = sample(40'000, gf::dtype_of<T>, -1, 1);
-  int step = 0;
-  for (const T fraction : fractions.to_vector<T>()) {
-    const int exponents = Limits::max_exponent - Limits::min_exponent + Limits::digits + 1;
-    points.push_back(std::ldexp(fraction, Limits::max_exponent - step++ % exponents));
-    for (const int scale : {1, 3, 25, 110, 750}) points.push_back(fraction * T(scale));
-  }
-  const std::vector<T> results = function(gf::tensor(points)).template to_vector<T>();
-  for (size_t i = 0; i < points.size(); ++i) {
-    const long double wanted = exact(points[i]);
-    const T rounded = std::abs(static_cast<T>(wanted));
-    if (std::isnan(wanted)) {
-      ASSERT_TRUE(std::isnan(results[i])) << "at " << points[i];
-    } else if (results[i] != static_cast<T>(wanted)) {
-      const T ulp = std::nextafter(rounded, Limits::infinity()) - rounded;
-      ASSERT_LE(std::abs(results[i] - wanted), 4 * ulp) << "at " << points[i];
+TEST(NativeSpecialValues, MathFunctionsMatchTheReference) {
+  const Program program = [](const Tensors& in) {
+    Tensors results = {gf::pow(in[0], in[1]), gf::atan2(in[0], in[1]),
+                       gf::floor_divide(in[0], in[1])};
+    for (const auto function :
+         {gf::exp, gf::expm1, gf::log, gf::log1p, gf::sin, gf::cos, gf::tan, gf::asin, gf::acos,
+          gf::atan, gf::sinh, gf::cosh, gf::tanh, gf::erf}) {
+      results.push_back(function(in[1]));
     }
-  }
-}
-
-TEST(NativeMath, IsWithin4UlpOverTheWholeRange) {
-  for (const auto& [function, exact] :
-       {std::pair(&gf::exp, &expl), {gf::log, logl}, {gf::tanh, tanhl}}) {
-    expect_within_4_ulp<float>(function, exact);
-    expect_within_4_ulp<double>(function, exact);
+    // The reciprocal shows the sign of a zero.
+    for (size_t i = results.size(); i-- > 0;) results.push_back(gf::sign(1 / results[i]));
+    return results;
+  };
+  for (const gf::DType dtype : float_dtypes) {
+    const Tensor values = gf::tensor(special_values(), {dtype});
+    EXPECT_TRUE(matches_reference(program, {gf::unsqueeze(values, 1), values}, tolerance_of(dtype)))
+        << dtype;
   }
 }
 

@@ -44,7 +44,7 @@ class RandomProgram {
     if (x.dim() == 0) return combine(x);
     const int axis = below(x.dim());
     const gf::Dim size = x.size(axis);
-    switch (below(14)) {
+    switch (below(24)) {
       case 0: return gf::transpose(x, axis, below(x.dim()));
       case 1: return gf::flatten(x, axis);
       case 2: return gf::reshape(x, {size, -1});
@@ -57,6 +57,25 @@ class RandomProgram {
         return x.dim() == 1 || x.size(-2) > 99 ? -x
                                                : gf::matmul(gf::tanh(x), gf::transpose(x, -1, -2));
       case 9: return gf::index_select(x, axis, gf::tensor<int64_t>({0, size > 1 ? 1 : 0, 0}));
+      case 10: return gf::flip(x, axis);
+      case 11:
+        return x.numel() > 2000 ? -x
+                                : gf::concat({x, gf::tanh(x), gf::narrow(x, axis, 0, 1)}, axis);
+      case 12: return below(2) == 0 ? gf::cumsum(x, axis) / size : gf::cumprod(gf::cos(x), axis);
+      case 13:
+        return x.index({gf::ellipsis, gf::Slice(gf::none, gf::none, below(2) == 0 ? 2 : -3)});
+      case 14:
+        return gf::pad(x, {below(3), below(2)},
+                       {.mode = below(2) == 0 ? gf::PadMode::Constant : gf::PadMode::Replicate});
+      case 15:
+        return x.dim() < 2 || x.dim() > 3
+                   ? gf::sin(x)
+                   : gf::avg_pool1d(x, 3, {.stride = 1 + below(3), .padding = 1});
+      case 16:
+        return x.dim() != 3 || x.numel() > 500
+                   ? gf::prod(gf::cos(x), axis)
+                   : gf::conv1d(x, gf::tanh(gf::narrow(x, 2, 0, 1 + below(x.size(2).specialize()))),
+                                {.stride = 1 + below(2), .padding = below(2)});
       default: return x.numel() > 2000 ? gf::tanh(x) : combine(x);
     }
   }

@@ -175,4 +175,33 @@ TEST(Compile, NamesAnUndefinedTensor) {
   EXPECT_RAISES(gf::Error, f(Tensors()), "leaf 0 of the result of f must have a value");
 }
 
+TEST(Compile, NeverReusesAnOldScalar) {
+  const auto plain = [](const Tensor& x, double c) { return gf::clamp(x, {.max = c}) * c; };
+  const Tensor x = floats({1, 3, 5});
+  for (const auto& f : {gf::compile(plain, {.disable = true}), gf::compile(plain)}) {
+    EXPECT_TRUE(has_values(f(x, 2.0), {2, 4, 4}));
+    EXPECT_TRUE(has_values(f(x, 4.0), {4, 12, 16}));
+    EXPECT_TRUE(has_values(f(x, 0.5), {0.25, 0.25, 0.25}));
+  }
+}
+
+TEST(Compile, NeverTakesAViewForContiguousOrOneDtypeForAnother) {
+  for (const bool eager : {true, false}) {
+    const auto f = gf::compile([](const Tensor& x) { return x * x + 1; }, {.disable = eager});
+    const Tensor b = gf::reshape(gf::arange(6.0), {2, 3});
+    EXPECT_TRUE(has_values(f(b), {1, 2, 5, 10, 17, 26}));
+    EXPECT_TRUE(has_values(f(gf::flip(b, 1)), {5, 2, 1, 26, 17, 10}));
+    const auto g = gf::compile([](const Tensor& x) { return x.to(gf::float32) * 0.5 + 1; },
+                               {.disable = eager});
+    EXPECT_TRUE(has_values(g(gf::tensor<uint8_t>({200, 7})), {101, 4.5}));
+    EXPECT_TRUE(has_values(g(gf::tensor<int8_t>({-56, 7})), {-27, 4.5}));
+  }
+}
+
+TEST(Compile, CallsShareNoOutputBuffer) {
+  const auto f = gf::compile([](const Tensor& x) { return 3 * x; });
+  const Tensors kept = {f(floats({1})), f(floats({2})), f(floats({3}))};
+  EXPECT_TRUE(has_values(gf::concat(kept), {3, 6, 9}));
+}
+
 }  // namespace

@@ -67,7 +67,7 @@ TEST(Training, TheStepIsOneCaptureOfElevenKernelsAndLearnsAsTheEagerOneDoes) {
   }
   EXPECT_LT(loss.item<float>(), 0.5);
   EXPECT_EQ(compiled.step.stats().captures, 1);
-  // Five contractions, two for the loss, two for the biases, and Adam's scalars.
+  // Five contractions, three for the loss, two for the biases, and Adam's scalars.
   EXPECT_EQ(compiled.step.stats().kernels, 11);
 }
 

@@ -74,7 +74,8 @@ TEST(Numerics, ActivationsSurviveExtremes) {
 
 TEST(Numerics, FusedBytesWrap) {
   const Tensor bytes = gf::tensor<uint8_t>({250, 3});
-  EXPECT_TRUE(has_values(both_ways([](auto& in) { return (in[0] + 10) / 2; }, {bytes}), {2, 6.5}));
+  EXPECT_TRUE(has_values(
+      both_ways([](auto& in) { return gf::floor_divide(in[0] + 10, 2); }, {bytes}), {2, 6}));
   EXPECT_TRUE(close(gf::sum(bytes), gf::tensor(int64_t{253})));
 }
 
@@ -95,6 +96,25 @@ TEST(Numerics, ANumberIsNotRoundedTo16Bits) {
                     gf::tensor({0x1p-7, 0.0}, {gf::float16})));
   EXPECT_TRUE(has_values(0x1p-30 * x, {0x1p-20, 0}));
   EXPECT_TRUE(has_values(x * 70'000, {inf, 0}));
+}
+
+TEST(IntegerDivision, RoundsDownAndNeverTraps) {
+  const auto quotient = [](auto& in) { return gf::floor_divide(in[0], in[1]); };
+  const auto rest = [](auto& in) { return in[0] % in[1]; };
+  for (const gf::DType dtype : {gf::int8, gf::int32, gf::int64}) {
+    const Tensors operands = {gf::tensor({-9, 9, -9, -8}, {dtype}),
+                              gf::tensor({4, -4, -4, 4}, {dtype})};
+    EXPECT_TRUE(has_values(both_ways(quotient, operands), {-3, -3, 2, -2}));
+    EXPECT_TRUE(has_values(both_ways(rest, operands), {3, -3, -1, 0}));
+  }
+  EXPECT_TRUE(has_values(both_ways(rest, {gf::tensor(INT64_MIN), gf::tensor(-1)}), {0}));
+  EXPECT_TRUE(
+      close(both_ways(rest, {gf::arange(20, 39), gf::full(19, 7)}), gf::arange(-1, 18) % 7));
+  const Tensors by_zero = {gf::tensor(1), gf::tensor(0)};
+  EXPECT_RAISES(gf::Error, quotient(by_zero), "floor_divide: an integer divisor must not be zero");
+  EXPECT_RAISES(gf::Error,
+                gf::compile(Program([&](auto& in) { return Tensors{quotient(in)}; }))(by_zero),
+                "floor_divide: an integer divisor must not be zero");
 }
 
 }  // namespace

@@ -81,4 +81,18 @@ TEST(Losses, RefuseWhatDoesNotFit) {
   EXPECT_RAISES(gf::ShapeError, gf::mse_loss(logits, gf::ones(3)), "the shapes must be equal");
 }
 
+TEST(Attention, MaskedKeysTakeNoPartAndAQueryWithNoneGivesZero) {
+  const Tensor keys = gf::arange(1030);
+  const Tensor mask = gf::stack({keys >= 1028, keys < 0});
+  const Tensors inputs = {gf::zeros({2, 4}), gf::zeros({1030, 4}),
+                          gf::unsqueeze(keys.to(gf::float32), 1)};
+  const auto attend = [&](const Tensors& in) {
+    return gf::scaled_dot_product_attention(in[0], in[1], in[2], {.attn_mask = mask});
+  };
+  EXPECT_TRUE(has_values(both_ways(attend, inputs), {1028.5, 0}));
+  for (const Tensor& gradient :
+       gf::grad([&](const Tensors& in) { return gf::sum(attend(in)); })(inputs))
+    EXPECT_TRUE(gf::all(gf::isfinite(gradient)));
+}
+
 }  // namespace

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "support/support.h"
 
 namespace {
@@ -55,6 +57,64 @@ TEST(Random, AGeneratorMadeInsideCannotBeKept) {
   std::optional<gf::Generator> kept;
   const auto f = gf::compile([&] { return gf::rand(2, {.generator = kept.emplace(1)}); });
   EXPECT_RAISES(gf::compiler::GraphCaptureError, f(), "outlives the call");
+}
+
+TEST(Random, EveryDistributionGivesTheSameDrawsEagerOrCompiled) {
+  const auto draw = [] {
+    const Tensor weights = gf::arange(1.0, 8.0);
+    return Tensors{gf::randn(37),
+                   gf::randint(-5, 1000, 9),
+                   gf::randperm(19),
+                   gf::multinomial(weights, 5),
+                   gf::multinomial(weights, 9, {.replacement = true}),
+                   gf::dropout(weights)};
+  };
+  const auto compiled = gf::compile(draw, {.fullgraph = true});
+  gf::manual_seed(3);
+  const std::array expected = {draw(), draw()};
+  gf::manual_seed(3);
+  for (const Tensors& call : expected) {
+    const Tensors found = compiled();
+    for (size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(close(found[i], call[i])) << i;
+  }
+}
+
+TEST(Random, TheOtherDistributionsFollowTheirStatedFormulas) {
+  const gf::Generator uniform(42);
+  const Tensor u = gf::rand(99, {gf::float64, uniform});
+  const Tensor v = gf::rand(99, {gf::float64, uniform});
+  EXPECT_TRUE(close(gf::randn(99, {gf::float64, gf::Generator(42)}),
+                    gf::sqrt(-2 * gf::log(1 - u)) * gf::cos(2 * std::numbers::pi * v)));
+  EXPECT_TRUE(close(gf::randperm(99, {.generator = gf::Generator(42)}), gf::argsort(u)));
+  // The low bits of the draw above.
+  EXPECT_TRUE(has_values(gf::randint(0, 1 << 16, 3, {.generator = gf::Generator(42)}),
+                         {10209248 % 65536, 857884 % 65536, 4099579 % 65536}));
+  const Tensor weights = gf::ones(99);
+  EXPECT_TRUE(
+      close(gf::multinomial(weights, 99, {.generator = gf::Generator(42)}), gf::argsort(u)));
+  EXPECT_TRUE(
+      close(gf::multinomial(weights, 99, {true, gf::Generator(42)}), (u * 99).to(gf::int64)));
+  EXPECT_TRUE(close(gf::dropout(weights, 0.5, {.generator = gf::Generator(42)}) == 0,
+                    gf::rand(99, {.generator = gf::Generator(42)}) < 0.5));
+}
+
+TEST(Random, DrawsHaveTheirDistributions) {
+  const gf::Generator generator(1);
+  const Tensor normal = gf::randn(200'000, {.generator = generator});
+  for (const auto& [power, moment] : {std::pair(1, 0), {2, 1}, {4, 3}})
+    EXPECT_NEAR(gf::mean(gf::pow(normal, power)).item<double>(), moment, 0.01 * power);
+
+  const auto shares = [](const Tensor& draws, int classes) {
+    return gf::mean(gf::one_hot(gf::flatten(draws), classes), 0, {.dtype = gf::float32});
+  };
+  EXPECT_TRUE(has_values(shares(gf::randint(1, 4, 100'000, {.generator = generator}), 5),
+                         {0, 1.0 / 3, 1.0 / 3, 1.0 / 3, 0}, 0.005));
+  const Tensor weights = gf::expand(floats({0, 1, 6, 0, 3}), {100'000, 5});
+  for (const bool replacement : {false, true}) {
+    const Tensor found = shares(gf::multinomial(weights, 1, {replacement, generator}), 5);
+    EXPECT_TRUE(has_values(found, {0, 0.1, 0.6, 0, 0.3}, 0.005));
+    EXPECT_TRUE(has_values(found[0] + found[3], {0}));
+  }
 }
 
 }  // namespace

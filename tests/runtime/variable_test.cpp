@@ -90,4 +90,12 @@ TEST(CompiledVariables, CallsThatAssignRunOneAfterAnother) {
   EXPECT_EQ(count.item<int>(), 2000);
 }
 
+TEST(CompiledVariables, AnUpdateReadsOnlyOldValues) {
+  for (const bool eager : {true, false}) {
+    const Variable v(floats({1, 2, 4, 8, 16}));
+    gf::compile([&] { v.assign(v - gf::flip(v, 0)); }, {.disable = eager})();
+    EXPECT_TRUE(has_values(v, {-15, -6, 0, 6, 15}));
+  }
+}
+
 }  // namespace

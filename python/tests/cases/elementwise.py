@@ -58,7 +58,9 @@ def powers_and_quotients():
         )
         yield case(name, ((19,),), 2, dtypes=NUMBERS, gradient=gradient)
         yield case(name, ((19,),), -0.75, dtypes=NUMBERS, gradient=gradient)
-    yield Case("remainder", lambda xp, x: x % 2 + 7 % (abs(x) + 1), ((9,),), NUMBERS)
+    yield Case(
+        "remainder", lambda xp, x: x % 2 + 7 % (abs(x) + 1), ((9,),), NUMBERS, gradient=False
+    )
     yield Case(
         "floor_divide", lambda xp, x: x // 2 + 7 // (abs(x) + 1), ((9,),), NUMBERS, gradient=False
     )

@@ -154,7 +154,7 @@ REFUSED = [
     (named("max_pool2d", 5), ((1, 4, 4),), "max_pool2d: a window of 5 must fit"),
     (named("max_pool1d", 3, padding=2), ((1, 4),), "max_pool1d: the padding must be at most half"),
     (named("avg_pool2d", 0), ((1, 4, 4),), "avg_pool2d: kernel_size must be"),
-    (named("adaptive_avg_pool2d", 1), ((4, 4),), "adaptive_avg_pool2d: the input must have 3 axes"),
+    (named("adaptive_avg_pool2d", 2), ((4, 4),), "adaptive_avg_pool2d: the input must have 3 axes"),
     (
         named("interpolate"),
         ((1, 1, 4),),
