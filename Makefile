@@ -3,7 +3,7 @@
 
 SOURCES = $(shell find bench examples include python src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test oracle bench lint format clean
+.PHONY: demo test oracle bench bench-peers sweep docs lint format clean
 
 demo:
 	@scripts/install-packages build demo
@@ -18,13 +18,29 @@ test: build/venv/ready
 
 oracle:
 	@scripts/install-packages build demo python
-	scripts/run-oracle
+	scripts/beside-peers -m pytest python/oracle
 
 bench:
 	@scripts/install-packages build demo bench
 	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF
 	cmake --build --preset release
 	build/release/bench/gradfuse_bench $(ARGS)
+
+bench-peers:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/beside_peers.py
+
+sweep: build/venv/ready
+	@scripts/install-packages build demo test bench
+	cmake --preset release
+	cmake --build --preset release --target math_sweep
+	build/release/tests/math_sweep
+
+docs: build/venv/ready
+	@scripts/install-packages build demo test bench
+	cmake --preset release
+	cmake --build --preset release --target _core
+	PYTHONPATH=build/release/python build/venv/bin/python -B scripts/list_operations.py >docs/operations.md
 
 lint: build/venv/ready
 	@scripts/install-packages build demo test bench lint
@@ -35,7 +51,8 @@ lint: build/venv/ready
 	build/venv/bin/ruff check
 	cmake --preset release
 	cmake --build --preset release --target _core_stub
-	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse
+	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse \
+	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py
 	cmake --preset lint
 	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
 

@@ -59,19 +59,11 @@ def fits(bits: int) -> Iterator[Fit]:
     yield odd_series("atan", mp.atan, mp.mpf(1))
     yield Fit(
         "erf",
-        "erf(x) = x + x P(x^2), below 1",
-        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
-        lambda z: 1,
+        "erf(x) = 1 - exp(x P(x)), until it rounds to 1",
+        lambda x: mp.log(mp.erfc(x)) / x,
+        lambda x: x * (mp.erfc(x) + mp.mpf(2) ** (2 - bits)) / mp.erf(x),
         0,
-        1,
-    )
-    yield Fit(
-        "erfc",
-        "erfc(1 + x) = exp(P(x)), until erf rounds to 1",
-        lambda x: mp.log(mp.erfc(1 + x)),
-        lambda x: mp.erfc(1 + x) + mp.mpf(2) ** (2 - bits),
-        0,
-        3 if bits == 24 else 5,
+        4 if bits == 24 else 6,
     )
     if bits == 53:
         yield Fit(

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from cases import CASES, RUNS, names
@@ -28,6 +31,14 @@ def test_every_operation_has_a_case():
 def test_every_function_has_a_docstring():
     for name, function in public_functions().items():
         assert function.__doc__.rstrip().endswith("."), name
+
+
+def test_the_manual_lists_every_operation_as_it_is():
+    root = Path(__file__).parents[2]
+    page = (root / "docs" / "operations.md").read_text()
+    assert page == runpy.run_path(root / "scripts" / "list_operations.py")["page"](), "make docs"
+    for name in public_functions().keys() - NOT_OPERATIONS:
+        assert page.count(f"| `{name.removeprefix('linalg.')}(") == 2, name
 
 
 def assert_agree(actual, expected, precision=None):

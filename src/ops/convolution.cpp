@@ -101,13 +101,11 @@ class Convolution {
     Shape image = {batched ? x_.size(0) : 1, groups_, inputs};
     image.append(x_.shape().end() - rank_, x_.shape().end());
     Shape filters = {groups_, weight_.size(0) / groups_, weight_.size(1)};
-    Shape window;
-    for (const Sliding& axis : axes) window.push_back(axis.size);
-    filters.append(window.begin(), window.end());
+    for (const Sliding& axis : axes) filters.push_back(axis.size);
     const Tensor offsets = parameter("bias", bias, x_, outputs * groups_, 0);
     const Tensor y = composite("convolution", body,
                                {with_shape(x_, image), with_shape(weight_, filters), offsets},
-                               to_settings(axes), window);
+                               to_settings(axes), filters);
     return batched ? y : squeeze(y, 0);
   }
 

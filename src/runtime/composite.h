@@ -14,7 +14,8 @@ using CompositeBody = Tensor (*)(Inputs, Settings);
 /// An operation of several primitives, which runs fused even when it is called eagerly.
 ///
 /// `body` is captured once for many sizes, so it must not compare sizes that are not the very same.
-/// Check the arguments before calling this. An operation on windows gives their sizes as `window`.
+/// Check the arguments before calling this. An operation on windows gives the sizes of those, or of
+/// its weights, as `window`, and gets code that is made for them.
 Tensor composite(const char* name, CompositeBody body, std::initializer_list<Tensor> inputs,
                  Settings settings = {}, const Shape& window = {});
 

@@ -4,6 +4,7 @@
 
 #include "backends/native/conversions.h"
 #include "backends/native/formulas.h"
+#include "backends/native/vector_axis.h"
 #include "core/allocator.h"
 
 namespace gradfuse::detail::native {
@@ -128,6 +129,12 @@ Value KernelBuilder::lane_addresses(OpId op, const View& view, const Position& a
 Value KernelBuilder::load_elements(OpId op, const View& view, const Position& at, Value shift,
                                    bool changes) {
   const DType dtype = source_.program.ops[op].dtype;
+  if (!shift && at.lanes > 1 && loads_pairs(view.strides[at.vector_axis], dtype, source_.target)) {
+    const Value both =
+        read(address(memory(op), dtype, view, at.index), {memory_scalar(dtype), 2 * at.lanes},
+             (at.active ? at.active : integer(at.lanes)) * 2 - 1);
+    return shuffle({both}, at.lanes, [](int lane) { return 2 * lane; });
+  }
   const Value from = lane_addresses(op, view, at, shift);
   const bool gathers = from.type().lanes > 1;
   const bool uniform = at.lanes == 1 || (!gathers && is(view.strides[at.vector_axis], 0));

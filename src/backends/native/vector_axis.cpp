@@ -11,6 +11,7 @@ namespace {
 
 // In simple instructions.
 constexpr double gather_cost_per_lane = 2;
+constexpr double cost_of_pairs = 4;
 constexpr double scatter_cost_per_lane = 5;
 constexpr double cost_across_lanes = 12;
 constexpr double loop_cost = 2;
@@ -26,7 +27,11 @@ double step_cost(const KernelSource& source, OpId id, size_t axis, int lanes) {
   double cost = KernelBuilder::cost(op);
   for (const Read& read : op.reads) {
     if (source.kernel.has(read.source) || source.program.ops[read.source].is_free()) continue;
-    cost += access(source.kernel.over_axes(op, read.view), gather_cost_per_lane);
+    const std::optional<View> view = source.kernel.over_axes(op, read.view);
+    const bool pairs =
+        view && axis < view->strides.size() &&
+        loads_pairs(view->strides[axis], source.program.ops[read.source].dtype, source.target);
+    cost += pairs ? cost_of_pairs : access(view, gather_cost_per_lane);
   }
   if (op.target) {
     cost += access(source.kernel.over_axes(op, op.target->view), scatter_cost_per_lane);

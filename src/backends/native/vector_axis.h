@@ -19,4 +19,9 @@ VectorAxis choose_vector_axis(const KernelSource& source);
 /// Enough lanes for a register of 32-bit elements, or fewer for a short axis.
 int lanes_for(const Dim& extent, const Target& target);
 
+/// Whether elements this far apart are picked from two plain loads, which is faster than a gather.
+inline bool loads_pairs(const Dim& stride, DType dtype, const Target& target) {
+  return is(stride, 2) && itemsize(dtype) >= 4 && target.masks != Target::Masks::None;
+}
+
 }  // namespace gradfuse::detail::native

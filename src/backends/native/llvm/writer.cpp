@@ -96,6 +96,14 @@ Ref FunctionWriter::offset(Ref pointer, Ref index, int64_t element_bytes) const 
 }
 
 Ref FunctionWriter::mask(Ref active, int lanes) const {
+  if (target_.masks == Target::Masks::All) {
+    // Mask registers take the bits of an integer, which leaves the vector units free.
+    Ref bits =
+        LLVMBuildSub(builder(), LLVMBuildShl(builder(), integer(1), active, ""), integer(1), "");
+    Ref packed =
+        LLVMBuildTrunc(builder(), bits, LLVMIntTypeInContext(context_, unsigned(lanes)), "");
+    return LLVMBuildBitCast(builder(), packed, type({Scalar::Bool, lanes}), "");
+  }
   Ref count = LLVMBuildTrunc(builder(), active, type({Scalar::I32}), "");
   return LLVMBuildICmp(builder(), LLVMIntSLT, lane_index({Scalar::I32, lanes}), splat(count, lanes),
                        "");

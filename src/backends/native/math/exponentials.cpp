@@ -17,30 +17,34 @@ double saturation(Value x) { return is_single(x) ? 10 : 20; }
 
 /// `x = exponent * ln 2 + r`, with `|r| <= ln 2 / 2`.
 struct Reduced {
-  Value exponent;  // An integer.
+  Value biased;    // Its low bits are those of 2^exponent's exponent field, and the higher ones are
+                   // fixed.
   Value fraction;  // exp(r) - 1
 
   explicit Reduced(Value x) {
-    const Value shifted = multiply_add(x, std::numbers::log2e, rounder(x));
-    const Value n = shifted - rounder(x);
+    const Value offset = rounder(x) + exponent_bias(x);
+    const Value shifted = multiply_add(x, std::numbers::log2e, offset);
+    const Value n = shifted - offset;
     const Value r = multiply_add(n, -ln2_low(x), multiply_add(n, -ln2_high(x), x));
-    exponent = bits_of(shifted) - bits_of(rounder(x));
+    biased = bits_of(shifted);
     fraction = multiply_add(r * r, polynomial(r, exp_32, exp_64), r);
   }
 
-  Value two_to(Value power) const {
-    return bitcast((power + exponent_bias(fraction)) << fraction_bits(fraction),
-                   fraction.type().scalar);
+  Value power_of_two(Value field) const {
+    return bitcast(field << fraction_bits(fraction), fraction.type().scalar);
   }
 
   /// exp(x) * 2^shift. Scaling in two steps reaches the subnormals and infinity.
   Value exp(int shift = 0) const {
-    const Value half = compute(Opcode::ShiftRightSigned, exponent, 1);
-    return (fraction + 1) * two_to(half) * two_to(exponent - half + shift);
+    const Value both = biased + (exponent_bias(fraction) + shift);
+    const Value first = power_of_two(both >> 1);
+    return multiply_add(first, fraction, first) * power_of_two(both - (both >> 1));
   }
 
   /// exp(x) - 1, while 2^exponent is a normal number.
-  Value expm1() const { return multiply_add(two_to(exponent), fraction, two_to(exponent) - 1); }
+  Value expm1() const {
+    return multiply_add(power_of_two(biased), fraction, power_of_two(biased) - 1);
+  }
 };
 
 }  // namespace
@@ -70,9 +74,8 @@ Value tanh(Value x) {
 }
 
 Value erf(Value x) {
-  const Value small = multiply_add(x, polynomial(x * x, erf_32, erf_64), x);
-  const Reduced rest(polynomial(min(abs(x), is_single(x) ? 4 : 6) - 1, erfc_32, erfc_64));
-  return select(abs(x) >= 1, with_sign_of(compute(Opcode::Neg, rest.expm1()), x), small);
+  const Value size = min(abs(x), is_single(x) ? 4 : 6);
+  return with_sign_of(abs(Reduced(size * polynomial(size, erf_32, erf_64)).expm1()), x);
 }
 
 }  // namespace gradfuse::detail::native::math

@@ -32,13 +32,18 @@ inline loop::Value leading_bits(loop::Value x, int count) {
 /// Adding this leaves no room for a fraction, so it rounds, and the low bits are the integer.
 inline loop::Value rounder(loop::Value x) { return like(x, std::ldexp(1.5, fraction_bits(x))); }
 
-/// The polynomial for `x`'s precision, by Horner's rule.
+/// The polynomial for `x`'s precision. Terms are paired, which halves the chain of steps that wait
+/// for each other, but the first two, whose roundings count most, follow Horner's rule.
 inline loop::Value polynomial(loop::Value x, std::span<const double> for_single,
                               std::span<const double> for_double) {
   const std::span<const double> terms = is_single(x) ? for_single : for_double;
-  loop::Value sum = like(x, terms.back());
-  for (size_t i = terms.size() - 1; i-- > 0;) sum = multiply_add(sum, x, terms[i]);
-  return sum;
+  loop::Value sum;
+  for (size_t i = (terms.size() - 1) & ~size_t{1}; i >= 2; i -= 2) {
+    const loop::Value pair =
+        i + 1 < terms.size() ? multiply_add(x, terms[i + 1], terms[i]) : like(x, terms[i]);
+    sum = sum ? multiply_add(sum, x * x, pair) : pair;
+  }
+  return multiply_add(multiply_add(sum, x, terms[1]), x, terms[0]);
 }
 
 /// ln 2 in two parts. The first is short, so its product with any exponent is exact.

@@ -1,0 +1,110 @@
+"""Prints docs/operations.md, from the public headers and the built Python package."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gradfuse as gf
+
+HEADERS = Path(__file__).parent.parent / "include" / "gradfuse"
+SECTIONS = {
+    "Making tensors": ("factories", "random"),
+    "Elementwise": ("elementwise",),
+    "Activations": ("activations",),
+    "Reductions and sorting": ("reductions", "sorting"),
+    "Shapes": ("shape", "assembly"),
+    "Indices": ("indexing",),
+    "Products": ("linear",),
+    "In `linalg`": ("linalg",),
+    "Windows": ("windows",),
+    "Layers and losses": ("normalization", "attention", "losses"),
+}
+INTRODUCTION = """\
+<!-- scripts/list_operations.py writes this file. -->
+
+# Operations
+
+Each means what it does in PyTorch 2.14, but for [these differences](pytorch.md). In C++, the braces
+are an options struct, shown with its defaults: `gf::conv2d(x, w, b, {.stride = 2})`. A variable, a
+number or a size can stand for a tensor, and sizes and axes take a number or a list. The headers in
+`include/gradfuse` have the types and the details. † marks a function that is also a method in Python.
+
+| C++ | Python | |
+| --- | --- | --- |
+| `+ - * / %`, comparisons | the same, and `// ** @` | With a number on either side. |
+| `& \\| ~` | the same | For `bool_` tensors. |
+| `x.to(dtype)` | `x.to(dtype)` | The values converted to a dtype. |
+| `x[i]`, `x.index({i, Slice(a, b, step), none, ellipsis, indices})` | `x[i, a:b:step, None, ..., indices]` | NumPy's indexing. |"""
+
+
+def split(parameters: str) -> list[str]:
+    """At the commas that no bracket encloses."""
+    parts, depth = [""], 0
+    for character in parameters:
+        depth += (character in "<[({") - (character in ">])}")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()]
+
+
+def without_type(declaration: str) -> str:
+    declared, _, default = declaration.partition(" = ")
+    return declared.split()[-1] + (f" = {default}" if default else "")
+
+
+def code_of(header: str) -> str:
+    return " ".join(re.sub(r"//.*", "", (HEADERS / f"{header}.h").read_text()).split())
+
+
+def cpp_signatures(header: str) -> Iterator[tuple[str, str]]:
+    """Pairs of a name and one of its signatures."""
+    every_header = " ".join(code_of(path.stem) for path in HEADERS.glob("*.h"))
+    for name, parameters in re.findall(r"GRADFUSE_API [\w:<>]+ (\w+)\((.*?)\);", code_of(header)):
+        shown = []
+        for parameter in split(parameters):
+            if options := re.match(r"const (\w+Options)&", parameter):
+                fields = re.findall(rf"struct {options[1]} {{(.*?); }};", every_header)[0].split(
+                    ";"
+                )
+                shown.append("{" + ", ".join("." + without_type(field) for field in fields) + "}")
+            elif "Location" not in parameter:
+                shown.append(without_type(parameter))
+        yield name, f"{name}({', '.join(shown)})"
+
+
+def python_signatures(name: str, function: Any) -> Iterator[str]:
+    for line in function.__doc__.partition("\n\n")[0].splitlines():
+        parameters = split(line[line.index("(") + 1 : line.rindex(") ->")])
+        yield f"{name}({', '.join(re.sub(r': [^=]*(= |$)', lambda m: m[1].strip(), p) for p in parameters)})"
+
+
+def rows(header: str) -> Iterator[str]:
+    module = gf.linalg if header == "linalg" else gf
+    signatures: dict[str, list[str]] = {}
+    for name, signature in cpp_signatures(header):
+        if hasattr(module, name) and name != "manual_seed":
+            signatures.setdefault(name, []).append(signature)
+    for name, in_cpp in signatures.items():
+        function = getattr(module, name)
+        both = (
+            "<br>".join(f"`{one}`" for one in some)
+            for some in (in_cpp, python_signatures(name, function))
+        )
+        mark = " †" if module is gf and hasattr(gf.Tensor, name) else ""
+        meaning = function.__doc__.splitlines()[-1].replace("*", "\\*")
+        yield f"| {' | '.join(both)}{mark} | {meaning} |"
+
+
+def page() -> str:
+    lines = [INTRODUCTION]
+    for title, headers in SECTIONS.items():
+        lines += [f"\n## {title}\n", "| C++ | Python | |", "| --- | --- | --- |"]
+        lines += [row for header in headers for row in rows(header)]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
