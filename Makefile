@@ -45,7 +45,7 @@ docs: build/venv/ready
 lint: build/venv/ready
 	@scripts/install-packages build demo test bench lint
 	scripts/check-layers
-	shellcheck .ci/run scripts/* tests/*.sh
+	shellcheck .ci/run $(filter-out %.py,$(wildcard scripts/*)) tests/*.sh
 	@clang-format-19 --dry-run --Werror $(SOURCES)
 	build/venv/bin/ruff format --check
 	build/venv/bin/ruff check
