@@ -19,6 +19,8 @@ SECONDS = 0.1
 
 def operations() -> Iterator[tuple[str, Shapes, Callable[..., Any]]]:
     """The sizes are those of perceptrons, a small convolutional network and a small transformer."""
+    shape: tuple[int, ...]
+    shapes: Shapes
     for shape in ((2048, 1024), (8, 4, 128, 128)):
         yield "softmax", [shape], lambda xp, x: xp.softmax(x, -1)
     for shape in ((2048, 1024), (8, 128, 128)):

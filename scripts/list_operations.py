@@ -28,14 +28,15 @@ INTRODUCTION = """\
 Each means what it does in PyTorch 2.14, but for [these differences](pytorch.md). In C++, the braces
 are an options struct, shown with its defaults: `gf::conv2d(x, w, b, {.stride = 2})`. A variable, a
 number or a size can stand for a tensor, and sizes and axes take a number or a list. The headers in
-`include/gradfuse` have the types and the details. † marks a function that is also a method in Python.
+`include/gradfuse` have the types and the details. † marks what is also a method in Python.
 
 | C++ | Python | |
 | --- | --- | --- |
 | `+ - * / %`, comparisons | the same, and `// ** @` | With a number on either side. |
 | `& \\| ~` | the same | For `bool_` tensors. |
 | `x.to(dtype)` | `x.to(dtype)` | The values converted to a dtype. |
-| `x[i]`, `x.index({i, Slice(a, b, step), none, ellipsis, indices})` | `x[i, a:b:step, None, ..., indices]` | NumPy's indexing. |"""
+| `x[i]`, `x.index({i, Slice(a, b, step), none, ellipsis, indices})` \
+| `x[i, a:b:step, None, ..., indices]` | NumPy's indexing. |"""
 
 
 def split(parameters: str) -> list[str]:
@@ -78,7 +79,8 @@ def cpp_signatures(header: str) -> Iterator[tuple[str, str]]:
 def python_signatures(name: str, function: Any) -> Iterator[str]:
     for line in function.__doc__.partition("\n\n")[0].splitlines():
         parameters = split(line[line.index("(") + 1 : line.rindex(") ->")])
-        yield f"{name}({', '.join(re.sub(r': [^=]*(= |$)', lambda m: m[1].strip(), p) for p in parameters)})"
+        shown = (re.sub(r": [^=]*(= |$)", lambda m: m[1].strip(), p) for p in parameters)
+        yield f"{name}({', '.join(shown)})"
 
 
 def rows(header: str) -> Iterator[str]:

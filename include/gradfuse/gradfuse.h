@@ -4,6 +4,8 @@
 #include <gradfuse/assembly.h>
 #include <gradfuse/attention.h>
 #include <gradfuse/compile.h>
+#include <gradfuse/control_flow.h>
+#include <gradfuse/custom_derivatives.h>
 #include <gradfuse/dim.h>
 #include <gradfuse/dtype.h>
 #include <gradfuse/elementwise.h>
@@ -29,4 +31,5 @@
 #include <gradfuse/transforms.h>
 #include <gradfuse/tree.h>
 #include <gradfuse/variable.h>
+#include <gradfuse/vmap.h>
 #include <gradfuse/windows.h>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/detail/named_tree.h>
 #include <gradfuse/tree.h>
 
 #include <functional>
@@ -8,6 +9,16 @@
 #include <utility>
 
 namespace gradfuse {
+
+struct CheckGradsOptions {
+  /// The modes to check, in every order of the two.
+  bool forward = true;
+  bool reverse = true;
+  /// Unset: 1e-5, 1e-5 and 1e-6 if all inputs are `float64`, or else 1e-2, 1e-2 and 1e-3.
+  std::optional<double> atol = {};
+  std::optional<double> rtol = {};
+  std::optional<double> eps = {};
+};
 
 namespace detail {
 
@@ -62,6 +73,50 @@ auto value_and_gradient(Fn& fn, Location where, Args&... args) {
   }
 }
 
+class Linearization;
+
+class GRADFUSE_API Pullback {
+ public:
+  Pullback(const NamedTree& inputs, TreeFunction function, Location where);
+  const tree::Flat& outputs() const;
+  tree::Flat operator()(const NamedTree& cotangent, Location where) const;
+
+ private:
+  std::shared_ptr<const Linearization> linearization_;
+};
+
+GRADFUSE_API std::pair<tree::Flat, tree::Flat> value_and_tangent(const NamedTree& inputs,
+                                                                 const NamedTree& tangent,
+                                                                 TreeFunction function,
+                                                                 Location where);
+
+enum class Mode : uint8_t { Forward, Reverse };
+
+/// For each leaf of the result, a tree like the inputs.
+struct Jacobian {
+  tree::Structure result;
+  std::vector<tree::Flat> blocks;
+};
+
+GRADFUSE_API Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction function,
+                               Location where);
+
+template <class Fn>
+auto jacobian_of(Mode mode, Fn fn, Location where) {
+  return [=, fn = std::make_shared<Fn>(std::move(fn))](const Tensor& x, const auto&... rest) {
+    const auto of_first = [&](const Tensor& first) -> Tensor {
+      return std::invoke(*fn, first, rest...);
+    };
+    return jacobian(mode, named_tree(x), on_trees<Tensor>(of_first), where)
+        .blocks[0]
+        .leaves[0]
+        .value();
+  };
+}
+
+GRADFUSE_API void check_derivatives(const NamedTree& inputs, TreeFunction function, int order,
+                                    const CheckGradsOptions& options, Location where);
+
 }  // namespace detail
 
 /// A function that returns the pair of `fn`'s scalar result and its gradient.
@@ -81,6 +136,71 @@ auto grad(Fn fn, detail::Location where = detail::Location::current()) {
   return [both = value_and_grad<First, Rest...>(std::move(fn), where)](auto&&... args) {
     return both(args...).second;
   };
+}
+
+/// Like `grad`, for a function that returns a pair of its scalar result and anything else. This
+/// gives the pair of the gradient and that other value.
+template <size_t First = 0, size_t... Rest, class Fn>
+auto grad_with_aux(Fn fn, detail::Location where = detail::Location::current()) {
+  return [fn = std::make_shared<Fn>(std::move(fn)), where](auto&&... args) {
+    std::optional<std::remove_cvref_t<decltype(std::invoke(*fn, args...).second)>> aux;
+    const auto scalar = [&](auto&&... inputs) -> Tensor {
+      auto both = std::invoke(*fn, inputs...);
+      aux.emplace(std::move(both.second));
+      return both.first;
+    };
+    auto gradient = detail::value_and_gradient<First, Rest...>(scalar, where, args...).second;
+    return std::pair(std::move(gradient),
+                     std::move(*aux));  // NOLINT(bugprone-unchecked-optional-access)
+  };
+}
+
+/// The pair of `fn(x)` and its pullback, which takes a tree like that result and gives one like
+/// `x`.
+template <class Fn, class Tree>
+auto vjp(Fn&& fn, const Tree& x, detail::Location where = detail::Location::current()) {
+  const detail::Pullback core(detail::named_tree(x), detail::on_trees<Tree>(fn), where);
+  using Result = detail::ResultOf<Fn, Tree>;
+  const auto pullback = [core, where](const Result& cotangent) {
+    return detail::rebuilt<tree::Values<Tree>>(core(detail::named_tree(cotangent), where));
+  };
+  return std::pair(detail::rebuilt<Result>(core.outputs()), pullback);
+}
+
+/// The pair of `fn(x)` and its derivative in the direction of `tangent`.
+template <class Fn, class Tree>
+auto jvp(Fn&& fn, const Tree& x, const tree::Values<Tree>& tangent,
+         detail::Location where = detail::Location::current()) {
+  using Result = detail::ResultOf<Fn, Tree>;
+  const auto [value, derivative] = detail::value_and_tangent(
+      detail::named_tree(x), detail::named_tree(tangent), detail::on_trees<Tree>(fn), where);
+  return std::pair(detail::rebuilt<Result>(value), detail::rebuilt<Result>(derivative));
+}
+
+/// A function that gives the Jacobian of a tensor in the first argument, with the result's axes
+/// first. Reverse mode suits few results, and forward mode few inputs.
+template <class Fn>
+auto jacrev(Fn fn, detail::Location where = detail::Location::current()) {
+  return detail::jacobian_of(detail::Mode::Reverse, std::move(fn), where);
+}
+
+template <class Fn>
+auto jacfwd(Fn fn, detail::Location where = detail::Location::current()) {
+  return detail::jacobian_of(detail::Mode::Forward, std::move(fn), where);
+}
+
+template <class Fn>
+auto hessian(Fn fn, detail::Location where = detail::Location::current()) {
+  return jacfwd(jacrev(std::move(fn), where), where);
+}
+
+/// Raises an `AutodiffError` unless the derivatives of `fn` at `x`, up to `order`, agree with
+/// finite differences.
+template <class Fn, class Tree>
+void check_grads(Fn&& fn, const Tree& x, int order, const CheckGradsOptions& options = {},
+                 detail::Location where = detail::Location::current()) {
+  detail::check_derivatives(detail::named_tree(x), detail::on_trees<tree::Values<Tree>>(fn), order,
+                            options, where);
 }
 
 }  // namespace gradfuse

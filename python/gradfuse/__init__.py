@@ -2,6 +2,9 @@
 
 from . import compiler, io, linalg, nn, optim, tree  # noqa: F401
 from ._core import *  # noqa: F403
+from ._custom import checkpoint as checkpoint
+from ._custom import custom_jvp as custom_jvp
+from ._custom import custom_vjp as custom_vjp
 from ._errors import AutodiffError as AutodiffError
 from ._errors import DTypeError as DTypeError
 from ._errors import Error as Error
@@ -9,6 +12,13 @@ from ._errors import FormatError as FormatError
 from ._errors import IndexError as IndexError
 from ._errors import LinAlgError as LinAlgError
 from ._errors import ShapeError as ShapeError
+from ._transforms import check_grads as check_grads
 from ._transforms import grad as grad
+from ._transforms import hessian as hessian
+from ._transforms import jacfwd as jacfwd
+from ._transforms import jacrev as jacrev
+from ._transforms import jvp as jvp
 from ._transforms import value_and_grad as value_and_grad
+from ._transforms import vjp as vjp
+from ._vmap import vmap as vmap
 from .compiler import compile as compile

@@ -5,18 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core
+from ._arguments import Call, differentiable
 from ._errors import AutodiffError
-
-
-def _chosen(argnums: int | Sequence[int], count: int) -> list[int]:
-    given = [argnums] if isinstance(argnums, int) else argnums
-    positions = [i % count for i in given if -count <= i < count]
-    if len(set(positions)) != len(given):
-        raise AutodiffError(
-            f"grad: argnums must name each of {count} positional arguments at most once, "
-            f"but got {argnums}"
-        )
-    return positions
 
 
 def value_and_grad(
@@ -30,27 +20,9 @@ def value_and_grad(
 
     @functools.wraps(fun, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions = _chosen(argnums, len(args))
-        aux = None
-
-        def body(inputs: dict[int, Any]) -> Any:
-            nonlocal aux
-            result = fun(*(inputs.get(i, arg) for i, arg in enumerate(args)), **kwargs)
-            if not has_aux:
-                return result
-            if not isinstance(result, tuple | list) or len(result) != 2:
-                raise AutodiffError("grad: with has_aux, the function must return a pair")
-            aux = result[1]
-            return result[0]
-
-        # In a tree a number is static, so one that is to be differentiated becomes a tensor.
-        inputs = {
-            i: _core.tensor(args[i]) if isinstance(args[i], int | float) else args[i]
-            for i in positions
-        }
-        value, found = _core._differentiate(body, inputs)
-        gradient = found[positions[0]] if isinstance(argnums, int) else tuple(found.values())
-        return (value, aux) if has_aux else value, gradient
+        call = Call("grad", fun, args, kwargs, argnums, has_aux)
+        value, found = _core._differentiate(call, call.inputs)
+        return (value, *call.aux()) if has_aux else value, call.like_argnums(found)
 
     return both
 
@@ -67,3 +39,77 @@ def grad(
         return (found, value[1]) if has_aux else found
 
     return gradient
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)` and its pullback, which turns a cotangent into a tuple of gradients."""
+    call = Call("vjp", fun, primals, {}, range(len(primals)), has_aux)
+    pullback = _core._Pullback(call, tuple(call.inputs.values()))
+    return pullback.outputs(), lambda cotangent: pullback(differentiable(cotangent)), *call.aux()
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)` and its derivative in the direction of `tangents`."""
+    for given in (primals, tangents):
+        if not isinstance(given, tuple | list):
+            raise AutodiffError(f"jvp: needs tuples of arguments, but got a {type(given).__name__}")
+    call = Call("jvp", fun, primals, {}, range(len(primals)), has_aux)
+    directions = tuple(map(differentiable, tangents))
+    return *_core._jvp(call, tuple(call.inputs.values()), directions), *call.aux()
+
+
+def _jacobian(
+    name: str, fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., Any]:
+    @functools.wraps(fun, updated=())
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        call = Call(name, fun, args, kwargs, argnums, has_aux)
+        blocks = map(call.like_argnums, _core._jacobian(call, call.inputs, name == "jacfwd"))
+        found = _core._graft(call.result, list(blocks))
+        return (found, *call.aux()) if has_aux else found
+
+    return jacobian
+
+
+def jacrev(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the Jacobian by reverse mode, which suits few results.
+
+    In place of each leaf of the result, it has a tree like the chosen arguments.
+    """
+    return _jacobian("jacrev", fun, argnums, has_aux)
+
+
+def jacfwd(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `jacrev`, by forward mode, which suits few inputs."""
+    return _jacobian("jacfwd", fun, argnums, has_aux)
+
+
+def hessian(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The Jacobian of the Jacobian."""
+    return jacfwd(jacrev(fun, argnums, has_aux), argnums, has_aux)
+
+
+def check_grads(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    order: int,
+    modes: Sequence[str] = ("fwd", "rev"),
+    atol: float | None = None,
+    rtol: float | None = None,
+    eps: float | None = None,
+) -> None:
+    """Raises an `AutodiffError` unless derivatives up to `order` agree with finite differences."""
+    if not modes or not set(modes) <= {"fwd", "rev"}:
+        raise AutodiffError(f'check_grads: the modes must be "fwd" or "rev", but got {modes}')
+    inputs = tuple(map(differentiable, args))
+    _core._check_grads(
+        lambda x: f(*x), inputs, order, "fwd" in modes, "rev" in modes, atol, rtol, eps
+    )

@@ -70,10 +70,11 @@ struct TensorClasses {
 
 void bind_errors();
 TensorClasses bind_tensors(nb::module_& module);
-void bind_exchange(nb::module_& module, TensorClasses& methods);
+void bind_exchange(nb::module_& module, TensorClasses& classes);
 
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);
+void bind_function_transforms(nb::module_& module);
 void bind_training(nb::module_& module);
 
 }  // namespace gradfuse::python

@@ -75,9 +75,10 @@ void bind_random(const Binder& def) {
 
 }  // namespace
 
-void bind_factories(const Binder& binder) {
-  nb::module_& module = binder.module;
-  const auto def = [&](const char* name, auto function, const char* doc, const auto&... required) {
+void bind_factories(const Binder& def) {
+  nb::module_& module = def.module;
+  const auto with_dtype = [&](const char* name, auto function, const char* doc,
+                              const auto&... required) {
     module.def(name, bound(+function), required..., nb::kw_only(), "dtype"_a = nb::none(), doc);
   };
   bind_sized(
@@ -86,39 +87,39 @@ void bind_factories(const Binder& binder) {
   bind_sized(
       module, "ones", +[](const Shape& size, Type dtype) { return ones(size, {dtype}, nowhere); },
       "A tensor of ones.", "dtype"_a = nb::none());
-  def(
+  with_dtype(
       "full", [](const Shape& size, In value, Type dtype) { return full(size, value, {dtype}); },
       "A tensor of one value.", "size"_a, "fill_value"_a);
-  def(
+  with_dtype(
       "zeros_like", [](In x, Type dtype) { return zeros_like(x, {dtype}); },
       "Zeros of the input's shape.", "input"_a);
-  def(
+  with_dtype(
       "ones_like", [](In x, Type dtype) { return ones_like(x, {dtype}); },
       "Ones of the input's shape.", "input"_a);
-  def(
+  with_dtype(
       "full_like", [](In x, In value, Type dtype) { return full_like(x, value, {dtype}); },
       "One value in the input's shape.", "input"_a, "fill_value"_a);
-  def(
+  with_dtype(
       "arange", [](In end, Type dtype) { return arange(end, {dtype}); },
       "The numbers from 0 up to but not including the end.", "end"_a);
-  def(
+  with_dtype(
       "arange",
       [](In start, In end, In step, Type dtype) { return arange(start, end, step, {dtype}); },
       "The numbers from the start up to but not including the end.", "start"_a, "end"_a,
       "step"_a = 1);
-  def(
+  with_dtype(
       "linspace",
       [](double start, double end, const Dim& steps, Type dtype) {
         return linspace(start, end, steps, {dtype}, nowhere);
       },
       "Evenly spaced numbers, from the start to the end.", "start"_a, "end"_a, "steps"_a);
-  def(
+  with_dtype(
       "eye",
       [](const Dim& n, const std::optional<Dim>& m, Type dtype) {
         return eye(n, m.value_or(n), {dtype}, nowhere);
       },
       "A matrix with ones on its diagonal, and zeros elsewhere.", "n"_a, "m"_a = nb::none());
-  bind_random(binder);
+  bind_random(def);
 }
 
 }  // namespace gradfuse::python

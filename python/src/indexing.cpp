@@ -6,7 +6,7 @@ namespace {
 std::optional<Dim> to_bound(nb::handle given) {
   if (given.is_none()) return std::nullopt;
   if (std::optional<Dim> size = to_dim(given)) return size;
-  detail::fail<DTypeError>("index: a slice needs integers or None, but got {}",
+  detail::fail<DTypeError>("index: a slice needs 64-bit integers or None, but got {}",
                            nb::inst_name(given).c_str());
 }
 
@@ -20,6 +20,7 @@ Index to_index(nb::handle entry) {
   if (const std::optional<Dim> position = to_dim(entry)) return *position;
   if (const std::optional<AnyOperand> operand = to_operand(entry))
     return Operand(*operand).tensor();
+  if (PyRange_Check(entry.ptr())) return to_index(nb::list(entry));
   const bool list = PyList_Check(entry.ptr()) || PyTuple_Check(entry.ptr());
   if (!list && !nb::hasattr(entry, "__dlpack__")) {
     detail::fail<DTypeError>(

@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
     bind({module, classes});
   bind_trees(module);
   bind_transforms(module);
+  bind_function_transforms(module);
   bind_training(module);
   module.def("set_num_threads", &gradfuse::set_num_threads, "count"_a,
              "Sets how many threads run a kernel. Results do not depend on it.");

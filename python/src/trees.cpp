@@ -1,5 +1,7 @@
 #include "trees.h"
 
+#include <bit>
+
 #include "core/diagnostics.h"
 #include "core/tree.h"
 
@@ -19,8 +21,7 @@ void write_identity(TreeWriter& writer, nb::handle object) {
 }
 
 nb::object read_identity(TreeReader& reader) {
-  return nb::borrow(reinterpret_cast<PyObject*>(
-      reader.number<uintptr_t>()));  // NOLINT(performance-no-int-to-ptr)
+  return nb::borrow(std::bit_cast<PyObject*>(reader.number<uintptr_t>()));
 }
 
 nb::object import(const char* module, const char* name) {
@@ -34,6 +35,9 @@ class Writer {
       : out_(out), values_only_(values_only) {}
 
   void write(nb::handle object) {
+    if (!in_key_ && (PyFloat_Check(object.ptr()) || PyLong_CheckExact(object.ptr()) ||
+                     PyBool_Check(object.ptr())))
+      out_.note_number();
     if (write_leaf(object) || write_static(object) || write_container(object) ||
         write_object(object))
       return;
@@ -131,7 +135,9 @@ class Writer {
   void write_entries(const nb::dict& entries) {
     out_.length(entries.size());
     for (const auto& [key, value] : entries) {
+      const bool outer = std::exchange(in_key_, true);
       write(key);
+      in_key_ = outer;
       write_child(std::string(nb::str(key).c_str()), value);
     }
   }
@@ -144,43 +150,52 @@ class Writer {
 
   TreeWriter& out_;
   bool values_only_;
+  bool in_key_ = false;
 };
 
 AnyObject leaf_object(const tree::Leaf& leaf) {
   return leaf.tensor() ? nb::cast(Tensor(*leaf.tensor())) : nb::cast(Variable(*leaf.variable()));
 }
 
-/// In an object, a variable stays one even if its leaf is now a tensor, as in a gradient.
-nb::object read(TreeReader& reader, bool in_object);
+struct Place {
+  /// In an object, a variable stays one even if its leaf is now a tensor, as in a gradient.
+  bool in_object = false;
+  /// If set, an iterator over what takes the place of each leaf.
+  nb::handle grafts = {};
+};
 
-nb::dict read_entries(TreeReader& reader, bool in_object) {
+nb::object read(TreeReader& reader, Place place);
+
+nb::dict read_entries(TreeReader& reader, Place place) {
   nb::dict entries;
   for (size_t left = reader.length(); left > 0; --left) {
-    const nb::object key = read(reader, in_object);
-    entries[key] = read(reader, in_object);
+    const nb::object key = read(reader, place);
+    entries[key] = read(reader, place);
   }
   return entries;
 }
 
 /// No `__init__` runs.
-nb::object read_object(TreeReader& reader) {
+nb::object read_object(TreeReader& reader, Place place) {
   const nb::object base = import("builtins", "object");
   nb::object made = base.attr("__new__")(read_identity(reader));
-  for (const auto& [name, value] : read_entries(reader, true))
+  for (const auto& [name, value] : read_entries(reader, {true, place.grafts}))
     base.attr("__setattr__")(made, name, value);
   return made;
 }
 
-nb::object read(TreeReader& reader, bool in_object) {
+nb::object read(TreeReader& reader, Place place) {
   const std::string kind = reader.text();
-  if (kind == "variable" && in_object) return nb::cast(reader.variable());
+  if (place.grafts && (kind == "tensor" || kind == "variable"))
+    return place.grafts.attr("__next__")();
+  if (kind == "variable" && place.in_object) return nb::cast(reader.variable());
   if (kind == "tensor" || kind == "variable") return leaf_object(reader.leaf());
   if (kind == "tuple" || kind == "list") {
     nb::list items;
-    for (size_t left = reader.length(); left > 0; --left) items.append(read(reader, in_object));
+    for (size_t left = reader.length(); left > 0; --left) items.append(read(reader, place));
     return kind == "list" ? nb::object(items) : nb::tuple(items);
   }
-  if (kind == "dict") return read_entries(reader, in_object);
+  if (kind == "dict") return read_entries(reader, place);
   if (kind == "None") return nb::none();
   if (kind == "True" || kind == "False") return nb::bool_(kind == "True");
   if (kind == "float") return nb::float_(reader.number<double>());
@@ -189,9 +204,16 @@ nb::object read(TreeReader& reader, bool in_object) {
   if (kind == "constant") return read_identity(reader);
   if (kind == "SGD") return nb::cast(detail::TreeNode<optim::SGD>::read(reader));
   if (kind == "Adam") return nb::cast(detail::TreeNode<optim::Adam>::read(reader));
-  if (kind == "object") return read_object(reader);
+  if (kind == "object") return read_object(reader, place);
   const nb::object type = read_identity(reader);
-  return type.attr("_make")(read_entries(reader, in_object).values());
+  return type.attr("_make")(read_entries(reader, place).values());
+}
+
+AnyObject graft(const AnyObject& model, const nb::list& subtrees) {
+  const tree::Flat flat = tree::flatten(Tree{model});
+  TreeReader reader(flat.structure, flat.leaves);
+  const nb::object next = nb::iter(subtrees);
+  return read(reader, {.grafts = next});
 }
 
 AnyObject map_leaves(const nb::callable& function, nb::handle first, const nb::args& rest) {
@@ -226,6 +248,11 @@ AnyObject read_tree(const tree::Flat& flat) {
   return tree::unflatten<Tree>(flat.structure, flat.leaves).object;
 }
 
+detail::NamedTree name_tree(nb::handle object) {
+  return {tree::flatten(Tree{nb::borrow(object)}),
+          detail::describe_written([&](TreeWriter& out) { Writer(out, true).write(object); })};
+}
+
 void bind_trees(nb::module_& module) {
   nb::class_<tree::Structure>(module, "_Structure", "All of a tree but its leaves.")
       .def(
@@ -247,6 +274,7 @@ void bind_trees(nb::module_& module) {
   module.def("_unflatten", [](const tree::Structure& structure, nb::handle leaves) {
     return read_tree({tree::flatten(Tree{nb::borrow(leaves)}).leaves, structure});
   });
+  module.def("_graft", &graft, "tree"_a.none(), "subtrees"_a);
   module.def("_map", &map_leaves);
   module.def(
       "clone", [](nb::handle object) { return AnyObject(clone(Tree{nb::borrow(object)}).object); },
@@ -265,7 +293,7 @@ void TreeNode<python::Tree>::write(TreeWriter& writer, const python::Tree& tree)
 
 python::Tree TreeNode<python::Tree>::read(TreeReader& reader) {
   const nanobind::gil_scoped_acquire locked;
-  return {python::read(reader, false)};
+  return {python::read(reader, {})};
 }
 
 }  // namespace gradfuse::detail

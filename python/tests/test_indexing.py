@@ -55,7 +55,7 @@ def test_what_is_no_index_is_named():
     x = gf.ones(3)
     with pytest.raises(TypeError, match="index: needs integers, .* but got str"):
         x["a"]
-    with pytest.raises(TypeError, match="a slice needs integers or None, but got float"):
+    with pytest.raises(TypeError, match="a slice needs 64-bit integers or None, but got float"):
         x[:1.5]
     with pytest.raises(TypeError, match="tensors are immutable: index_put"):
         x[0] = 1

@@ -30,13 +30,13 @@ class Tape::Backward {
     if (!was_attached_) detach_recorder(tape_);
   }
 
-  std::vector<tree::Leaf> run(std::span<const Tensor> targets,
-                              std::span<const tree::Leaf> sources) {
+  std::vector<tree::Leaf> run(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
+                              std::span<const Tensor> seeds) {
     const NodeId end = recording_.graph.size();
     find_sources(sources, end);
     gradients_.resize(end);
     linked_.resize(end);
-    seed(targets);
+    seed(targets, seeds);
     for (NodeId id = end; id-- > 0;) {
       if (active_[id]) pull_back(id);
     }
@@ -46,18 +46,10 @@ class Tape::Backward {
   }
 
  private:
-  NodeIds nodes_of(const Tensor& tensor) const {
-    const auto found = recording_.followed.find(id_of(tensor));
-    return found == recording_.followed.end() ? NodeIds() : NodeIds{found->second};
-  }
-
   void find_sources(std::span<const tree::Leaf> sources, NodeId end) {
     is_source_.resize(end);
     for (const tree::Leaf& source : sources) {
-      const Variable* variable = source.variable();
-      source_nodes_.push_back(variable && !cell_of(*variable).holder
-                                  ? recording_.reads[variable->id()]
-                                  : nodes_of(source.value()));
+      source_nodes_.push_back(tape_.nodes_of(source));
       for (const NodeId node : source_nodes_.back()) is_source_[node] = true;
     }
     active_ = is_source_;
@@ -79,22 +71,14 @@ class Tape::Backward {
     return std::ranges::any_of(link->second.targets, is_active) ? &link->second : nullptr;
   }
 
-  void seed(std::span<const Tensor> targets) {
-    const Tensor& given = options_.seed;
-    if (given.defined() && targets.size() != 1) {
-      fail<AutodiffError>("a seed needs exactly one target, but got {}", targets.size());
-    }
-    for (const Tensor& target : targets) {
-      const TensorType& type = type_of(target);
-      if (given.defined() && (given.dtype() != type.dtype || given.shape() != type.shape)) {
-        fail<ShapeError>("the seed must be a {}, as its target is, but got {}", type,
-                         type_of(given));
-      }
-      for (const NodeId node : nodes_of(target)) {
+  void seed(std::span<const Tensor> targets, std::span<const Tensor> seeds) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (!seeds.empty() && !seeds[i].defined()) continue;
+      for (const NodeId node : tape_.nodes_of(targets[i])) {
         targets_.push_back(node);
         const TensorType own = recording_.graph[node].type;
         accumulate(gradients_[node],
-                   given.defined() ? with_shape(given, own.shape) : constant(own, true));
+                   seeds.empty() ? constant(own, true) : with_shape(seeds[i], own.shape));
       }
     }
     if (targets_.empty() && tape_.transform_id == 0) {
@@ -106,10 +90,11 @@ class Tape::Backward {
 
   void pull_back(NodeId id) {
     const Prim prim = recording_.graph[id].prim;
+    slices_.settle(id, TensorType(recording_.graph[id].type), gradients_[id]);
     if (prim == Prim::Call) pull_back_call(id);
     if (prim == Prim::Result || !gradients_[id].defined()) return;
     if (const Recording::Link* link = active_link(id)) follow_link(*link);
-    pull_back_node(recording_.graph, id, recording_.values, active_, gradients_);
+    pull_back_node(recording_.graph, id, recording_.values, active_, gradients_, slices_);
     if (!is_source_[id]) gradients_[id] = {};
   }
 
@@ -202,6 +187,7 @@ class Tape::Backward {
   // By node.
   Mask is_source_, active_, linked_;
   std::vector<Tensor> gradients_;
+  SliceGradients slices_;
 };
 
 std::vector<tree::Leaf> Tape::gradient(std::span<const tree::Leaf> targets,
@@ -210,7 +196,26 @@ std::vector<tree::Leaf> Tape::gradient(std::span<const tree::Leaf> targets,
   require_floating_sources(sources, named_sources);
   Tensors values;
   for (const tree::Leaf& target : targets) values.push_back(target.value());
-  return Backward(*this, named_sources, options).run(values, sources);
+  const Tensor& seed = options.seed;
+  if (seed.defined() && targets.size() != 1)
+    fail<AutodiffError>("a seed needs exactly one target, but got {}", targets.size());
+  if (seed.defined() && (seed.dtype() != values[0].dtype() || seed.shape() != values[0].shape())) {
+    fail<ShapeError>("the seed must be a {}, as its target is, but got {}", type_of(values[0]),
+                     type_of(seed));
+  }
+  return Backward(*this, named_sources, options)
+      .run(values, sources, {&seed, seed.defined() ? 1U : 0U});
+}
+
+Tensors Tape::pull_back(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
+                        std::span<const Tensor> seeds) {
+  // With unused sources allowed, no message needs their names.
+  const auto no_names = [](TreeWriter&) {};
+  const GradientOptions options{.allow_unused = true};
+  Tensors gradients;
+  for (const tree::Leaf& leaf : Backward(*this, no_names, options).run(targets, sources, seeds))
+    gradients.push_back(leaf.value());
+  return gradients;
 }
 
 void require_floating_sources(std::span<const tree::Leaf> sources, WriteTrees names) {

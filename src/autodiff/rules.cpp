@@ -228,11 +228,9 @@ Tensor of_replacements(In in) {
 
 Tensor lower_triangle(const Tensor& x) { return where(diagonal_numbers(x.shape()) <= 0, x, 0); }
 
-Tensor solve_transposed(const Tensor& a, const Tensor& b) {
-  return apply(Prim::Solve, {transposed(a), b}, {.axes = 0});
+Tensor of_right_side(In in) {
+  return apply(Prim::Solve, {transposed(in.operands[0]), in.g}, in.attributes);
 }
-
-Tensor of_right_side(In in) { return solve_transposed(in.operands[0], in.g); }
 Tensor of_matrix(In in) { return -times_matrix(of_right_side(in), transposed(in.result)); }
 Tensor of_side_of_triangle(In in) { return solve_upper(transposed(in.operands[0]), in.g); }
 Tensor of_triangle(In in) {
@@ -251,7 +249,8 @@ Tensor of_cholesky(In in) {
 Tensor of_log_det(In in) {
   const Tensor& a = in.operands[0];
   const Tensor of_logarithm = unsqueeze(sliced(in.g, in.g.shape().size() - 1, 1, 1), -1);
-  return broadcast_to(of_logarithm, a.shape()) * solve_transposed(a, identity_like(a));
+  return broadcast_to(of_logarithm, a.shape()) *
+         apply(Prim::Solve, {transposed(a), identity_like(a)}, {.axes = 0});
 }
 
 struct Row {
@@ -324,6 +323,7 @@ constexpr std::array<Row, prim_count> table = {{
   {Prim::Solve,       {{{of_matrix, First | Own}, {of_right_side, First}}}},
   {Prim::SolveLower,  {{{of_triangle, First | Own}, {of_side_of_triangle, First}}}},
   {Prim::LogDet,      {{{of_log_det, First}}}},
+  {Prim::Barrier,     {{{pass_on}}}},
   {Prim::Call}, {Prim::Result},
 }};
 // clang-format on

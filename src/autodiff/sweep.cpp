@@ -1,9 +1,34 @@
 #include "autodiff/sweep.h"
 
+#include <algorithm>
+
+#include "autodiff/control_rules.h"
 #include "autodiff/rules.h"
+#include "autodiff/tangents.h"
 #include "runtime/apply.h"
+#include "runtime/values.h"
 
 namespace gradfuse::detail {
+
+namespace {
+
+Tensors of_operands(const Node& node, const std::vector<Tensor>& by_node) {
+  Tensors found;
+  for (const NodeId operand : node.operands) found.push_back(by_node[operand]);
+  return found;
+}
+
+std::span<const Tensor> of_results(const Graph& graph, NodeId call,
+                                   const std::vector<Tensor>& by_node) {
+  return std::span(by_node).subspan(call + 1,
+                                    graph[call].attributes().callee->graph().outputs.size());
+}
+
+bool any_defined(std::span<const Tensor> tensors) {
+  return std::ranges::any_of(tensors, &Tensor::defined);
+}
+
+}  // namespace
 
 bool has_active_operand(const Node& node, const std::vector<bool>& active) {
   const bool is_call = node.prim == Prim::Call || node.prim == Prim::Result;
@@ -20,7 +45,9 @@ void accumulate(Tensor& total, const Tensor& gradient) {
 }
 
 void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
-                    const std::vector<bool>& active, std::vector<Tensor>& gradients) {
+                    const std::vector<bool>& active, std::vector<Tensor>& gradients,
+                    SliceGradients& slices) {
+  if (has_active_operand(graph[id], active) && slices.defer(graph[id], gradients[id])) return;
   const Prim prim = graph[id].prim;
   const NodeIds operands = graph[id].operands;
   RuleInput input{gradients[id], {}, values[id], {}, graph[id].attributes()};
@@ -32,6 +59,98 @@ void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& va
     input.position = i;
     accumulate(gradients[operands[i]], rule->gradient(input));
   }
+}
+
+Mask spread_activity(const Graph& graph, Mask sources) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (has_active_operand(graph[id], sources)) sources[id] = true;
+  }
+  return sources;
+}
+
+Mask active_nodes(const Graph& graph, const Mask& active_inputs) {
+  Mask sources(graph.size());
+  for (size_t i = 0; i < active_inputs.size(); ++i) sources[graph.inputs()[i]] = active_inputs[i];
+  return spread_activity(graph, std::move(sources));
+}
+
+Mask dependent_nodes(const Graph& graph, const Mask& inputs) {
+  Mask reached(graph.size());
+  for (size_t i = 0; i < inputs.size(); ++i) reached[graph.inputs()[i]] = inputs[i];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) reached[id] = reached[id] || reached[operand];
+  }
+  return reached;
+}
+
+Mask defined_among(std::span<const Tensor> tensors) {
+  Mask mask;
+  for (const Tensor& tensor : tensors) mask.push_back(tensor.defined());
+  return mask;
+}
+
+Tensor or_zeros(const Tensor& x, const TensorType& type) {
+  return x.defined() ? x : constant(type, false);
+}
+
+Mask over_all_steps(const Control& loop, Mask inputs, Mask (*spread)(const Graph&, const Mask&)) {
+  const Graph& body = loop.bodies[0];
+  for (Mask before; std::exchange(before, inputs) != inputs;) {
+    const Mask reached = spread(body, inputs);
+    for (size_t i = 0; i < loop.carries; ++i) {
+      if (reached[body.outputs[i]]) inputs[loop.constants + i] = true;
+    }
+  }
+  return inputs;
+}
+
+Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
+                        const Mask& active_inputs, std::span<const Tensor> seeds) {
+  const Mask active = active_nodes(graph, active_inputs);
+  std::vector<Tensor> gradients(graph.size());
+  SliceGradients slices;
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    if (seeds[i].defined() && active[graph.outputs[i]])
+      accumulate(gradients[graph.outputs[i]], seeds[i]);
+  }
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    slices.settle(id, node.type, gradients[id]);
+    if (gradients[id].defined()) pull_back_node(graph, id, values, active, gradients, slices);
+    if (node.prim != Prim::Call || !any_defined(of_results(graph, id, gradients))) continue;
+    Mask operands;
+    for (const NodeId operand : node.operands) operands.push_back(active[operand]);
+    const Tensors found = pull_back_control(
+        control_of(node.attributes()), of_operands(node, values), of_results(graph, id, values),
+        operands, of_results(graph, id, gradients));
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (operands[i] && found[i].defined()) accumulate(gradients[node.operands[i]], found[i]);
+    }
+  }
+  Tensors results;
+  for (const NodeId id : graph.inputs()) results.push_back(gradients[id]);
+  return results;
+}
+
+Tensors push_forward_graph(const Graph& graph, const std::vector<Tensor>& values,
+                           std::span<const Tensor> tangents) {
+  std::vector<Tensor> found(graph.size());
+  for (size_t i = 0; i < tangents.size(); ++i) found[graph.inputs()[i]] = tangents[i];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const Tensors given = of_operands(node, found);
+    if (node.prim == Prim::Result || !any_defined(given)) continue;
+    if (node.prim == Prim::Call) {
+      std::ranges::move(
+          push_forward_control(control_of(node.attributes()), of_operands(node, values), given),
+          found.begin() + id + 1);
+    } else {
+      found[id] = tangent_of(graph, id, values, given);
+    }
+  }
+  Tensors results;
+  for (const NodeId id : graph.outputs) results.push_back(found[id]);
+  return results;
 }
 
 }  // namespace gradfuse::detail

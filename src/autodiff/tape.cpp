@@ -47,6 +47,15 @@ bool Tape::follows(const Tensor& tensor) const {
   return !paused_ && recording_.followed.contains(id_of(tensor));
 }
 
+NodeIds Tape::nodes_of(const tree::Leaf& leaf) const {
+  if (const Variable* variable = leaf.variable(); variable && !cell_of(*variable).holder) {
+    const auto reads = recording_.reads.find(variable->id());
+    return reads == recording_.reads.end() ? NodeIds() : reads->second;
+  }
+  const auto found = recording_.followed.find(id_of(leaf.value()));
+  return found == recording_.followed.end() ? NodeIds() : NodeIds{found->second};
+}
+
 NodeIds Tape::operand_nodes(std::span<const Tensor> operands) {
   NodeIds nodes;
   for (const Tensor& x : operands) {

@@ -43,6 +43,13 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
                                    std::span<const tree::Leaf> sources, WriteTrees named_sources,
                                    const GradientOptions& options);
 
+  /// For a transform's tape. Each list has an entry for each target or source, undefined for a
+  /// zero.
+  Tensors pull_back(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
+                    std::span<const Tensor> seeds);
+  Tensors push_forward(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
+                       std::span<const Tensor> tangents) const;
+
   void record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
               std::span<const Tensor> results) override;
   void record_read(const Variable& variable, const Tensor& value) override;
@@ -53,6 +60,8 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
 
  private:
   class Backward;
+
+  NodeIds nodes_of(const tree::Leaf& leaf) const;
 
   NodeId add_node(Prim prim, const NodeIds& operands, const Attributes& attributes);
   NodeId add_input(const Tensor& tensor);

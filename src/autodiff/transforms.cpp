@@ -1,5 +1,6 @@
 #include <gradfuse/transforms.h>
 
+#include "autodiff/linearization.h"
 #include "autodiff/tape.h"
 #include "core/cell.h"
 #include "core/tree.h"
@@ -45,6 +46,48 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
   }
   flat.leaves = open.tape->gradient({&value, 1}, flat.leaves, inputs, {.allow_unused = true});
   return {value.value(), std::move(flat)};
+}
+
+Linearization::Linearization(const char* name, const NamedTree& inputs, TreeFunction function,
+                             Location where)
+    : inputs_(inputs) {
+  const OpenTape open;
+  tape_ = open.tape;
+  for (size_t i = 0; i < inputs_.flat.leaves.size(); ++i) {
+    const OpScope op(name, where);
+    tree::Leaf& leaf = inputs_.flat.leaves[i];
+    if (!is_floating_point(type_of_leaf(leaf).dtype))
+      fail<AutodiffError>("{} must be floating-point, but got {}", name_in("input", inputs, i),
+                          type_of_leaf(leaf));
+    tape_->watch(leaf = with_fresh_id(leaf));
+  }
+  outputs_ = function(inputs_.flat);
+  targets_ = values_of(outputs_.flat);
+  outputs_.flat = with_leaves(outputs_.flat, targets_);
+}
+
+Pullback::Pullback(const NamedTree& inputs, TreeFunction function, Location where)
+    : linearization_(std::make_shared<const Linearization>("vjp", inputs, function, where)) {}
+
+const tree::Flat& Pullback::outputs() const { return linearization_->outputs().flat; }
+
+tree::Flat Pullback::operator()(const NamedTree& cotangent, Location where) const {
+  const OpScope op("vjp", where);
+  const Tensors seeds =
+      matching_leaves(cotangent, "cotangent", linearization_->outputs(), "the result");
+  return with_leaves(linearization_->inputs().flat, linearization_->pull_back(seeds));
+}
+
+std::pair<tree::Flat, tree::Flat> value_and_tangent(const NamedTree& inputs,
+                                                    const NamedTree& tangent, TreeFunction function,
+                                                    Location where) {
+  const Tensors tangents = [&] {
+    const OpScope op("jvp", where);
+    return matching_leaves(tangent, "tangent", inputs, "the input");
+  }();
+  const Linearization linear("jvp", inputs, function, where);
+  const OpScope op("jvp", where);
+  return {linear.outputs().flat, with_leaves(linear.outputs().flat, linear.push_forward(tangents))};
 }
 
 }  // namespace gradfuse::detail

@@ -50,19 +50,65 @@ class Graph {
   std::vector<NodeId> inputs_;
 };
 
+/// A callee that is more than its nodes, and so is not replaced by them.
+struct Control {
+  enum class Kind : uint8_t {
+    /// The body takes constants, carries and a slice of each other input. It gives the next
+    /// carries,
+    /// and then a slice of each other output.
+    Scan,
+    /// The same with no slices. It runs while the first carry is true.
+    While,
+    /// The first body runs if the first input is true, or else the second. Both take every input.
+    Cond,
+    /// These three compute their first body, and differ in their derivatives. A second body, if
+    /// there
+    /// is one, also takes a tangent for each input but the constants and gives those of the
+    /// outputs,
+    /// or takes a gradient for each output and gives those of such inputs.
+    Checkpoint,
+    CustomJvp,
+    CustomVjp,
+  };
+
+  Kind kind;
+  /// They call nothing but other controls.
+  std::vector<Graph> bodies = {};
+  size_t constants = 0;
+  size_t carries = 0;
+  Dim length = 0;
+  bool reverse = false;
+
+  bool is_loop() const { return kind <= Kind::While; }
+  bool is_wrapper() const { return kind >= Kind::Checkpoint; }
+  bool is_sliced_input(size_t input) const {
+    return kind == Kind::Scan && input >= constants + carries;
+  }
+  bool is_sliced_output(size_t output) const { return kind == Kind::Scan && output >= carries; }
+};
+
 /// A graph that a `Call` refers to.
 class Subgraph {
  public:
   Subgraph(std::string name, Graph graph) : name_(std::move(name)), graph_(std::move(graph)) {}
+  /// Its graph then only declares its inputs, its outputs, and the symbols of all its bodies.
+  explicit Subgraph(Control control);
   virtual ~Subgraph() = default;
 
   const std::string& name() const { return name_; }
   const Graph& graph() const { return graph_; }
+  const Control* control() const { return control_.get(); }
 
  private:
   std::string name_;
   Graph graph_;
+  std::unique_ptr<const Control> control_;
 };
+
+/// The control that a call applies, in the caller's symbols.
+Control control_of(const Attributes& call);
+
+std::vector<TensorType> input_types(const Graph& graph);
 
 /// The symbols that the graph's nodes use.
 Shape used_symbols(const Graph& graph);

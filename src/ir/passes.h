@@ -5,14 +5,21 @@
 /// Passes from a graph to a graph with the same inputs, outputs and symbols.
 namespace gradfuse::detail {
 
-/// Replaces each call by its callee's nodes.
-Graph flatten_calls(const Graph& graph);
+enum class Keep : uint8_t { Controls, LoopsAndBranches };
+
+/// Replaces each call by its callee's nodes. One that stays is followed by all its results, in
+/// order.
+Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls);
+
+/// What a backend compiles: flattened and simplified at every depth, with loops that do not repeat
+/// work on their constants or stack what nothing reads.
+Graph optimize(const Graph& graph);
 
 /// Drops the nodes that no output needs. Inputs stay.
 Graph remove_dead_nodes(const Graph& graph);
 
 /// Merges equal nodes, folds views and constants, and drops what only derivatives care about. It
-/// never changes a NaN, an infinity or the sign of a zero. The graph must have no calls.
+/// never changes a NaN, an infinity or the sign of a zero. The graph must be flattened.
 Graph simplify(const Graph& graph);
 
 /// A copy of `graph` with nothing in it yet but its symbols, filled by `rewrite(result, id,

@@ -312,6 +312,7 @@ constexpr std::array<PrimInfo, prim_count> table = {{
   {Prim::Solve,       "solve",        Factorization, 2, true,  100, solve},
   {Prim::SolveLower,  "solve_lower",  Factorization, 2, false, 100, matrices},
   {Prim::LogDet,      "log_det",      Factorization, 1, false, 100, log_det},
+  {Prim::Barrier,     "barrier",      Other,         1, false,   0, any},
   // A graph types these two itself, from the callee.
   {Prim::Call,        "call",         Other,         0, true,    0, nullptr},
   {Prim::Result,      "result",       Other,         1, true,    0, nullptr},

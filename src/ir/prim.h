@@ -103,6 +103,8 @@ enum class Prim : uint8_t {
   SolveLower,  // (a, b) It reads the lower triangle.
   LogDet,      // A last axis has the sign of the determinant, and the logarithm of its magnitude.
 
+  Barrier,  // The same value, which no pass may merge with it.
+
   Call,    // callee; sizes: a value for each of its symbols
   Result,  // (call) axes: the position among the callee's outputs
 };

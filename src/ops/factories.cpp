@@ -109,7 +109,7 @@ Tensor linspace(double start, double end, const Dim& steps, const TensorOptions&
   const Tensor step = (end - start) / maximum(last, 1);
   // Each half counts from its own end, so that both ends are exact.
   const Tensor values = gradfuse::where(i * 2 <= last, start + step * i, end - step * (last - i));
-  return cast(values, options.dtype.value_or(float32));
+  return cast(gradfuse::where(i == 0, start, values), options.dtype.value_or(float32));
 }
 
 Tensor eye(const Dim& n, const TensorOptions& options, Location where) {

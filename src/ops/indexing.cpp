@@ -3,6 +3,8 @@
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
+#include <algorithm>
+
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
@@ -46,6 +48,9 @@ Tensor index_of_slices(const Operand& index, Shape shape, size_t axis) {
 Tensor update(const Tensor& x, size_t axis, const Tensor& index, const Tensor& values, bool adds) {
   if (values.dtype() != x.dtype()) {
     fail<DTypeError>("the source must be {}, but got {}", x.dtype(), type_of(values));
+  }
+  if (is_zero(x.shape()[axis]) && std::ranges::none_of(index.shape(), is_zero)) {
+    fail<IndexError>("no index fits axis {} of {}, but got {}", axis, type_of(x), type_of(index));
   }
   for (size_t other = 0; other < x.shape().size(); ++other) {
     const Dim& reached = index.shape()[other];

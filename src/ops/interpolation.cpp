@@ -31,6 +31,7 @@ Shape result_sizes(const Tensor& x, const InterpolateOptions& options) {
   for (size_t i = 0; i < rank; ++i) {
     const double factor = factors[i % factors.size()];
     const Dim& length = x.shape()[2 + i];
+    if (!(factor > 0)) fail<ShapeError>("scale_factor must be positive, but got {}", factor);
     // A whole factor keeps a size symbolic.
     sizes.push_back(factor == std::floor(factor) ? length * to_integer(factor)
                                                  : Dim(to_integer(length * factor)));
@@ -81,8 +82,8 @@ Tensor interpolate(const Operand& x, const InterpolateOptions& options) {
   const std::vector<double>& factors = options.scale_factor;
   Tensor y = nearest ? value : cast(value, working_dtype(value.dtype()));
   for (size_t i = sizes.size(); i-- > 0;) {
-    // PyTorch copies an axis that keeps its size, whatever the factor.
-    if (sizes[i] == value.shape()[2 + i]) continue;
+    // In its linear modes, PyTorch copies an axis that keeps its size, whatever the factor.
+    if (!nearest && sizes[i] == value.shape()[2 + i]) continue;
     y = resample(y, 2 + i, sizes[i],
                  factors.empty() ? std::nullopt : std::optional(factors[i % factors.size()]),
                  options);

@@ -113,7 +113,7 @@ Tensor class_loss(const Tensor& scores, const Tensor& targets, const CrossEntrop
   }
   Shape examples = scores.shape();
   examples.erase_at(class_axis(scores));
-  if (targets.shape() != examples) {
+  if (targets.shape() != examples && !(examples.empty() && targets.shape() == Shape(1))) {
     fail<ShapeError>("{} of {} need labels of shape {}, but got {}", logits ? "logits" : "scores",
                      type_of(scores), examples, type_of(targets));
   }
@@ -134,20 +134,21 @@ Tensor squared_error(Inputs in, Settings settings) {
 
 /// The inputs are the logits, the targets, the weights and those of positive examples.
 Tensor binary_loss(Inputs in, Settings reduction) {
-  const Tensor x = widened(in[0]);
+  const Tensor x = cast(in[0], working_dtype(promote_types(in[0].dtype(), in[1].dtype())));
   const Tensor y = cast(in[1], x.dtype());
   // -log(sigmoid(x)) and -log(1 - sigmoid(x)) share this term. Unlike `abs`, the choices are smooth
   // at 0.
   const Tensor shared = log1p(exp(where(x < 0, x, -x)));
   const Tensor losses = cast(in[3], x.dtype()) * y * (shared - where(x < 0, x, 0)) +
                         (1 - y) * (shared + where(x < 0, 0, x));
-  return combine_losses(losses * cast(in[2], x.dtype()), {}, reduction[0], in[0].dtype());
+  return combine_losses(losses * cast(in[2], x.dtype()), {}, reduction[0],
+                        in[is_floating_point(in[1].dtype()) ? 1 : 0].dtype());
 }
 
 /// The target, under the input's shape.
 Tensor matching_target(const Tensor& input, const Operand& target) {
   const Tensor wanted = target.tensor();
-  require_floating(input);
+  if (!is_floating_point(wanted.dtype())) require_floating(input);
   if (input.shape() != wanted.shape()) {
     fail<ShapeError>("the shapes must be equal, but got {} and {}", type_of(input),
                      type_of(wanted));

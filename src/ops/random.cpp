@@ -118,6 +118,10 @@ Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const Random
   const OpScope op("randint", where);
   if (low >= high) fail("low must be below high, but got {} and {}", low, high);
   const DType dtype = integer_dtype(options, low, high - 1);
+  if (int64_t span = 0;
+      __builtin_sub_overflow(hint(high), hint(low), &span) || hint(low) == INT64_MIN) {
+    fail("low and high - low must be below 2^63 in magnitude, but got {} and {}", low, high);
+  }
   const Dim range = high - low;
   return cast(remainder(draw(plain_bits, 1, {int64, shape}, options.generator), range) + low,
               dtype);

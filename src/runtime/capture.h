@@ -18,6 +18,8 @@ struct CaptureOptions {
   Leaves arguments = {};
   /// Whether reading a value makes the function go on eagerly, instead of raising.
   bool may_fall_back = false;
+  /// Whether it is a transform's, and not one that `compile` makes.
+  bool of_transform = false;
 };
 
 /// What a function did, as a graph.

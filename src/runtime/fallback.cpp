@@ -40,6 +40,12 @@ void Capture::make_real(const Tensor& stand_in) {
 
   for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
     if (capture->options_.may_fall_back) continue;
+    if (capture->options_.of_transform) {
+      fail<compiler::GraphCaptureError>(
+          "{} runs once, on stand-ins, so it cannot read the value of a {}. Choose between values "
+          "with where or cond",
+          capture->options_.name, type_of(stand_in));
+    }
     fail<compiler::GraphCaptureError>(
         "{} must be one graph (fullgraph), but reads the value of a {}. Choose between values with "
         "where, or read them after the call",

@@ -13,6 +13,9 @@ namespace gradfuse::detail {
 class Region;
 using RegionPointer = std::shared_ptr<const Region>;
 
+/// The first word of a derived region's key.
+enum class Derivation : uint8_t { Forward, Backward, Tangent, Batched };
+
 /// What a transform makes of a region. The transform says what the parts mean.
 struct Derived {
   RegionPointer region;
@@ -25,6 +28,10 @@ class Region final : public Subgraph {
  public:
   Region(std::string name, Graph graph, const Backend& backend)
       : Subgraph(std::move(name), std::move(graph)), backend_(backend) {}
+
+  /// Only a graph can call this one.
+  Region(Control control, const Backend& backend)
+      : Subgraph(std::move(control)), backend_(backend) {}
 
   const Backend& backend() const { return backend_; }
   const Executable& executable() const;

@@ -54,6 +54,8 @@ struct TreeDescription {
   std::vector<std::string> leaf_paths;
   /// The path and the value of each length and static value.
   std::vector<std::pair<std::string, std::string>> statics;
+  /// The paths of the plain numbers among those.
+  std::vector<std::string> number_paths;
 };
 
 /// The `index`-th name in the text of a `GRADFUSE_FIELDS` list.
@@ -92,6 +94,11 @@ class GRADFUSE_API TreeWriter {
     append(&value, sizeof value);
     if (description_) note(spell(as_number(value)));
   }
+  /// Says that the next static value is a plain number.
+  void note_number() {
+    if (description_) description_->number_paths.push_back(path());
+  }
+
   void length(size_t length) {
     append(&length, sizeof length);
     if (description_) note("of length " + std::to_string(length));

@@ -72,7 +72,10 @@ template <class T>
   requires std::is_arithmetic_v<T> || std::is_enum_v<T>
 struct TreeNode<T> {
   using Values = T;
-  static void write(TreeWriter& writer, T value) { writer.number(value); }
+  static void write(TreeWriter& writer, T value) {
+    if (std::is_arithmetic_v<T>) writer.note_number();
+    writer.number(value);
+  }
   static T read(TreeReader& reader) { return reader.number<T>(); }
 };
 

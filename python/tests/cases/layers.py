@@ -93,6 +93,9 @@ def losses():
         ((3, 7), (3, 7), (7,)),
         WIDE,
     )
+    yield case(name, ((3,), np.float32([0, 1, 0.5])), dtypes=("bfloat16",), gradient=False)
+    yield case("mse_loss", (np.arange(3), (3,)), dtypes=SINGLE, gradient=False)
+    yield case("cross_entropy", ((5,), labels[:1]), dtypes=SINGLE)
     yield case("nll_loss", ((6, 5), labels), reduction="none", dtypes=SINGLE, special=True)
 
 

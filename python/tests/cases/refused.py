@@ -92,6 +92,12 @@ REFUSED = [
         "index_put: the values must broadcast",
     ),
     (lambda xp, x: x.scatter(0, xp.arange(3), 1), ((2,),), "scatter: each index must be in"),
+    (lambda xp, x: x.scatter(0, xp.arange(1), 1), ((0,),), "scatter: no index fits axis 0"),
+    (
+        named("interpolate", scale_factor=-1.0),
+        ((1, 1, 4),),
+        "scale_factor must be positive, but got -1",
+    ),
     (lambda xp, x: xp.one_hot(xp.arange(3), 2), ((),), r"one_hot: each label must be in \[0, 2\)"),
     (
         lambda xp, *x: xp.einsum("ij,jk", *x),

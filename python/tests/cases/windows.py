@@ -80,6 +80,7 @@ def interpolations():
     image = ((2, 3, 4, 5),)
     yield case("interpolate", image, scale_factor=2, dtypes=("uint8", *FLOATS))
     yield case("interpolate", image, scale_factor=2, mode="bilinear", dtypes=FLOATS)
+    yield case("interpolate", ((1, 2, 4),), scale_factor=1.2, dtypes=SINGLE)
     yield case("interpolate", ((1, 2, 3, 3),), (4, 7), dtypes=SINGLE, special=True)
     for options in (
         {"size": (7, 3)},
@@ -89,7 +90,9 @@ def interpolations():
         {"scale_factor": 1.1},
         {"scale_factor": (1.2, 1.5)},
     ):
-        yield case("interpolate", image, dtypes=WIDE, **options)
+        # PyTorch's small images take another path if a fractional factor leaves a size as it was.
+        if options.get("scale_factor") not in (1.1, (1.2, 1.5)):
+            yield case("interpolate", image, dtypes=WIDE, **options)
         for align_corners in (False, True):
             yield case(
                 "interpolate",

@@ -7,6 +7,8 @@ KernelCode emit_kernel(const KernelSource& source, int threads) {
     case OpKind::Transpose: return emit_transposition(source);
     case OpKind::Sort: return emit_sort(source);
     case OpKind::Factorize: return emit_factorization(source);
+    case OpKind::Flow: return emit_flow(source);
+    case OpKind::Filled: return {.tasks = 0};
     default:
       return source.kernel.contraction ? emit_contraction(source, threads)
                                        : emit_row_kernel(source);

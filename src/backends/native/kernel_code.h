@@ -34,6 +34,8 @@ struct KernelCode {
   loop::Function function = {};
   /// If set, it runs in place of `function`.
   KernelFunction* host_function = nullptr;
+  /// If set, there is no function: the pointers and sizes are a `Flow`'s.
+  std::shared_ptr<const Subgraph> flow = {};
   /// Functions that it calls, which many kernels share.
   std::vector<loop::Function> routines = {};
   std::vector<PointerArgument> pointers = {};
@@ -42,6 +44,8 @@ struct KernelCode {
   Dim scratch_bytes = 0;
   /// About how many vector instructions all tasks take.
   Dim work = 0;
+
+  bool is_generated() const { return !host_function && !flow && !is(tasks, 0); }
 };
 
 /// What generating a kernel needs to know.
@@ -61,5 +65,6 @@ KernelCode emit_contraction(const KernelSource& source, int threads);
 KernelCode emit_transposition(const KernelSource& source);
 KernelCode emit_sort(const KernelSource& source);
 KernelCode emit_factorization(const KernelSource& source);
+KernelCode emit_flow(const KernelSource& source);
 
 }  // namespace gradfuse::detail::native

@@ -47,6 +47,9 @@ Read Lowering::lower_node(const Node& node, const Reads& in) {
     case Prim::OverlapAdd: return cast(overlap_add(cast(in[0], summing_dtype(dtype)), node), dtype);
     case Prim::CumSum:
     case Prim::Recurrence: return scan(in, at.axis());
+    case Prim::Barrier: return in[0];
+    case Prim::Call: return flow(node, in);
+    case Prim::Result: return result_of(in[0], at.axis());
     case Prim::ArgSort:
       return add({.kind = OpKind::Sort,
                   .dtype = int64,
@@ -62,11 +65,34 @@ Read Lowering::lower_node(const Node& node, const Reads& in) {
   }
 }
 
+Read Lowering::dense(const Read& read) {
+  if (is(product(read.view.sizes), 0))
+    return add({OpKind::Empty, source(read).dtype, read.view.sizes});
+  return source(read).is_free() || !is_sequential(read.view) ? copy(read) : read;
+}
+
+Read Lowering::flow(const Node& call, Reads in) {
+  for (Read& read : in) read = dense(read);
+  const Graph& callee = call.attributes().callee->graph();
+  const Substitution sizes(callee.symbols, call.attributes().sizes);
+  for (const NodeId output : callee.outputs)
+    in.push_back(add({OpKind::Empty, callee[output].type.dtype, sizes(callee[output].type.shape)}));
+  return add(
+      {.kind = OpKind::Flow, .dtype = bool_, .reads = std::move(in), .call = call.held_attributes});
+}
+
+Read Lowering::result_of(const Read& flow, size_t position) {
+  const Op& op = source(flow);
+  const Read memory = op.reads[op.call->callee->graph().inputs().size() + position];
+  return add({.kind = OpKind::Filled,
+              .dtype = source(memory).dtype,
+              .space = memory.view.sizes,
+              .reads = {flow},
+              .target = memory});
+}
+
 Read Lowering::factorize(const Node& node, Reads in) {
-  for (Read& read : in) {
-    read = cast(read, float64);
-    if (source(read).is_free() || !is_sequential(read.view)) read = copy(read);
-  }
+  for (Read& read : in) read = dense(cast(read, float64));
   return add({.kind = OpKind::Factorize,
               .dtype = float64,
               .space = node.type.shape,

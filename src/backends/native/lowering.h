@@ -15,6 +15,10 @@ class Lowering {
   // In lower.cpp.
   Read lower_node(const Node& node, const Reads& in);
   Read factorize(const Node& node, Reads in);
+  Read flow(const Node& call, Reads in);
+  Read result_of(const Read& flow, size_t position);
+  /// In memory, with no gaps and in row-major order.
+  Read dense(const Read& read);
   void add_output(const TensorType& type, const Read& value, std::vector<bool>& taken);
 
   // In lower_maps.cpp.

@@ -55,15 +55,21 @@ MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t 
   Arena arena;
   std::vector<std::vector<uint32_t>> freed_after(schedule.kernels.size());
   for (size_t step = 0; step < schedule.kernels.size(); ++step) {
-    for (const OpId id : schedule.kernels[step].ops) {
+    const auto place = [&](OpId id) {
       const OpId own = owner(id);
-      if ((own != id || schedule.stored[id]) && plan.places[own] == nowhere) {
+      if (plan.places[own] == nowhere) {
         const Op& op = program.ops[own];
         const uint32_t block = arena.take(op.rows() * itemsize(op.dtype), plan.blocks);
         plan.places[own] = next + block;
         freed_after[last_use[own]].push_back(block);
       }
       plan.places[id] = plan.places[own];
+    };
+    for (const OpId id : schedule.kernels[step].ops) {
+      if (owner(id) != id || schedule.stored[id]) place(id);
+      for (const Read& read : program.ops[id].reads) {
+        if (program.ops[read.source].kind == OpKind::Empty) place(read.source);
+      }
     }
     for (const uint32_t block : freed_after[step]) arena.give_back(block);
   }

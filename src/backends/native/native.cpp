@@ -31,9 +31,7 @@ StrideClass classify(const TensorState& tensor, size_t axis) {
 
 class NativeExecutable final : public Executable {
  public:
-  explicit NativeExecutable(const Graph& graph) : graph_(simplify(flatten_calls(graph))) {
-    verify(graph_);
-  }
+  explicit NativeExecutable(const Graph& graph) : graph_(optimize(graph)) { verify(graph_); }
 
   void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
            Tensors& outputs) const override {

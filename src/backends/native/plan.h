@@ -6,10 +6,14 @@
 
 #include "backends/native/kernel_code.h"
 #include "backends/native/machine_code.h"
+#include "core/allocator.h"
 #include "core/size_table.h"
 #include "ir/backend.h"
 
 namespace gradfuse::detail::native {
+
+class Flow;
+class FlowRun;
 
 /// A graph as a list of kernel launches over one arena, for one layout of its inputs.
 class Plan {
@@ -22,6 +26,8 @@ class Plan {
            Tensors& outputs) const;
 
   CodeStats stats() const;
+
+  class Frame;
 
  private:
   using Slot = SizeTable::Slot;
@@ -41,6 +47,7 @@ class Plan {
     std::vector<uint32_t> addresses = {};
     std::vector<Slot> sizes = {};
     std::vector<Check> checks = {};
+    std::shared_ptr<const Flow> flow = {};
   };
 
   struct Output {
@@ -51,20 +58,49 @@ class Plan {
   /// `code` has the kernel's function, and then its routines.
   void add_step(const Program& program, const KernelCode& kernel, std::span<const uint32_t> places,
                 std::span<const std::shared_ptr<const MachineCode>> code);
-  /// Adds the addresses of the blocks, and then that of the scratch memory.
-  Buffer allocate_arena(const int64_t* sizes, int threads, Addresses& addresses) const;
-  static void launch(const Step& step, const Addresses& addresses, const int64_t* sizes,
-                     int threads);
-
   SizeTable sizes_;
   std::vector<Output> outputs_;
   std::vector<Slot> block_bytes_;
+  size_t input_count_;
   uint32_t place_count_ = 0;
   std::vector<void*> fixed_addresses_;
   std::vector<Step> steps_;
   std::vector<std::shared_ptr<const MachineCode>> code_;
   int64_t compiled_ = 0;
   mutable std::atomic<int64_t> largest_arena_ = 0;
+};
+
+/// The memory for running a plan at one set of sizes, as often as need be. Running allocates
+/// nothing.
+class Plan::Frame {
+ public:
+  Frame(const Plan& plan, std::span<const int64_t> symbols);
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+  ~Frame();
+
+  /// Where the next run finds its inputs and puts its outputs.
+  void*& input(size_t position) { return addresses_[position]; }
+  void*& output(size_t position) { return addresses_[plan_.input_count_ + position]; }
+  int64_t size(Slot slot) const { return sizes_[slot]; }
+
+  void run();
+
+ private:
+  /// Adds the addresses of the blocks, and then that of the scratch memory.
+  void allocate_arena();
+  void launch(const Step& step, void** pointers, const int64_t* own_sizes) const;
+
+  const Plan& plan_;
+  SmallVector<int64_t, 64> storage_;
+  const int64_t* sizes_;
+  int threads_;
+  Addresses addresses_;
+  Buffer arena_;
+  /// Those of each step in turn.
+  SmallVector<int64_t, 64> own_sizes_;
+  SmallVector<void*, 32> pointers_;
+  std::vector<std::unique_ptr<FlowRun>> flows_;
 };
 
 }  // namespace gradfuse::detail::native

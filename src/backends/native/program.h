@@ -40,6 +40,8 @@ enum class OpKind : uint8_t {
   Transpose,  // A copy whose source is contiguous along another axis than the last.
   Sort,       // The order of each row, descending if `value` is true.
   Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
+  Flow,       // (inputs..., memory for each result...): the loop or branch `call`
+  Filled,     // (flow): its `target`, once the flow has run
 };
 
 /// One step of a program. It visits each position of `space`, over which its reads are views (but
@@ -64,6 +66,7 @@ struct Op {
   CheckRole role = CheckRole::Index;
   /// For a map of nothing but constants and sizes, which is free too: the work that it repeats.
   std::optional<int> free_cost = {};
+  std::shared_ptr<const Attributes> call = {};
   Origin origin = {};
 
   bool is_free() const { return (kind >= OpKind::Constant && kind <= OpKind::Index) || free_cost; }

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <gradfuse/detail/named_tree.h>
+
+#include <optional>
+
+/// Loops and branches that run as machine code. Their functions run once a call, on stand-ins. They
+/// may close over tensors, read and assign variables, and draw random numbers.
+namespace gradfuse {
+
+struct ScanOptions {
+  /// The number of steps, which is needed only if there are no slices.
+  std::optional<Dim> length = {};
+  /// Whether it goes from the last slice to the first.
+  bool reverse = false;
+};
+
+struct WhileOptions {
+  /// The loop ends after this many steps at the latest. Reverse mode needs it.
+  std::optional<Dim> max_steps = {};
+};
+
+namespace detail {
+
+using ScanStep =
+    FunctionRef<std::pair<NamedTree, NamedTree>(const tree::Flat& carry, const tree::Flat& slice)>;
+
+GRADFUSE_API std::pair<tree::Flat, tree::Flat> run_scan(const NamedTree& init, const NamedTree& xs,
+                                                        ScanStep step, const ScanOptions& options,
+                                                        Location where);
+GRADFUSE_API tree::Flat run_while_loop(FunctionRef<Tensor(const tree::Flat&)> condition,
+                                       TreeFunction body, const NamedTree& init,
+                                       const WhileOptions& options, Location where);
+GRADFUSE_API tree::Flat run_cond(const Operand& predicate, TreeFunction if_true,
+                                 TreeFunction if_false, const tree::Flat& operands);
+
+}  // namespace detail
+
+/// Applies `fn(carry, x)`, which returns a pair of the next carry and a `y`, to each slice of `xs`.
+/// It gives the pair of the last carry and the stacked `y`s. Any of these trees may be an empty
+/// tuple.
+template <class Fn, class Carry, class Xs>
+auto scan(Fn&& fn, const Carry& init, const Xs& xs, const ScanOptions& options = {},
+          detail::Location where = detail::Location::current()) {
+  using State = tree::Values<Carry>;
+  using Ys = std::tuple_element_t<1, detail::ResultOf<Fn, State, tree::Values<Xs>>>;
+  const auto step = [&](const tree::Flat& carry, const tree::Flat& slice) {
+    auto state = detail::rebuilt<State>(carry);
+    auto x = detail::rebuilt<tree::Values<Xs>>(slice);
+    const auto [next, y] = std::invoke(fn, state, x);
+    return std::pair(detail::named_tree(next), detail::named_tree(y));
+  };
+  const auto [last, ys] =
+      detail::run_scan(detail::named_tree(init), detail::named_tree(xs), step, options, where);
+  return std::pair(detail::rebuilt<State>(last), detail::rebuilt<Ys>(ys));
+}
+
+/// Applies `body` to a carry for as long as `condition`, which returns a 0-d `bool_`, holds for it.
+template <class Condition, class Body, class Carry>
+tree::Values<Carry> while_loop(Condition&& condition, Body&& body, const Carry& init,
+                               const WhileOptions& options = {},
+                               detail::Location where = detail::Location::current()) {
+  using State = tree::Values<Carry>;
+  const auto holds = [&](const tree::Flat& carry) -> Tensor {
+    return std::invoke(condition, detail::rebuilt<State>(carry));
+  };
+  return detail::rebuilt<State>(detail::run_while_loop(holds, detail::on_trees<State>(body),
+                                                       detail::named_tree(init), options, where));
+}
+
+/// `if_true(operands...)` if the 0-d `predicate` holds, or else `if_false(operands...)`.
+template <class True, class False, class... Operands>
+auto cond(const Operand& predicate, True&& if_true, False&& if_false, const Operands&... operands) {
+  return detail::rebuilt<detail::ResultOf<True, tree::Values<Operands>...>>(
+      detail::run_cond(predicate, detail::on_trees<tree::Values<Operands>...>(if_true),
+                       detail::on_trees<tree::Values<Operands>...>(if_false),
+                       tree::flatten(std::tuple<Operands...>(operands...))));
+}
+
+}  // namespace gradfuse

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <gradfuse/detail/named_tree.h>
+
+#include <optional>
+
+namespace gradfuse {
+
+/// What a mapped function's random draws are: refused, the same in each lane, or different.
+enum class Randomness : uint8_t { Error, Same, Different };
+
+struct VmapOptions {
+  /// The axis of each argument's leaves, or `none` for one that all lanes share. Empty: 0 for all.
+  std::vector<std::optional<int64_t>> in_axes = {};
+  /// Where the lanes go in each leaf of the result.
+  int64_t out_axes = 0;
+  Randomness randomness = Randomness::Error;
+  /// The number of lanes, which is needed only if no argument is mapped.
+  std::optional<Dim> axis_size = {};
+};
+
+namespace detail {
+
+using LeafAxes = std::vector<std::optional<int64_t>>;
+
+/// `function` fills `out_axes`.
+GRADFUSE_API tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes,
+                                      TreeFunction function, const LeafAxes& out_axes,
+                                      std::optional<Dim> given_size, Randomness randomness,
+                                      Location where);
+
+/// The axis of each leaf, from the number of leaves in each argument.
+GRADFUSE_API LeafAxes axes_of_leaves(const VmapOptions& options,
+                                     std::initializer_list<size_t> counts, Location where);
+
+}  // namespace detail
+
+/// A function that applies `fn` to each slice of its arguments, all at once. `fn` runs once a call,
+/// on stand-ins, and must not assign to a variable.
+template <class Fn>
+auto vmap(Fn fn, const VmapOptions& options = {},
+          detail::Location where = detail::Location::current()) {
+  return [fn = std::make_shared<Fn>(std::move(fn)), options,
+          where]<class... Args>(const Args&... args) {
+    detail::LeafAxes out_axes;
+    const auto function = [&](const tree::Flat& flat) {
+      detail::NamedTree result = detail::on_trees<tree::Values<detail::Stored<Args>>...>(*fn)(flat);
+      out_axes.assign(result.flat.leaves.size(), options.out_axes);
+      return result;
+    };
+    const detail::LeafAxes in_axes = detail::axes_of_leaves(
+        options, {tree::flatten(detail::stored(args)).leaves.size()...}, where);
+    return detail::rebuilt<detail::ResultOf<Fn, tree::Values<detail::Stored<Args>>...>>(
+        detail::map_over_axes(detail::named_tree(std::tuple<detail::Stored<Args>...>(args...)),
+                              in_axes, function, out_axes, options.axis_size, options.randomness,
+                              where));
+  };
+}
+
+}  // namespace gradfuse

@@ -1,0 +1,121 @@
+#include <gradfuse/elementwise.h>
+#include <gradfuse/indexing.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+
+#include "autodiff/batching.h"
+#include "ops/operands.h"
+#include "ops/primitives.h"
+#include "runtime/trace.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using enum Control::Kind;
+using List = std::span<const Tensor>;
+
+/// A body for a whole batch. Its outputs are mapped: those in `outputs`, or all.
+Graph batched_body(const Graph& body, Mask inputs, const Dim& size, const Mask* outputs = nullptr) {
+  std::vector<TensorType> types = input_types(body);
+  // The further inputs of a custom rule.
+  inputs.resize(types.size(), true);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (inputs[i]) types[i].shape.insert_at(0, size);
+  }
+  return trace(types, [&](List in) {
+    return evaluate_batched(body, {{in.begin(), in.end()}, inputs}, size).widened(size, outputs);
+  });
+}
+
+Tensor for_each_element(const Tensor& by_lane, const Tensor& x) {
+  return along_axis(by_lane, x.shape(), 0);
+}
+
+/// One branch, if any lane takes it. The other lanes repeat the work of one that does, and so can
+/// cause no error and no NaN.
+Tensors run_branch(const Graph& body, const Batch& operands, const Tensor& takes, const Dim& size) {
+  const Tensor first = is(size, 0) ? constant({int64, 0}, false) : unsqueeze(argmax(takes), 0);
+  Tensors inputs = operands.values;
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    if (operands.mapped[i])
+      inputs[i] = where(for_each_element(takes, inputs[i]), inputs[i],
+                        broadcast_to(index_select(detach(inputs[i]), 0, first), inputs[i].shape()));
+  }
+  inputs[0] = any(takes);
+  Mask mapped = operands.mapped;
+  mapped[0] = false;
+  const Graph taken = batched_body(body, mapped, size);
+  const Graph skipped = trace(types_of(inputs), [&](List) {
+    Tensors zeros;
+    for (const NodeId id : taken.outputs) zeros.push_back(constant(taken[id].type, false));
+    return zeros;
+  });
+  return call_control({Cond, {taken, skipped}}, inputs);
+}
+
+Tensors select_by_lane(const Control& cond, const Batch& operands, const Dim& size) {
+  const Tensor& predicate = operands.values[0];
+  Tensors results = run_branch(cond.bodies[0], operands, predicate, size);
+  const Tensors others = run_branch(cond.bodies[1], operands, logical_not(predicate), size);
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = where(for_each_element(predicate, results[i]), results[i], others[i]);
+  return results;
+}
+
+/// Each step is a branch that leaves a finished lane as it is. A further carry says if any goes on.
+Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& mapped,
+                     const Dim& size) {
+  const size_t flag = loop.constants;
+  const std::vector<TensorType> types = input_types(loop.bodies[0]);
+  const Graph lane_step = trace(types, [&](List in) {
+    const Tensors inputs = followed_by(in.subspan(flag, 1), in);
+    const Graph go =
+        trace(types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
+    const Graph stay =
+        trace(types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
+    return call_control({Cond, {go, stay}}, inputs);
+  });
+  Tensors inputs = operands.widened(size, &mapped);
+  inputs.insert_at(flag, any(inputs[flag]));
+  const Graph body = trace(types_of(inputs), [&](List in) {
+    Tensors next = evaluate_batched(
+                       lane_step, {followed_by(in.first(flag), in.subspan(flag + 1)), mapped}, size)
+                       .widened(size);
+    next.insert_at(0, any(next[0]));
+    return next;
+  });
+  Tensors results = call_control({While, {body}, loop.constants, loop.carries + 1}, inputs);
+  results.erase_at(0);
+  return results;
+}
+
+}  // namespace
+
+Batch call_control_batched(const Control& control, const Batch& operands, const Dim& size) {
+  const Graph& body = control.bodies[0];
+  Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
+  Mask outputs(body.outputs.size(), true);
+  if (control.kind == Cond && inputs[0]) return {select_by_lane(control, operands, size), outputs};
+  const bool by_lane = control.kind == While && inputs[control.constants];
+  if (by_lane || control.kind >= CustomJvp)
+    std::fill(inputs.begin() + static_cast<ptrdiff_t>(control.constants), inputs.end(), true);
+  if (by_lane) return {loop_by_lane(control, operands, inputs, size), outputs};
+
+  for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
+  Control batched = control;
+  for (Graph& each : batched.bodies)
+    each = batched_body(each, inputs, size, control.is_loop() ? &outputs : nullptr);
+  // Steps are the first axis of a scan's slices, and lanes the second.
+  Tensors arguments = operands.widened(size, &inputs);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (inputs[i] && control.is_sliced_input(i)) arguments[i] = transpose(arguments[i], 0, 1);
+  }
+  Tensors results = call_control(std::move(batched), arguments);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (control.is_sliced_output(i)) results[i] = transpose(results[i], 0, 1);
+  }
+  return {results, outputs};
+}
+
+}  // namespace gradfuse::detail

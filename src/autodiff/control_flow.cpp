@@ -1,0 +1,231 @@
+#include <gradfuse/control_flow.h>
+#include <gradfuse/elementwise.h>
+
+#include "autodiff/named_trees.h"
+#include "runtime/surroundings.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using enum Control::Kind;
+using List = std::span<const Tensor>;
+
+void refuse_numbers(const NamedTree& carry) {
+  if (carry.description.number_paths.empty()) return;
+  const std::string& path = carry.description.number_paths[0];
+  fail<DTypeError>(
+      "{} must be a tensor, since it could not change otherwise, but got a plain number",
+      path.empty() ? "the carry" : "carry " + path);
+}
+
+/// Runs inside a body's capture, which has set the transform's name aside.
+Tensors next_carries(const NamedTree& next, const NamedTree& first, const Origin& origin) {
+  const OpScope op(origin);
+  refuse_numbers(next);
+  return matching_leaves(next, "carry", first, "the first one");
+}
+
+Tensor as_predicate(const Tensor& value, std::string_view role) {
+  if (value.dtype() != bool_ || value.dim() != 0)
+    fail<DTypeError>("{} must be a 0-d bool, but got {}", role, type_of(value));
+  return value;
+}
+
+/// The slices of a scan. It finds the length, or checks it.
+Tensors sliced_leaves(const NamedTree& xs, std::optional<Dim>& length) {
+  Tensors values = values_of(xs.flat);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i].dim() == 0)
+      fail<ShapeError>("{} must have a first axis, but got {}", name_in("xs", xs, i),
+                       type_of(values[i]));
+    Shape shape = values[i].shape();
+    if (length && shape[0] != *length)
+      fail<ShapeError>("{} must have {} slices, but got {}", name_in("xs", xs, i), *length,
+                       type_of(values[i]));
+    shape[0] = length.value_or(shape[0]);
+    length = shape[0];
+    values[i] = with_shape(values[i], shape);
+  }
+  return values;
+}
+
+/// A loop whose carries are the user's, then the assigned variables, and then the step if it draws.
+class Loop {
+ public:
+  /// `step` gets the user's carries and slices, and runs functions through `run`.
+  using Run = FunctionRef<Tensors(size_t function, List arguments)>;
+  using Step = FunctionRef<Tensors(List carries, List slices, Run run)>;
+
+  explicit Loop(std::vector<const Captured*> functions)
+      : around_(std::move(functions)), state_(around_.state()) {}
+
+  /// Runs a function once, before the loop.
+  Tensors run_first(size_t function, List arguments) {
+    return around_.run(function, arguments, around_.constants(), state_,
+                       constant({int64}, int64_t{-1}));
+  }
+
+  /// Gives the user's carries, and then the stacks.
+  Tensors run(Control loop, List first, List stacks, Step step) {
+    Tensors carries = followed_by(first, state_);
+    if (around_.draws()) carries.push_back(constant({int64}, false));
+    loop.constants = around_.constants().size();
+    loop.carries = carries.size();
+    const Tensors inputs = followed_by(followed_by(around_.constants(), carries), stacks);
+    std::vector<TensorType> types = types_of(inputs);
+    for (size_t i = inputs.size() - stacks.size(); i < types.size(); ++i)
+      types[i].shape.erase_at(0);
+
+    loop.bodies.push_back(trace(types, [&](List in) {
+      const List own = in.subspan(loop.constants, loop.carries);
+      Tensors state = followed_by(own.subspan(first.size(), state_.size()), {});
+      const Tensor count = around_.draws() ? own.back() : Tensor();
+      const auto run = [&](size_t function, List arguments) {
+        return around_.run(function, arguments, in.first(loop.constants), state, count);
+      };
+      const Tensors results = step(own.first(first.size()), in.last(stacks.size()), run);
+      Tensors next = followed_by(List(results).first(first.size()), state);
+      if (count.defined()) next.push_back(count + 1);
+      return followed_by(next, List(results).subspan(first.size()));
+    }));
+    const Tensors results = call_control(std::move(loop), inputs);
+    around_.assign(List(results).subspan(first.size(), state_.size()));
+    return followed_by(List(results).first(first.size()), List(results).subspan(carries.size()));
+  }
+
+ private:
+  Surroundings around_;
+  Tensors state_;
+};
+
+Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
+               const Captured& if_false) {
+  const Surroundings around({&if_true, &if_false});
+  const Tensors inputs = followed_by(followed_by({&predicate, 1}, operands),
+                                     followed_by(around.constants(), around.state()));
+  Control cond{Cond};
+  for (const size_t function : {0U, 1U}) {
+    cond.bodies.push_back(trace(types_of(inputs), [&](List in) {
+      Tensors state = followed_by(in.last(around.state().size()), {});
+      const Tensors results = around.run(function, in.subspan(1, operands.size()),
+                                         in.subspan(1 + operands.size()), state);
+      return followed_by(results, state);
+    }));
+  }
+  Tensors results = call_control(std::move(cond), inputs);
+  around.assign(List(results).last(around.state().size()));
+  results.resize(results.size() - around.state().size());
+  return results;
+}
+
+Tensors unbounded_loop(const Captured& condition, const Captured& body, List first) {
+  Loop loop({&condition, &body});
+  const Tensors results = loop.run({While}, followed_by(loop.run_first(0, first), first), {},
+                                   [](List carries, List, Loop::Run run) {
+                                     const Tensors next = run(1, carries.subspan(1));
+                                     return followed_by(run(0, next), next);
+                                   });
+  return {results.begin() + 1, results.end()};
+}
+
+Tensors scan_steps(const Captured& step, List first, List stacks, const Dim& length, bool reverse) {
+  const auto run_step = [](List carries, List slices, Loop::Run run) {
+    return run(0, followed_by(carries, slices));
+  };
+  return Loop({&step}).run({.kind = Scan, .length = length, .reverse = reverse}, first, stacks,
+                           run_step);
+}
+
+/// A scan, whose steps do nothing once the condition has failed. Its first carry says whether it
+/// has.
+Tensors bounded_loop(const Captured& condition, const Captured& body, List first,
+                     const Dim& max_steps) {
+  const auto run = [](const Captured& function, List arguments) {
+    return with_inputs(function, arguments,
+                       [&](List inputs) { return evaluate(function.graph, inputs); });
+  };
+  const Tensors carries = followed_by(run(condition, first), first);
+  const std::vector<TensorType> types = types_of(carries);
+  const Captured step = capture_function("while_loop", types, [&](List in) {
+    const Captured go = capture_function("while_loop", types, [&](List now) {
+      const Tensors next = run(body, now.subspan(1));
+      return followed_by(run(condition, next), next);
+    });
+    return branch(in[0], in, go, capture_function("while_loop", types, [](List now) {
+                    return followed_by(now, {});
+                  }));
+  });
+  const Tensors results = scan_steps(step, carries, {}, max_steps, /*reverse=*/false);
+  return {results.begin() + 1, results.end()};
+}
+
+}  // namespace
+
+std::pair<tree::Flat, tree::Flat> run_scan(const NamedTree& init, const NamedTree& xs,
+                                           ScanStep step, const ScanOptions& options,
+                                           Location where) {
+  const OpScope op("scan", where);
+  refuse_numbers(init);
+  std::optional<Dim> length = options.length;
+  const Tensors first = values_of(init.flat);
+  const Tensors stacks = sliced_leaves(xs, length);
+  if (!length) fail<ShapeError>("needs xs or a length, but got neither");
+  check_shape(*length);
+  std::vector<TensorType> types = types_of(followed_by(first, stacks));
+  for (size_t i = first.size(); i < types.size(); ++i) types[i].shape.erase_at(0);
+
+  tree::Flat slices;
+  const Captured captured =
+      capture_function("the body of scan", types, [&, origin = current_origin()](List in) {
+        const auto [carry, y] = step(with_leaves(init.flat, in.first(first.size())),
+                                     with_leaves(xs.flat, in.subspan(first.size())));
+        slices = y.flat;
+        return followed_by(next_carries(carry, init, origin), values_of(slices));
+      });
+  const Tensors results = scan_steps(captured, first, stacks, *length, options.reverse);
+  return {with_leaves(init.flat, List(results).first(first.size())),
+          with_leaves(slices, List(results).subspan(first.size()))};
+}
+
+tree::Flat run_while_loop(FunctionRef<Tensor(const tree::Flat&)> condition, TreeFunction body,
+                          const NamedTree& init, const WhileOptions& options, Location where) {
+  const OpScope op("while_loop", where);
+  refuse_numbers(init);
+  const Origin origin = current_origin();
+  const Tensors first = values_of(init.flat);
+  const Captured test =
+      capture_function("the condition of while_loop", types_of(first), [&](List in) {
+        const Tensor holds = condition(with_leaves(init.flat, in));
+        const OpScope again(origin);
+        return Tensors{as_predicate(holds, "the condition")};
+      });
+  const Captured step = capture_function("the body of while_loop", types_of(first), [&](List in) {
+    return next_carries(body(with_leaves(init.flat, in)), init, origin);
+  });
+  if (options.max_steps) check_shape(*options.max_steps);
+  return with_leaves(init.flat, options.max_steps
+                                    ? bounded_loop(test, step, first, *options.max_steps)
+                                    : unbounded_loop(test, step, first));
+}
+
+tree::Flat run_cond(const Operand& predicate, TreeFunction if_true, TreeFunction if_false,
+                    const tree::Flat& operands) {
+  const OpScope op("cond", predicate);
+  const Tensor choice = as_predicate(predicate.tensor(), "the predicate");
+  const Tensors values = values_of(operands);
+  NamedTree result;
+  const Captured first = capture_function("a branch of cond", types_of(values), [&](List in) {
+    result = if_true(with_leaves(operands, in));
+    return values_of(result.flat);
+  });
+  const Captured second = capture_function(
+      "a branch of cond", types_of(values), [&, origin = current_origin()](List in) {
+        const NamedTree other = if_false(with_leaves(operands, in));
+        const OpScope again(origin);
+        return matching_leaves(other, "false branch's result", result, "the true branch's");
+      });
+  return with_leaves(result.flat, branch(choice, values, first, second));
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "autodiff/sweep.h"
+
+/// The derivatives of loops, branches, checkpoints and custom rules. An undefined tensor is zero.
+namespace gradfuse::detail {
+
+/// The gradients of a control's `active` operands, from the `seeds` of its results.
+Tensors pull_back_control(const Control& control, std::span<const Tensor> operands,
+                          std::span<const Tensor> results, const Mask& active,
+                          std::span<const Tensor> seeds);
+Tensors pull_back_scan(const Control& scan, std::span<const Tensor> operands,
+                       std::span<const Tensor> results, const Mask& active,
+                       std::span<const Tensor> seeds);
+
+/// The tangents of its results.
+Tensors push_forward_control(const Control& control, std::span<const Tensor> operands,
+                             std::span<const Tensor> tangents);
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,113 @@
+#include <gradfuse/custom_derivatives.h>
+
+#include <algorithm>
+
+#include "autodiff/named_trees.h"
+#include "core/tree.h"
+#include "ir/passes.h"
+#include "runtime/surroundings.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using List = std::span<const Tensor>;
+
+/// A rule usually calls its own function, whose rule is then captured too, for the next derivative.
+constexpr int most_nested_rules = 4;
+constinit thread_local int open_rules = 0;
+
+struct RuleScope {
+  RuleScope() { ++open_rules; }
+  RuleScope(const RuleScope&) = delete;
+  RuleScope& operator=(const RuleScope&) = delete;
+  ~RuleScope() { --open_rules; }
+};
+
+/// `rule` takes the arguments, their tangents or the result's gradients, and the result.
+template <class Rule>
+tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunction function,
+                       const Rule& rule) {
+  const Tensors values = values_of(arguments.flat);
+  NamedTree result;
+  std::vector<Captured> captured;
+  captured.push_back(capture_function("a custom function", types_of(values), [&](List in) {
+    result = function(with_leaves(arguments.flat, in));
+    return values_of(result.flat);
+  }));
+  std::vector<TensorType> linear;
+  for (const tree::Leaf& leaf : (kind == Control::Kind::CustomJvp ? arguments : result).flat.leaves)
+    linear.push_back(type_of_leaf(leaf));
+  const auto with_linear = [&](std::vector<TensorType> types) {
+    types.insert(types.end(), linear.begin(), linear.end());
+    return types;
+  };
+  if (open_rules < most_nested_rules) {
+    const RuleScope scope;
+    captured.push_back(
+        capture_function("a custom rule", with_linear(types_of(values)), [&](List in) {
+          return rule(with_leaves(arguments.flat, in.first(values.size())),
+                      in.subspan(values.size()), result);
+        }));
+  }
+
+  std::vector<const Captured*> functions;
+  for (const Captured& each : captured) {
+    if (!each.feeds.draws.empty() ||
+        std::ranges::any_of(each.feeds.variables, &Feeds::VariableUse::assigned)) {
+      fail(
+          "the function and its rule must neither draw random numbers nor assign to variables, but "
+          "one does. Pass draws as arguments");
+    }
+    functions.push_back(&each);
+  }
+  const Surroundings around(functions);
+  const Tensors inputs = followed_by(around.constants(), values);
+  Control custom{.kind = kind, .constants = around.constants().size()};
+  for (size_t i = 0; i < functions.size(); ++i) {
+    custom.bodies.push_back(
+        trace(i == 0 ? types_of(inputs) : with_linear(types_of(inputs)), [&](List in) {
+          Tensors no_state;
+          return around.run(i, in.subspan(custom.constants), in, no_state);
+        }));
+  }
+  return with_leaves(result.flat, call_control(std::move(custom), inputs));
+}
+
+}  // namespace
+
+tree::Flat run_checkpoint(FunctionRef<NamedTree()> function, Location where) {
+  const OpScope op("checkpoint", where);
+  tree::Flat result;
+  const Captured captured = capture_function("the function of checkpoint", {}, [&](List) {
+    result = function().flat;
+    return values_of(result);
+  });
+  return with_leaves(result, with_inputs(captured, {}, [&](List inputs) {
+                       return call_control(
+                           {Control::Kind::Checkpoint, {flatten_calls(captured.graph)}}, inputs);
+                     }));
+}
+
+tree::Flat run_custom_jvp(const NamedTree& arguments, TreeFunction function, CustomRule rule,
+                          Location where) {
+  const OpScope op("custom_jvp", where);
+  return call_custom(Control::Kind::CustomJvp, arguments, function,
+                     [&](const tree::Flat& primals, List tangents, const NamedTree& result) {
+                       const NamedTree found = rule(primals, with_leaves(arguments.flat, tangents));
+                       const OpScope again("custom_jvp", where);
+                       return matching_leaves(found, "tangent", result, "the result");
+                     });
+}
+
+tree::Flat run_custom_vjp(const NamedTree& arguments, TreeFunction function, CustomRule rule,
+                          Location where) {
+  const OpScope op("custom_vjp", where);
+  return call_custom(Control::Kind::CustomVjp, arguments, function,
+                     [&](const tree::Flat& primals, List cotangents, const NamedTree& result) {
+                       const NamedTree found = rule(primals, with_leaves(result.flat, cotangents));
+                       const OpScope again("custom_vjp", where);
+                       return matching_leaves(found, "gradient", arguments, "the arguments");
+                     });
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "autodiff/call_rule.h"
+#include "autodiff/tangents.h"
+#include "autodiff/tape.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+void push_forward_call(const Recording& recording, NodeId id, const Mask& needed,
+                       std::span<const Tensor> given, std::vector<Tensor>& tangents) {
+  const Node& node = recording.graph[id];
+  const RegionPointer region = region_of(node.attributes());
+  Tensors inputs;
+  Mask wanted;
+  for (const NodeId operand : node.operands) inputs.push_back(recording.values[operand]);
+  for (size_t i = 0; i < region->graph().outputs.size(); ++i) {
+    inputs.push_back(recording.values[id + 1 + i]);
+    wanted.push_back(needed[id + 1 + i]);
+  }
+  for (const Tensor& tangent : given) {
+    if (tangent.defined()) inputs.push_back(tangent);
+  }
+  const auto part = tangent_part(*region, defined_among(given), wanted);
+  const Tensors results = call(part->region, inputs, node.attributes().sizes);
+  const Tensor* next = results.begin();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (part->mask[i]) tangents[id + 1 + i] = *next++;
+  }
+}
+
+}  // namespace
+
+Tensors Tape::push_forward(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
+                           std::span<const Tensor> tangents) const {
+  const Graph& graph = recording_.graph;
+  std::vector<Tensor> found(graph.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (!tangents[i].defined()) continue;
+    for (const NodeId node : nodes_of(sources[i]))
+      accumulate(found[node], with_shape(tangents[i], graph[node].type.shape));
+  }
+  std::vector<NodeId> ends;
+  for (const Tensor& target : targets)
+    std::ranges::copy(nodes_of(target), std::back_inserter(ends));
+  const Mask needed = ancestors(graph, ends);
+
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Tensors given;
+    for (const NodeId operand : graph[id].operands) given.push_back(found[operand]);
+    if (!needed[id] || std::ranges::none_of(given, &Tensor::defined)) continue;
+    if (graph[id].prim == Prim::Call)
+      push_forward_call(recording_, id, needed, given, found);
+    else
+      found[id] = tangent_of(graph, id, recording_.values, given);
+  }
+
+  Tensors results;
+  for (const Tensor& target : targets) {
+    const NodeIds nodes = nodes_of(target);
+    const Tensor tangent = or_zeros(nodes.empty() ? Tensor() : found[nodes[0]], type_of(target));
+    results.push_back(apply(Prim::Contiguous, {with_shape(tangent, target.shape())}));
+  }
+  return results;
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "autodiff/named_trees.h"
+#include "autodiff/tape.h"
+
+namespace gradfuse::detail {
+
+/// One run of a function on a tape of its own, whose derivative can then be applied in either mode.
+class Linearization {
+ public:
+  /// A message calls the transform `name`.
+  Linearization(const char* name, const NamedTree& inputs, TreeFunction function, Location where);
+
+  const NamedTree& inputs() const { return inputs_; }
+  /// Its leaves are tensors.
+  const NamedTree& outputs() const { return outputs_; }
+
+  /// An undefined seed or tangent is zero.
+  Tensors pull_back(std::span<const Tensor> seeds) const {
+    return tape_->pull_back(targets_, inputs_.flat.leaves, seeds);
+  }
+  Tensors push_forward(std::span<const Tensor> tangents) const {
+    return tape_->push_forward(targets_, inputs_.flat.leaves, tangents);
+  }
+
+ private:
+  std::shared_ptr<Tape> tape_;
+  NamedTree inputs_, outputs_;
+  Tensors targets_;
+};
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,126 @@
+#include <gradfuse/shape.h>
+#include <gradfuse/vmap.h>
+
+#include <algorithm>
+
+#include "autodiff/batching.h"
+#include "autodiff/named_trees.h"
+#include "core/tree.h"
+#include "ir/view.h"
+#include "ops/operands.h"
+#include "runtime/apply.h"
+#include "runtime/trace.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+/// The mapped leaves, each with its axis first.
+Tensors mapped_leaves(const NamedTree& arguments, const LeafAxes& axes, std::optional<Dim>& size) {
+  Tensors mapped;
+  std::string sized_by = "axis_size";
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const std::optional<int64_t> axis = axes[i];
+    if (!axis) continue;
+    const Tensor value = arguments.flat.leaves[i].value();
+    const std::string name = name_in("argument", arguments, i);
+    if (*axis < -value.dim() || *axis >= value.dim())
+      fail<IndexError>("{} needs an axis {}, but got {}", name, *axis, type_of(value));
+    if (!size) std::tie(size, sized_by) = std::pair(value.size(*axis), name);
+    if (value.size(*axis) != *size) {
+      fail<ShapeError>("{} must have {} slices along axis {}, as {} has, but got {}", name, *size,
+                       *axis, sized_by, type_of(value));
+    }
+    Axes order = moved_last(value.shape().size(), wrap_axis(*axis, value.shape().size()));
+    std::rotate(order.begin(), order.end() - 1, order.end());
+    const Tensor moved = permute(value, order);
+    Shape shape = moved.shape();
+    shape[0] = *size;
+    mapped.push_back(with_shape(moved, shape));
+  }
+  return mapped;
+}
+
+void check_effects(const Feeds& feeds, Randomness randomness) {
+  if (std::ranges::any_of(feeds.variables, &Feeds::VariableUse::assigned))
+    fail("the function must not assign to a variable, but does. Return the value");
+  if (!feeds.draws.empty() && randomness == Randomness::Error)
+    fail(
+        "the function draws random numbers, so randomness must be same or different, but got "
+        "error");
+}
+
+Tensor with_axis_at(const Batch& results, const NamedTree& names, size_t leaf,
+                    std::optional<int64_t> axis, const Dim& size) {
+  if (!axis) {
+    if (results.mapped[leaf])
+      fail<ShapeError>("{} needs an axis in out_axes, since it is mapped, but got none",
+                       name_in("result", names, leaf));
+    return results.values[leaf];
+  }
+  const Tensor value = Batch{{results.values[leaf]}, {results.mapped[leaf]}}.widened(size)[0];
+  Axes order = in_order(value.shape().size());
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + wrap_axis(*axis, order.size()));
+  return permute(value, order);
+}
+
+}  // namespace
+
+tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, TreeFunction function,
+                         const LeafAxes& out_axes, std::optional<Dim> given_size,
+                         Randomness randomness, Location where) {
+  const OpScope op("vmap", where);
+  const Tensors mapped = mapped_leaves(arguments, in_axes, given_size);
+  if (!given_size) fail<ShapeError>("needs a mapped argument or axis_size, but got neither");
+  const Dim size = *given_size;
+  check_shape(size);
+  std::vector<TensorType> types = types_of(mapped);
+  for (TensorType& type : types) type.shape.erase_at(0);
+
+  NamedTree result;
+  const Captured captured =
+      capture_function("the function of vmap", types, [&](std::span<const Tensor> slices) {
+        tree::Flat flat = arguments.flat;
+        auto next = slices.begin();
+        for (size_t i = 0; i < in_axes.size(); ++i) {
+          if (in_axes[i]) flat.leaves[i] = *next++;
+        }
+        result = function(flat);
+        return values_of(result.flat);
+      });
+  check_effects(captured.feeds, randomness);
+
+  return with_leaves(result.flat, with_inputs(captured, mapped, [&](std::span<const Tensor> given) {
+                       Batch inputs{{given.begin(), given.end()}, Mask(mapped.size(), true)};
+                       inputs.mapped.resize(given.size());
+                       for (const Feeds::Draws& draws : captured.feeds.draws) {
+                         if (randomness != Randomness::Different) break;
+                         // Each lane has a seed of its own.
+                         const Tensor key =
+                             detail::apply(Prim::RandomBits, given.subspan(draws.input, 2));
+                         inputs.values[draws.input] = apply(
+                             Prim::RandomBits, {broadcast_to(key, size), positions_along(size, 0)});
+                         inputs.mapped[draws.input] = true;
+                       }
+                       const Batch outputs = evaluate_batched(captured.graph, inputs, size);
+                       Tensors placed;
+                       for (size_t i = 0; i < outputs.values.size(); ++i)
+                         placed.push_back(with_axis_at(outputs, result, i, out_axes[i], size));
+                       return placed;
+                     }));
+}
+
+LeafAxes axes_of_leaves(const VmapOptions& options, std::initializer_list<size_t> counts,
+                        Location where) {
+  const OpScope op("vmap", where);
+  if (!options.in_axes.empty() && options.in_axes.size() != counts.size()) {
+    fail<ShapeError>("in_axes needs an entry for each of {} arguments, but got {}", counts.size(),
+                     options.in_axes.size());
+  }
+  LeafAxes axes;
+  for (size_t argument = 0; const size_t count : counts)
+    axes.insert(axes.end(), count, options.in_axes.empty() ? 0 : options.in_axes[argument++]);
+  return axes;
+}
+
+}  // namespace gradfuse::detail

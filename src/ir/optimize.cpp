@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <map>
+
+#include "ir/passes.h"
+
+namespace gradfuse::detail {
+namespace {
+
+bool may_raise(Prim prim) {
+  return prim == Prim::CheckIndex || prim == Prim::Gather || prim == Prim::Scatter ||
+         prim == Prim::ScatterAdd || prim == Prim::Solve || prim == Prim::Call;
+}
+
+/// The nodes of a loop's body that are worth computing before it, even if it then never runs.
+std::vector<bool> invariant_work(const Control& loop) {
+  enum State : uint8_t { Literal, Invariant, Varying };
+  const Graph& body = loop.bodies[0];
+  std::vector<State> states(body.size());
+  std::vector<bool> worth(body.size());
+  for (size_t i = 0; i < body.inputs().size(); ++i)
+    states[body.inputs()[i]] = i < loop.constants ? Invariant : Varying;
+  for (NodeId id = 0; id < body.size(); ++id) {
+    const Node& node = body[id];
+    for (const NodeId operand : node.operands) states[id] = std::max(states[id], states[operand]);
+    if (may_raise(node.prim)) states[id] = Varying;
+    // Other views cost nothing, but a contraction reads a transposed operand more slowly.
+    const bool free = node.prim == Prim::Input ||
+                      (info(node.prim).kind == PrimKind::View && node.prim != Prim::Permute);
+    worth[id] = states[id] == Invariant && !free;
+  }
+  return worth;
+}
+
+/// Computes a loop's invariant work in `outer`, and makes it further constants.
+void hoist(Control& loop, NodeIds& operands, Graph& outer) {
+  const Graph& body = loop.bodies[0];
+  const std::vector<bool> hoisted = invariant_work(loop);
+  std::vector<bool> stays(body.size());
+  for (const NodeId output : body.outputs) stays[output] = true;
+  std::vector<NodeId> moved;
+  for (NodeId id = body.size(); id-- > 0;) {
+    if (stays[id] && hoisted[id]) moved.push_back(id);
+    if (!stays[id] || hoisted[id]) continue;
+    for (const NodeId operand : body[id].operands) stays[operand] = true;
+  }
+
+  const std::vector<bool> before = ancestors(body, moved);
+  std::vector<NodeId> outside(body.size());
+  for (size_t i = 0; i < loop.constants; ++i) outside[body.inputs()[i]] = operands[i];
+  for (NodeId id = 0; id < body.size(); ++id) {
+    if (before[id] && body[id].prim != Prim::Input) outside[id] = outer.add_copy(body[id], outside);
+  }
+
+  Graph inner;
+  std::vector<NodeId> inside(body.size());
+  for (size_t i = 0; i < moved.size(); ++i) {
+    inside[moved[i]] = inner.add_input(body[moved[i]].type);
+    operands.insert_at(i, outside[moved[i]]);
+  }
+  for (NodeId id = 0; id < body.size(); ++id) {
+    if (body[id].prim == Prim::Input || (stays[id] && !hoisted[id]))
+      inside[id] = inner.add_copy(body[id], inside);
+  }
+  for (const NodeId output : body.outputs) inner.outputs.push_back(inside[output]);
+  loop.constants += moved.size();
+  loop.bodies[0] = std::move(inner);
+}
+
+/// Drops the inputs that no body reads, so that nothing has to compute or copy them.
+void drop_unused_inputs(Control& control, NodeIds& operands) {
+  std::vector<bool> used(operands.size());
+  used[0] = control.kind == Control::Kind::Cond;
+  for (const Graph& body : control.bodies) {
+    const std::vector<bool> needed = ancestors(body, body.outputs);
+    for (size_t i = 0; i < used.size(); ++i) {
+      used[i] = used[i] || needed[body.inputs()[i]] ||
+                (i >= control.constants && i < control.constants + control.carries);
+    }
+  }
+  for (Graph& body : control.bodies) {
+    size_t input = 0;
+    body = rewrite_nodes(body, [&](Graph& result, NodeId id, const auto& renamed) {
+      return body[id].prim != Prim::Input || used[input++] ? result.add_copy(body[id], renamed) : 0;
+    });
+  }
+  for (size_t i = used.size(); i-- > 0;) {
+    if (used[i]) continue;
+    operands.erase_at(i);
+    if (i < control.constants) --control.constants;
+  }
+}
+
+/// `outputs` are those to keep, carries first.
+NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
+                     const std::vector<size_t>& outputs) {
+  Control control = control_of(call.attributes());
+  for (Graph& body : control.bodies) {
+    std::vector<NodeId> kept;
+    for (const size_t output : outputs) kept.push_back(body.outputs[output]);
+    body.outputs = std::move(kept);
+    body = optimize(body);
+  }
+  if (control.is_loop()) hoist(control, operands, graph);
+  if (!operands.empty()) drop_unused_inputs(control, operands);
+  const auto callee = std::make_shared<const Subgraph>(std::move(control));
+  return graph.add(Prim::Call, std::move(operands),
+                   {.sizes = callee->graph().symbols, .callee = callee}, call.origin);
+}
+
+}  // namespace
+
+Graph optimize(const Graph& graph) {
+  Graph flat = simplify(flatten_calls(graph, Keep::LoopsAndBranches));
+  std::map<NodeId, std::vector<size_t>> outputs;
+  for (NodeId id = 0; id < flat.size(); ++id) {
+    const Node& node = flat[id];
+    if (node.prim == Prim::Call) {
+      for (size_t carry = 0; carry < node.attributes().callee->control()->carries; ++carry)
+        outputs[id].push_back(carry);
+    } else if (node.prim == Prim::Result &&
+               std::ranges::count(outputs[node.operands[0]], node.attributes().axis()) == 0) {
+      outputs[node.operands[0]].push_back(node.attributes().axis());
+    }
+  }
+  if (outputs.empty()) return flat;
+
+  return simplify(rewrite_nodes(flat, [&](Graph& result, NodeId id, const auto& renamed) {
+    const Node& node = flat[id];
+    if (node.prim != Prim::Call && node.prim != Prim::Result) return result.add_copy(node, renamed);
+    NodeIds operands = node.operands;
+    for (NodeId& operand : operands) operand = renamed[operand];
+    if (node.prim == Prim::Call) return add_optimized(result, node, operands, outputs[id]);
+    const std::vector<size_t>& kept = outputs[node.operands[0]];
+    return result.add(Prim::Result, operands,
+                      {.axes = std::ranges::find(kept, node.attributes().axis()) - kept.begin()});
+  }));
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "runtime/capture.h"
+
+/// From functions to graphs and back, for transforms.
+namespace gradfuse::detail {
+
+using TensorFunction = FunctionRef<Tensors(std::span<const Tensor>)>;
+
+std::vector<TensorType> types_of(std::span<const Tensor> tensors);
+
+/// A user's function, whose first inputs have `types`. The enclosing capture gets its guards.
+Captured capture_function(const std::string& name, std::span<const TensorType> types,
+                          TensorFunction function);
+
+/// One of the library's own functions, which uses its inputs and nothing else. The graph is
+/// flattened.
+Graph trace(std::span<const TensorType> types, TensorFunction function);
+
+/// The value of each node, and of each output.
+std::vector<Tensor> node_values(const Graph& graph, std::span<const Tensor> inputs);
+Tensors evaluate(const Graph& graph, std::span<const Tensor> inputs);
+
+/// Applies a graph, in the caller's symbols, as one operation.
+Tensors call_graph(const std::string& name, Graph graph, std::span<const Tensor> inputs);
+Tensors call_control(Control control, std::span<const Tensor> inputs);
+
+/// Runs `use` on the inputs of a captured function, and then assigns the variables.
+Tensors with_inputs(const Captured& function, std::span<const Tensor> arguments,
+                    TensorFunction use);
+
+inline Tensors followed_by(std::span<const Tensor> first, std::span<const Tensor> more) {
+  Tensors all(first.begin(), first.end());
+  all.append(more.begin(), more.end());
+  return all;
+}
+
+}  // namespace gradfuse::detail
