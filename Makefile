@@ -3,13 +3,15 @@
 
 SOURCES = $(shell find bench examples include python src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test oracle bench bench-peers sweep docs lint format clean
+.PHONY: demo examples test oracle bench bench-peers sweep docs lint format clean
 
-demo:
+demo: examples
+	build/release/examples/fashion_mnist $(ARGS)
+
+examples:
 	@scripts/install-packages build demo
 	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF -DGRADFUSE_BUILD_BENCHMARKS=OFF
 	cmake --build --preset release
-	build/release/examples/fashion_mnist $(ARGS)
 
 test: build/venv/ready
 	@scripts/install-packages build demo test bench

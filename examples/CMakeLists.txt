@@ -1,4 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(fashion_mnist fashion_mnist/main.cpp)
-target_link_libraries(fashion_mnist PRIVATE gradfuse::gradfuse CLI11::CLI11)
+foreach(example burgers cart_pole fashion_mnist)
+  add_executable(${example} ${example}/main.cpp)
+  target_include_directories(${example} PRIVATE .)
+  target_link_libraries(${example} PRIVATE gradfuse::gradfuse CLI11::CLI11)
+endforeach()

@@ -71,10 +71,10 @@ tree::Values<Carry> while_loop(Condition&& condition, Body&& body, const Carry& 
 /// `if_true(operands...)` if the 0-d `predicate` holds, or else `if_false(operands...)`.
 template <class True, class False, class... Operands>
 auto cond(const Operand& predicate, True&& if_true, False&& if_false, const Operands&... operands) {
-  return detail::rebuilt<detail::ResultOf<True, tree::Values<Operands>...>>(
-      detail::run_cond(predicate, detail::on_trees<tree::Values<Operands>...>(if_true),
-                       detail::on_trees<tree::Values<Operands>...>(if_false),
-                       tree::flatten(std::tuple<Operands...>(operands...))));
+  return detail::rebuilt<detail::ResultOf<True, detail::Passed<Operands>...>>(
+      detail::run_cond(predicate, detail::on_trees<detail::Passed<Operands>...>(if_true),
+                       detail::on_trees<detail::Passed<Operands>...>(if_false),
+                       detail::named_arguments(operands...).flat));
 }
 
 }  // namespace gradfuse

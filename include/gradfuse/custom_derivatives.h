@@ -18,11 +18,12 @@ GRADFUSE_API tree::Flat run_custom_vjp(const NamedTree& arguments, TreeFunction 
 
 /// The only argument itself, or else their tuple.
 template <class... Args>
-NamedTree named_arguments(const Args&... args) {
-  if constexpr (sizeof...(Args) == 1)
-    return named_tree(args...);
-  else
-    return named_tree(std::tuple(args...));
+NamedTree named_primals(const Args&... args) {
+  if constexpr (sizeof...(Args) == 1) {
+    return named_tree(stored(args)...);
+  } else {
+    return named_arguments(args...);
+  }
 }
 
 }  // namespace detail
@@ -42,15 +43,15 @@ auto checkpoint(Fn fn, detail::Location where = detail::Location::current()) {
 template <class Fn, class Rule>
 auto custom_jvp(Fn fn, Rule rule, detail::Location where = detail::Location::current()) {
   return [=]<class... Args>(const Args&... args) {
-    using Inputs = std::tuple<tree::Values<Args>...>;
+    using Inputs = std::tuple<detail::Passed<Args>...>;
     const auto tangent = [&](const tree::Flat& primals, const tree::Flat& tangents) {
       return detail::named_tree(
           std::get<1>(std::apply(rule, std::tuple_cat(detail::rebuilt<Inputs>(primals),
                                                       detail::rebuilt<Inputs>(tangents)))));
     };
-    return detail::rebuilt<detail::ResultOf<const Fn, tree::Values<Args>...>>(
-        detail::run_custom_jvp(detail::named_arguments(args...),
-                               detail::on_trees<tree::Values<Args>...>(fn), tangent, where));
+    return detail::rebuilt<detail::ResultOf<const Fn, detail::Passed<Args>...>>(
+        detail::run_custom_jvp(detail::named_primals(args...),
+                               detail::on_trees<detail::Passed<Args>...>(fn), tangent, where));
   };
 }
 
@@ -61,16 +62,16 @@ template <class Fn, class Forward, class Backward>
 auto custom_vjp(Fn fn, Forward forward, Backward backward,
                 detail::Location where = detail::Location::current()) {
   return [=]<class... Args>(const Args&... args) {
-    using Result = detail::ResultOf<const Fn, tree::Values<Args>...>;
+    using Result = detail::ResultOf<const Fn, detail::Passed<Args>...>;
     const auto gradient = [&](const tree::Flat& primals, const tree::Flat& cotangent) {
       const auto both =
-          std::apply(forward, detail::rebuilt<std::tuple<tree::Values<Args>...>>(primals));
+          std::apply(forward, detail::rebuilt<std::tuple<detail::Passed<Args>...>>(primals));
       return detail::named_tree(
           std::invoke(backward, std::get<1>(both), detail::rebuilt<Result>(cotangent)));
     };
     return detail::rebuilt<Result>(
-        detail::run_custom_vjp(detail::named_arguments(args...),
-                               detail::on_trees<tree::Values<Args>...>(fn), gradient, where));
+        detail::run_custom_vjp(detail::named_primals(args...),
+                               detail::on_trees<detail::Passed<Args>...>(fn), gradient, where));
   };
 }
 

@@ -44,14 +44,14 @@ auto vmap(Fn fn, const VmapOptions& options = {},
           where]<class... Args>(const Args&... args) {
     detail::LeafAxes out_axes;
     const auto function = [&](const tree::Flat& flat) {
-      detail::NamedTree result = detail::on_trees<tree::Values<detail::Stored<Args>>...>(*fn)(flat);
+      detail::NamedTree result = detail::on_trees<detail::Passed<Args>...>(*fn)(flat);
       out_axes.assign(result.flat.leaves.size(), options.out_axes);
       return result;
     };
     const detail::LeafAxes in_axes = detail::axes_of_leaves(
         options, {tree::flatten(detail::stored(args)).leaves.size()...}, where);
-    return detail::rebuilt<detail::ResultOf<Fn, tree::Values<detail::Stored<Args>>...>>(
-        detail::map_over_axes(detail::named_tree(std::tuple<detail::Stored<Args>...>(args...)),
+    return detail::rebuilt<detail::ResultOf<Fn, detail::Passed<Args>...>>(
+        detail::map_over_axes(detail::named_arguments(args...),
                               in_axes, function, out_axes, options.axis_size, options.randomness,
                               where));
   };

@@ -17,6 +17,19 @@ NamedTree named_tree(const Tree& value) {
   return {tree::flatten(value), describe_tree(value)};
 }
 
+/// The tuple of a function's arguments.
+template <class... Args>
+NamedTree named_arguments(const Args&... args) {
+  NamedTree named;
+  TreeWriter writer(named.flat, &named.description);
+  write_arguments(writer, args...);
+  return named;
+}
+
+/// What a transform passes to a function in place of an argument.
+template <class T>
+using Passed = ValuesOf<Stored<T>>;
+
 template <class Tree>
 Tree rebuilt(const tree::Flat& flat) {
   return tree::unflatten<Tree>(flat.structure, flat.leaves);

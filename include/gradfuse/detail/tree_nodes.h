@@ -107,6 +107,13 @@ decltype(auto) stored(const T& value) {
   }
 }
 
+/// Writes a function's arguments as their tuple would be. A module cannot be copied into one.
+template <class... Args>
+void write_arguments([[maybe_unused]] TreeWriter& writer, const Args&... args) {
+  [[maybe_unused]] size_t position = 0;
+  (write_child<Stored<Args>>(writer, position++, stored(args)), ...);
+}
+
 template <class T>
 struct TreeNode<std::optional<T>> {
   using Values = std::optional<ValuesOf<T>>;

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Runs the Fashion-MNIST example, whose path is the argument, as its user would.
+# Runs the examples, whose folder is the argument, as their users would.
 set -euo pipefail
-demo=$1
+examples=$1
+demo=$examples/fashion_mnist
 data=/usr/share/datasets/fashion-mnist
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -27,3 +28,9 @@ expect 1 'GRADFUSE_NUM_THREADS must be a number .* "two"' env GRADFUSE_NUM_THREA
 expect 1 'GRADFUSE_CPU.* "abacus"' env GRADFUSE_CPU=abacus "$demo"
 expect 0 'kernel 1 of .*graph of the function compiled at main.cpp.*define void @gradfuse_' \
   env GRADFUSE_CACHE_DIR="$work/cache" GRADFUSE_LOG=graph,kernels,llvm "$demo" --epochs 1
+
+expect 0 'relative L2 error [0-4]\.[0-9]+%' "$examples/burgers" --steps 3000 --plot "$work/b.svg"
+expect 0 '<svg.*t = 0.4.*</svg>' cat "$work/b.svg"
+expect 0 'the pole ends at (17[5-9]|18[0-5]) degrees' "$examples/cart_pole" --plot "$work/c.svg"
+expect 0 '<svg.*pole \(rad\).*</svg>' cat "$work/c.svg"
+expect 1 'missing/c.svg' "$examples/cart_pole" --steps 1 --plot "$work/missing/c.svg"
