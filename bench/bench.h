@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 #include <gradfuse/gradfuse.h>
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,15 @@ double measure_peak_flops(int threads);
 
 /// The seconds that the first step of a training workload takes in this process.
 double time_first_step(const std::string& workload);
+
+/// The seconds by which the first gradient of a loop takes longer than the second.
+double time_scan_compilation(int64_t steps);
+
+double seconds_of(const auto& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 /// Repeats a benchmark and reports the median of its wall-clock times.
 inline void by_median(benchmark::internal::Benchmark* benchmark) {

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <iostream>
-#include <string_view>
+#include <string>
 
 #include "bench.h"
 
@@ -27,9 +27,15 @@ class MedianReporter final : public benchmark::ConsoleReporter {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  constexpr std::string_view first_step = "--first-step=";
-  if (argc == 2 && std::string_view(argv[1]).starts_with(first_step)) {
-    std::cout << time_first_step(argv[1] + first_step.size()) << "\n";
+  // These two are how the benchmarks of a cold start run this program again.
+  const std::string argument = argc == 2 ? argv[1] : "";
+  const std::string value = argument.substr(argument.find('=') + 1);
+  if (argument.starts_with("--first-step=")) {
+    std::cout << time_first_step(value) << "\n";
+    return 0;
+  }
+  if (argument.starts_with("--compile-scan=")) {
+    std::cout << time_scan_compilation(std::stoll(value)) << "\n";
     return 0;
   }
   benchmark::Initialize(&argc, argv);

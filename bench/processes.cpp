@@ -42,7 +42,7 @@ std::optional<Finished> run_cold(const char* program, const char* argument) {
   return Finished{output, static_cast<double>(usage.ru_maxrss) / 1024};
 }
 
-void first_step(benchmark::State& state, const char* argument) {
+void cold(benchmark::State& state, const char* argument) {
   for ([[maybe_unused]] auto _ : state) {
     if (const std::optional<Finished> run = run_cold("/proc/self/exe", argument)) {
       state.SetIterationTime(std::stod(run->output));
@@ -57,8 +57,11 @@ void once_each(benchmark::internal::Benchmark* benchmark) {
   benchmark->Unit(benchmark::kMillisecond);
 }
 
-BENCHMARK_CAPTURE(first_step, mlp, "--first-step=mlp")->Apply(once_each);
-BENCHMARK_CAPTURE(first_step, tiny_mlp, "--first-step=tiny_mlp")->Apply(once_each);
+BENCHMARK_CAPTURE(cold, first_step_mlp, "--first-step=mlp")->Apply(once_each);
+BENCHMARK_CAPTURE(cold, first_step_tiny_mlp, "--first-step=tiny_mlp")->Apply(once_each);
+
+BENCHMARK_CAPTURE(cold, compile_scan_100, "--compile-scan=100")->Apply(once_each);
+BENCHMARK_CAPTURE(cold, compile_scan_100000, "--compile-scan=100000")->Apply(once_each);
 
 #ifdef DEMO_PATH
 void demo(benchmark::State& state) {

@@ -1,4 +1,3 @@
-#include <chrono>
 #include <cmath>
 #include <functional>
 #include <random>
@@ -90,9 +89,4 @@ BENCHMARK_CAPTURE(step, tiny_mlp, "tiny_mlp")->Apply(by_median)->Unit(benchmark:
 
 }  // namespace
 
-double time_first_step(const std::string& workload) {
-  const std::function<void()> run = make_workload(workload);
-  const auto start = std::chrono::steady_clock::now();
-  run();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
+double time_first_step(const std::string& workload) { return seconds_of(make_workload(workload)); }

@@ -1,5 +1,6 @@
 // Solves Burgers' equation u_t + u u_x = ν u_xx, from u(0, x) = -sin(πx) and with u(t, ±1) = 0, by
-// training a network to satisfy it. The loss has second derivatives, so its gradient has third ones.
+// training a network to satisfy it. The loss has second derivatives, so its gradient has third
+// ones.
 
 #include <CLI/CLI.hpp>
 #include <gradfuse/gradfuse.h>
@@ -23,7 +24,8 @@ struct Solution final : gf::nn::Module<Solution> {
 
   gf::Tensor forward(const gf::Tensor& t, const gf::Tensor& x) const {
     gf::Tensor h = gf::stack({2 * t - 1, 4 * x});
-    for (const gf::nn::Linear* layer : {&first, &second, &third, &fourth}) h = gf::tanh((*layer)(h));
+    for (const gf::nn::Linear* layer : {&first, &second, &third, &fourth})
+      h = gf::tanh((*layer)(h));
     return t * (1 - x * x) * out(h)[0] - gf::sin(pi * x);
   }
 };
@@ -74,7 +76,8 @@ void report(const Solution& u, const std::filesystem::path& path) {
   const gf::Tensor places = gf::linspace(-1, 1, 256);
   const gf::Tensor found = on_grid(u, times, places);
   const gf::Tensor wanted = on_grid(exact, times, places);
-  const gf::Tensor error = gf::linalg::vector_norm(found - wanted) / gf::linalg::vector_norm(wanted);
+  const gf::Tensor error =
+      gf::linalg::vector_norm(found - wanted) / gf::linalg::vector_norm(wanted);
   std::printf("relative L2 error %.2f%%\n", 100 * error.item<double>());
 
   Plot plot("Burgers' equation: the network, and the exact solution (dashed)", "x", places);

@@ -30,7 +30,8 @@ State advance(const State& now, const gf::Tensor& force) {
   const gf::Tensor pull = pole_mass * sine * (pole_length * now.spin * now.spin + gravity * cosine);
   const gf::Tensor acceleration = (force + pull) / (cart_mass + pole_mass * sine * sine);
   const gf::Tensor velocity = now.velocity + time_step * acceleration;
-  const gf::Tensor spin = now.spin - time_step / pole_length * (acceleration * cosine + gravity * sine);
+  const gf::Tensor spin =
+      now.spin - time_step / pole_length * (acceleration * cosine + gravity * sine);
   return {now.position + time_step * velocity, velocity, now.angle + time_step * spin, spin};
 }
 
@@ -46,7 +47,8 @@ std::pair<State, State> simulate(const gf::Tensor& forces) {
 // It is least if the cart ends at rest where it began, with the pole upright, after little effort.
 gf::Tensor cost(const gf::Tensor& forces) {
   const State end = simulate(forces).first;
-  const gf::Tensor misses = gf::stack({end.position, end.velocity, end.angle - std::numbers::pi, end.spin / 4});
+  const gf::Tensor misses =
+      gf::stack({end.position, end.velocity, end.angle - std::numbers::pi, end.spin / 4});
   return gf::sum(gf::square(misses)) + 1e-3 * gf::mean(gf::square(forces));
 }
 

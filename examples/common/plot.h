@@ -91,7 +91,8 @@ class Plot {
           << (curve.label.empty() ? "stroke-dasharray='4'" : "stroke-width='3'") << " points='";
       for (size_t i = 0; i < x_.size(); ++i) out << across(x_[i]) << "," << up(curve.y[i]) << " ";
       out << "'/>\n";
-      if (!curve.label.empty()) text(out, right + 14, legend += 22, "start", curve.label, curve.colour);
+      if (!curve.label.empty())
+        text(out, right + 14, legend += 22, "start", curve.label, curve.colour);
     }
     out << "</svg>\n";
   }

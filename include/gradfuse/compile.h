@@ -72,7 +72,9 @@ class Compiled {
     using Inputs = std::tuple<detail::Stored<Args>...>;
     using Result = std::remove_cvref_t<std::invoke_result_t<Fn&, detail::Stored<Args>&...>>;
 
-    const auto write = [&](detail::TreeWriter& writer) { detail::write_arguments(writer, args...); };
+    const auto write = [&](detail::TreeWriter& writer) {
+      detail::write_arguments(writer, args...);
+    };
     const auto body = [&](const tree::Flat& flat) {
       auto inputs = tree::unflatten<Inputs>(flat.structure, flat.leaves);
       tree::Flat outputs;

@@ -51,9 +51,8 @@ auto vmap(Fn fn, const VmapOptions& options = {},
     const detail::LeafAxes in_axes = detail::axes_of_leaves(
         options, {tree::flatten(detail::stored(args)).leaves.size()...}, where);
     return detail::rebuilt<detail::ResultOf<Fn, detail::Passed<Args>...>>(
-        detail::map_over_axes(detail::named_arguments(args...),
-                              in_axes, function, out_axes, options.axis_size, options.randomness,
-                              where));
+        detail::map_over_axes(detail::named_arguments(args...), in_axes, function, out_axes,
+                              options.axis_size, options.randomness, where));
   };
 }
 

@@ -78,7 +78,9 @@ def test_vmap_agrees_with_a_loop(case, dtype):
             gf.stack([lane[i] for lane in lanes], -1) if i in mapped else inputs[i]
             for i in everything
         ]
-        found = gf.vmap(run, [-1 if i in mapped else None for i in everything], randomness="same")(*batch)
+        found = gf.vmap(run, [-1 if i in mapped else None for i in everything], randomness="same")(
+            *batch
+        )
         for actual, *wanted in zip(found, *(run(*lane) for lane in lanes), strict=True):
             tolerance = 1e-11 if actual.dtype == gf.float64 else 1e-5
             np.testing.assert_allclose(

@@ -48,7 +48,7 @@ void Capture::make_real(const Tensor& stand_in) {
     }
     fail<compiler::GraphCaptureError>(
         "{} must be one graph (fullgraph), but reads the value of a {}. Choose between values with "
-        "where, or read them after the call",
+        "where or cond, or read them after the call",
         capture->options_.name, type_of(stand_in));
   }
   fall_back(with_origin(fmt::format("reads the value of a {}", in_message(state.type))));
@@ -62,7 +62,7 @@ void Capture::fall_back(const std::string& reason) {
   } else {
     warn(
         fmt::format("{} runs eagerly for these arguments, because {}. To keep it compiled, choose "
-                    "between values with where, or read them after the call",
+                    "between values with where or cond, or read them after the call",
                     options_.name, reason));
   }
   const std::vector<NodeId> assigned = assigned_nodes();

@@ -95,8 +95,9 @@ TEST(Checkpoint, GivesAModuleItsGradient) {
 }
 
 TEST(CustomDerivatives, ServeBothModes) {
-  const auto steep = gf::custom_jvp([](In x) { return gf::sin(x); },
-                                    [](In x, In dx) { return Pair(gf::sin(x), 2 * gf::cos(x) * dx); });
+  const auto steep =
+      gf::custom_jvp([](In x) { return gf::sin(x); },
+                     [](In x, In dx) { return Pair(gf::sin(x), 2 * gf::cos(x) * dx); });
   const auto scaled = gf::custom_vjp(
       [](In x, In y) { return x * y; }, [](In x, In y) { return std::pair(x * y, Pair(x, y)); },
       [](const Pair& saved, In g) { return std::tuple(10 * g * saved.second, g * saved.first); });
