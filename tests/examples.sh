@@ -29,7 +29,7 @@ expect 1 'GRADFUSE_CPU.* "abacus"' env GRADFUSE_CPU=abacus "$demo"
 expect 0 'kernel 1 of .*graph of the function compiled at main.cpp.*define void @gradfuse_' \
   env GRADFUSE_CACHE_DIR="$work/cache" GRADFUSE_LOG=graph,kernels,llvm "$demo" --epochs 1
 
-expect 0 'relative L2 error [0-4]\.[0-9]+%' "$examples/burgers" --steps 3000 --plot "$work/b.svg"
+expect 0 'relative L2 error [0-4]\.[0-9]+%' "$examples/burgers" --plot "$work/b.svg"
 expect 0 '<svg.*t = 0.4.*</svg>' cat "$work/b.svg"
 expect 0 'the pole ends at (17[5-9]|18[0-5]) degrees' "$examples/cart_pole" --plot "$work/c.svg"
 expect 0 '<svg.*pole \(rad\).*</svg>' cat "$work/c.svg"
