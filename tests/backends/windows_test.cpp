@@ -24,6 +24,14 @@ TEST(NativeConvolution, MatchesTheReferenceAroundEachTileSize) {
   }
 }
 
+TEST(NativeConvolution, MatchesTheReferenceWithFewTapsAndManyChannels) {
+  const Program program = with_gradients([](const Tensors& in) {
+    return gf::conv2d(in[0], in[1], {.stride = {1, 2}, .padding = 1, .groups = 2});
+  });
+  for (const Tensor& x : other_layouts(sample({3, 2, 9, 19}, gf::float64)))
+    EXPECT_TRUE(matches_reference(program, {x, sample({26, 1, 2, 3}, gf::float64)}, 1e-10));
+}
+
 TEST(NativeConvolution, ReadsEveryLayoutOfBothOperands) {
   const Program program = with_gradients([](const Tensors& in) {
     return gf::conv1d(in[0], in[1], {.stride = 2, .dilation = 3, .groups = 2});

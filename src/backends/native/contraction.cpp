@@ -152,9 +152,10 @@ class Contraction {
     const int lanes = std::min(tile_.lanes, lanes_for(blocks_.columns.extent, source_.target));
     builder_.repeat(builder_.integer(0), rows, builder_.integer(1), [&](Value row) {
       const Value row_sums = offset(sums, row * builder_.size(sums_stride_), tile_.scalar);
-      builder_.repeat(builder_.integer(0), columns, builder_.integer(lanes), [&](Value column) {
-        Position at{corner, column_axis_, lanes,
-                    builder_.active_lanes(column, columns, blocks_.columns.extent, lanes)};
+      const VectorRange range{builder_.integer(0), columns, blocks_.columns.extent, lanes,
+                              source_.kernel.ops};
+      builder_.fold_vectors(range, {}, [&](Value column, Value active, const Values&) {
+        Position at{corner, column_axis_, lanes, active};
         at.index[row_axis_] = corner[row_axis_] + row;
         at.index[column_axis_] = corner[column_axis_] + column;
         const Value sum =
@@ -163,6 +164,7 @@ class Contraction {
         for (const OpId id : source_.kernel.ops) {
           if (id != id_) builder_.emit_op(id, at);
         }
+        return Values();
       });
     });
   }

@@ -16,6 +16,9 @@ namespace {
 
 enum Parameter : uint8_t { Pointers, Sizes, Scratch, Begin, End };
 
+/// Masks slow a loop that costs no more than this by a third or more.
+constexpr int most_peeled_cost = 24;
+
 /// The position of `item` in `list`, to which it is added if it is new.
 template <class List, class Equal = std::equal_to<>>
 size_t position_in(List& list, const typename List::value_type& item, Equal equal = {}) {
@@ -68,20 +71,47 @@ Value KernelBuilder::reserve_scratch(const Dim& bytes) {
 
 void KernelBuilder::for_each_task(const Shape& counts, FunctionRef<void(const Values&)> body) {
   code_.tasks = product(counts);
-  const auto run = [&](Value rest) {
-    Values index(counts.size());
-    for (size_t axis = counts.size(); axis-- > 0;) {
-      const bool outermost = is(product(std::span(counts).first(axis)), 1);
-      index[axis] = is(counts[axis], 1) ? integer(0) : outermost ? rest : rest % size(counts[axis]);
-      rest = rest / size(counts[axis]);
-    }
-    body(index);
-  };
-  if (is(code_.tasks, 1)) {
-    run(integer(0));
-  } else {
-    repeat(argument(Begin), argument(End), integer(1), run);
+  Values index(counts.size(), integer(0));
+  if (is(code_.tasks, 1)) return body(index);
+
+  // The first task's index is found by division, and the others' by counting on from it.
+  std::vector<size_t> axes;
+  Values first;
+  Value rest = argument(Begin);
+  for (size_t axis = counts.size(); axis-- > 0;) {
+    if (is(counts[axis], 1)) continue;
+    axes.push_back(axis);
+    first.push_back(rest % size(counts[axis]));
+    rest = rest / size(counts[axis]);
   }
+  fold(argument(Begin), argument(End), integer(1), first, [&](Value, Values digits) {
+    for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = digits[i];
+    body(index);
+    Value carry = integer(1);
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const Value next = digits[i] + carry;
+      const Value wraps = equal(next, size(counts[axes[i]]));
+      digits[i] = select(wraps, integer(0), next);
+      carry = select(wraps, integer(1), integer(0));
+    }
+    return digits;
+  });
+}
+
+Values KernelBuilder::fold_vectors(VectorRange range, Values values,
+                                   FunctionRef<Values(Value, Value, const Values&)> body) {
+  int total = 0;
+  for (const OpId id : range.ops) total += cost(source_.program.ops[id]);
+  const Value step = integer(range.lanes);
+  if (total > 0 && total <= most_peeled_cost && hint(range.unit) >= int64_t{4} * range.lanes &&
+      !divide_exactly(range.unit, range.lanes)) {
+    const Value whole = range.end / step * step;
+    values = fold(std::exchange(range.begin, whole), whole, step, values,
+                  [&](Value index, const Values& so_far) { return body(index, {}, so_far); });
+  }
+  return fold(range.begin, range.end, step, values, [&](Value index, const Values& so_far) {
+    return body(index, active_lanes(index, range.end, range.unit, range.lanes), so_far);
+  });
 }
 
 Value KernelBuilder::address(Value base, DType dtype, const View& view, const Values& index) {

@@ -17,6 +17,15 @@ struct Position {
   loop::Value active = {};
 };
 
+/// A loop over vectors. `begin` is a whole number of vectors, and `end` of `unit`s.
+struct VectorRange {
+  loop::Value begin, end;
+  Dim unit;
+  int lanes;
+  /// What an innermost loop computes. If that is cheap, the tail gets a body of its own.
+  std::span<const OpId> ops;
+};
+
 /// What every kind of kernel is built with: arguments, memory access, and ops one at a time.
 class KernelBuilder : public loop::Builder {
  public:
@@ -30,6 +39,11 @@ class KernelBuilder : public loop::Builder {
 
   /// Runs `body` for each of this call's tasks, with its index along each of `counts`.
   void for_each_task(const Shape& counts, FunctionRef<void(const loop::Values&)> body);
+
+  /// As `fold`, with a body that takes the counter, its active lanes and the values.
+  loop::Values fold_vectors(
+      VectorRange range, loop::Values values,
+      FunctionRef<loop::Values(loop::Value, loop::Value, const loop::Values&)> body);
 
   /// The address of `view`'s element at `index`, which may cover only its first axes.
   loop::Value address(loop::Value base, DType dtype, const View& view, const loop::Values& index);

@@ -89,6 +89,21 @@ Read Lowering::contract(Read a, Read b, const TensorType& type) {
   return reduce(Prim::Add, dtype, {a, b}, rank - 1);
 }
 
+/// The filters times each image's windows, one in each column. Where the windows are much smaller
+/// than the result, copying them costs less than transposing that.
+Read Lowering::by_copied_windows(Read windows, Read filters, const Shape& shape) {
+  const size_t rank = shape.size() - 3;
+  Axes positions;
+  for (size_t i = 0; i < rank; ++i) positions.push_back(static_cast<int64_t>(2 + i));
+  windows.view = permuted(windows.view, moved_last(3 + 2 * rank, positions));
+  Shape sizes = {shape[0], shape[1], filters.view.sizes[2], product(std::span(shape).last(rank))};
+  windows = view(windows, Prim::Reshape, {.sizes = sizes});
+  insert_axis(filters.view, 1, shape[1], 0);
+  sizes[2] = shape[2];
+  return {add({OpKind::Contract, source(windows).dtype, sizes, {filters, windows}}).source,
+          View::row_major(shape)};
+}
+
 /// A product of windows, one in each row, with the weights. The windows are never copied: tables
 /// say where their elements are. Channels are the result's innermost axis in memory.
 Read Lowering::convolve(Read image, Read weight, const Node& node) {
@@ -121,10 +136,13 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
     return reduce(Prim::Add, dtype, {image, weight}, depth_axes);
   }
 
+  const Read filters = view(weight, Prim::Reshape, {.sizes = {shape[0], shape[2], depth}});
+  if (2 * hint(depth) <= hint(shape[2]) && hint(count) >= 64 * hint(shape[1]))
+    return by_copied_windows(image, filters, shape);
+
   const OpId positions = add({OpKind::Index, int64}).source;
   const Read left{image.source,
                   {{shape[0], count, depth}, {image.view.strides[0], 0, 0}, image.view.offset}};
-  const Read filters = view(weight, Prim::Reshape, {.sizes = {shape[0], shape[2], depth}});
   const Reads reads = {left, view(filters, Prim::Permute, {.axes = {0, 2, 1}}),
                        copy({positions, rows}), copy({positions, depths})};
   Shape channels_last = rows.sizes;

@@ -42,6 +42,7 @@ class Lowering {
   Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes);
   Read contract(Read a, Read b, const TensorType& type);
   Read convolve(Read image, Read weight, const Node& node);
+  Read by_copied_windows(Read windows, Read filters, const Shape& shape);
 
   // In lower_updates.cpp.
   /// Adds an update or a scan. `columns` are the axes along which its steps depend on each other.

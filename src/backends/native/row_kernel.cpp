@@ -73,11 +73,15 @@ class RowKernel {
       const Value begin = task[inner] * block;
       const Value end =
           is(counts[inner], 1) ? builder_.size(extent) : min(begin + block, builder_.size(extent));
-      builder_.repeat(begin, end, builder_.integer(lanes), [&](Value row) {
-        Position at{task, inner, lanes, builder_.active_lanes(row, end, extent, lanes)};
-        at.index[inner] = row;
-        emit_stages(at);
-      });
+      // Only an innermost loop is worth a second body.
+      const auto ops = kernel_.columns.empty() ? std::span(kernel_.ops) : std::span<const OpId>();
+      builder_.fold_vectors({begin, end, extent, lanes, ops}, {},
+                            [&](Value row, Value active, const Values&) {
+                              Position at{task, inner, lanes, active};
+                              at.index[inner] = row;
+                              emit_stages(at);
+                              return Values();
+                            });
     });
     const auto cost_of_16 = static_cast<int64_t>(std::ceil(16 * vector_.cost));
     return builder_.finish_kernel(product(kernel_.rows) * product(kernel_.columns) / 16 *
@@ -167,15 +171,13 @@ class RowKernel {
       end = min(end, builder_.size(all) - at.index[0] * end);
       if (divide_exactly(extent, lanes)) extent = all;
     }
-    return builder_.fold(builder_.integer(0), end, builder_.integer(lanes), totals,
-                         [&](Value index, const Values& so_far) {
-                           at.index[axis] = index;
-                           if (axis == vector_.axis) {
-                             at = {at.index, axis, lanes,
-                                   builder_.active_lanes(index, end, extent, lanes)};
-                           }
-                           return emit_column_loops(level + 1, ops, at, so_far);
-                         });
+    const VectorRange range{builder_.integer(0), end, extent, lanes, ops};
+    return builder_.fold_vectors(range, totals,
+                                 [&](Value index, Value active, const Values& so_far) {
+                                   at.index[axis] = index;
+                                   if (axis == vector_.axis) at = {at.index, axis, lanes, active};
+                                   return emit_column_loops(level + 1, ops, at, so_far);
+                                 });
   }
 
   Values emit_step(const std::vector<OpId>& ops, const Position& at, Values totals) {
