@@ -20,7 +20,6 @@ SECONDS = 0.1
 def operations() -> Iterator[tuple[str, Shapes, Callable[..., Any]]]:
     """The sizes are those of perceptrons, a small convolutional network and a small transformer."""
     shape: tuple[int, ...]
-    shapes: Shapes
     for shape in ((2048, 1024), (8, 4, 128, 128)):
         yield "softmax", [shape], lambda xp, x: xp.softmax(x, -1)
     for shape in ((2048, 1024), (8, 128, 128)):
@@ -31,7 +30,7 @@ def operations() -> Iterator[tuple[str, Shapes, Callable[..., Any]]]:
         )
     for shape in ((2048, 1024), (8, 128, 512)):
         yield "gelu", [shape], lambda xp, x: xp.gelu(x)
-    for shapes in (
+    products: tuple[Shapes, ...] = (
         [(128, 784), (784, 256)],
         [(128, 256), (256, 128)],
         [(128, 128), (128, 10)],
@@ -45,7 +44,8 @@ def operations() -> Iterator[tuple[str, Shapes, Callable[..., Any]]]:
         [(8, 128, 512), (512, 128)],
         [(8, 4, 128, 32), (8, 4, 32, 128)],
         [(25, 1000, 20), (25, 20, 20)],
-    ):
+    )
+    for shapes in products:
         yield "matmul", shapes, lambda xp, a, b: a @ b
     for shapes in (
         [(64, 1, 28, 28), (32, 1, 3, 3), (32,)],

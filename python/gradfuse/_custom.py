@@ -1,5 +1,6 @@
 """Functions whose derivatives are computed in another way, with JAX's signatures."""
 
+import abc
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -20,12 +21,15 @@ def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
     return recomputed
 
 
-class _Custom:
+class _Custom(abc.ABC):
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, fun, updated=())
         self._fun = fun
         self._nondiff_argnums = nondiff_argnums
         self._rules: tuple[Callable[..., Any], ...] = ()
+
+    @abc.abstractmethod
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
     def _split(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -93,9 +93,10 @@ def losses():
         ((3, 7), (3, 7), (7,)),
         WIDE,
     )
-    yield case(name, ((3,), np.float32([0, 1, 0.5])), dtypes=("bfloat16",), gradient=False)
+    yield case(name, (np.float32([-2, 1, 0.5]), (3,)), dtypes=("bfloat16",), gradient=False)
     yield case("mse_loss", (np.arange(3), (3,)), dtypes=SINGLE, gradient=False)
-    yield case("cross_entropy", ((5,), labels[:1]), dtypes=SINGLE)
+    # PyTorch's backward pass refuses this label's shape.
+    yield case("cross_entropy", ((5,), labels[:1]), dtypes=SINGLE, gradient=False)
     yield case("nll_loss", ((6, 5), labels), reduction="none", dtypes=SINGLE, special=True)
 
 

@@ -80,7 +80,8 @@ def interpolations():
     image = ((2, 3, 4, 5),)
     yield case("interpolate", image, scale_factor=2, dtypes=("uint8", *FLOATS))
     yield case("interpolate", image, scale_factor=2, mode="bilinear", dtypes=FLOATS)
-    yield case("interpolate", ((1, 2, 4),), scale_factor=1.2, dtypes=SINGLE)
+    # Here PyTorch's forward pass follows the factor, but its backward pass does not.
+    yield case("interpolate", ((1, 2, 4),), scale_factor=1.2, dtypes=SINGLE, gradient=False)
     yield case("interpolate", ((1, 2, 3, 3),), (4, 7), dtypes=SINGLE, special=True)
     for options in (
         {"size": (7, 3)},
