@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gradfuse/backends.h>
+#include <gradfuse/explanation.h>
 #include <gradfuse/tree.h>
 
 #include <functional>
@@ -11,8 +13,12 @@
 namespace gradfuse {
 
 struct CompileOptions {
-  /// `"native"`, or `"reference"` for the plain interpreter. Empty means `"native"`.
-  std::string backend = {};
+  /// A name or a callable. Empty: the default backend.
+  compiler::Backend backend = {};
+  /// `"default"`, `"reduce-overhead"` or `"max-autotune"`: a set of options.
+  std::string mode = {};
+  /// For the backend. They override the mode's.
+  compiler::Options options = {};
   /// Whether sizes are symbolic. Unset: a size is fixed at first, and symbolic once it has changed.
   std::optional<bool> dynamic = {};
   /// Whether it is an error, instead of a warning, when a call would have to run eagerly.
@@ -48,7 +54,13 @@ class GRADFUSE_API CompiledCore {
   using Body = FunctionRef<tree::Flat(const tree::Flat&)>;
 
   CompiledCore(const CompileOptions& options, Location where);
-  tree::Flat call(const std::type_info& types, WriteTrees arguments, Body body) const;
+  explicit CompiledCore(std::shared_ptr<CaptureCache> cache) : cache_(std::move(cache)) {}
+
+  /// A `context` writes static values that a capture depends on, and that are not arguments.
+  tree::Flat call(const std::type_info& types, WriteTrees arguments, Body body,
+                  const WriteTrees* context) const;
+  compiler::Explanation explain(const std::type_info& types, WriteTrees arguments, Body body,
+                                const WriteTrees* context) const;
   CompileStats stats() const;
 
   /// Raises if the function rebound a tensor in an argument, which its caller would not see.
@@ -57,6 +69,35 @@ class GRADFUSE_API CompiledCore {
  private:
   std::shared_ptr<CaptureCache> cache_;
 };
+
+/// Gives `use` the types, the writer and the body that a `CompiledCore` takes.
+template <class Fn, class Use, class... Args>
+auto with_flat_call(Fn& fn, const Use& use, const Args&... args) {
+  using Inputs = std::tuple<Stored<Args>...>;
+  const auto write = [&](TreeWriter& writer) { write_arguments(writer, args...); };
+  const auto body = [&](const tree::Flat& flat) {
+    auto inputs = tree::unflatten<Inputs>(flat.structure, flat.leaves);
+    tree::Flat outputs;
+    if constexpr (std::is_void_v<std::invoke_result_t<Fn&, Stored<Args>&...>>) {
+      std::apply(fn, inputs);
+    } else {
+      outputs = tree::flatten(std::apply(fn, inputs));
+    }
+    CompiledCore::check_unchanged(flat, tree::flatten(inputs));
+    return outputs;
+  };
+  return use(typeid(Inputs), write, body);
+}
+
+template <class Fn, class... Args>
+auto call_compiled(const CompiledCore& core, Fn& fn, const WriteTrees* context,
+                   const Args&... args) {
+  using Result = std::remove_cvref_t<std::invoke_result_t<Fn&, Stored<Args>&...>>;
+  const auto call = [&](const auto&... parts) { return core.call(parts..., context); };
+  [[maybe_unused]] const tree::Flat outputs = with_flat_call(fn, call, args...);
+  if constexpr (!std::is_void_v<Result>)
+    return tree::unflatten<Result>(outputs.structure, outputs.leaves);
+}
 
 }  // namespace detail
 
@@ -69,27 +110,15 @@ class Compiled {
  public:
   template <class... Args>
   auto operator()(const Args&... args) const {
-    using Inputs = std::tuple<detail::Stored<Args>...>;
-    using Result = std::remove_cvref_t<std::invoke_result_t<Fn&, detail::Stored<Args>&...>>;
+    return detail::call_compiled(core_, *fn_, nullptr, args...);
+  }
 
-    const auto write = [&](detail::TreeWriter& writer) {
-      detail::write_arguments(writer, args...);
-    };
-    const auto body = [&](const tree::Flat& flat) {
-      auto inputs = tree::unflatten<Inputs>(flat.structure, flat.leaves);
-      tree::Flat outputs;
-      if constexpr (std::is_void_v<Result>) {
-        std::apply(*fn_, inputs);
-      } else {
-        outputs = tree::flatten(std::apply(*fn_, inputs));
-      }
-      detail::CompiledCore::check_unchanged(flat, tree::flatten(inputs));
-      return outputs;
-    };
-    [[maybe_unused]] const tree::Flat outputs = core_.call(typeid(Inputs), write, body);
-    if constexpr (!std::is_void_v<Result>) {
-      return tree::unflatten<Result>(outputs.structure, outputs.leaves);
-    }
+  /// The graph, the kernels and the guards for these arguments. It captures and runs if need be,
+  /// but assigns no variable and takes no random numbers.
+  template <class... Args>
+  compiler::Explanation explain(const Args&... args) const {
+    return detail::with_flat_call(
+        *fn_, [&](const auto&... parts) { return core_.explain(parts..., nullptr); }, args...);
   }
 
   CompileStats stats() const { return core_.stats(); }
@@ -111,13 +140,20 @@ template <class Result, class... Args>
 class Function<Result(Args...)> {
  public:
   template <class Fn>
-  Function(const Compiled<Fn>& compiled) : call_(compiled), core_(compiled.core_) {}
+  Function(const Compiled<Fn>& compiled)
+      : call_(compiled),
+        explain_([compiled](const auto&... args) { return compiled.explain(args...); }),
+        core_(compiled.core_) {}
 
   Result operator()(const std::remove_reference_t<Args>&... args) const { return call_(args...); }
+  compiler::Explanation explain(const std::remove_reference_t<Args>&... args) const {
+    return explain_(args...);
+  }
   CompileStats stats() const { return core_.stats(); }
 
  private:
   std::function<Result(const std::remove_reference_t<Args>&...)> call_;
+  std::function<compiler::Explanation(const std::remove_reference_t<Args>&...)> explain_;
   detail::CompiledCore core_;
 };
 
@@ -133,6 +169,13 @@ Compiled<Fn> compile(Fn fn, const CompileOptions& options = {},
                      detail::Location where = detail::Location::current()) {
   return detail::Access::make<Compiled<Fn>>(std::move(fn), options, where);
 }
+
+/// Whether this thread is capturing.
+GRADFUSE_API bool is_compiling();
+
+/// Forgets every function's captures, and every assumed constant. Marks, backends and compiled
+/// kernels stay.
+GRADFUSE_API void reset();
 
 }  // namespace compiler
 

@@ -3,6 +3,8 @@
 #include <gradfuse/detail/access.h>
 
 #include <stdexcept>
+#include <string>
+#include <vector>
 
 namespace gradfuse {
 
@@ -49,9 +51,15 @@ struct GRADFUSE_API GraphCaptureError : Error {
   using Error::Error;
 };
 
-/// No backend has the given name.
+/// No backend has the given name, or the one that has cannot be used so.
 struct GRADFUSE_API InvalidBackend : Error {
-  using Error::Error;
+  InvalidBackend(const std::string& message, std::string name,
+                 std::vector<std::string> suggestions = {})
+      : Error(message), name(std::move(name)), suggestions(std::move(suggestions)) {}
+
+  std::string name;
+  /// Known names that are spelled nearly like it, the nearest first.
+  std::vector<std::string> suggestions;
 };
 
 }  // namespace compiler

@@ -3,6 +3,7 @@
 #include <gradfuse/activations.h>
 #include <gradfuse/assembly.h>
 #include <gradfuse/attention.h>
+#include <gradfuse/backends.h>
 #include <gradfuse/compile.h>
 #include <gradfuse/control_flow.h>
 #include <gradfuse/custom_derivatives.h>
@@ -10,12 +11,15 @@
 #include <gradfuse/dtype.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/error.h>
+#include <gradfuse/explanation.h>
 #include <gradfuse/factories.h>
 #include <gradfuse/indexing.h>
 #include <gradfuse/io.h>
 #include <gradfuse/linalg.h>
 #include <gradfuse/linear.h>
 #include <gradfuse/losses.h>
+#include <gradfuse/marks.h>
+#include <gradfuse/nested.h>
 #include <gradfuse/nn.h>
 #include <gradfuse/normalization.h>
 #include <gradfuse/operand.h>

@@ -12,6 +12,7 @@ from ._errors import FormatError as FormatError
 from ._errors import IndexError as IndexError
 from ._errors import LinAlgError as LinAlgError
 from ._errors import ShapeError as ShapeError
+from ._scan import scan as scan
 from ._transforms import check_grads as check_grads
 from ._transforms import grad as grad
 from ._transforms import hessian as hessian
@@ -22,3 +23,4 @@ from ._transforms import value_and_grad as value_and_grad
 from ._transforms import vjp as vjp
 from ._vmap import vmap as vmap
 from .compiler import compile as compile
+from .compiler import compile_nested_output as compile_nested_output

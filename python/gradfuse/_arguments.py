@@ -18,9 +18,25 @@ def chosen(name: str, argnums: int | Sequence[int], count: int) -> list[int]:
     return positions
 
 
+def map_floats(fn: Callable[[float], Any], value: Any) -> Any:
+    """Replaces the floats in tuples, lists and dicts. Those in objects are settings, and stay."""
+    if isinstance(value, float):
+        return fn(value)
+    if type(value) in (tuple, list):
+        return type(value)(map_floats(fn, child) for child in value)
+    if type(value) is dict:
+        return {key: map_floats(fn, child) for key, child in value.items()}
+    return value
+
+
+def as_tensors(value: Any) -> Any:
+    """In a tree a float is static, and would come back from a transform as if it were a result."""
+    return map_floats(_core.tensor, value)
+
+
 def differentiable(argument: Any) -> Any:
-    """In a tree a number is static, so one that is to be differentiated becomes a tensor."""
-    return _core.tensor(argument) if isinstance(argument, int | float) else argument
+    """An int becomes a tensor too, for which the transform then has an error."""
+    return _core.tensor(argument) if isinstance(argument, int) else as_tensors(argument)
 
 
 def pair(name: str, role: str, result: Any) -> tuple[Any, Any]:
@@ -56,6 +72,7 @@ class Call:
         )
         if self._has_aux:
             self.result, self._aux = pair(self._name, "with has_aux, the function", self.result)
+        self.result = as_tensors(self.result)
         return self.result
 
     def like_argnums(self, by_position: dict[int, Any]) -> Any:

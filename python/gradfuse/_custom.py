@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core, tree
-from ._arguments import chosen, differentiable, pair
+from ._arguments import chosen, map_floats, pair
 from ._errors import AutodiffError
 
 
@@ -39,7 +39,7 @@ class _Custom(abc.ABC):
         if not self._rules:
             raise AutodiffError(f"{name}: needs its rule before it is called, but got none")
         if inspect.isfunction(self._fun):
-            bound = inspect.signature(self._fun).bind(*args, **kwargs)
+            bound = inspect.signature(self._fun, follow_wrapped=False).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
         if kwargs:
@@ -50,7 +50,7 @@ class _Custom(abc.ABC):
             rest = iter(values)
             return [arg if i in fixed else next(rest) for i, arg in enumerate(args)]
 
-        varying = tuple(differentiable(arg) for i, arg in enumerate(args) if i not in fixed)
+        varying = tuple(arg for i, arg in enumerate(args) if i not in fixed)
         return [args[i] for i in fixed], varying, merge
 
 
@@ -66,6 +66,10 @@ class custom_jvp(_Custom):
         fixed, varying, merge = self._split(args, kwargs)
 
         def tangent(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
+            # A plain number is a constant.
+            tangents = tuple(
+                0 if type(t) is int else map_floats(lambda _: 0.0, t) for t in tangents
+            )
             return pair("custom_jvp", "the rule", self._rules[0](*fixed, primals, tangents))[1]
 
         return _core._custom_jvp(lambda values: self._fun(*merge(values)), tangent, varying)
@@ -94,7 +98,9 @@ class custom_vjp(_Custom):
                     "but returned another value"
                 )
             return tuple(
-                tree.map(_core.zeros_like, primal) if gradient is None else gradient
+                tree.map(_core.zeros_like, primal)
+                if gradient is None or isinstance(primal, int | float)
+                else gradient
                 for primal, gradient in zip(primals, found, strict=True)
             )
 

@@ -1,6 +1,7 @@
 """The library's errors. Each is also the matching built-in exception."""
 
 import builtins
+from collections.abc import Sequence
 
 
 class Error(Exception):
@@ -36,4 +37,9 @@ class GraphCaptureError(Error, RuntimeError):
 
 
 class InvalidBackend(Error, ValueError):
-    """No backend has the given name."""
+    """No backend has `name`, or the one that has cannot be used so. `suggestions` are near it."""
+
+    def __init__(self, message: str, name: str = "", suggestions: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.name = name
+        self.suggestions = list(suggestions)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
+from ._arguments import as_tensors
 from ._errors import ShapeError
 
 
@@ -49,7 +50,7 @@ def vmap(
     @functools.wraps(fun, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         def body(given: tuple[Any, ...]) -> tuple[Any, list[int | None]]:
-            result = fun(*given[:-1], **given[-1])
+            result = as_tensors(fun(*given[:-1], **given[-1]))
             return result, _leaf_axes("out_axes", out_axes, result)
 
         axes = _leaf_axes("in_axes", in_axes, args) + _leaf_axes("in_axes", 0, kwargs)

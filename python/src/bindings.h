@@ -21,6 +21,20 @@ inline constexpr detail::Location nowhere;
 /// Any object, which stubs show as `Any`.
 using AnyObject = nb::typed<nb::object, nb::any>;
 
+/// An object that the library may copy and drop without the GIL.
+using Shared = std::shared_ptr<const nb::object>;
+
+inline Shared share(nb::handle object) {
+  return {new nb::object(nb::borrow(object)), [](nb::object* own) {
+            if (nb::is_alive()) {
+              const nb::gil_scoped_acquire locked;
+              own->reset();
+            }
+            own->release();
+            delete own;
+          }};
+}
+
 /// Raises the library's warnings so far through Python's `warnings`.
 void flush_warnings();
 
@@ -74,6 +88,11 @@ void bind_exchange(nb::module_& module, TensorClasses& classes);
 
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);
+/// `gradfuse.compiler` gives what these bind its public names.
+void bind_backends(nb::module_& module);
+void bind_compile(nb::module_& module);
+void bind_marks(nb::module_& module);
+
 void bind_function_transforms(nb::module_& module);
 void bind_training(nb::module_& module);
 

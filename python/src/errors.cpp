@@ -53,6 +53,10 @@ void bind_errors() {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       const nb::object type = nb::module_::import_("gradfuse._errors").attr(class_of(error));
+      if (const auto* invalid = dynamic_cast<const compiler::InvalidBackend*>(&error)) {
+        PyErr_SetObject(type.ptr(), type(error.what(), invalid->name, invalid->suggestions).ptr());
+        return;
+      }
       // Unlike PyErr_SetString, this takes a path that is not UTF-8.
       PyErr_Format(type.ptr(), "%s", error.what());
     }

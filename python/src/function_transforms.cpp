@@ -97,11 +97,6 @@ Pair call_scan(Callable function, const AnyObject& init, const AnyObject& xs,
   const auto step = [&](const tree::Flat& carry, const tree::Flat& slice) {
     const nb::gil_scoped_acquire locked;
     const nb::object both = function(read_tree(carry), read_tree(slice));
-    if (!(PyTuple_Check(both.ptr()) || PyList_Check(both.ptr())) || nb::len(both) != 2) {
-      detail::fail<ShapeError>(
-          "scan: the function must return a pair of a carry and a y, but returned a {}",
-          nb::inst_name(both).c_str());
-    }
     return std::pair(name_tree(nb::object(both[0])), name_tree(nb::object(both[1])));
   };
   return read_both(
@@ -148,10 +143,8 @@ void bind_function_transforms(nb::module_& module) {
   module.def("_checkpoint", [](Callable function) {
     return read_tree(released([&] { return detail::run_checkpoint(on_trees(function), nowhere); }));
   });
-  module.def("scan", &call_scan, "f"_a, "init"_a.none(), "xs"_a = nb::none(),
-             "length"_a = nb::none(), "reverse"_a = false,
-             "Applies f(carry, x) -> (carry, y) to each slice of xs. Gives the last carry and the "
-             "stacked ys.");
+  module.def("_scan", &call_scan, "f"_a, "init"_a.none(), "xs"_a.none(), "length"_a.none(),
+             "reverse"_a);
   module.def(
       "while_loop", &call_while_loop, "cond_fun"_a, "body_fun"_a, "init_val"_a.none(),
       nb::kw_only(), "max_steps"_a = nb::none(),

@@ -6,6 +6,8 @@
 #include "core/cell.h"
 #include "core/tree.h"
 #include "runtime/apply.h"
+#include "runtime/capture.h"
+#include "runtime/opaque.h"
 #include "runtime/values.h"
 
 namespace gradfuse::detail {
@@ -34,6 +36,7 @@ class Tape::Backward {
                               std::span<const Tensor> seeds) {
     const NodeId end = recording_.graph.size();
     find_sources(sources, end);
+    check_hidden_uses(sources);
     gradients_.resize(end);
     linked_.resize(end);
     seed(targets, seeds);
@@ -60,6 +63,19 @@ class Tape::Backward {
     }
     for (NodeId id = 0; id < end; ++id) {
       if (has_active_operand(recording_.graph[id], active_) || active_link(id)) active_[id] = true;
+    }
+  }
+
+  /// An opaque function in a capture has yet to run, so the capture's calls check that one.
+  void check_hidden_uses(std::span<const tree::Leaf> sources) const {
+    if (Capture* capture = current_capture()) {
+      for (const tree::Leaf& source : sources) capture->note_differentiated(source);
+    }
+    for (const auto& [id, name] : recording_.hidden_uses) {
+      const auto followed = recording_.followed.find(id);
+      if (followed == recording_.followed.end() ? std::ranges::count(sources, id, id_of_leaf) > 0
+                                                : active_[followed->second])
+        raise_closed_over(name);
     }
   }
 
@@ -116,19 +132,18 @@ class Tape::Backward {
     const RegionPointer region = region_of(call.attributes());
     const auto outputs = static_cast<NodeId>(region->graph().outputs.size());
     Mask active;
-    Mask seeded;
-    Tensors inputs;
+    Tensors operands;
     for (const NodeId operand : call.operands) {
       active.push_back(active_[operand]);
-      inputs.push_back(recording_.values[operand]);
+      operands.push_back(recording_.values[operand]);
     }
-    for (NodeId node = id + 1; node <= id + outputs; ++node)
-      inputs.push_back(recording_.values[node]);
+    Tensors results;
+    Tensors seeds;
     for (NodeId node = id + 1; node <= id + outputs; ++node) {
-      seeded.push_back(gradients_[node].defined());
-      if (seeded.back()) inputs.push_back(gradients_[node]);
-      if (!is_source_[node]) gradients_[node] = {};
+      results.push_back(recording_.values[node]);
+      seeds.push_back(is_source_[node] ? gradients_[node] : std::move(gradients_[node]));
     }
+    const Mask seeded = defined_among(seeds);
     if (std::ranges::count(seeded, true) == 0) return;
     for (NodeId output = 0; output < outputs; ++output) {
       if (is_source_[id + 1 + output])
@@ -136,11 +151,10 @@ class Tape::Backward {
     }
     if (std::ranges::count(active, true) == 0) return;
 
-    const auto backward = backward_part(*region, active, seeded);
-    const Tensors results = detail::call(backward->region, inputs, call.attributes().sizes);
-    const Tensor* next = results.begin();
-    for (size_t i = 0; i < call.operands.size(); ++i) {
-      if (backward->mask[i]) accumulate(gradients_[call.operands[i]], *next++);
+    const Tensors found =
+        detail::pull_back_call(call.attributes(), operands, results, active, seeds);
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (found[i].defined()) accumulate(gradients_[call.operands[i]], found[i]);
     }
   }
 

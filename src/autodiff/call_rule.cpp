@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "autodiff/control_rules.h"
+#include "autodiff/opaque_rules.h"
 #include "autodiff/rules.h"
 #include "autodiff/saved_values.h"
 #include "autodiff/sweep.h"
@@ -12,6 +14,8 @@
 
 namespace gradfuse::detail {
 namespace {
+
+using List = std::span<const Tensor>;
 
 Derived make_forward(const Region& region, const Mask& active_inputs) {
   Graph graph = with_stacked_values(flatten_calls(region.graph()), active_inputs);
@@ -38,7 +42,7 @@ using Sweep = FunctionRef<Tensors(const Graph&, const std::vector<Tensor>& value
 /// of the outputs, that are `seeded`.
 Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, Sweep sweep) {
   const AnonymousScope anonymous;
-  const Graph graph = flatten_calls(region.graph());
+  const Graph graph = without_effects(flatten_calls(region.graph()));
   Capture capture({.name = "the derivative of " + region.name()});
   std::vector<Tensor> values(graph.size());
   for (const NodeId id : graph.inputs()) values[id] = capture.add_input(graph[id].type);
@@ -51,21 +55,13 @@ Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, S
   }
 
   const Tensors found = sweep(graph, replay(graph, std::move(values)), seeds);
-  Tensors results;
-  for (const Tensor& result : found) {
-    if (result.defined()) results.push_back(result);
-  }
-  return {capture.finish_closed(results, graph.symbols, region.backend()), defined_among(found)};
+  return {capture.finish_closed(those_defined(found), graph.symbols,
+                                derivatives_backend(region.backend())),
+          defined_among(found)};
 }
 
-}  // namespace
-
-std::shared_ptr<const Derived> forward_part(const Region& region, const Mask& active) {
-  Key key{static_cast<int64_t>(Derivation::Forward)};
-  append_list(key, active);
-  return region.derive(key, [&] { return make_forward(region, active); });
-}
-
+/// The region takes the inputs, the outputs, and a gradient for each output in `seeded`. It gives
+/// the gradients of the inputs in the mask: those of the `active` ones that are reached.
 std::shared_ptr<const Derived> backward_part(const Region& region, const Mask& active,
                                              const Mask& seeded) {
   Key key{static_cast<int64_t>(Derivation::Backward)};
@@ -78,6 +74,8 @@ std::shared_ptr<const Derived> backward_part(const Region& region, const Mask& a
                        [&] { return make_sweep(region, /*from_inputs=*/false, seeded, sweep); });
 }
 
+/// The region takes the inputs, the outputs, and a tangent for each of the `active` inputs. It
+/// gives the tangents of the outputs in the mask: those of the `wanted` ones that are reached.
 std::shared_ptr<const Derived> tangent_part(const Region& region, const Mask& active,
                                             const Mask& wanted) {
   Key key{static_cast<int64_t>(Derivation::Tangent)};
@@ -92,6 +90,35 @@ std::shared_ptr<const Derived> tangent_part(const Region& region, const Mask& ac
   };
   return region.derive(key,
                        [&] { return make_sweep(region, /*from_inputs=*/true, active, sweep); });
+}
+
+Tensors call_part(const Derived& part, const Attributes& original, List operands, List results,
+                  List seeds) {
+  const Tensors inputs = followed_by(followed_by(operands, results), those_defined(seeds));
+  return spread_over(part.mask, call(part.region, inputs, original.sizes));
+}
+
+}  // namespace
+
+std::shared_ptr<const Derived> forward_part(const Region& region, const Mask& active) {
+  Key key{static_cast<int64_t>(Derivation::Forward)};
+  append_list(key, active);
+  return region.derive(key, [&] { return make_forward(region, active); });
+}
+
+Tensors pull_back_call(const Attributes& call, List operands, List results, const Mask& active,
+                       List seeds) {
+  if (call.callee->control())
+    return pull_back_control(control_of(call), operands, results, active, seeds);
+  return call_part(*backward_part(*region_of(call), active, defined_among(seeds)), call, operands,
+                   results, seeds);
+}
+
+Tensors push_forward_call(const Attributes& call, List operands, List results, List tangents,
+                          const Mask& wanted) {
+  if (call.callee->control()) return push_forward_control(control_of(call), operands, tangents);
+  return call_part(*tangent_part(*region_of(call), defined_among(tangents), wanted), call, operands,
+                   results, tangents);
 }
 
 bool feeds_another_output(const Region& region, size_t output, const Mask& seeded) {

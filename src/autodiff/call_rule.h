@@ -14,15 +14,16 @@ namespace gradfuse::detail {
 /// null if none is needed. The mask tells which of the original outputs depend on those inputs.
 std::shared_ptr<const Derived> forward_part(const Region& region, const Mask& active);
 
-/// The region takes the inputs, the outputs, and a gradient for each output in `seeded`. It gives
-/// the gradients of the inputs in the mask: those of the `active` ones that are reached.
-std::shared_ptr<const Derived> backward_part(const Region& region, const Mask& active,
-                                             const Mask& seeded);
+/// The gradients of a call's `active` operands, from the `seeds` of its results. The callee may be
+/// a control. An undefined tensor is zero, here and below.
+Tensors pull_back_call(const Attributes& call, std::span<const Tensor> operands,
+                       std::span<const Tensor> results, const Mask& active,
+                       std::span<const Tensor> seeds);
 
-/// The region takes the inputs, the outputs, and a tangent for each of the `active` inputs. It
-/// gives the tangents of the outputs in the mask: those of the `wanted` ones that are reached.
-std::shared_ptr<const Derived> tangent_part(const Region& region, const Mask& active,
-                                            const Mask& wanted);
+/// The tangents of at least the `wanted` results.
+Tensors push_forward_call(const Attributes& call, std::span<const Tensor> operands,
+                          std::span<const Tensor> results, std::span<const Tensor> tangents,
+                          const Mask& wanted);
 
 /// Whether one of the `seeded` outputs is computed from output number `output`.
 bool feeds_another_output(const Region& region, size_t output, const Mask& seeded);

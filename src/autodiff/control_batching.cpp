@@ -6,6 +6,7 @@
 #include "autodiff/batching.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
+#include "runtime/opaque.h"
 #include "runtime/trace.h"
 #include "runtime/values.h"
 
@@ -93,6 +94,7 @@ Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& map
 }  // namespace
 
 Batch call_control_batched(const Control& control, const Batch& operands, const Dim& size) {
+  if (control.host) raise_opaque_in_lanes(control.host->name());
   const Graph& body = control.bodies[0];
   Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
   Mask outputs(body.outputs.size(), true);

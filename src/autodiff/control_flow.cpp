@@ -15,7 +15,8 @@ void refuse_numbers(const NamedTree& carry) {
   if (carry.description.number_paths.empty()) return;
   const std::string& path = carry.description.number_paths[0];
   fail<DTypeError>(
-      "{} must be a tensor, since it could not change otherwise, but got a plain number",
+      "{} must be a tensor, since it could not change otherwise, but got a plain number. Close "
+      "over what stays the same",
       path.empty() ? "the carry" : "carry " + path);
 }
 
@@ -89,7 +90,7 @@ class Loop {
       if (count.defined()) next.push_back(count + 1);
       return followed_by(next, List(results).subspan(first.size()));
     }));
-    const Tensors results = call_control(std::move(loop), inputs);
+    const Tensors results = around_.call(std::move(loop), inputs);
     around_.assign(List(results).subspan(first.size(), state_.size()));
     return followed_by(List(results).first(first.size()), List(results).subspan(carries.size()));
   }
@@ -113,7 +114,7 @@ Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
       return followed_by(results, state);
     }));
   }
-  Tensors results = call_control(std::move(cond), inputs);
+  Tensors results = around.call(std::move(cond), inputs);
   around.assign(List(results).last(around.state().size()));
   results.resize(results.size() - around.state().size());
   return results;
@@ -178,8 +179,8 @@ std::pair<tree::Flat, tree::Flat> run_scan(const NamedTree& init, const NamedTre
   tree::Flat slices;
   const Captured captured =
       capture_function("the body of scan", types, [&, origin = current_origin()](List in) {
-        const auto [carry, y] = step(with_leaves(init.flat, in.first(first.size())),
-                                     with_leaves(xs.flat, in.subspan(first.size())));
+        const auto [carry, y] = step(as_arguments(init.flat, in.first(first.size())),
+                                     as_arguments(xs.flat, in.subspan(first.size())));
         slices = y.flat;
         return followed_by(next_carries(carry, init, origin), values_of(slices));
       });
@@ -196,12 +197,12 @@ tree::Flat run_while_loop(FunctionRef<Tensor(const tree::Flat&)> condition, Tree
   const Tensors first = values_of(init.flat);
   const Captured test =
       capture_function("the condition of while_loop", types_of(first), [&](List in) {
-        const Tensor holds = condition(with_leaves(init.flat, in));
+        const Tensor holds = condition(as_arguments(init.flat, in));
         const OpScope again(origin);
         return Tensors{as_predicate(holds, "the condition")};
       });
   const Captured step = capture_function("the body of while_loop", types_of(first), [&](List in) {
-    return next_carries(body(with_leaves(init.flat, in)), init, origin);
+    return next_carries(body(as_arguments(init.flat, in)), init, origin);
   });
   if (options.max_steps) check_shape(*options.max_steps);
   return with_leaves(init.flat, options.max_steps
@@ -213,19 +214,19 @@ tree::Flat run_cond(const Operand& predicate, TreeFunction if_true, TreeFunction
                     const tree::Flat& operands) {
   const OpScope op("cond", predicate);
   const Tensor choice = as_predicate(predicate.tensor(), "the predicate");
-  const Tensors values = values_of(operands);
+  // The branches close over their operands, so that a variable among those is itself.
   NamedTree result;
-  const Captured first = capture_function("a branch of cond", types_of(values), [&](List in) {
-    result = if_true(with_leaves(operands, in));
+  const Captured first = capture_function("a branch of cond", {}, [&](List) {
+    result = if_true(operands);
     return values_of(result.flat);
   });
-  const Captured second = capture_function(
-      "a branch of cond", types_of(values), [&, origin = current_origin()](List in) {
-        const NamedTree other = if_false(with_leaves(operands, in));
+  const Captured second =
+      capture_function("a branch of cond", {}, [&, origin = current_origin()](List) {
+        const NamedTree other = if_false(operands);
         const OpScope again(origin);
         return matching_leaves(other, "false branch's result", result, "the true branch's");
       });
-  return with_leaves(result.flat, branch(choice, values, first, second));
+  return with_leaves(result.flat, branch(choice, {}, first, second));
 }
 
 }  // namespace gradfuse::detail

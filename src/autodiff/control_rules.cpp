@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "autodiff/linearity.h"
+#include "autodiff/opaque_rules.h"
 #include "autodiff/saved_values.h"
-#include "autodiff/tangents.h"
 #include "runtime/apply.h"
 #include "runtime/trace.h"
 
@@ -17,22 +18,6 @@ using List = std::span<const Tensor>;
 Tensors recompute(const Graph& body, List inputs, const Mask& active, List seeds) {
   const Graph graph = with_stacked_values(body, active);
   return pull_back_graph(graph, node_values(graph, inputs), active, seeds);
-}
-
-Tensors those_defined(List tensors) {
-  Tensors found;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.defined()) found.push_back(tensor);
-  }
-  return found;
-}
-
-/// `values`, in the places that `mask` has.
-Tensors spread_over(const Mask& mask, List values) {
-  Tensors all;
-  auto next = values.begin();
-  for (const bool present : mask) all.push_back(present ? *next++ : Tensor());
-  return all;
 }
 
 Tensors pull_back_cond(const Control& cond, List operands, const Mask& active, List seeds) {
@@ -66,8 +51,8 @@ Tensors apply_custom(const Control& custom, List operands, const Mask& active, L
   }
   if (custom.bodies.size() == 1)
     fail<AutodiffError>(
-        "a {} rule that calls custom functions gives derivatives up to the fourth, but a higher "
-        "one is needed",
+        "custom rules nest up to the fourth level, as in a fourth derivative of a rule that calls "
+        "its own function, but a {} rule is needed at the fifth",
         name);
   const Graph& rule = custom.bodies[1];
   Tensors inputs(operands.begin(), operands.end());
@@ -128,6 +113,7 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
     case While:
       fail<AutodiffError>("reverse mode needs a while_loop with max_steps, but got one without");
     case Cond: return pull_back_cond(control, operands, active, seeds);
+    case Control::Kind::Opaque: return pull_back_opaque(control, operands, active, seeds);
     case Checkpoint: {
       Tensors again;
       for (const Tensor& operand : operands) again.push_back(apply(Prim::Barrier, {operand}));
@@ -143,6 +129,7 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
 }
 
 Tensors push_forward_control(const Control& control, List operands, List tangents) {
+  if (control.host) return push_forward_opaque(control, operands, tangents);
   const Graph& body = control.bodies[0];
   Mask outputs;
   for (const NodeId id : body.outputs) outputs.push_back(is_floating_point(body[id].type.dtype));
@@ -156,7 +143,7 @@ Tensors push_forward_control(const Control& control, List operands, List tangent
   }
 
   const Mask inputs = over_all_steps(control, defined_among(tangents), active_nodes);
-  for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
+  outputs = active_outputs(control, inputs);
   Tensors pairs;
   for (size_t i = 0; i < operands.size(); ++i) {
     pairs.push_back(operands[i]);

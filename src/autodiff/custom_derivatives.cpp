@@ -5,6 +5,7 @@
 #include "autodiff/named_trees.h"
 #include "core/tree.h"
 #include "ir/passes.h"
+#include "runtime/rehearsal.h"
 #include "runtime/surroundings.h"
 
 namespace gradfuse::detail {
@@ -31,7 +32,7 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
   NamedTree result;
   std::vector<Captured> captured;
   captured.push_back(capture_function("a custom function", types_of(values), [&](List in) {
-    result = function(with_leaves(arguments.flat, in));
+    result = function(as_arguments(arguments.flat, in));
     return values_of(result.flat);
   }));
   std::vector<TensorType> linear;
@@ -45,7 +46,7 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
     const RuleScope scope;
     captured.push_back(
         capture_function("a custom rule", with_linear(types_of(values)), [&](List in) {
-          return rule(with_leaves(arguments.flat, in.first(values.size())),
+          return rule(as_arguments(arguments.flat, in.first(values.size())),
                       in.subspan(values.size()), result);
         }));
   }
@@ -77,11 +78,15 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
 
 tree::Flat run_checkpoint(FunctionRef<NamedTree()> function, Location where) {
   const OpScope op("checkpoint", where);
+  const Rehearsal rehearsal;
   tree::Flat result;
-  const Captured captured = capture_function("the function of checkpoint", {}, [&](List) {
-    result = function().flat;
-    return values_of(result);
-  });
+  const Captured captured = capture_function(
+      "the function of checkpoint", {},
+      [&](List) {
+        result = function().flat;
+        return values_of(result);
+      },
+      Runs::Once);
   return with_leaves(result, with_inputs(captured, {}, [&](List inputs) {
                        return call_control(
                            {Control::Kind::Checkpoint, {flatten_calls(captured.graph)}}, inputs);

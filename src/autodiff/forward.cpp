@@ -9,26 +9,19 @@
 namespace gradfuse::detail {
 namespace {
 
-void push_forward_call(const Recording& recording, NodeId id, const Mask& needed,
+void push_forward_node(const Recording& recording, NodeId id, const Mask& needed,
                        std::span<const Tensor> given, std::vector<Tensor>& tangents) {
   const Node& node = recording.graph[id];
-  const RegionPointer region = region_of(node.attributes());
-  Tensors inputs;
+  Tensors operands;
+  for (const NodeId operand : node.operands) operands.push_back(recording.values[operand]);
+  Tensors results;
   Mask wanted;
-  for (const NodeId operand : node.operands) inputs.push_back(recording.values[operand]);
-  for (size_t i = 0; i < region->graph().outputs.size(); ++i) {
-    inputs.push_back(recording.values[id + 1 + i]);
+  for (size_t i = 0; i < node.attributes().callee->graph().outputs.size(); ++i) {
+    results.push_back(recording.values[id + 1 + i]);
     wanted.push_back(needed[id + 1 + i]);
   }
-  for (const Tensor& tangent : given) {
-    if (tangent.defined()) inputs.push_back(tangent);
-  }
-  const auto part = tangent_part(*region, defined_among(given), wanted);
-  const Tensors results = call(part->region, inputs, node.attributes().sizes);
-  const Tensor* next = results.begin();
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (part->mask[i]) tangents[id + 1 + i] = *next++;
-  }
+  std::ranges::move(push_forward_call(node.attributes(), operands, results, given, wanted),
+                    tangents.begin() + id + 1);
 }
 
 }  // namespace
@@ -52,7 +45,7 @@ Tensors Tape::push_forward(std::span<const Tensor> targets, std::span<const tree
     for (const NodeId operand : graph[id].operands) given.push_back(found[operand]);
     if (!needed[id] || std::ranges::none_of(given, &Tensor::defined)) continue;
     if (graph[id].prim == Prim::Call)
-      push_forward_call(recording_, id, needed, given, found);
+      push_forward_node(recording_, id, needed, given, found);
     else
       found[id] = tangent_of(graph, id, recording_.values, given);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cell.h"
 #include "core/diagnostics.h"
 #include "core/tree.h"
 #include "runtime/values.h"
@@ -35,6 +36,15 @@ Tensors values_of(const tree::Flat& flat) {
 
 tree::Flat with_leaves(const tree::Flat& flat, std::span<const Tensor> leaves) {
   return {{leaves.begin(), leaves.end()}, flat.structure};
+}
+
+tree::Flat as_arguments(const tree::Flat& flat, std::span<const Tensor> values) {
+  tree::Flat arguments = with_leaves(flat, values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (const Variable* variable = flat.leaves[i].variable())
+      arguments.leaves[i] = make_substitute(variable->trainable(), values[i]);
+  }
+  return arguments;
 }
 
 std::string name_in(std::string_view role, const NamedTree& tree, size_t leaf) {

@@ -12,6 +12,10 @@ Tensors values_of(const tree::Flat& flat);
 /// The same tree with other leaves.
 tree::Flat with_leaves(const tree::Flat& flat, std::span<const Tensor> leaves);
 
+/// The same, for a user's function. A variable stays one, which has its value and cannot be
+/// assigned.
+tree::Flat as_arguments(const tree::Flat& flat, std::span<const Tensor> values);
+
 /// A leaf as a message calls it, such as "carry state.0".
 std::string name_in(std::string_view role, const NamedTree& tree, size_t leaf);
 

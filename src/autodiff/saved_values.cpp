@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/call_rule.h"
 #include "autodiff/rules.h"
 #include "ir/passes.h"
 #include "runtime/region.h"
@@ -33,7 +34,8 @@ Mask needed_values(const Graph& graph, const Mask& active) {
         reached[operand] = active[operand];
       }
       for (NodeId i = 0; i < callee.graph().outputs.size(); ++i)
-        needed[id + 1 + i] = needed[id + 1 + i] || callee.control()->is_sliced_output(i);
+        needed[id + 1 + i] =
+            needed[id + 1 + i] || !callee.control() || callee.control()->is_sliced_output(i);
       continue;
     }
     for (size_t i = 0; reached[id] && i < operands.size(); ++i) {
@@ -48,6 +50,19 @@ Mask needed_values(const Graph& graph, const Mask& active) {
     if (needed[id] && is_free(graph[id]) && !operands.empty()) needed[operands[0]] = true;
   }
   return needed;
+}
+
+/// The same call with further results, if its backward pass needs any.
+std::optional<Attributes> saving_call(const Attributes& call, const Mask& active) {
+  const Control* control = call.callee->control();
+  if (!control) {
+    const RegionPointer forward = forward_part(*region_of(call), active)->region;
+    return forward ? std::optional(Attributes{.sizes = call.sizes, .callee = forward})
+                   : std::nullopt;
+  }
+  if (control->kind != Control::Kind::Scan) return std::nullopt;
+  std::optional<Control> scan = with_stacked_values(control_of(call), active);
+  return scan ? std::optional(call_of(std::move(*scan))) : std::nullopt;
 }
 
 }  // namespace
@@ -95,15 +110,11 @@ Graph with_stacked_values(const Graph& graph, const Mask& active_inputs) {
   bool changed = false;
   Graph stacked = rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
     Node node = graph[id];
-    if (node.prim == Prim::Call && active[id] &&
-        node.attributes().callee->control()->kind == Control::Kind::Scan) {
+    if (node.prim == Prim::Call && active[id]) {
       Mask operands;
       for (const NodeId operand : node.operands) operands.push_back(active[operand]);
-      if (std::optional<Control> scan =
-              with_stacked_values(control_of(node.attributes()), operands)) {
-        const auto callee = std::make_shared<const Region>(std::move(*scan), eager_backend());
-        node.held_attributes = std::make_shared<const Attributes>(
-            Attributes{.sizes = callee->graph().symbols, .callee = callee});
+      if (std::optional<Attributes> call = saving_call(node.attributes(), operands)) {
+        node.held_attributes = std::make_shared<const Attributes>(std::move(*call));
         changed = true;
       }
     }

@@ -3,6 +3,7 @@
 
 #include "autodiff/control_rules.h"
 #include "autodiff/saved_values.h"
+#include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/trace.h"
@@ -55,7 +56,10 @@ class BackwardScan {
         body_(scan.bodies[0]),
         active_(over_all_steps(scan, active, active_nodes)),
         seeds_(seeds),
-        first_slice_(scan.constants + scan.carries) {}
+        first_slice_(scan.constants + scan.carries) {
+    const Mask reached = reached_inputs(scan, defined_among(seeds));
+    for (size_t i = 0; i < active_.size(); ++i) active_[i] = active_[i] && reached[i];
+  }
 
   Tensors run(List operands, List results) {
     Tensors carries;
@@ -75,7 +79,9 @@ class BackwardScan {
     for (size_t i = 0; i < scan_.constants; ++i) {
       if (!active_[i]) continue;
       terms_.push_back(terms_of(step, step.outputs[terms_.size()]));
-      if (!terms_.back().summed.empty()) sums.push_back(constant(type_of(operands[i]), false));
+      if (!terms_.back().summed.empty())
+        sums.push_back(
+            constant({promote_types(operands[i].dtype(), float32), operands[i].shape()}, false));
     }
     const Tensors whole = followed_by(followed_by(constants, sums), carries);
     Control backward{Control::Kind::Scan,          {},           scan_.constants,
@@ -124,7 +130,8 @@ class BackwardScan {
     Tensors factors;
     for (const Terms& terms : terms_) {
       if (!terms.summed.empty()) results.push_back(in[scan_.constants + results.size()]);
-      for (const NodeId id : terms.summed) accumulate(results.back(), values[id]);
+      for (const NodeId id : terms.summed)
+        accumulate(results.back(), cast(values[id], results.back().dtype()));
       for (const Terms::Product& product : terms.products) {
         factors.push_back(transposed(values[step[product.node].operands[0]]));
         factors.push_back(values[step[product.node].operands[1]]);
@@ -149,7 +156,7 @@ class BackwardScan {
     auto terms = terms_.begin();
     for (size_t i = 0; i < scan_.constants; ++i) {
       if (!active_[i]) continue;
-      if (!terms->summed.empty()) found[i] = *sum++;
+      if (!terms->summed.empty()) found[i] = cast(*sum++, body_[body_.inputs()[i]].type.dtype);
       for (const Terms::Product& term : terms++->products) {
         const Tensor product = apply(Prim::Contract, {transposed(rows(next[0])), rows(next[1])});
         accumulate(found[i], term.transposed ? transposed(product) : product);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autodiff/control_rules.h"
+#include "autodiff/call_rule.h"
 #include "autodiff/rules.h"
 #include "autodiff/tangents.h"
 #include "runtime/apply.h"
@@ -30,16 +30,6 @@ bool any_defined(std::span<const Tensor> tensors) {
 
 }  // namespace
 
-bool has_active_operand(const Node& node, const std::vector<bool>& active) {
-  const bool is_call = node.prim == Prim::Call || node.prim == Prim::Result;
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    if (active[node.operands[i]] && (is_call || find_rule(node.prim, i))) {
-      return is_floating_point(node.type.dtype);
-    }
-  }
-  return false;
-}
-
 void accumulate(Tensor& total, const Tensor& gradient) {
   total = total.defined() ? apply(Prim::Add, {total, gradient}) : gradient;
 }
@@ -61,47 +51,29 @@ void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& va
   }
 }
 
-Mask spread_activity(const Graph& graph, Mask sources) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (has_active_operand(graph[id], sources)) sources[id] = true;
-  }
-  return sources;
-}
-
-Mask active_nodes(const Graph& graph, const Mask& active_inputs) {
-  Mask sources(graph.size());
-  for (size_t i = 0; i < active_inputs.size(); ++i) sources[graph.inputs()[i]] = active_inputs[i];
-  return spread_activity(graph, std::move(sources));
-}
-
-Mask dependent_nodes(const Graph& graph, const Mask& inputs) {
-  Mask reached(graph.size());
-  for (size_t i = 0; i < inputs.size(); ++i) reached[graph.inputs()[i]] = inputs[i];
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    for (const NodeId operand : graph[id].operands) reached[id] = reached[id] || reached[operand];
-  }
-  return reached;
-}
-
 Mask defined_among(std::span<const Tensor> tensors) {
   Mask mask;
   for (const Tensor& tensor : tensors) mask.push_back(tensor.defined());
   return mask;
 }
 
-Tensor or_zeros(const Tensor& x, const TensorType& type) {
-  return x.defined() ? x : constant(type, false);
+Tensors those_defined(std::span<const Tensor> tensors) {
+  Tensors found;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.defined()) found.push_back(tensor);
+  }
+  return found;
 }
 
-Mask over_all_steps(const Control& loop, Mask inputs, Mask (*spread)(const Graph&, const Mask&)) {
-  const Graph& body = loop.bodies[0];
-  for (Mask before; std::exchange(before, inputs) != inputs;) {
-    const Mask reached = spread(body, inputs);
-    for (size_t i = 0; i < loop.carries; ++i) {
-      if (reached[body.outputs[i]]) inputs[loop.constants + i] = true;
-    }
-  }
-  return inputs;
+Tensors spread_over(const Mask& mask, std::span<const Tensor> values) {
+  Tensors all;
+  auto next = values.begin();
+  for (const bool present : mask) all.push_back(present ? *next++ : Tensor());
+  return all;
+}
+
+Tensor or_zeros(const Tensor& x, const TensorType& type) {
+  return x.defined() ? x : constant(type, false);
 }
 
 Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
@@ -118,11 +90,15 @@ Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
     slices.settle(id, node.type, gradients[id]);
     if (gradients[id].defined()) pull_back_node(graph, id, values, active, gradients, slices);
     if (node.prim != Prim::Call || !any_defined(of_results(graph, id, gradients))) continue;
-    Mask operands;
-    for (const NodeId operand : node.operands) operands.push_back(active[operand]);
-    const Tensors found = pull_back_control(
-        control_of(node.attributes()), of_operands(node, values), of_results(graph, id, values),
-        operands, of_results(graph, id, gradients));
+    const Control* control = node.attributes().callee->control();
+    Mask operands = control
+                        ? reached_inputs(*control, defined_among(of_results(graph, id, gradients)))
+                        : Mask(node.operands.size(), true);
+    for (size_t i = 0; i < operands.size(); ++i)
+      operands[i] = operands[i] && active[node.operands[i]];
+    const Tensors found =
+        pull_back_call(node.attributes(), of_operands(node, values), of_results(graph, id, values),
+                       operands, of_results(graph, id, gradients));
     for (size_t i = 0; i < found.size(); ++i) {
       if (operands[i] && found[i].defined()) accumulate(gradients[node.operands[i]], found[i]);
     }
@@ -141,9 +117,10 @@ Tensors push_forward_graph(const Graph& graph, const std::vector<Tensor>& values
     const Tensors given = of_operands(node, found);
     if (node.prim == Prim::Result || !any_defined(given)) continue;
     if (node.prim == Prim::Call) {
-      std::ranges::move(
-          push_forward_control(control_of(node.attributes()), of_operands(node, values), given),
-          found.begin() + id + 1);
+      const std::span<const Tensor> results = of_results(graph, id, values);
+      std::ranges::move(push_forward_call(node.attributes(), of_operands(node, values), results,
+                                          given, Mask(results.size(), true)),
+                        found.begin() + id + 1);
     } else {
       found[id] = tangent_of(graph, id, values, given);
     }

@@ -3,8 +3,7 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/shape.h>
 
-#include <algorithm>
-
+#include "autodiff/linearity.h"
 #include "autodiff/rules.h"
 #include "autodiff/sweep.h"
 #include "ops/operands.h"
@@ -14,25 +13,6 @@
 
 namespace gradfuse::detail {
 namespace {
-
-/// Whether a primitive is linear in all its differentiable operands together.
-bool is_linear(Prim prim) {
-  constexpr std::array others = {Prim::Cast,    Prim::Neg,    Prim::Add,        Prim::Sub,
-                                 Prim::Where,   Prim::Sum,    Prim::Gather,     Prim::ScatterAdd,
-                                 Prim::Scatter, Prim::Concat, Prim::OverlapAdd, Prim::CumSum,
-                                 Prim::Barrier};
-  return info(prim).kind == PrimKind::View || info(prim).kind == PrimKind::Identity ||
-         std::ranges::count(others, prim) > 0;
-}
-
-/// Whether it is linear in one operand, while the others stay fixed.
-bool is_linear_in(Prim prim, size_t operand) {
-  if (prim == Prim::Mul || prim == Prim::Contract || prim == Prim::Convolve) return true;
-  return prim == Prim::Div
-             ? operand == 0
-             : (prim == Prim::Solve || prim == Prim::SolveLower || prim == Prim::Recurrence) &&
-                   operand == 1;
-}
 
 Tensor of_factorization(Prim prim, const RuleInput& in) {
   const Tensor& t = in.g;
@@ -114,21 +94,6 @@ Tensor tangent_of(const Graph& graph, NodeId id, const std::vector<Tensor>& valu
     accumulate(total, term(node, in));
   }
   return total;
-}
-
-bool is_linear(const Graph& graph, const std::vector<bool>& inputs) {
-  const Mask varies = dependent_nodes(graph, inputs);
-  const Mask needed = ancestors(graph, graph.outputs);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    if (!needed[id] || !varies[id] || node.prim == Prim::Input || node.prim >= Prim::Call) continue;
-    const auto count =
-        std::ranges::count_if(node.operands, [&](NodeId operand) { return varies[operand]; });
-    const bool linear = is_linear(node.prim) ||
-                        (count == 1 && is_linear_in(node.prim, varies[node.operands[0]] ? 0 : 1));
-    if (!linear || node.prim == Prim::Detach || !is_floating_point(node.type.dtype)) return false;
-  }
-  return true;
 }
 
 }  // namespace gradfuse::detail

@@ -10,7 +10,4 @@ namespace gradfuse::detail {
 Tensor tangent_of(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
                   std::span<const Tensor> tangents);
 
-/// Whether the graph is plainly a linear function of the inputs in the mask.
-bool is_linear(const Graph& graph, const std::vector<bool>& inputs);
-
 }  // namespace gradfuse::detail

@@ -89,6 +89,10 @@ void Tape::record_read(const Variable& variable, const Tensor& value) {
   if (watched && !paused_) recording_.reads[variable.id()].push_back(follow(value));
 }
 
+void Tape::record_hidden_use(uint64_t id, std::string_view by) {
+  if (!paused_) recording_.hidden_uses.try_emplace(id, by);
+}
+
 void Tape::record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
                   std::span<const Tensor> results) {
   if (prim == Prim::Call) {

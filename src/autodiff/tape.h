@@ -28,6 +28,8 @@ struct Recording {
   /// The watched reads of each variable, by its id.
   std::unordered_map<uint64_t, NodeIds> reads;
   std::map<NodeId, Link> links;
+  /// The name of an opaque function that closed over the tensor or variable with each id.
+  std::map<uint64_t, std::string> hidden_uses;
 };
 
 /// Records the operations that a gradient can flow through.
@@ -54,6 +56,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
               std::span<const Tensor> results) override;
   void record_read(const Variable& variable, const Tensor& value) override;
   bool follows(const Tensor& tensor) const override;
+  void record_hidden_use(uint64_t id, std::string_view by) override;
   RegionPointer prepare_call(const RegionPointer& region,
                              const std::vector<bool>& active) const override;
   void on_fallback() override;

@@ -23,7 +23,10 @@ struct OpenTape {
 /// variable has one already.
 tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
   if (leaf.variable() && !cell_of(*leaf.variable()).holder) return leaf;
-  return apply(Prim::Alias, {leaf.value()});
+  const Tensor value = apply(Prim::Alias, {leaf.value()});
+  if (leaf.variable() && cell_of(*leaf.variable()).read_only)
+    return make_substitute(leaf.variable()->trainable(), value);
+  return value;
 }
 
 }  // namespace

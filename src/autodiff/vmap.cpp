@@ -5,10 +5,12 @@
 
 #include "autodiff/batching.h"
 #include "autodiff/named_trees.h"
+#include "core/cell.h"
 #include "core/tree.h"
 #include "ir/view.h"
 #include "ops/operands.h"
 #include "runtime/apply.h"
+#include "runtime/opaque.h"
 #include "runtime/trace.h"
 #include "runtime/values.h"
 
@@ -26,22 +28,25 @@ Tensors mapped_leaves(const NamedTree& arguments, const LeafAxes& axes, std::opt
     const std::string name = name_in("argument", arguments, i);
     if (*axis < -value.dim() || *axis >= value.dim())
       fail<IndexError>("{} needs an axis {}, but got {}", name, *axis, type_of(value));
-    if (!size) std::tie(size, sized_by) = std::pair(value.size(*axis), name);
-    if (value.size(*axis) != *size) {
-      fail<ShapeError>("{} must have {} slices along axis {}, as {} has, but got {}", name, *size,
+    if (!size) sized_by = name;
+    const Dim lanes = size.emplace(size.value_or(value.size(*axis)));
+    if (value.size(*axis) != lanes) {
+      fail<ShapeError>("{} must have {} slices along axis {}, as {} has, but got {}", name, lanes,
                        *axis, sized_by, type_of(value));
     }
     Axes order = moved_last(value.shape().size(), wrap_axis(*axis, value.shape().size()));
     std::rotate(order.begin(), order.end() - 1, order.end());
     const Tensor moved = permute(value, order);
     Shape shape = moved.shape();
-    shape[0] = *size;
+    shape[0] = lanes;
     mapped.push_back(with_shape(moved, shape));
   }
   return mapped;
 }
 
-void check_effects(const Feeds& feeds, Randomness randomness) {
+void check_effects(const Captured& function, Randomness randomness) {
+  const Feeds& feeds = function.feeds;
+  if (reach_of(function.graph) == Reach::Effects) raise_opaque_in_lanes("a disabled function");
   if (std::ranges::any_of(feeds.variables, &Feeds::VariableUse::assigned))
     fail("the function must not assign to a variable, but does. Return the value");
   if (!feeds.draws.empty() && randomness == Randomness::Error)
@@ -59,6 +64,9 @@ Tensor with_axis_at(const Batch& results, const NamedTree& names, size_t leaf,
     return results.values[leaf];
   }
   const Tensor value = Batch{{results.values[leaf]}, {results.mapped[leaf]}}.widened(size)[0];
+  if (*axis < -value.dim() || *axis >= value.dim())
+    fail<IndexError>("{} needs an axis {} for its lanes, but got {}",
+                     name_in("result", names, leaf), *axis, type_of(value));
   Axes order = in_order(value.shape().size());
   std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + wrap_axis(*axis, order.size()));
   return permute(value, order);
@@ -78,17 +86,22 @@ tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, Tr
   for (TensorType& type : types) type.shape.erase_at(0);
 
   NamedTree result;
-  const Captured captured =
-      capture_function("the function of vmap", types, [&](std::span<const Tensor> slices) {
+  const Captured captured = capture_function(
+      "the function of vmap", types,
+      [&](std::span<const Tensor> slices) {
         tree::Flat flat = arguments.flat;
         auto next = slices.begin();
         for (size_t i = 0; i < in_axes.size(); ++i) {
-          if (in_axes[i]) flat.leaves[i] = *next++;
+          const Variable* variable = flat.leaves[i].variable();
+          if (in_axes[i])
+            flat.leaves[i] =
+                variable ? tree::Leaf(make_substitute(variable->trainable(), *next++)) : *next++;
         }
         result = function(flat);
         return values_of(result.flat);
-      });
-  check_effects(captured.feeds, randomness);
+      },
+      Runs::InLanes);
+  check_effects(captured, randomness);
 
   return with_leaves(result.flat, with_inputs(captured, mapped, [&](std::span<const Tensor> given) {
                        Batch inputs{{given.begin(), given.end()}, Mask(mapped.size(), true)};

@@ -1,6 +1,7 @@
 #include "compiler/signature.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "core/cell.h"
@@ -20,10 +21,26 @@ bool miss(std::string* reason, const Explain& explain) {
 /// Sizes 0 and 1 broadcast and reduce differently, so they are never symbols.
 bool may_be_symbol(const Dim& size) { return is_symbol(size) || size > 1; }
 
+SizeMark mark_of(const tree::Leaf& leaf, size_t axis) {
+  const auto& marks = state_of(*leaf.tensor()).marks;
+  return marks ? (*marks)[axis] : SizeMark();
+}
+
+std::vector<std::pair<std::string, std::string>> context_of(const Arguments& arguments) {
+  if (!arguments.write_context) return {};
+  return describe_written(*arguments.write_context).statics;
+}
+
 }  // namespace
 
-Arguments::Arguments(const std::type_info& types, WriteTrees write)
-    : types(types), write(write), flat(flatten_written(write)) {
+Arguments::Arguments(const std::type_info& types, WriteTrees write, const WriteTrees* write_context)
+    : types(types), write(write), flat(flatten_written(write)), write_context(write_context) {
+  if (write_context) {
+    tree::Flat statics;
+    TreeWriter writer(statics);
+    (*write_context)(writer);
+    context = std::move(statics.structure);
+  }
   for (size_t leaf = 0; leaf < flat.leaves.size(); ++leaf) {
     if (const Variable* variable = flat.leaves[leaf].variable()) {
       variables.emplace_back(variable->id(), leaf);
@@ -43,30 +60,51 @@ Signature::Leaf Signature::describe(const Arguments& arguments, size_t leaf) {
   const tree::Leaf& given = arguments.flat.leaves[leaf];
   const Variable* variable = given.variable();
   if (!variable) return {Kind::Tensor, type_of_leaf(given), std::nullopt};
-  const Kind kind = variable->trainable() ? Kind::Trainable : Kind::Frozen;
-  return {cell_of(*variable).holder ? Kind::Holder : kind, type_of_leaf(given),
-          arguments.find(*variable)};
+  const Cell& cell = cell_of(*variable);
+  Kind kind = cell.trainable ? Kind::Trainable : Kind::Frozen;
+  if (cell.holder) kind = Kind::Holder;
+  if (cell.read_only) kind = cell.trainable ? Kind::TrainableValue : Kind::FrozenValue;
+  return {kind, type_of_leaf(given), arguments.find(*variable)};
 }
 
 Signature::Signature(const Arguments& arguments, const Signature* earlier,
                      std::optional<bool> dynamic)
     : types_(&arguments.types),
       structure_(arguments.flat.structure),
-      statics_(describe_written(arguments.write).statics) {
+      context_(arguments.context),
+      statics_(describe_written(arguments.write).statics),
+      context_statics_(context_of(arguments)) {
   for (size_t i = 0; i < arguments.flat.leaves.size(); ++i) {
     Leaf& leaf = leaves_.emplace_back(describe(arguments, i));
     for (size_t axis = 0; leaf.kind == Kind::Tensor && axis < leaf.type.rank(); ++axis) {
       Dim& size = leaf.type.shape[axis];
       const bool changed = earlier && !same(earlier->shape_of(i)[axis], size);
-      if (!size.is_symbolic() && !dynamic.value_or(changed)) continue;
+      const SizeMark mark = mark_of(arguments.flat.leaves[i], axis);
+      if (!size.is_symbolic() && !mark.dynamic.value_or(dynamic.value_or(changed))) continue;
       size = may_be_symbol(size) ? make_symbol(hint(size)) : size.specialize();
-      if (size.is_symbolic()) symbols_.push_back(size);
+      if (!size.is_symbolic()) continue;
+      symbols_.push_back(size);
+      if (mark.min > 2) guards_.push_back({size, Guard::Relation::Less, mark.min, false});
+      if (mark.max < INT64_MAX)
+        guards_.push_back({size, Guard::Relation::Less, mark.max + 1, true});
     }
   }
 }
 
+Signature Signature::with_hints(const Shape& sizes) const {
+  Signature copy = *this;
+  for (size_t i = 0; i < sizes.size(); ++i) copy.symbols_[i] = make_symbol(hint(sizes[i]));
+  const Substitution renamed(symbols_, copy.symbols_);
+  for (Leaf& leaf : copy.leaves_) leaf.type.shape = renamed(leaf.type.shape);
+  copy.guards_.clear();
+  copy.closed_over_.clear();
+  copy.outside_ids_.clear();
+  copy.identities_.clear();
+  return copy;
+}
+
 void Signature::restrict_to(const Captured& captured, const Arguments& arguments) {
-  guards_ = captured.guards;
+  guards_.insert(guards_.end(), captured.guards.begin(), captured.guards.end());
   phase_ = captured.phase;
   for (const Feeds::VariableUse& use : captured.feeds.variables) {
     if (use.closed_over) closed_over_.emplace_back(*use.closed_over, use.leaf);
@@ -103,15 +141,24 @@ std::string Signature::explain_structure(const Arguments& arguments) const {
   const auto now = describe_written(arguments.write).statics;
   const auto [before, after] = std::ranges::mismatch(statics_, now);
   if (*types_ != arguments.types || before == statics_.end() || after == now.end()) {
-    return "the arguments have other C++ types";
+    return "the arguments have another structure or other types";
   }
   return fmt::format("argument {} is {}, and was {}", after->first, after->second, before->second);
+}
+
+std::string Signature::explain_context(const Arguments& arguments) const {
+  const auto now = context_of(arguments);
+  const auto [before, after] = std::ranges::mismatch(context_statics_, now);
+  if (before == context_statics_.end() || after == now.end()) return "it closes over other things";
+  return fmt::format("{} is {}, and was {}", after->first, after->second, before->second);
 }
 
 bool Signature::has_form_of(const Arguments& arguments, std::string* reason) const {
   if (*types_ != arguments.types || structure_ != arguments.flat.structure) {
     return miss(reason, [&] { return explain_structure(arguments); });
   }
+  if (context_ != arguments.context)
+    return miss(reason, [&] { return explain_context(arguments); });
   for (size_t i = 0; i < leaves_.size(); ++i) {
     const Leaf& leaf = leaves_[i];
     const TensorType& type = type_of_leaf(arguments.flat.leaves[i]);
@@ -141,6 +188,11 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
     for (size_t axis = 0; leaves_[i].kind == Kind::Tensor && axis < type.rank(); ++axis) {
       const Dim& size = type.shape[axis];
       if (wanted.shape[axis].is_symbolic() && may_be_symbol(size)) {
+        if (mark_of(arguments.flat.leaves[i], axis).dynamic == false)
+          return miss(reason, [&] {
+            return fmt::format("axis {} of {} is marked static", axis,
+                               name_leaf("argument", arguments.write, i));
+          });
         sizes.push_back(size);
       } else if (!same(wanted.shape[axis], may_be_symbol(size) ? size : size.specialize())) {
         return miss(reason, [&] {
@@ -161,6 +213,44 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
                 [&] { return fmt::format("{} fails for {} = {}", guard, symbols_, sizes); });
   }
   return true;
+}
+
+std::vector<std::string> Signature::describe_guards(const Arguments& arguments) const {
+  constexpr std::array kinds = {"",
+                                "a holder of ",
+                                "an untrainable variable of ",
+                                "a trainable variable of ",
+                                "an untrainable value of ",
+                                "a trainable value of "};
+  std::vector<std::string> lines;
+  const TreeDescription description = describe_written(arguments.write);
+  for (size_t i = 0; i < leaves_.size(); ++i) {
+    const auto& [kind, type, first] = leaves_[i];
+    lines.push_back(fmt::format("argument {} is {}{}", description.leaf_paths[i],
+                                kinds[static_cast<size_t>(kind)], type));
+    if (first && first != i) lines.back() += ", the same as " + description.leaf_paths[*first];
+  }
+  // The last that a path has is its value, and any others its kind.
+  const auto add_statics = [&](std::string_view role, const auto& statics, const auto& is_shown) {
+    for (size_t i = 0; i < statics.size(); ++i) {
+      const auto& [path, value] = statics[i];
+      if (is_shown(path) && (i + 1 == statics.size() || statics[i + 1].first != path))
+        lines.push_back(fmt::format("{}{} is {}", role, path, value));
+    }
+  };
+  const std::set<std::string> leaf_paths(description.leaf_paths.begin(),
+                                         description.leaf_paths.end());
+  add_statics("argument ", statics_, [&](const std::string& path) {
+    const auto inner = leaf_paths.lower_bound(path + ".");
+    return !path.empty() && !leaf_paths.contains(path) &&
+           (inner == leaf_paths.end() || !inner->starts_with(path + "."));
+  });
+  add_statics("", context_statics_, [](const std::string&) { return true; });
+  for (const Guard& guard : guards_) lines.push_back(to_string(guard));
+  if (phase_)
+    lines.emplace_back(phase_ == Phase::Train ? "the phase is Train" : "the phase is Eval");
+  if (!identities_.empty()) lines.emplace_back("the same arguments are one tensor");
+  return lines;
 }
 
 }  // namespace gradfuse::detail

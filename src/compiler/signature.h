@@ -14,11 +14,14 @@ namespace gradfuse::detail {
 
 /// The arguments of one call.
 struct Arguments {
-  Arguments(const std::type_info& types, WriteTrees write);
+  Arguments(const std::type_info& types, WriteTrees write, const WriteTrees* write_context);
 
   const std::type_info& types;
   WriteTrees write;
   tree::Flat flat;
+  /// As in `CompiledCore::call`.
+  const WriteTrees* write_context;
+  tree::Structure context;
   /// The id and the position of each variable among the leaves, sorted.
   std::vector<std::pair<uint64_t, size_t>> variables;
 
@@ -30,12 +33,14 @@ struct Arguments {
 class Signature {
  public:
   /// The sizes that differ from those of `earlier`, or are symbolic there, become symbols.
-  /// `dynamic` overrides that.
+  /// `dynamic` overrides that, and a tensor's marks override both.
   Signature(const Arguments& arguments, const Signature* earlier, std::optional<bool> dynamic);
 
   const Shape& symbols() const { return symbols_; }
   const Shape& shape_of(size_t leaf) const { return leaves_[leaf].type.shape; }
 
+  /// For capturing again: the same sizes are symbolic, and are now `sizes`.
+  Signature with_hints(const Shape& sizes) const;
   /// Adds what the capture found out: how sizes compared, and what it closed over.
   void restrict_to(const Captured& captured, const Arguments& arguments);
 
@@ -44,8 +49,11 @@ class Signature {
   /// Whether all but the sizes of tensors match.
   bool has_form_of(const Arguments& arguments, std::string* reason = nullptr) const;
 
+  /// Each thing that it asks of a call, in words.
+  std::vector<std::string> describe_guards(const Arguments& arguments) const;
+
  private:
-  enum class Kind : uint8_t { Tensor, Holder, Frozen, Trainable };
+  enum class Kind : uint8_t { Tensor, Holder, Frozen, Trainable, FrozenValue, TrainableValue };
 
   struct Leaf {
     Kind kind;
@@ -59,10 +67,11 @@ class Signature {
   std::vector<size_t> identities(const Arguments& arguments) const;
   bool aliases_match(const Arguments& arguments, std::string* reason) const;
   std::string explain_structure(const Arguments& arguments) const;
+  std::string explain_context(const Arguments& arguments) const;
 
   const std::type_info* types_;
-  tree::Structure structure_;
-  std::vector<std::pair<std::string, std::string>> statics_;
+  tree::Structure structure_, context_;
+  std::vector<std::pair<std::string, std::string>> statics_, context_statics_;
   std::vector<Leaf> leaves_;
   Shape symbols_;
   std::vector<Guard> guards_;

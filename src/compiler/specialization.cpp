@@ -5,6 +5,7 @@
 #include "core/tree.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
+#include "runtime/variables.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -26,8 +27,7 @@ Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const T
 
 std::optional<tree::Flat> Specialization::capture(const Arguments& arguments,
                                                   CompiledCore::Body body,
-                                                  const CaptureOptions& options,
-                                                  const Backend& backend) {
+                                                  const CaptureOptions& options) {
   Capture capture(options);
   tree::Flat stand_ins{{}, arguments.flat.structure};
   for (size_t leaf = 0; leaf < arguments.flat.leaves.size(); ++leaf) {
@@ -44,7 +44,8 @@ std::optional<tree::Flat> Specialization::capture(const Arguments& arguments,
   if (logs(LogTopic::Graph))
     write_log(fmt::format("graph of {}:\n{}", options.name, captured.graph));
   signature_.restrict_to(captured, arguments);
-  region_ = std::make_shared<const Region>(options.name, std::move(captured.graph), backend);
+  region_ =
+      std::make_shared<const Region>(options.name, std::move(captured.graph), options.backend);
   feeds_ = std::move(captured.feeds);
   scope_ = captured.scope;
   structure_ = std::move(result.structure);
@@ -78,6 +79,8 @@ tree::Flat Specialization::run(const Arguments& arguments, Shape sizes) const {
   // The symbols of an outer capture stand for themselves.
   const Shape& symbols = region_->graph().symbols;
   sizes.append(symbols.begin() + sizes.size(), symbols.end());
+  std::optional<Journal> journal;  // A disabled function assigns at once.
+  if (region_->reach() == Reach::Effects) journal.emplace();
   Tensors outputs = feeds_.feed(arguments.flat.leaves, [&](std::span<const Tensor> inputs) {
     return current_capture() ? call_with_declared_shapes(region_, inputs, sizes)
                              : call(region_, inputs, sizes);

@@ -15,7 +15,9 @@ constinit std::mutex cells_mutex;
 constinit std::atomic<uint32_t> claims_released = 0;
 
 // A claim from before a fork belongs to a thread that this process does not have.
-bool is_claimed(const Cell* cell) { return cell->claimed_in_generation == process_generation(); }
+bool is_claimed(const Cell* cell) {
+  return !cell->is_token && cell->claimed_in_generation == process_generation();
+}
 
 }  // namespace
 
@@ -34,12 +36,20 @@ Variable make_holder(const Tensor& value) {
   return holder;
 }
 
+Variable make_substitute(bool trainable, const Tensor& value) {
+  Variable holder = make_holder(value);
+  cell_of(holder).trainable = trainable;
+  cell_of(holder).read_only = true;
+  return holder;
+}
+
 Variable make_proxy(const Variable& target) {
   const Cell& cell = cell_of(target);
   return Access::make<Variable>(std::make_shared<Cell>(Cell{.id = cell.id,
                                                             .type = cell.type,
                                                             .trainable = cell.trainable,
                                                             .holder = cell.holder,
+                                                            .read_only = cell.read_only,
                                                             .target = Access::state(target),
                                                             .made_in = current_capture_id()}));
 }

@@ -17,6 +17,11 @@ struct Cell {
   /// Whether it was made to carry a tensor in a struct's gradient. It keeps that very tensor, so
   /// that the gradient can be differentiated again.
   bool holder = false;
+  /// Whether it is a holder that a transform passes in place of a variable, so that an assignment
+  /// would be lost.
+  bool read_only = false;
+  /// Whether only the order of its reads and assignments matters, so that no call has to claim it.
+  bool is_token = false;
   /// Set in a proxy, which a capture passes in place of a variable among its arguments. That tells
   /// a use of the argument from a use of the same variable through a closure.
   std::shared_ptr<Cell> target = {};
@@ -32,6 +37,8 @@ inline Cell& cell_of(const Variable& variable) { return *Access::state(variable)
 
 Variable make_variable(const Tensor& value, const VariableOptions& options);
 Variable make_holder(const Tensor& value);
+/// A read-only holder.
+Variable make_substitute(bool trainable, const Tensor& value);
 Variable make_proxy(const Variable& target);
 
 /// The cell behind any proxies.

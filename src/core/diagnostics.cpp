@@ -53,13 +53,16 @@ AnonymousScope::AnonymousScope() : saved_(std::exchange(this_origin, {})) {}
 
 AnonymousScope::~AnonymousScope() { this_origin = saved_; }
 
+std::string spell_location(std::source_location where) {
+  const std::string_view path = where.file_name();
+  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line());
+}
+
 std::string with_origin(std::string_view problem) {
   std::string message(problem);
   if (this_origin.operation) message = fmt::format("{}: {}", this_origin.operation, problem);
-  if (this_origin.where.line() != 0) {
-    const std::string_view path = this_origin.where.file_name();
-    message += fmt::format(" ({}:{})", path.substr(path.rfind('/') + 1), this_origin.where.line());
-  }
+  if (this_origin.where.line() != 0)
+    message += fmt::format(" ({})", spell_location(this_origin.where));
   return message;
 }
 

@@ -63,6 +63,9 @@ class AnonymousScope {
   Origin saved_;
 };
 
+/// "file:line"
+std::string spell_location(std::source_location where);
+
 /// "operation: problem (file:line)", for the current origin.
 std::string with_origin(std::string_view problem);
 

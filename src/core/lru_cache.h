@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "core/mutex.h"
 
@@ -24,18 +25,20 @@ class LruCache {
   }
 
   /// Returns the entry that is kept, which is an earlier one if another thread was quicker.
-  std::shared_ptr<Value> insert(const KeyType& key, std::shared_ptr<Value> value,
+  std::shared_ptr<Value> insert(const KeyType& key, const std::shared_ptr<Value>& value,
                                 size_t weight = 1) {
+    std::vector<std::shared_ptr<Value>>
+        dropped;  // A destructor may be a user's, so it runs unlocked.
     const Lock lock(mutex_);
     std::list<const KeyType*> position(1);  // Allocated first, so that a failure changes nothing.
-    const auto [entry, added] =
-        entries_.try_emplace(key, Entry{std::move(value), weight, position.begin()});
+    const auto [entry, added] = entries_.try_emplace(key, Entry{value, weight, position.begin()});
     if (!added) return entry->second.value;
     position.front() = &entry->first;
     order_.splice(order_.begin(), position);
     weight_ += weight;
     while (weight_ > limit_ && order_.size() > 1) {
       const auto oldest = entries_.find(*order_.back());
+      dropped.push_back(oldest->second.value);
       weight_ -= oldest->second.weight;
       entries_.erase(oldest);
       order_.pop_back();
@@ -48,6 +51,14 @@ class LruCache {
   std::shared_ptr<Value> find_or_make(const KeyType& key, const Make& make) {
     if (auto value = find(key)) return value;
     return insert(key, make());
+  }
+
+  void clear() {
+    decltype(entries_) dropped;
+    const Lock lock(mutex_);
+    dropped.swap(entries_);
+    order_.clear();
+    weight_ = 0;
   }
 
   template <class Visit>

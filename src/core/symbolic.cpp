@@ -62,6 +62,12 @@ Shape concrete(const Shape& shape) {
   return sizes;
 }
 
+SmallVector<int64_t, 8> hints_of(const Shape& shape) {
+  SmallVector<int64_t, 8> values;
+  for (const Dim& size : shape) values.push_back(hint(size));
+  return values;
+}
+
 void collect_symbols(const Dim& dim, Shape& symbols) {
   if (!dim.is_symbolic()) return;
   struct {

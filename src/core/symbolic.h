@@ -38,6 +38,7 @@ Dim product(std::span<const Dim> sizes);
 
 /// The shape with each size replaced by its hint.
 Shape concrete(const Shape& shape);
+SmallVector<int64_t, 8> hints_of(const Shape& shape);
 
 /// An error shows the sizes of the call that raised it, not their symbols.
 inline Dim in_message(const Dim& size) { return hint(size); }

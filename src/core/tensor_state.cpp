@@ -57,8 +57,10 @@ void raise_undefined() {
 
 void raise_escaped(const Tensor& stand_in) {
   fail<compiler::GraphCaptureError>(
-      "got a stand-in ({}) from a capture that has ended or is on another thread. A compiled "
-      "function hands out values by returning them or by assigning them to a variable",
+      "got a stand-in ({}) from a capture that has ended, is on another thread or is disabled. A "
+      "compiled "
+      "function hands out values by returning them, by assigning them to a variable, or as the "
+      "arguments of an opaque function",
       type_of(stand_in));
 }
 
@@ -126,6 +128,23 @@ Tensor retained(const Tensor& tensor) {
   copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
   Access::state(copy)->id = state.id;
   return copy;
+}
+
+bool have_same_bits(const Tensor& a, const Tensor& b) {
+  const auto bits = [](const Tensor& x) {
+    std::vector<std::byte> bytes(static_cast<size_t>(hint(type_of(x).numel())) *
+                                 itemsize(x.dtype()));
+    copy_elements(x, x.dtype(), bytes.data(), {});
+    return bytes;
+  };
+  return same(type_of(a), type_of(b)) && bits(a) == bits(b);
+}
+
+Tensor make_borrowed(TensorType type, void* data, Strides strides) {
+  auto storage = std::make_shared<Storage>();
+  storage->borrowed = true;
+  return make_view(std::move(type), std::move(storage), static_cast<std::byte*>(data),
+                   std::move(strides));
 }
 
 }  // namespace gradfuse::detail

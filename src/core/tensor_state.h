@@ -4,7 +4,9 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "core/allocator.h"
 #include "core/tensor_type.h"
@@ -37,6 +39,12 @@ struct Elements {
   bool contiguous = false;
 };
 
+/// What `mark_static` or `mark_dynamic` has said of one axis.
+struct SizeMark {
+  std::optional<bool> dynamic = {};
+  int64_t min = 0, max = INT64_MAX;
+};
+
 struct TensorState {
   /// Shared by copies, and never used again. Recorders find their nodes by it.
   uint64_t id = 0;
@@ -45,6 +53,8 @@ struct TensorState {
   /// For a stand-in: its capture, which is never 0, and its node there.
   uint64_t capture = 0;
   uint32_t node = 0;
+  /// Null, or one for each axis.
+  std::shared_ptr<const std::vector<SizeMark>> marks = {};
 };
 
 /// A number that no other call returns.
@@ -78,6 +88,11 @@ Strides row_major_strides(const Shape& shape);
 
 /// The same value, under the same id, in memory that cannot change: a copy if it was borrowed.
 Tensor retained(const Tensor& tensor);
+
+/// Whether two real tensors have one type and the same elements, bit for bit.
+bool have_same_bits(const Tensor& a, const Tensor& b);
+/// A view of memory that something else owns, and may change.
+Tensor make_borrowed(TensorType type, void* data, Strides strides);
 
 /// Calls `visit` with the address of each element, in row-major order.
 template <class Visit>

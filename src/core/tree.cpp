@@ -84,6 +84,12 @@ std::string name_leaf(std::string_view role, WriteTrees write, size_t index) {
   return path.empty() ? fmt::format("the {}", role) : fmt::format("{} {}", role, path);
 }
 
+std::string key_of(const std::type_info& type, const tree::Structure& structure) {
+  const auto& bytes = Access::state(structure);
+  return fmt::format("{} {} {}", type.name(), bytes.size(),
+                     std::string_view(bytes.data(), bytes.size()));
+}
+
 void require_defined(std::span<const tree::Leaf> leaves, FunctionRef<std::string(size_t)> name) {
   for (size_t i = 0; i < leaves.size(); ++i) {
     if (leaves[i].tensor() && !leaves[i].tensor()->defined()) {

@@ -3,6 +3,7 @@
 #include <gradfuse/tree.h>
 
 #include <string>
+#include <typeinfo>
 
 #include "core/tensor_type.h"
 
@@ -15,6 +16,9 @@ std::string name_leaf(std::string_view role, WriteTrees write, size_t index);
 
 /// Raises, and names the first leaf that is a tensor with no value.
 void require_defined(std::span<const tree::Leaf> leaves, FunctionRef<std::string(size_t)> name);
+
+/// Equal for trees of one type and structure.
+std::string key_of(const std::type_info& type, const tree::Structure& structure);
 
 /// Neither of these reads a variable.
 const TensorType& type_of_leaf(const tree::Leaf& leaf);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "core/tensor_state.h"
@@ -21,6 +22,22 @@ struct CodeStats {
   }
 };
 
+/// One launch, as it was measured.
+struct KernelRecord {
+  /// Those that it computes, in whole or in part.
+  std::vector<NodeId> nodes;
+  int64_t operations = 0;
+  /// What it reads from memory, and writes.
+  int64_t bytes = 0;
+  double seconds = 0;
+};
+
+struct Profile {
+  /// As the backend has simplified it.
+  Graph graph;
+  std::vector<KernelRecord> kernels = {};
+};
+
 /// A graph that is ready to run. Any number of threads may run it at once.
 class Executable {
  public:
@@ -32,15 +49,37 @@ class Executable {
                    Tensors& outputs) const = 0;
 
   virtual CodeStats stats() const = 0;
+
+  /// Runs it to time its kernels. Nothing if it has none.
+  virtual std::optional<Profile> profile(std::span<const Tensor> /*inputs*/,
+                                         std::span<const int64_t> /*sizes*/) const {
+    return std::nullopt;
+  }
 };
+
+class Backend;
+using BackendPointer = std::shared_ptr<const Backend>;
 
 /// Something that makes graphs run.
 class Backend {
  public:
   virtual std::shared_ptr<const Executable> compile(const Graph& graph) const = 0;
 
+  /// What runs the derivatives of its graphs, or null for itself. It raises if nothing may.
+  virtual BackendPointer for_derivatives() const { return nullptr; }
+  /// Whether its graphs stay calls inside those of other backends.
+  virtual bool stands_apart() const { return false; }
+
  protected:
   ~Backend() = default;
 };
+
+/// For a backend that is never destroyed.
+inline BackendPointer unowned(const Backend& backend) { return {BackendPointer(), &backend}; }
+
+inline BackendPointer derivatives_backend(const BackendPointer& backend) {
+  const BackendPointer other = backend->for_derivatives();
+  return other ? other : backend;
+}
 
 }  // namespace gradfuse::detail

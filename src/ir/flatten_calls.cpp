@@ -20,7 +20,7 @@ std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const No
     } else if (node.prim == Prim::Call) {
       const Subgraph& callee = *node.attributes().callee;
       const Control* control = callee.control();
-      if (control && (keep == Keep::Controls || !control->is_wrapper())) {
+      if (control ? keep == Keep::Controls || !control->is_wrapper() : callee.stands_apart()) {
         const NodeId call = result.add_copy(node, renamed, sizes);
         for (size_t i = 0; i < callee.graph().outputs.size(); ++i)
           results_of_call[id].push_back(result.add(Prim::Result, {call}, {.axes = i}));

@@ -58,7 +58,28 @@ std::string spell_attributes(const Node& node) {
   return text;
 }
 
+/// The bodies of a control follow it, indented.
+std::string spell_nodes(const Graph& graph, size_t indent) {
+  std::string text;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    text +=
+        fmt::format("{:{}}%{}{} = {}\n", "", indent, id,
+                    node.prim == Prim::Call ? "" : ": " + to_string(node.type), to_string(node));
+    const Subgraph* callee = node.attributes().callee.get();
+    if (!callee || !callee->control() || callee->is_closed()) continue;
+    for (const Graph& body : callee->control()->bodies)
+      text += spell_nodes(body, indent + 4) + "\n";
+  }
+  return text + fmt::format("{:{}}return {}", "", indent, list_nodes(graph.outputs));
+}
+
 }  // namespace
+
+std::string to_string(const Node& node) {
+  return fmt::format("{}{}{}{}", info(node.prim).name, node.operands.empty() ? "" : " ",
+                     list_nodes(node.operands), spell_attributes(node));
+}
 
 const Attributes& Node::attributes() const {
   static constinit Lazy<Attributes> none;
@@ -139,15 +160,8 @@ void verify(const Graph& graph) {
 }
 
 std::string to_string(const Graph& graph) {
-  std::string text = graph.symbols.empty() ? "" : fmt::format("symbols {}\n", graph.symbols);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    text += fmt::format("%{}{} = {}{}{}{}\n", id,
-                        node.prim == Prim::Call ? "" : ": " + to_string(node.type),
-                        info(node.prim).name, node.operands.empty() ? "" : " ",
-                        list_nodes(node.operands), spell_attributes(node));
-  }
-  return text + "return " + list_nodes(graph.outputs);
+  return (graph.symbols.empty() ? "" : fmt::format("symbols {}\n", graph.symbols)) +
+         spell_nodes(graph, 0);
 }
 
 }  // namespace gradfuse::detail

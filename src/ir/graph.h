@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/diagnostics.h"
+#include "core/tensor_state.h"
 #include "ir/prim.h"
 
 namespace gradfuse::detail {
@@ -50,34 +51,49 @@ class Graph {
   std::vector<NodeId> inputs_;
 };
 
+/// What running a graph may involve besides its own nodes.
+enum class Reach : uint8_t { Nothing, PureFunctions, Effects };
+
+/// Code that a graph calls and cannot see into.
+class HostFunction {
+ public:
+  virtual ~HostFunction() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual Reach reach() const = 0;
+  /// Takes real tensors, which it may keep, and gives contiguous ones of the `results` types.
+  virtual Tensors run(std::span<const Tensor> inputs,
+                      std::span<const TensorType> results) const = 0;
+};
+
 /// A callee that is more than its nodes, and so is not replaced by them.
 struct Control {
   enum class Kind : uint8_t {
     /// The body takes constants, carries and a slice of each other input. It gives the next
-    /// carries,
-    /// and then a slice of each other output.
+    /// carries, and then a slice of each other output.
     Scan,
     /// The same with no slices. It runs while the first carry is true.
     While,
     /// The first body runs if the first input is true, or else the second. Both take every input.
     Cond,
+    /// It runs `host`. The body only declares the inputs and the outputs.
+    Opaque,
     /// These three compute their first body, and differ in their derivatives. A second body, if
-    /// there
-    /// is one, also takes a tangent for each input but the constants and gives those of the
-    /// outputs,
-    /// or takes a gradient for each output and gives those of such inputs.
+    /// there is one, also takes a tangent for each input but the constants and gives those of the
+    /// outputs, or takes a gradient for each output and gives those of such inputs.
     Checkpoint,
     CustomJvp,
     CustomVjp,
   };
 
   Kind kind;
-  /// They call nothing but other controls.
+  /// They are flattened.
   std::vector<Graph> bodies = {};
   size_t constants = 0;
   size_t carries = 0;
   Dim length = 0;
   bool reverse = false;
+  std::shared_ptr<const HostFunction> host = {};
 
   bool is_loop() const { return kind <= Kind::While; }
   bool is_wrapper() const { return kind >= Kind::Checkpoint; }
@@ -87,10 +103,12 @@ struct Control {
   bool is_sliced_output(size_t output) const { return kind == Kind::Scan && output >= carries; }
 };
 
+class Executable;
+
 /// A graph that a `Call` refers to.
 class Subgraph {
  public:
-  Subgraph(std::string name, Graph graph) : name_(std::move(name)), graph_(std::move(graph)) {}
+  Subgraph(std::string name, Graph graph);
   /// Its graph then only declares its inputs, its outputs, and the symbols of all its bodies.
   explicit Subgraph(Control control);
   virtual ~Subgraph() = default;
@@ -98,17 +116,32 @@ class Subgraph {
   const std::string& name() const { return name_; }
   const Graph& graph() const { return graph_; }
   const Control* control() const { return control_.get(); }
+  Reach reach() const { return reach_; }
+
+  /// Whether a call of it stays one when its caller is flattened, and runs `executable`.
+  virtual bool stands_apart() const { return false; }
+  virtual const Executable& executable() const;
+  /// Whether it stands apart or is opaque, so that a backend can only `run` it.
+  bool is_closed() const { return stands_apart() || (control_ && control_->host); }
+  Tensors run(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
 
  private:
   std::string name_;
   Graph graph_;
   std::unique_ptr<const Control> control_;
+  Reach reach_ = Reach::Nothing;
 };
 
 /// The control that a call applies, in the caller's symbols.
 Control control_of(const Attributes& call);
 
 std::vector<TensorType> input_types(const Graph& graph);
+std::vector<TensorType> output_types(const Graph& graph);
+Reach reach_of(const Graph& graph);
+
+/// The arithmetic operations of a node, if `sizes` makes its sizes fixed. A `while` counts one
+/// step.
+int64_t count_operations(const Graph& graph, NodeId id, const Substitution& sizes);
 
 /// The symbols that the graph's nodes use.
 Shape used_symbols(const Graph& graph);
@@ -119,6 +152,7 @@ std::vector<bool> ancestors(const Graph& graph, std::span<const NodeId> roots);
 /// Raises unless the operands, types, outputs and symbols of the graph are consistent.
 void verify(const Graph& graph);
 
+std::string to_string(const Node& node);
 std::string to_string(const Graph& graph);
 
 }  // namespace gradfuse::detail

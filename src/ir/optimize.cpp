@@ -114,10 +114,11 @@ Graph optimize(const Graph& graph) {
   std::map<NodeId, std::vector<size_t>> outputs;
   for (NodeId id = 0; id < flat.size(); ++id) {
     const Node& node = flat[id];
-    if (node.prim == Prim::Call) {
+    if (node.prim == Prim::Call && !node.attributes().callee->is_closed()) {
+      outputs.try_emplace(id);
       for (size_t carry = 0; carry < node.attributes().callee->control()->carries; ++carry)
         outputs[id].push_back(carry);
-    } else if (node.prim == Prim::Result &&
+    } else if (node.prim == Prim::Result && outputs.contains(node.operands[0]) &&
                std::ranges::count(outputs[node.operands[0]], node.attributes().axis()) == 0) {
       outputs[node.operands[0]].push_back(node.attributes().axis());
     }
@@ -126,7 +127,8 @@ Graph optimize(const Graph& graph) {
 
   return simplify(rewrite_nodes(flat, [&](Graph& result, NodeId id, const auto& renamed) {
     const Node& node = flat[id];
-    if (node.prim != Prim::Call && node.prim != Prim::Result) return result.add_copy(node, renamed);
+    if (!outputs.contains(node.prim == Prim::Result ? node.operands[0] : id))
+      return result.add_copy(node, renamed);
     NodeIds operands = node.operands;
     for (NodeId& operand : operands) operand = renamed[operand];
     if (node.prim == Prim::Call) return add_optimized(result, node, operands, outputs[id]);

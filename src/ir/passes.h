@@ -7,8 +7,8 @@ namespace gradfuse::detail {
 
 enum class Keep : uint8_t { Controls, LoopsAndBranches };
 
-/// Replaces each call by its callee's nodes. One that stays is followed by all its results, in
-/// order.
+/// Replaces each call by its callee's nodes, unless that stands apart or is a control to keep. A
+/// call that stays is followed by all its results, in order.
 Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls);
 
 /// What a backend compiles: flattened and simplified at every depth, with loops that do not repeat
@@ -21,6 +21,9 @@ Graph remove_dead_nodes(const Graph& graph);
 /// Merges equal nodes, folds views and constants, and drops what only derivatives care about. It
 /// never changes a NaN, an infinity or the sign of a zero. The graph must be flattened.
 Graph simplify(const Graph& graph);
+
+/// The graph with other sizes for its symbols. It declares those symbols that it then uses.
+Graph with_sizes(const Graph& graph, const Substitution& sizes);
 
 /// A copy of `graph` with nothing in it yet but its symbols, filled by `rewrite(result, id,
 /// renamed)`, which returns the id that takes the place of each node in turn.

@@ -118,6 +118,14 @@ Graph remove_dead_nodes(const Graph& graph) {
   });
 }
 
+Graph with_sizes(const Graph& graph, const Substitution& sizes) {
+  Graph sized = rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
+    return result.add_copy(graph[id], renamed, sizes);
+  });
+  sized.symbols = used_symbols(sized);
+  return sized;
+}
+
 Graph simplify(const Graph& graph) {
   return fold_and_merge(transpose_operands_instead(fold_and_merge(graph)));
 }

@@ -6,6 +6,7 @@
 #include "runtime/capture.h"
 #include "runtime/eager.h"
 #include "runtime/recorder.h"
+#include "runtime/trace.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -26,9 +27,7 @@ Tensors call_exactly(const RegionPointer& region, std::span<const Tensor> inputs
     results = capture->add_call(inputs, {.sizes = sizes, .callee = region});
   } else {
     require_real(inputs);
-    SmallVector<int64_t, 8> values;
-    for (const Dim& size : sizes) values.push_back(hint(size));
-    region->executable().run(inputs, values, results);
+    region->executable().run(inputs, hints_of(sizes), results);
   }
   for_each_recorder([&](Recorder& recorder) {
     const Attributes attributes{.sizes = capture ? sizes : concrete(sizes), .callee = region};
@@ -74,17 +73,21 @@ Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const 
   return results;
 }
 
-std::vector<Tensor> replay(const Graph& graph, std::vector<Tensor> known) {
+std::vector<Tensor> replay(const Graph& graph, std::vector<Tensor> known, NodeId first) {
   const AnonymousScope anonymous;
   std::unordered_map<NodeId, Tensors> results_of_call;
-  for (NodeId id = 0; id < graph.size(); ++id) {
+  for (NodeId id = first; id < graph.size(); ++id) {
     if (known[id].defined()) continue;
     const Node& node = graph[id];
     const OpScope op(node.origin);
     Tensors operands;
     for (const NodeId operand : node.operands) operands.push_back(known[operand]);
     if (node.prim == Prim::Call) {
-      results_of_call[id] = call(region_of(node.attributes()), operands, node.attributes().sizes);
+      const Attributes& at = node.attributes();
+      // A control runs only inside a graph.
+      results_of_call[id] = at.callee->control() && !current_capture()
+                                ? call_control(control_of(at), operands)
+                                : call(region_of(at), operands, at.sizes);
     } else if (node.prim == Prim::Result) {
       known[id] = results_of_call[node.operands[0]][node.attributes().axis()];
     } else {

@@ -22,7 +22,7 @@ inline Tensor apply(Prim prim, std::initializer_list<Tensor> operands,
 Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes);
 
 /// The value of each node of `graph`, found by applying them in turn. `known` gives the values of
-/// the inputs and of any other nodes, and is undefined for the rest.
-std::vector<Tensor> replay(const Graph& graph, std::vector<Tensor> known);
+/// the inputs and of any other nodes, and is undefined for the rest. It begins at `first`.
+std::vector<Tensor> replay(const Graph& graph, std::vector<Tensor> known, NodeId first = 0);
 
 }  // namespace gradfuse::detail

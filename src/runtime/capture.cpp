@@ -53,6 +53,11 @@ Capture* Capture::outer_capture() const {
   return level_.outer->transparent ? nullptr : level_.outer->capture;
 }
 
+BackendPointer Capture::backend() const {
+  if (options_.backend) return options_.backend;
+  return outer_capture() ? outer_capture()->backend() : eager_backend();
+}
+
 void Capture::add_guard(const Guard& guard) {
   const auto is_it = [&](const Guard& known) {
     return known.relation == guard.relation && same(known.left, guard.left) &&
@@ -69,8 +74,7 @@ void Capture::limit_to(uint64_t scope) {
 Tensor Capture::stand_in_for(NodeId node) {
   if (node >= most_nodes) {
     fail<compiler::GraphCaptureError>(
-        "a capture can have at most {} nodes, but {} has more. Compile the body of a long loop, "
-        "and not the whole loop",
+        "a capture can have at most {} nodes, but {} has more. Write a long loop with scan",
         most_nodes, options_.name);
   }
   stand_ins_.resize(captured_.graph.size());
@@ -102,6 +106,20 @@ tree::Leaf Capture::add_argument(size_t leaf, const Shape& shape) {
 
 void Capture::note_watched(const Tensor& tensor) {
   if (captured_.graph[node_of(tensor)].prim == Prim::Input) depend_on_identity();
+}
+
+void Capture::note_differentiated(const tree::Leaf& source) {
+  if (const Variable* variable = source.variable(); variable && !cell_of(*variable).holder) {
+    captured_.feeds.variables[note_use(*variable)].differentiated = true;
+    if (Capture* outer = outer_capture(); outer && cell_of(*variable).made_in != id())
+      outer->note_differentiated(source);
+    return;
+  }
+  const std::vector<NodeId>& inputs = captured_.graph.inputs();
+  const NodeId node = node_of(source.value());
+  if (captured_.graph[node].prim != Prim::Input) return;
+  captured_.feeds.differentiated.push_back(
+      static_cast<size_t>(std::ranges::lower_bound(inputs, node) - inputs.begin()));
 }
 
 NodeId Capture::node_of(const Tensor& tensor) {
@@ -232,12 +250,13 @@ Captured Capture::finish(std::span<const Tensor> results, const Shape& symbols) 
 }
 
 RegionPointer Capture::finish_closed(std::span<const Tensor> results, const Shape& symbols,
-                                     const Backend& backend) {
+                                     BackendPointer backend) {
   Captured captured = finish(results, symbols);
   if (!captured.guards.empty() || !captured.feeds.outside.empty()) {
     fail("internal error: {} depends on more than its inputs", options_.name);
   }
-  return std::make_shared<const Region>(options_.name, std::move(captured.graph), backend);
+  return std::make_shared<const Region>(options_.name, std::move(captured.graph),
+                                        std::move(backend));
 }
 
 }  // namespace gradfuse::detail

@@ -11,6 +11,9 @@
 
 namespace gradfuse::detail {
 
+/// How often a captured function runs in one call.
+enum class Runs : uint8_t { Once, AnyNumberOfTimes, InLanes };
+
 struct CaptureOptions {
   /// What messages call the function.
   std::string name;
@@ -18,8 +21,9 @@ struct CaptureOptions {
   Leaves arguments = {};
   /// Whether reading a value makes the function go on eagerly, instead of raising.
   bool may_fall_back = false;
-  /// Whether it is a transform's, and not one that `compile` makes.
-  bool of_transform = false;
+  /// Set if `compile` makes it, and not a transform.
+  BackendPointer backend = {};
+  Runs runs = Runs::Once;
 };
 
 /// What a function did, as a graph.
@@ -48,6 +52,14 @@ class Capture final : public CaptureHooks {
   void add_guard(const Guard& guard) override;
   void make_real(const Tensor& stand_in) override;
   bool fell_back() const { return level_.transparent; }
+  /// That of the innermost compiled function around this capture.
+  BackendPointer backend() const;
+
+  /// Raises if `function` would be mapped over lanes.
+  void refuse_lanes(std::string_view function) const;
+  /// What `tensors` are in this call, for the first run of an opaque `function`. It runs what has
+  /// been captured, and assigns and draws nothing.
+  Tensors real_values(std::span<const Tensor> tensors, std::string_view function);
 
   Tensor add_input(const TensorType& type);
   /// What the function gets in place of an argument: a stand-in of `shape`, or a proxy.
@@ -71,6 +83,8 @@ class Capture final : public CaptureHooks {
 
   /// Notes that a tape watches `tensor`, so that it matters which inputs are that very tensor.
   void note_watched(const Tensor& tensor);
+  /// Notes that the graph holds a gradient with respect to `source`.
+  void note_differentiated(const tree::Leaf& source);
   void depend_on_identity() { captured_.depends_on_identity = true; }
   void depend_on_phase() { captured_.phase = first_phase_; }
 
@@ -82,7 +96,7 @@ class Capture final : public CaptureHooks {
   Captured finish(std::span<const Tensor> results, const Shape& symbols);
   /// For the library's own functions, which use their inputs and nothing else.
   RegionPointer finish_closed(std::span<const Tensor> results, const Shape& symbols,
-                              const Backend& backend);
+                              BackendPointer backend);
 
  private:
   struct VariableState {
@@ -107,6 +121,9 @@ class Capture final : public CaptureHooks {
   std::vector<std::weak_ptr<const void>> own_generators_;
   std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.
   std::vector<VariableState> variables_;                // As in the feeds.
+  // How far `real_values` has come.
+  std::vector<Tensor> real_values_;
+  size_t effects_seen_ = 0;
 };
 
 /// This thread's innermost capture, or null if operations run eagerly.

@@ -16,7 +16,10 @@ struct GeneratorState {
   uint64_t made_in = 0;
   /// Whether a capture inside that one has kept it.
   bool lent = false;
+  uint64_t id = fresh_id();
 };
+
+uint64_t id_of(const Generator& generator) { return Access::state(generator)->id; }
 
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count) {
   GeneratorState& state = *Access::state(generator);
@@ -29,6 +32,7 @@ std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t coun
     return capture->reserve_draws(generator, count);
   }
   if (capture && !state.lent) capture->note_own_generator(Access::state(generator));
+  if (!capture && count > 0) Enclosure::note(Use::Draw, state.id);
   return {constant({int64}, static_cast<int64_t>(state.seed.load())),
           constant({int64}, state.draws.fetch_add(count))};
 }

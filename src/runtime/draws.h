@@ -10,4 +10,6 @@ namespace gradfuse::detail {
 /// `int64` tensors. Under capture they are stand-ins, and each call of the graph takes the draws.
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count);
 
+uint64_t id_of(const Generator& generator);
+
 }  // namespace gradfuse::detail

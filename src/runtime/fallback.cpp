@@ -1,21 +1,10 @@
 #include "runtime/apply.h"
 #include "runtime/capture.h"
+#include "runtime/isolation.h"
 
 // How a capture ends early, when its function reads the value of a stand-in.
 namespace gradfuse::detail {
 namespace {
-
-/// Makes an outer level the current one for a while.
-class AtLevel {
- public:
-  explicit AtLevel(Level& level) : before_(std::exchange(per_thread<Levels>().current, &level)) {}
-  AtLevel(const AtLevel&) = delete;
-  AtLevel& operator=(const AtLevel&) = delete;
-  ~AtLevel() { per_thread<Levels>().current = before_; }
-
- private:
-  Level* before_;
-};
 
 /// Gives a stand-in its values but leaves it its id, by which the capture's own recorders know it.
 /// The outer recorders saw `real` being made, and learn that the two are the same.
@@ -40,7 +29,7 @@ void Capture::make_real(const Tensor& stand_in) {
 
   for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
     if (capture->options_.may_fall_back) continue;
-    if (capture->options_.of_transform) {
+    if (!capture->options_.backend) {
       fail<compiler::GraphCaptureError>(
           "{} runs once, on stand-ins, so it cannot read the value of a {}. Choose between values "
           "with where or cond",

@@ -3,6 +3,7 @@
 #include "core/cell.h"
 #include "runtime/capture.h"
 #include "runtime/draws.h"
+#include "runtime/opaque.h"
 #include "runtime/variables.h"
 
 namespace gradfuse::detail {
@@ -17,7 +18,9 @@ Tensors run_captured(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run,
     if (use.closed_over) capture.note_use(*use.closed_over);
     if (use.input) inputs[*use.input] = read_variable(use.in(leaves));
     if (use.assigned) ++assigned;
+    if (use.differentiated) capture.note_differentiated(use.in(leaves));
   }
+  for (const size_t input : feeds.differentiated) capture.note_differentiated(inputs[input]);
   Tensors outputs = run(inputs);
   size_t next = outputs.size() - assigned;
   for (const Feeds::VariableUse& use : feeds.variables) {
@@ -31,8 +34,10 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run)
   SmallVector<Cell*, 32> reads;
   SmallVector<Cell*, 32> writes;
   for (const Feeds::VariableUse& use : feeds.variables) {
-    if (use.input) reads.push_back(&real_cell(use.in(leaves)));
-    if (use.assigned) writes.push_back(&real_cell(use.in(leaves)));
+    Cell& cell = real_cell(use.in(leaves));
+    if (use.input) reads.push_back(&cell);
+    if (use.assigned) writes.push_back(&cell);
+    if (use.input || use.assigned) Enclosure::note(use.assigned ? Use::Assign : Use::Read, cell.id);
   }
   Tensors values;
   Transaction transaction(reads, writes, values);
@@ -41,6 +46,11 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run)
     if (use.input) inputs[*use.input] = announce_read(use.in(leaves), std::move(*value++));
   }
 
+  const auto check = [&](Use use, uint64_t id, std::string_view by) {
+    feeds.check_use(leaves, inputs, use, id, by);
+  };
+  const Enclosure::Listener listener = check;
+  const Enclosure enclosure(&listener);
   Tensors outputs = run(inputs);
   const std::span<Tensor> assigned = std::span(outputs).last(writes.size());
   transaction.commit(assigned);
@@ -52,6 +62,17 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run)
   return outputs;
 }
 
+/// All but the variables.
+Inputs plain_inputs(const Feeds& feeds, Leaves leaves, bool takes_draws) {
+  Inputs inputs;
+  inputs.resize(feeds.input_count);
+  for (const auto& [input, leaf] : feeds.arguments) inputs[input] = *leaves[leaf].tensor();
+  for (const auto& [input, value] : feeds.outside) inputs[input] = value;
+  for (const auto& [input, generator, count] : feeds.draws)
+    std::tie(inputs[input], inputs[input + 1]) = reserve_draws(generator, takes_draws ? count : 0);
+  return inputs;
+}
+
 }  // namespace
 
 const Variable& Feeds::VariableUse::in(Leaves arguments) const {
@@ -59,15 +80,48 @@ const Variable& Feeds::VariableUse::in(Leaves arguments) const {
   return leaf ? *arguments[*leaf].variable() : *closed_over;
 }
 
-Tensors Feeds::feed(Leaves leaves, Run run) const {
-  Inputs inputs;
-  inputs.resize(input_count);
-  for (const auto& [input, leaf] : arguments) inputs[input] = *leaves[leaf].tensor();
-  for (const auto& [input, value] : outside) inputs[input] = value;
-  for (const auto& [input, generator, count] : draws) {
-    std::tie(inputs[input], inputs[input + 1]) = reserve_draws(generator, count);
+Tensors Feeds::peek(Leaves leaves) const {
+  Inputs inputs = plain_inputs(*this, leaves, /*takes_draws=*/false);
+  for (const VariableUse& use : variables) {
+    if (use.input) inputs[*use.input] = read_variable(use.in(leaves));
   }
-  if (variables.empty()) return run(inputs);
+  return {inputs.begin(), inputs.end()};
+}
+
+void Feeds::check_use(Leaves leaves, std::span<const Tensor> inputs, Use use, uint64_t id,
+                      std::string_view by) const {
+  using compiler::GraphCaptureError;
+  const auto is_it = [&](size_t input) {
+    return input < inputs.size() && id_of(inputs[input]) == id;
+  };
+  bool needs_gradient = std::ranges::any_of(differentiated, is_it);
+  for (const VariableUse& own : variables) {
+    const Cell& cell = cell_of(own.in(leaves));
+    if (cell.id != id || cell.is_token) continue;
+    needs_gradient = own.differentiated;
+    if (own.assigned && use != Use::Compute) {
+      fail<GraphCaptureError>(
+          "{} touches a variable ({}) that the call around it assigns. Pass its value as an "
+          "argument, and return the new one",
+          by, cell.type);
+    }
+    if (own.input && use == Use::Assign) {
+      fail<GraphCaptureError>(
+          "{} assigns a variable ({}) that the call around it reads. Return the new value", by,
+          cell.type);
+    }
+  }
+  if (needs_gradient && use == Use::Compute) raise_closed_over(by);
+  for (const Draws& own : draws) {
+    if (use == Use::Draw && id_of(own.generator) == id)
+      fail<GraphCaptureError>(
+          "{} draws from the same generator as the call around it. Give it another", by);
+  }
+}
+
+Tensors Feeds::feed(Leaves leaves, Run run) const {
+  Inputs inputs = plain_inputs(*this, leaves, /*takes_draws=*/true);
+  if (variables.empty() && draws.empty() && differentiated.empty()) return run(inputs);
   Capture* capture = current_capture();
   return capture ? run_captured(*this, leaves, inputs, run, *capture)
                  : run_for_real(*this, leaves, inputs, run);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/tensor_state.h"
+#include "runtime/enclosure.h"
 
 namespace gradfuse::detail {
 
@@ -31,6 +32,8 @@ struct Feeds {
     std::optional<Variable> closed_over;
     std::optional<size_t> input = {};
     bool assigned = false;
+    /// Whether the graph holds a gradient with respect to it.
+    bool differentiated = false;
 
     const Variable& in(Leaves arguments) const;
   };
@@ -46,10 +49,18 @@ struct Feeds {
   std::vector<Outside> outside;
   std::vector<VariableUse> variables;
   std::vector<Draws> draws;
+  /// The tensors among the inputs for which the graph holds a gradient.
+  std::vector<size_t> differentiated;
 
   /// Gives `run` the inputs of one call. It returns the outputs, of which the last are the new
   /// values of the assigned variables. Those are assigned, and the others returned.
   Tensors feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)> run) const;
+  /// The inputs that a call would get now. It takes no draws.
+  Tensors peek(Leaves leaves) const;
+
+  /// Raises if an opaque function's use of `id` would not act as in the plain program.
+  void check_use(Leaves leaves, std::span<const Tensor> inputs, Use use, uint64_t id,
+                 std::string_view by) const;
 };
 
 }  // namespace gradfuse::detail

@@ -23,6 +23,8 @@ class Recorder {
   virtual void record_read(const Variable& variable, const Tensor& value) = 0;
   /// Whether it follows what is computed from `tensor`.
   virtual bool follows(const Tensor& tensor) const = 0;
+  /// The opaque function `by` has computed with the tensor or variable `id`, which it closed over.
+  virtual void record_hidden_use(uint64_t id, std::string_view by) = 0;
 
   /// What to call in place of `region` when its `active` inputs are followed: a region with the
   /// same first outputs, and then any others that a backward pass should not have to recompute.

@@ -1,12 +1,11 @@
 #include "runtime/region.h"
 
 #include "backends/native/native.h"
-#include "backends/reference/reference.h"
 
 namespace gradfuse::detail {
 
 const Executable& Region::executable() const {
-  return executable_.get([&] { return backend_.compile(graph()); });
+  return executable_.get([&] { return backend_->compile(graph()); });
 }
 
 CodeStats Region::stats() const {
@@ -18,13 +17,11 @@ CodeStats Region::stats() const {
   return total;
 }
 
-const Backend& eager_backend() { return native_backend(); }
-
-const Backend& find_backend(std::string_view name) {
-  if (name.empty() || name == "native") return native_backend();
-  if (name == "reference") return reference_backend();
-  fail<compiler::InvalidBackend>(R"(the backend must be "native" or "reference", but got "{}")",
-                                 name);
+Attributes call_of(Control control) {
+  const auto callee = std::make_shared<const Region>(std::move(control), eager_backend());
+  return {.sizes = callee->graph().symbols, .callee = callee};
 }
+
+BackendPointer eager_backend() { return unowned(native_backend()); }
 
 }  // namespace gradfuse::detail

@@ -26,15 +26,19 @@ struct Derived {
 /// derivative. It is compiled when it first runs, and keeps what transforms derive from it.
 class Region final : public Subgraph {
  public:
-  Region(std::string name, Graph graph, const Backend& backend)
-      : Subgraph(std::move(name), std::move(graph)), backend_(backend) {}
+  Region(std::string name, Graph graph, BackendPointer backend)
+      : Subgraph(std::move(name), std::move(graph)), backend_(std::move(backend)) {}
 
   /// Only a graph can call this one.
-  Region(Control control, const Backend& backend)
-      : Subgraph(std::move(control)), backend_(backend) {}
+  Region(Control control, BackendPointer backend)
+      : Subgraph(std::move(control)), backend_(std::move(backend)) {}
 
-  const Backend& backend() const { return backend_; }
-  const Executable& executable() const;
+  const BackendPointer& backend() const { return backend_; }
+  /// Effects stay in sight, so that a backward pass can leave them out.
+  bool stands_apart() const override {
+    return backend_->stands_apart() && reach() != Reach::Effects;
+  }
+  const Executable& executable() const override;
 
   template <class Make>
   std::shared_ptr<const Derived> derive(const Key& key, const Make& make) const {
@@ -47,7 +51,7 @@ class Region final : public Subgraph {
  private:
   static constexpr size_t most_derived = 64;
 
-  const Backend& backend_;
+  BackendPointer backend_;
   mutable Published<Executable> executable_;
   mutable LruCache<Key, const Derived, KeyHash> derived_{most_derived};
 };
@@ -57,10 +61,10 @@ inline RegionPointer region_of(const Attributes& call) {
   return std::static_pointer_cast<const Region>(call.callee);
 }
 
-/// What runs eager operations.
-const Backend& eager_backend();
+/// What a node needs to call a control that is in its graph's symbols.
+Attributes call_of(Control control);
 
-/// Raises unless `name` is a backend's, or empty for the default one.
-const Backend& find_backend(std::string_view name);
+/// What runs eager operations.
+BackendPointer eager_backend();
 
 }  // namespace gradfuse::detail

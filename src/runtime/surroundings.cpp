@@ -72,6 +72,15 @@ Tensors Surroundings::run(size_t function, std::span<const Tensor> arguments,
   return results;
 }
 
+Tensors Surroundings::call(Control control, std::span<const Tensor> inputs) const {
+  const auto check = [&](Use use, uint64_t id, std::string_view by) {
+    for (const Captured* function : functions_) function->feeds.check_use({}, {}, use, id, by);
+  };
+  const Enclosure::Listener listener = check;
+  const Enclosure enclosure(&listener);
+  return call_control(std::move(control), inputs);
+}
+
 void Surroundings::assign(std::span<const Tensor> state) const {
   for (size_t i = 0; i < assigned_.size(); ++i) assigned_[i].assign(state[i]);
 }

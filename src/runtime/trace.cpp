@@ -25,8 +25,8 @@ std::vector<TensorType> types_of(std::span<const Tensor> tensors) {
 }
 
 Captured capture_function(const std::string& name, std::span<const TensorType> types,
-                          TensorFunction function) {
-  Captured captured = capture_with({.name = name, .of_transform = true}, types, function);
+                          TensorFunction function, Runs runs) {
+  Captured captured = capture_with({.name = name, .runs = runs}, types, function);
   if (Capture* outer = current_capture()) {
     for (const Guard& guard : captured.guards) outer->add_guard(guard);
     if (captured.phase) outer->depend_on_phase();
@@ -62,13 +62,13 @@ Tensors call_graph(const std::string& name, Graph graph, std::span<const Tensor>
 }
 
 Tensors call_control(Control control, std::span<const Tensor> inputs) {
-  const auto callee = std::make_shared<const Region>(std::move(control), eager_backend());
+  const Attributes attributes = call_of(std::move(control));
+  const Subgraph* callee = attributes.callee.get();
   Graph graph;
   NodeIds operands;
   for (const TensorType& type : input_types(callee->graph()))
     operands.push_back(graph.add_input(type));
-  const NodeId call =
-      graph.add(Prim::Call, operands, {.sizes = callee->graph().symbols, .callee = callee});
+  const NodeId call = graph.add(Prim::Call, operands, attributes);
   for (size_t i = 0; i < callee->graph().outputs.size(); ++i)
     graph.outputs.push_back(graph.add(Prim::Result, {call}, {.axes = i}));
   return call_graph(callee->name(), std::move(graph), inputs);

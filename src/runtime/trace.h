@@ -11,7 +11,7 @@ std::vector<TensorType> types_of(std::span<const Tensor> tensors);
 
 /// A user's function, whose first inputs have `types`. The enclosing capture gets its guards.
 Captured capture_function(const std::string& name, std::span<const TensorType> types,
-                          TensorFunction function);
+                          TensorFunction function, Runs runs = Runs::AnyNumberOfTimes);
 
 /// One of the library's own functions, which uses its inputs and nothing else. The graph is
 /// flattened.

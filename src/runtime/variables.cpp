@@ -31,6 +31,7 @@ Variable new_variable(const Operand& value, const VariableOptions& options) {
 
 Tensor read_variable(const Variable& variable) {
   Capture* capture = current_capture();
+  if (!capture) Enclosure::note(Use::Read, variable.id());
   return announce_read(variable, capture ? capture->read(variable) : load(real_cell(variable)));
 }
 
@@ -91,6 +92,13 @@ Tensor Variable::value() const { return read_variable(*this); }
 void Variable::assign(const Operand& value) const {
   const OpScope op("assign", value);
   const TensorType& type = cell_of(*this).type;
+  if (cell_of(*this).read_only) {
+    fail(
+        "this variable ({}) holds only the value of a carry, a slice or the argument of a mapped, "
+        "custom or opaque function, so an assignment would be lost. Return the new value, or close "
+        "over the variable",
+        type);
+  }
   const Number* number = std::get_if<Number>(&Access::state(value).value);
   Tensor tensor = number ? number_as_tensor(*number, type.dtype) : value.tensor();
   if (tensor.dtype() != type.dtype) {
@@ -103,6 +111,7 @@ void Variable::assign(const Operand& value) const {
   if (Capture* capture = current_capture()) {
     capture->assign(*this, tensor);
   } else {
+    Enclosure::note(Use::Assign, id());
     Journal::note(*this, exchange(real_cell(*this), retained(tensor)));
   }
 }

@@ -59,11 +59,11 @@ std::vector<Function> functions_for(const gf::detail::Graph& graph, const native
     layouts.push_back(gf::detail::View::row_major(graph[input].type.shape));
   }
   const native::Program program = native::lower(graph, layouts);
-  const native::Schedule schedule = native::fuse(program);
+  const native::Schedule schedule = native::fuse(program, {});
   std::vector<Function> functions;
   for (const native::Kernel& kernel : schedule.kernels) {
     const native::KernelSource source{program, schedule.stored, kernel, target};
-    const native::KernelCode code = emit_kernel(source, 2);
+    const native::KernelCode code = emit_kernel(source, {});
     functions.push_back(code.function);
     functions.insert(functions.end(), code.routines.begin(), code.routines.end());
   }

@@ -103,6 +103,11 @@ class GRADFUSE_API TreeWriter {
     append(&length, sizeof length);
     if (description_) note("of length " + std::to_string(length));
   }
+  /// An object that is known by a number.
+  void identity(int64_t number) {
+    append(&number, sizeof number);
+    if (description_) note("object #" + std::to_string(number));
+  }
   void text(std::string_view text);
 
   /// An aggregate is rebuilt by position, so a list in another order would swap its members.

@@ -11,7 +11,6 @@ namespace {
 // A tile's rows of the left operand stay in the first cache, and a packed block of the right
 // operand in the second. Deep, narrow blocks measure fastest: most products need only one pass.
 constexpr int64_t depth_bytes = 4096;
-constexpr int64_t packed_bytes = int64_t{128} << 10;
 constexpr int64_t least_width_bytes = 256;
 constexpr int64_t most_columns = 512;
 constexpr int64_t most_rows = 1056;
@@ -20,7 +19,6 @@ constexpr int64_t most_rows = 1056;
 // again. Blocks smaller than these are made only to give every thread a task.
 constexpr int64_t efficient_rows = 96;
 constexpr int64_t efficient_columns = 64;
-constexpr int64_t tasks_per_thread = 4;
 constexpr double least_products_per_task = 50'000;
 
 class Axis {
@@ -53,12 +51,15 @@ class Axis {
 
 }  // namespace
 
-Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile, int threads) {
+Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
+                         const PlanOptions& options) {
+  const int threads = options.usable_threads();
   const int64_t item = bytes_of(tile.scalar);
   const Axis passes(depth, tile.lanes, depth_bytes / item);
   const auto column_bytes = std::bit_ceil(static_cast<size_t>(hint(passes.typical().size) * item));
-  const int64_t width = std::clamp(packed_bytes / static_cast<int64_t>(column_bytes),
-                                   least_width_bytes / item, most_columns);
+  const int64_t width =
+      std::clamp(options.choices.packed_bytes / static_cast<int64_t>(column_bytes),
+                 least_width_bytes / item, most_columns);
   Axis columns(shape.back(), tile.columns(), width);
   // With several passes, the block's sums need room in the cache too.
   Axis rows(shape[shape.size() - 2], tile.rows,
@@ -66,8 +67,8 @@ Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
 
   const int64_t batch = hint(product(std::span(shape).first(shape.size() - 2)));
   const double products = double(hint(product(shape))) * double(hint(depth));
-  const double wanted =
-      std::min(double(threads * tasks_per_thread), products / least_products_per_task);
+  const double wanted = std::min(double(threads * options.choices.tasks_per_thread),
+                                 products / least_products_per_task);
   while (threads > 1) {
     const int64_t tasks = batch * hint(rows.typical().count) * hint(columns.typical().count);
     if (double(tasks) + 1 > wanted) break;

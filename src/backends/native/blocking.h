@@ -2,6 +2,7 @@
 
 #include <gradfuse/dim.h>
 
+#include "backends/native/choices.h"
 #include "backends/native/tiles.h"
 
 namespace gradfuse::detail::native {
@@ -18,7 +19,8 @@ struct Blocking {
 };
 
 /// How to cut up a contraction whose result has `shape`. Only the blocks of depth affect the
-/// result, and they do not depend on `threads`.
-Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile, int threads);
+/// result, and they do not depend on the options.
+Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
+                         const PlanOptions& options);
 
 }  // namespace gradfuse::detail::native

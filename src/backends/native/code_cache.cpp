@@ -36,6 +36,13 @@ class CodeCache {
                           key.size() + object->size() + overhead_of_loading);
   }
 
+  std::optional<std::string> find_note(const std::string& key) const {
+    return disk_.find(prefix_ + key);
+  }
+  void store_note(const std::string& key, std::string_view note) const {
+    disk_.store(prefix_ + key, note);
+  }
+
  private:
   const Target& target_ = host_target();
   std::string prefix_ = fmt::format("{} {} {} {}\n", GRADFUSE_BUILD_ID, target_.triple, target_.cpu,
@@ -43,6 +50,8 @@ class CodeCache {
   LruCache<std::string, const MachineCode> memory_{memory_limit};
   DiskCache disk_{default_cache_folder()};
 };
+
+constinit Lazy<CodeCache> shared;
 
 struct Request {
   std::string key;
@@ -53,8 +62,13 @@ struct Request {
 
 }  // namespace
 
+std::optional<std::string> find_note(const std::string& key) { return shared.get().find_note(key); }
+
+void store_note(const std::string& key, std::string_view note) {
+  shared.get().store_note(key, note);
+}
+
 LoadedFunctions load_functions(std::span<const loop::Function* const> functions) {
-  static constinit Lazy<CodeCache> shared;
   CodeCache& cache = shared.get();
 
   std::unordered_map<std::string, Request> distinct;

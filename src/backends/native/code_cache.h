@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,5 +17,9 @@ struct LoadedFunctions {
 
 /// Machine code for each function: from memory, from the disk, or else compiled, in parallel.
 LoadedFunctions load_functions(std::span<const loop::Function* const> functions);
+
+/// Small findings about code for this machine, which the disk cache keeps beside the kernels.
+std::optional<std::string> find_note(const std::string& key);
+void store_note(const std::string& key, std::string_view note);
 
 }  // namespace gradfuse::detail::native

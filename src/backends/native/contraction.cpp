@@ -18,7 +18,7 @@ constexpr int64_t largest_unpacked_bytes = int64_t{16} << 10;
 /// time, and runs the epilogue on each row of tiles as soon as that is complete.
 class Contraction {
  public:
-  Contraction(const KernelSource& source, int threads)
+  Contraction(const KernelSource& source, const PlanOptions& options)
       : source_(source),
         id_(source.kernel.contraction.value_or(0)),
         op_(source.program.ops[id_]),
@@ -28,7 +28,7 @@ class Contraction {
         column_axis_(row_axis_ + 1),
         tile_(choose_tile(hint(op_.space[row_axis_]), hint(op_.space[column_axis_]),
                           register_scalar(op_.dtype), source.target)),
-        blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, threads)),
+        blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, options)),
         builder_(source) {
     tile_.by_tables = op_.reads.size() > 2;
   }
@@ -185,8 +185,8 @@ class Contraction {
 
 }  // namespace
 
-KernelCode emit_contraction(const KernelSource& source, int threads) {
-  return Contraction(source, threads).emit();
+KernelCode emit_contraction(const KernelSource& source, const PlanOptions& options) {
+  return Contraction(source, options).emit();
 }
 
 }  // namespace gradfuse::detail::native

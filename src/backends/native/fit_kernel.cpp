@@ -5,9 +5,6 @@
 namespace gradfuse::detail::native {
 namespace {
 
-/// Bounds the time that one kernel takes to compile, and the registers that it needs.
-constexpr size_t most_ops = 64;
-
 Shape joined(Shape rows, const Shape& columns) {
   rows.append(columns.begin(), columns.end());
   return rows;
@@ -33,7 +30,7 @@ class Fitter {
       : program_(program), kernel_{std::move(ops)} {}
 
   std::optional<Kernel> run() {
-    if (kernel_.ops.size() > most_ops || !choose_extent()) return std::nullopt;
+    if (!choose_extent()) return std::nullopt;
     for (const OpId id : kernel_.ops) {
       const Op& op = program_.ops[id];
       if (!has_extent(op) || (op.target && !split_axes(op, op.target->view))) return std::nullopt;

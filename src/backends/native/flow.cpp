@@ -1,59 +1,75 @@
 #include "backends/native/flow.h"
 
 #include <algorithm>
+#include <deque>
+
+#include "backends/native/layouts.h"
 
 namespace gradfuse::detail::native {
 namespace {
 
 bool is_true(const void* flag) { return *static_cast<const uint8_t*>(flag) != 0; }
 
-}  // namespace
+class ControlRun final : public FlowRun {
+ public:
+  ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes);
+  void run(void* const* pointers) override;
 
-KernelCode emit_flow(const KernelSource& source) {
-  const Op& op = source.program.ops[source.kernel.ops[0]];
-  const Subgraph& callee = *op.call->callee;
-  const Substitution sizes(callee.graph().symbols, op.call->sizes);
-  const Graph& body = callee.control()->bodies[0];
-  KernelCode code{.flow = op.call->callee, .sizes = op.call->sizes};
-  for (const Read& read : op.reads)
-    code.pointers.push_back({PointerArgument::Kind::Memory, read.source});
-  code.sizes.push_back(sizes(callee.control()->length));
-  for (const std::vector<NodeId>* values : {&body.inputs(), &body.outputs}) {
-    for (const NodeId id : *values)
-      code.sizes.push_back(sizes(body[id].type.numel()) * itemsize(body[id].type.dtype));
+ private:
+  void scan(void* const* inputs, void* const* outputs);
+  void repeat(void* const* inputs, void* const* outputs);
+  /// Runs the body from one set of carries into another.
+  void step(void* const* from, void* const* to);
+  void copy_carries(void* const* from, void* const* to) const;
+
+  const Control& control_;
+  size_t input_count_, output_count_;
+  int64_t length_;
+  std::vector<int64_t> bytes_;
+  std::deque<Plan::Frame> frames_;
+  /// Carries go back and forth between these and the outputs.
+  std::vector<Buffer> spare_buffers_;
+  std::vector<void*> spare_;
+};
+
+/// A loop or a branch, with a plan for each body.
+class ControlFlow final : public Flow {
+ public:
+  ControlFlow(std::shared_ptr<const Subgraph> control, const PlanOptions& options)
+      : Flow(std::move(control)) {
+    for (const Graph& body : callee().control()->bodies)
+      plans_.emplace_back(Blueprint(body, dense_layouts(body).views, options), body.symbols);
   }
-  return code;
-}
 
-Flow::Flow(std::shared_ptr<const Subgraph> callee) : callee_(std::move(callee)) {
-  for (const Graph& body : callee_->control()->bodies) {
-    std::vector<View> layouts;
-    for (const TensorType& type : input_types(body)) layouts.push_back(View::row_major(type.shape));
-    plans_.emplace_back(body, layouts, body.symbols);
+  CodeStats stats() const override {
+    CodeStats total;
+    for (const Plan& plan : plans_) total.include(plan.stats());
+    return total;
   }
-}
 
-CodeStats Flow::stats() const {
-  CodeStats total;
-  for (const Plan& plan : plans_) total.include(plan.stats());
-  return total;
-}
+  std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const override {
+    return std::make_unique<ControlRun>(callee(), plans_, sizes);
+  }
 
-FlowRun::FlowRun(const Flow& flow, const int64_t* sizes)
-    : control_(*flow.callee_->control()),
-      input_count_(flow.callee_->graph().inputs().size()),
-      output_count_(flow.callee_->graph().outputs.size()) {
-  const size_t symbols = flow.callee_->graph().symbols.size();
+ private:
+  std::deque<Plan> plans_;
+};
+
+ControlRun::ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes)
+    : control_(*callee.control()),
+      input_count_(callee.graph().inputs().size()),
+      output_count_(callee.graph().outputs.size()) {
+  const size_t symbols = callee.graph().symbols.size();
   length_ = sizes[symbols];
   bytes_.assign(sizes + symbols + 1, sizes + symbols + 1 + input_count_ + output_count_);
-  for (const Plan& plan : flow.plans_) frames_.emplace_back(plan, std::span(sizes, symbols));
+  for (const Plan& plan : plans) frames_.emplace_back(plan, std::span(sizes, symbols));
   for (size_t i = 0; i < control_.carries; ++i) {
     spare_.push_back(
         spare_buffers_.emplace_back(static_cast<size_t>(bytes_[input_count_ + i])).data());
   }
 }
 
-void FlowRun::run(void* const* pointers) {
+void ControlRun::run(void* const* pointers) {
   void* const* outputs = pointers + input_count_;
   Plan::Frame& frame = frames_[control_.is_loop() || is_true(pointers[0]) ? 0 : 1];
   for (size_t i = 0; i < input_count_; ++i) frame.input(i) = pointers[i];
@@ -65,7 +81,7 @@ void FlowRun::run(void* const* pointers) {
   }
 }
 
-void FlowRun::step(void* const* from, void* const* to) {
+void ControlRun::step(void* const* from, void* const* to) {
   Plan::Frame& frame = frames_.front();
   for (size_t i = 0; i < control_.carries; ++i) {
     frame.input(control_.constants + i) = from[i];
@@ -74,14 +90,14 @@ void FlowRun::step(void* const* from, void* const* to) {
   frame.run();
 }
 
-void FlowRun::copy_carries(void* const* from, void* const* to) const {
+void ControlRun::copy_carries(void* const* from, void* const* to) const {
   for (size_t i = 0; from != to && i < control_.carries; ++i) {
     std::copy_n(static_cast<const std::byte*>(from[i]), bytes_[input_count_ + i],
                 static_cast<std::byte*>(to[i]));
   }
 }
 
-void FlowRun::scan(void* const* inputs, void* const* outputs) {
+void ControlRun::scan(void* const* inputs, void* const* outputs) {
   Plan::Frame& frame = frames_.front();
   void* const* carries = inputs + control_.constants;
   if (length_ == 0) copy_carries(carries, outputs);
@@ -97,13 +113,38 @@ void FlowRun::scan(void* const* inputs, void* const* outputs) {
   }
 }
 
-void FlowRun::repeat(void* const* inputs, void* const* outputs) {
+void ControlRun::repeat(void* const* inputs, void* const* outputs) {
   void* const* carries = inputs + control_.constants;
   while (is_true(carries[0])) {
     void* const* next = carries == outputs ? spare_.data() : outputs;
     step(std::exchange(carries, next), next);
   }
   copy_carries(carries, outputs);
+}
+
+}  // namespace
+
+KernelCode emit_flow(const KernelSource& source) {
+  const Op& op = source.program.ops[source.kernel.ops[0]];
+  const Subgraph& callee = *op.call->callee;
+  const Substitution sizes(callee.graph().symbols, op.call->sizes);
+  KernelCode code{.flow = op.call->callee, .sizes = op.call->sizes};
+  for (const Read& read : op.reads)
+    code.pointers.push_back({PointerArgument::Kind::Memory, read.source});
+  if (callee.is_closed()) return code;
+  const Graph& body = callee.control()->bodies[0];
+  code.sizes.push_back(sizes(callee.control()->length));
+  for (const std::vector<NodeId>* values : {&body.inputs(), &body.outputs}) {
+    for (const NodeId id : *values)
+      code.sizes.push_back(sizes(body[id].type.numel()) * itemsize(body[id].type.dtype));
+  }
+  return code;
+}
+
+std::shared_ptr<const Flow> make_flow(std::shared_ptr<const Subgraph> callee,
+                                      const PlanOptions& options) {
+  if (callee->is_closed()) return make_closed_call(std::move(callee));
+  return std::make_shared<const ControlFlow>(std::move(callee), options);
 }
 
 }  // namespace gradfuse::detail::native

@@ -1,49 +1,36 @@
 #pragma once
 
-#include <deque>
-
 #include "backends/native/plan.h"
 
 namespace gradfuse::detail::native {
 
-/// A loop or a branch, with a plan for each body.
-class Flow {
- public:
-  explicit Flow(std::shared_ptr<const Subgraph> callee);
-  CodeStats stats() const;
-
- private:
-  friend FlowRun;
-
-  std::shared_ptr<const Subgraph> callee_;
-  std::deque<Plan> plans_;
-};
-
 /// The memory for running a flow at one set of sizes.
 class FlowRun {
  public:
-  /// The sizes are the callee's symbols, the length, and the bytes of each input and output of a
-  /// body.
-  FlowRun(const Flow& flow, const int64_t* sizes);
+  virtual ~FlowRun() = default;
 
   /// Takes the address of each input, and then of each output. All are dense.
-  void run(void* const* pointers);
+  virtual void run(void* const* pointers) = 0;
+};
+
+/// A step of a plan that is not a kernel: a loop, a branch or a closed call.
+class Flow {
+ public:
+  explicit Flow(std::shared_ptr<const Subgraph> callee) : callee_(std::move(callee)) {}
+  virtual ~Flow() = default;
+
+  const Subgraph& callee() const { return *callee_; }
+  virtual CodeStats stats() const = 0;
+  /// The sizes are the callee's symbols. For a loop or a branch, the length follows, and then the
+  /// bytes of each input and output of a body.
+  virtual std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const = 0;
 
  private:
-  void scan(void* const* inputs, void* const* outputs);
-  void repeat(void* const* inputs, void* const* outputs);
-  /// Runs the body from one set of carries into another.
-  void step(void* const* from, void* const* to);
-  void copy_carries(void* const* from, void* const* to) const;
-
-  const Control& control_;
-  size_t input_count_, output_count_;
-  int64_t length_;
-  std::vector<int64_t> bytes_;
-  std::deque<Plan::Frame> frames_;
-  /// Carries go back and forth between these and the outputs.
-  std::vector<Buffer> spare_buffers_;
-  std::vector<void*> spare_;
+  std::shared_ptr<const Subgraph> callee_;
 };
+
+std::shared_ptr<const Flow> make_flow(std::shared_ptr<const Subgraph> callee,
+                                      const PlanOptions& options);
+std::shared_ptr<const Flow> make_closed_call(std::shared_ptr<const Subgraph> callee);
 
 }  // namespace gradfuse::detail::native

@@ -27,18 +27,24 @@ int64_t aligned(int64_t bytes) {
 }  // namespace
 
 Plan::Frame::Frame(const Plan& plan, std::span<const int64_t> symbols)
-    : plan_(plan), sizes_(plan.sizes_.evaluate(symbols, storage_)), threads_(thread_count()) {
+    : plan_(plan),
+      sizes_(plan.sizes_.evaluate(symbols, storage_)),
+      threads_(plan.options_.usable_threads()) {
   addresses_.resize(plan.input_count_ + plan.outputs_.size());
   allocate_arena();
   for (const Step& step : plan.steps_) {
     for (const Slot slot : step.sizes) own_sizes_.push_back(sizes_[slot]);
     if (step.addresses.size() > pointers_.size()) pointers_.resize(step.addresses.size());
-    if (step.flow)
-      flows_.push_back(std::make_unique<FlowRun>(*step.flow, own_sizes_.end() - step.sizes.size()));
+    if (step.flow) flows_.push_back(step.flow->prepare(own_sizes_.end() - step.sizes.size()));
   }
 }
 
 Plan::Frame::~Frame() = default;
+
+bool Plan::Frame::serves(std::span<const int64_t> symbols) const {
+  return threads_ == plan_.options_.usable_threads() &&
+         std::ranges::equal(symbols, std::span(sizes_, symbols.size()));
+}
 
 void Plan::Frame::allocate_arena() {
   int64_t scratch = 0;
@@ -85,7 +91,7 @@ void Plan::Frame::launch(const Step& step, void** pointers, const int64_t* own_s
   }
 }
 
-void Plan::Frame::run() {
+void Plan::Frame::run(const Observer* observer) {
   const int64_t* own_sizes = own_sizes_.data();
   auto flow = flows_.begin();
   for (const Step& step : plan_.steps_) {
@@ -96,6 +102,7 @@ void Plan::Frame::run() {
     else
       launch(step, pointers_.data(), own_sizes);
     own_sizes += step.sizes.size();
+    if (observer) (*observer)(step.kernel, *this);
   }
 }
 

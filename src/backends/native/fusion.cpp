@@ -6,9 +6,6 @@
 namespace gradfuse::detail::native {
 namespace {
 
-/// How far apart two kernels may be and still be tried as one. It keeps fusion linear in the ops.
-constexpr size_t merge_window = 12;
-
 template <class Visit>
 void for_each_source(const Op& op, const Visit& visit) {
   for (const Read& read : op.reads) visit(read.source);
@@ -17,7 +14,7 @@ void for_each_source(const Op& op, const Visit& visit) {
 
 /// From the last op to the first, each joins the earliest kernel that uses it, or starts one. Every
 /// other user runs later, so this cannot make a cycle, and no work is done twice.
-std::vector<Kernel> join_users(const Program& program) {
+std::vector<Kernel> join_users(const Program& program, const Choices& choices) {
   constexpr int unused = -2;
   constexpr int only_output = -1;
   std::vector<int> earliest_user(program.ops.size(), unused);
@@ -30,7 +27,8 @@ std::vector<Kernel> join_users(const Program& program) {
     int home = earliest_user[id];
     if (home == unused || !program.ops[id].needs_kernel()) continue;
     std::optional<Kernel> kernel;
-    if (home != only_output) {
+    if (home != only_output &&
+        std::ssize(kernels[static_cast<size_t>(home)].ops) < choices.most_ops) {
       std::vector<OpId> ops = kernels[static_cast<size_t>(home)].ops;
       ops.insert(ops.begin(), id);
       kernel = fit_kernel(program, std::move(ops));
@@ -53,10 +51,10 @@ std::vector<Kernel> join_users(const Program& program) {
 /// Merges kernels that go over the same rows and the same data, such as a loss and its gradient.
 class Merger {
  public:
-  explicit Merger(const Program& program) : program_(program) {}
+  Merger(const Program& program, const Choices& choices) : program_(program), choices_(choices) {}
 
   void add(Kernel later) {
-    const size_t reach = std::min(kernels_.size(), merge_window);
+    const size_t reach = std::min(kernels_.size(), static_cast<size_t>(choices_.merge_window));
     bool may_rise = true;
     for (size_t i = kernels_.size(); i-- > kernels_.size() - reach;) {
       const auto between = std::span(kernels_).subspan(i + 1);
@@ -100,18 +98,20 @@ class Merger {
     if (!shares && !uses(later, earlier) && !is(steps(later), 1)) return std::nullopt;
     std::vector<OpId> ops;
     std::ranges::merge(earlier.ops, later.ops, std::back_inserter(ops));
-    return fit_kernel(program_, std::move(ops));
+    return std::ssize(ops) > choices_.most_ops ? std::nullopt
+                                               : fit_kernel(program_, std::move(ops));
   }
 
   const Program& program_;
+  const Choices& choices_;
   std::vector<Kernel> kernels_;
 };
 
 }  // namespace
 
-Schedule fuse(const Program& program) {
-  Merger merger(program);
-  for (Kernel& kernel : join_users(program)) merger.add(std::move(kernel));
+Schedule fuse(const Program& program, const Choices& choices) {
+  Merger merger(program, choices);
+  for (Kernel& kernel : join_users(program, choices)) merger.add(std::move(kernel));
   Schedule schedule{merger.take(), std::vector<bool>(program.ops.size())};
 
   for (const ProgramOutput& output : program.outputs) {

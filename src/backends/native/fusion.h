@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/native/choices.h"
 #include "backends/native/program.h"
 
 namespace gradfuse::detail::native {
@@ -39,6 +40,6 @@ struct Schedule {
 std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops);
 
 /// Gives each op that is needed and not free to one kernel.
-Schedule fuse(const Program& program);
+Schedule fuse(const Program& program, const Choices& choices);
 
 }  // namespace gradfuse::detail::native

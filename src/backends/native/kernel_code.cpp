@@ -2,7 +2,7 @@
 
 namespace gradfuse::detail::native {
 
-KernelCode emit_kernel(const KernelSource& source, int threads) {
+KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options) {
   switch (source.program.ops[source.kernel.ops[0]].kind) {
     case OpKind::Transpose: return emit_transposition(source);
     case OpKind::Sort: return emit_sort(source);
@@ -10,7 +10,7 @@ KernelCode emit_kernel(const KernelSource& source, int threads) {
     case OpKind::Flow: return emit_flow(source);
     case OpKind::Filled: return {.tasks = 0};
     default:
-      return source.kernel.contraction ? emit_contraction(source, threads)
+      return source.kernel.contraction ? emit_contraction(source, options)
                                        : emit_row_kernel(source);
   }
 }

@@ -56,12 +56,12 @@ struct KernelSource {
   const Target& target;
 };
 
-/// The work is split to suit `threads`, but the results are the same for any number.
-KernelCode emit_kernel(const KernelSource& source, int threads);
+/// The work is split to suit the threads, but the results are the same for any number.
+KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options);
 
 // One for each kind of kernel.
 KernelCode emit_row_kernel(KernelSource source);
-KernelCode emit_contraction(const KernelSource& source, int threads);
+KernelCode emit_contraction(const KernelSource& source, const PlanOptions& options);
 KernelCode emit_transposition(const KernelSource& source);
 KernelCode emit_sort(const KernelSource& source);
 KernelCode emit_factorization(const KernelSource& source);

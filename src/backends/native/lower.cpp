@@ -13,10 +13,15 @@ Program Lowering::run(const Graph& graph, std::span<const View> layouts) {
     Reads operands;
     for (const NodeId operand : graph[id].operands) operands.push_back(values[operand]);
     origin_ = graph[id].origin;
+    node_ = id;
     values[id] = lower_node(graph[id], operands);
   }
   std::vector<bool> taken(program_.ops.size());
-  for (const NodeId id : graph.outputs) add_output(graph[id].type, values[id], taken);
+  for (const NodeId id : graph.outputs) {
+    node_ = id;
+    add_output(graph[id].type, values[id], taken);
+  }
+  program_.values = std::move(values);
   return std::move(program_);
 }
 

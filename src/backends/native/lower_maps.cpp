@@ -41,6 +41,7 @@ std::optional<Axes> memory_order(const View& view, size_t rows) {
 
 Read Lowering::add(Op op) {
   op.origin = origin_;
+  op.node = node_;
   const size_t kept = op.space.size() - op.column_axes;
   const View view = View::row_major(Shape(op.space.begin(), op.space.begin() + kept));
   program_.ops.push_back(std::move(op));

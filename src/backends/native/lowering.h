@@ -54,6 +54,7 @@ class Lowering {
 
   Program program_;
   Origin origin_;
+  NodeId node_ = 0;
 };
 
 /// The dtype that contractions and scatters of `dtype` add up in.

@@ -1,6 +1,7 @@
 #include "backends/native/plan.h"
 
 #include <algorithm>
+#include <set>
 
 #include "backends/native/code_cache.h"
 #include "backends/native/flow.h"
@@ -10,11 +11,12 @@
 namespace gradfuse::detail::native {
 namespace {
 
-std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& schedule) {
+std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& schedule,
+                                     const PlanOptions& options) {
   std::vector<KernelCode> kernels;
   for (const Kernel& kernel : schedule.kernels) {
     const KernelSource source{program, schedule.stored, kernel, host_target()};
-    kernels.push_back(emit_kernel(source, thread_count()));
+    kernels.push_back(emit_kernel(source, options));
     if (!logs(LogTopic::Kernels)) continue;
     std::string text =
         fmt::format("kernel {} of {}: rows {}, columns {}, {} tasks", kernels.size(),
@@ -40,12 +42,22 @@ LoadedFunctions load_kernels(const std::vector<KernelCode>& kernels) {
 
 }  // namespace
 
-Plan::Plan(const Graph& graph, std::span<const View> layouts, const Shape& symbols)
-    : sizes_(symbols), input_count_(layouts.size()) {
-  const Program program = lower(graph, layouts);
-  const Schedule schedule = fuse(program);
-  const std::vector<KernelCode> kernels = emit_kernels(program, schedule);
-  const MemoryPlan memory = plan_memory(program, schedule, layouts.size());
+int PlanOptions::usable_threads() const {
+  return threads == 0 ? thread_count() : std::min(threads, thread_count());
+}
+
+Blueprint::Blueprint(const Graph& graph, std::span<const View> layouts, const PlanOptions& options)
+    : options(options),
+      input_count(layouts.size()),
+      program(lower(graph, layouts)),
+      schedule(fuse(program, options.choices)),
+      memory(plan_memory(program, schedule, layouts.size())) {}
+
+Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
+    : options_(blueprint.options), sizes_(symbols), input_count_(blueprint.input_count) {
+  const Program& program = blueprint.program;
+  const MemoryPlan& memory = blueprint.memory;
+  const std::vector<KernelCode> kernels = emit_kernels(program, blueprint.schedule, options_);
   LoadedFunctions loaded = load_kernels(kernels);
   code_ = std::move(loaded.code);
   compiled_ = loaded.compiled;
@@ -55,13 +67,18 @@ Plan::Plan(const Graph& graph, std::span<const View> layouts, const Shape& symbo
     for (const Dim& size : output.type.shape) outputs_.back().shape.push_back(sizes_.slot(size));
   }
   for (const Dim& bytes : memory.blocks) block_bytes_.push_back(sizes_.slot(bytes));
-  place_count_ = static_cast<uint32_t>(layouts.size() + outputs_.size() + block_bytes_.size());
+  place_count_ = static_cast<uint32_t>(input_count_ + outputs_.size() + block_bytes_.size());
   std::span<const std::shared_ptr<const MachineCode>> code = code_;
   for (const KernelCode& kernel : kernels) {
-    if (!is(kernel.tasks, 0)) add_step(program, kernel, memory.places, code);
+    if (!is(kernel.tasks, 0)) {
+      add_step(program, kernel, memory.places, code);
+      steps_.back().kernel = static_cast<size_t>(&kernel - kernels.data());
+    }
     if (kernel.is_generated()) code = code.subspan(1 + kernel.routines.size());
   }
 }
+
+Plan::~Plan() { delete spare_frame_; }
 
 void Plan::add_step(const Program& program, const KernelCode& kernel,
                     std::span<const uint32_t> places,
@@ -84,13 +101,25 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
     }
     step.addresses.push_back(address);
   }
-  if (kernel.flow) step.flow = std::make_shared<const Flow>(kernel.flow);
+  if (kernel.flow) step.flow = make_flow(kernel.flow, options_);
   steps_.push_back(std::move(step));
 }
 
-void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
-               Tensors& outputs) const {
-  Frame frame(*this, symbols);
+void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
+               const Observer* observer) const {
+  if (!options_.keeps_buffers) {
+    Frame frame(*this, symbols);
+    run_in(frame, inputs, outputs, observer);
+    return;
+  }
+  std::unique_ptr<Frame> frame(spare_frame_.exchange(nullptr));
+  if (!frame || !frame->serves(symbols)) frame = std::make_unique<Frame>(*this, symbols);
+  run_in(*frame, inputs, outputs, observer);
+  delete spare_frame_.exchange(frame.release());
+}
+
+void Plan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
+                  const Observer* observer) const {
   for (size_t i = 0; i < inputs.size(); ++i) frame.input(i) = state_of(inputs[i]).elements.data;
   outputs.reserve(outputs.size() + outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -99,12 +128,17 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
     outputs.push_back(allocate_tensor(std::move(type)));
     frame.output(i) = state_of(outputs.back()).elements.data;
   }
-  frame.run();
+  frame.run(observer);
 }
 
 CodeStats Plan::stats() const {
   CodeStats total{0, compiled_, largest_arena_};
-  for (const Step& step : steps_) total.include(step.flow ? step.flow->stats() : CodeStats{1});
+  std::set<const Subgraph*> counted;
+  for (const Step& step : steps_) {
+    CodeStats own = step.flow ? step.flow->stats() : CodeStats{1};
+    if (step.flow && !counted.insert(&step.flow->callee()).second) own.kernels_compiled = 0;
+    total.include(own);
+  }
   return total;
 }
 

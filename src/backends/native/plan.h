@@ -6,6 +6,7 @@
 
 #include "backends/native/kernel_code.h"
 #include "backends/native/machine_code.h"
+#include "backends/native/memory_plan.h"
 #include "core/allocator.h"
 #include "core/size_table.h"
 #include "ir/backend.h"
@@ -15,19 +16,33 @@ namespace gradfuse::detail::native {
 class Flow;
 class FlowRun;
 
+/// What a plan is made from.
+struct Blueprint {
+  Blueprint(const Graph& graph, std::span<const View> layouts, const PlanOptions& options);
+
+  PlanOptions options;
+  size_t input_count;
+  Program program;
+  Schedule schedule;
+  MemoryPlan memory;
+};
+
 /// A graph as a list of kernel launches over one arena, for one layout of its inputs.
 class Plan {
  public:
+  class Frame;
+  /// It is told the position in the schedule of each kernel that has run.
+  using Observer = FunctionRef<void(size_t, const Frame&)>;
+
   /// `symbols` are those of the graph and of the layouts.
-  Plan(const Graph& graph, std::span<const View> layouts, const Shape& symbols);
+  Plan(const Blueprint& blueprint, const Shape& symbols);
+  ~Plan();
 
   /// As `Executable::run`, with a value for each of the plan's symbols.
-  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
-           Tensors& outputs) const;
+  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
+           const Observer* observer = nullptr) const;
 
   CodeStats stats() const;
-
-  class Frame;
 
  private:
   using Slot = SizeTable::Slot;
@@ -48,6 +63,7 @@ class Plan {
     std::vector<Slot> sizes = {};
     std::vector<Check> checks = {};
     std::shared_ptr<const Flow> flow = {};
+    size_t kernel = 0;
   };
 
   struct Output {
@@ -58,6 +74,10 @@ class Plan {
   /// `code` has the kernel's function, and then its routines.
   void add_step(const Program& program, const KernelCode& kernel, std::span<const uint32_t> places,
                 std::span<const std::shared_ptr<const MachineCode>> code);
+  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
+              const Observer* observer) const;
+
+  PlanOptions options_;
   SizeTable sizes_;
   std::vector<Output> outputs_;
   std::vector<Slot> block_bytes_;
@@ -68,10 +88,12 @@ class Plan {
   std::vector<std::shared_ptr<const MachineCode>> code_;
   int64_t compiled_ = 0;
   mutable std::atomic<int64_t> largest_arena_ = 0;
+  /// If it keeps buffers: the frame of the last run, which it owns.
+  mutable std::atomic<Frame*> spare_frame_ = nullptr;
 };
 
 /// The memory for running a plan at one set of sizes, as often as need be. Running allocates
-/// nothing.
+/// nothing, but for closed calls.
 class Plan::Frame {
  public:
   Frame(const Plan& plan, std::span<const int64_t> symbols);
@@ -84,7 +106,11 @@ class Plan::Frame {
   void*& output(size_t position) { return addresses_[plan_.input_count_ + position]; }
   int64_t size(Slot slot) const { return sizes_[slot]; }
 
-  void run();
+  /// By its place in the memory plan.
+  void* address(uint32_t place) const { return addresses_[place]; }
+  bool serves(std::span<const int64_t> symbols) const;
+
+  void run(const Observer* observer = nullptr);
 
  private:
   /// Adds the addresses of the blocks, and then that of the scratch memory.

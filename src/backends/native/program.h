@@ -40,7 +40,7 @@ enum class OpKind : uint8_t {
   Transpose,  // A copy whose source is contiguous along another axis than the last.
   Sort,       // The order of each row, descending if `value` is true.
   Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
-  Flow,       // (inputs..., memory for each result...): the loop or branch `call`
+  Flow,       // (inputs..., memory for each result...): what `call` names
   Filled,     // (flow): its `target`, once the flow has run
 };
 
@@ -68,6 +68,8 @@ struct Op {
   std::optional<int> free_cost = {};
   std::shared_ptr<const Attributes> call = {};
   Origin origin = {};
+  /// The node that it was made for.
+  NodeId node = 0;
 
   bool is_free() const { return (kind >= OpKind::Constant && kind <= OpKind::Index) || free_cost; }
   bool needs_kernel() const { return kind > OpKind::Empty && !is_free(); }
@@ -86,6 +88,8 @@ struct ProgramOutput {
 struct Program {
   std::vector<Op> ops;
   std::vector<ProgramOutput> outputs;
+  /// Where the value of each node of the graph is.
+  std::vector<Read> values;
 
   /// The op whose memory holds the result of `id`.
   OpId owner(OpId id) const;

@@ -41,8 +41,35 @@ Array slice_at(const Array& stack, int64_t step) {
   return slice;
 }
 
+Array to_array(const Tensor& tensor) {
+  Array array{tensor.shape()};
+  for_each_element(tensor, [&](const std::byte* address) {
+    array.elements.push_back(load_element(address, tensor.dtype()));
+  });
+  return array;
+}
+
+Tensor to_tensor(const Array& array, DType dtype) {
+  Tensor tensor = allocate_tensor({dtype, array.shape});
+  auto next = array.elements.begin();
+  for_each_element(tensor, [&](std::byte* address) { store_element(address, dtype, *next++); });
+  return tensor;
+}
+
+std::vector<Array> run_closed(const Subgraph& callee, const std::vector<Array>& inputs,
+                              const Shape& sizes) {
+  Tensors arguments;
+  for (const TensorType& type : input_types(callee.graph()))
+    arguments.push_back(to_tensor(inputs[arguments.size()], type.dtype));
+  std::vector<Array> outputs;
+  for (const Tensor& result : callee.run(arguments, hints_of(sizes)))
+    outputs.push_back(to_array(result));
+  return outputs;
+}
+
 std::vector<Array> run_control(const Subgraph& callee, std::vector<Array> inputs,
                                const Shape& sizes) {
+  if (callee.is_closed()) return run_closed(callee, inputs, sizes);
   const Control& control = *callee.control();
   if (!control.is_loop()) {
     const bool second = control.kind == Control::Kind::Cond && !is_true(inputs[0]);
@@ -94,21 +121,6 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
   std::vector<Array> outputs;
   for (const NodeId id : graph.outputs) outputs.push_back(values[id]);
   return outputs;
-}
-
-Array to_array(const Tensor& tensor) {
-  Array array{tensor.shape()};
-  for_each_element(tensor, [&](const std::byte* address) {
-    array.elements.push_back(load_element(address, tensor.dtype()));
-  });
-  return array;
-}
-
-Tensor to_tensor(const Array& array, DType dtype) {
-  Tensor tensor = allocate_tensor({dtype, array.shape});
-  auto next = array.elements.begin();
-  for_each_element(tensor, [&](std::byte* address) { store_element(address, dtype, *next++); });
-  return tensor;
 }
 
 class Interpreter final : public Executable {

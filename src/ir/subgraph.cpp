@@ -1,5 +1,6 @@
 #include <array>
 
+#include "ir/backend.h"
 #include "ir/graph.h"
 #include "ir/passes.h"
 
@@ -18,13 +19,19 @@ void check_carries(const Control& control) {
 
 }  // namespace
 
+Subgraph::Subgraph(std::string name, Graph graph)
+    : name_(std::move(name)), graph_(std::move(graph)), reach_(reach_of(graph_)) {}
+
 Subgraph::Subgraph(Control control) {
-  constexpr std::array names = {"scan", "while", "cond", "checkpoint", "custom_jvp", "custom_vjp"};
-  name_ = names[static_cast<size_t>(control.kind)];
+  constexpr std::array names = {"scan",       "while",      "cond",      "",
+                                "checkpoint", "custom_jvp", "custom_vjp"};
+  name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
+  reach_ = control.host ? control.host->reach() : Reach::Nothing;
   check_carries(control);
   collect_symbols(control.length, graph_.symbols);
   for (const Graph& body : control.bodies) {
     for (const Dim& symbol : used_symbols(body)) collect_symbols(symbol, graph_.symbols);
+    reach_ = std::max(reach_, reach_of(body));
   }
   for (Graph& body : control.bodies) body.symbols = graph_.symbols;
 
@@ -44,17 +51,26 @@ Subgraph::Subgraph(Control control) {
   control_ = std::make_unique<const Control>(std::move(control));
 }
 
+const Executable& Subgraph::executable() const { fail("internal error: {} has no backend", name_); }
+
+Tensors Subgraph::run(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const {
+  Tensors outputs;
+  if (!control_) {
+    executable().run(inputs, sizes, outputs);
+    return outputs;
+  }
+  const Substitution values(graph_.symbols, Shape(sizes.begin(), sizes.end()));
+  std::vector<TensorType> types = output_types(graph_);
+  for (TensorType& type : types) type.shape = values(type.shape);
+  return control_->host->run(inputs, types);
+}
+
 Control control_of(const Attributes& call) {
   Control control = *call.callee->control();
   const Substitution sizes(call.callee->graph().symbols, call.sizes);
   if (sizes.empty()) return control;
   control.length = sizes(control.length);
-  for (Graph& body : control.bodies) {
-    body = rewrite_nodes(body, [&](Graph& result, NodeId id, const auto& renamed) {
-      return result.add_copy(body[id], renamed, sizes);
-    });
-    body.symbols = used_symbols(body);
-  }
+  for (Graph& body : control.bodies) body = with_sizes(body, sizes);
   return control;
 }
 
@@ -62,6 +78,21 @@ std::vector<TensorType> input_types(const Graph& graph) {
   std::vector<TensorType> types;
   for (const NodeId input : graph.inputs()) types.push_back(graph[input].type);
   return types;
+}
+
+std::vector<TensorType> output_types(const Graph& graph) {
+  std::vector<TensorType> types;
+  for (const NodeId output : graph.outputs) types.push_back(graph[output].type);
+  return types;
+}
+
+Reach reach_of(const Graph& graph) {
+  Reach reach = Reach::Nothing;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].prim == Prim::Call)
+      reach = std::max(reach, graph[id].attributes().callee->reach());
+  }
+  return reach;
 }
 
 }  // namespace gradfuse::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <gradfuse/detail/access.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace gradfuse::compiler {
+
+/// One kernel, loop or opaque call.
+struct KernelReport {
+  /// The operations that it fuses, each once.
+  std::vector<std::string> operations;
+  double seconds;
+  /// Each elementwise primitive counts as one, and a multiply-add as two.
+  int64_t flops;
+  /// What it reads and writes outside itself.
+  int64_t bytes;
+};
+
+/// What a compiled function does with some arguments, and why.
+struct Explanation {
+  std::string name;
+  /// Why the call runs eagerly, if it does. There is then no graph.
+  std::string fallback = {};
+  std::string graph = {};
+  /// The graph in the DOT language, with a box around each kernel.
+  std::string graphviz = {};
+  /// In the order in which they run. Only the native backend has any.
+  std::vector<KernelReport> kernels = {};
+  /// What another call must have to reuse this capture.
+  std::vector<std::string> guards = {};
+  /// Why each capture but the first was made.
+  std::vector<std::string> recompiles = {};
+};
+
+/// A report for people to read.
+GRADFUSE_API std::string to_string(const Explanation& explanation);
+GRADFUSE_API std::ostream& operator<<(std::ostream& stream, const Explanation& explanation);
+
+}  // namespace gradfuse::compiler

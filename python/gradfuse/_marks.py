@@ -1,0 +1,165 @@
+"""Marks. Each wraps a function and returns one, which eagerly just runs it."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from . import _core, tree
+from ._compile import name_of
+from ._errors import GraphCaptureError
+
+Function = Callable[..., Any]
+
+# These follow the order of `Opacity` in C++.
+_TENSORS, _TREES, _EFFECTS = range(3)
+
+
+def packed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int | str, Any]:
+    """One tree, whose paths name each argument by its position or its keyword."""
+    return dict([*enumerate(args), *kwargs.items()])
+
+
+def unpacking(fn: Function) -> Callable[[dict[int | str, Any]], Any]:
+    def call(given: dict[int | str, Any]) -> Any:
+        args = [value for key, value in given.items() if isinstance(key, int)]
+        return fn(*args, **{key: value for key, value in given.items() if isinstance(key, str)})
+
+    return call
+
+
+def _opaque(opacity: int, name: str, fn: Function, out_shapes: Function | None) -> Function:
+    def run(given: dict[int | str, Any]) -> Any:
+        before = tree.flatten(given)[1]
+        result = unpacking(fn)(given)
+        if tree.flatten(given)[1] != before:
+            raise GraphCaptureError(
+                f"{name} gets copies of its arguments, but changed one. Close over it instead"
+            )
+        return result
+
+    @functools.wraps(fn, updated=())
+    def opaque(*args: Any, **kwargs: Any) -> Any:
+        if not _core._is_compiling():
+            return fn(*args, **kwargs)
+        shapes = None if out_shapes is None else unpacking(out_shapes)
+        return _core._call_opaque(opacity, name, run, shapes, packed(args, kwargs))
+
+    return opaque
+
+
+def allow_in_graph(fn: Function | None = None, *, out_shapes: Function | None = None) -> Function:
+    """Under capture, `fn` is one node that runs on real tensors in every call.
+
+    It must be pure, and take and return only tensors. Gradients flow through it, by running it
+    again. Without `fn`, this and the other opaque marks return a decorator.
+
+    out_shapes: takes the same arguments, as stand-ins, and returns a tree with the results' shapes
+        and dtypes. Without it, those come from a first run, which fixes the arguments' sizes and
+        cannot be in a loop or a branch.
+    """
+    if fn is None:
+        return functools.partial(allow_in_graph, out_shapes=out_shapes)
+    return _opaque(_TENSORS, name_of("allow_in_graph", fn), fn, out_shapes)
+
+
+def nonstrict_trace(fn: Function | None = None, *, out_shapes: Function | None = None) -> Function:
+    """As `allow_in_graph`, for a function that takes and returns any trees."""
+    if fn is None:
+        return functools.partial(nonstrict_trace, out_shapes=out_shapes)
+    return _opaque(_TREES, name_of("nonstrict_trace", fn), fn, out_shapes)
+
+
+def disable(
+    fn: Function | None = None,
+    recursive: bool = True,
+    *,
+    reason: str | None = None,
+    out_shapes: Function | None = None,
+) -> Function:
+    """As `nonstrict_trace`, for a function with effects. It has no derivative.
+
+    It runs once a call, in order, also if its result is not used.
+
+    recursive: whether compiled functions inside it run uncompiled.
+    reason: for messages and `explain`.
+    """
+    if fn is None:
+        return functools.partial(disable, recursive=recursive, reason=reason, out_shapes=out_shapes)
+    name = name_of("disable", fn) + (f" ({reason})" if reason else "")
+
+    @functools.wraps(fn, updated=())
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _core._disable_capture() if recursive else contextlib.nullcontext():
+            return fn(*args, **kwargs)
+
+    return _opaque(_EFFECTS, name, run, out_shapes)
+
+
+def _under_capture(fn: Function, instead: Function) -> Function:
+    @functools.wraps(fn, updated=())
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        return (instead if _core._is_compiling() else fn)(*args, **kwargs)
+
+    return marked
+
+
+def disallow_in_graph(fn: Function) -> Function:
+    """Under capture, calling it raises `GraphCaptureError`."""
+    name = name_of("disallow_in_graph", fn)
+    return _under_capture(fn, lambda *args, **kwargs: _core._raise_disallowed(name))
+
+
+def unused(fn: Function) -> Function:
+    """Under capture, `fn` is skipped. It must return nothing."""
+    name = name_of("unused", fn)
+
+    @functools.wraps(fn, updated=())
+    def run(*args: Any, **kwargs: Any) -> None:
+        if (result := fn(*args, **kwargs)) is not None:
+            raise TypeError(
+                f"unused: {name} must return nothing, but returned a {type(result).__name__}"
+            )
+
+    return _under_capture(run, lambda *args, **kwargs: None)
+
+
+def assume_constant_result(fn: Function) -> Function:
+    """Under capture, `fn` runs once for each set of arguments, which must not be stand-ins.
+
+    Its result is a constant of every capture until `reset`.
+    """
+    results = _core._ConstantResults(name_of("assume_constant_result", fn))
+
+    def constant(*args: Any, **kwargs: Any) -> Any:
+        return results.find_or_make(lambda: fn(*args, **kwargs), packed(args, kwargs))
+
+    return _under_capture(fn, constant)
+
+
+def _parameters(fn: Function) -> list[tuple[Any, ...]] | None:
+    """What a caller can tell of its signature, or None if it has none to inspect."""
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except ValueError:
+        return None
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return [(p.kind, p.name if p.kind in named else "", repr(p.default)) for p in parameters]
+
+
+def substitute_in_graph(original: Function, replacement: Function | None = None) -> Function:
+    """A function that runs `original` eagerly, and `replacement` under capture.
+
+    Their signatures must agree. Without `replacement`, this returns a decorator for one.
+    """
+    if replacement is None:
+        return functools.partial(substitute_in_graph, original)
+    names = [name_of("substitute_in_graph", fn) for fn in (original, replacement)]
+    first, second = _parameters(original), _parameters(replacement)
+    if first is not None and second is not None and first != second:
+        raise TypeError(
+            f"substitute_in_graph: {names[1]} must have the signature of {names[0]}, "
+            f"{inspect.signature(original)}, but has {inspect.signature(replacement)}"
+        )
+    return _under_capture(original, replacement)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+namespace gradfuse::detail::native {
+
+/// Decisions about a plan that only its speed depends on. The defaults measure best on most graphs.
+struct Choices {
+  /// The size of a packed block of a contraction's right operand, which stays in the second cache.
+  int64_t packed_bytes = int64_t{128} << 10;
+  /// Into how many blocks a contraction is cut for each thread.
+  int64_t tasks_per_thread = 4;
+  /// Bounds the time that one kernel takes to compile, and the registers that it needs.
+  int64_t most_ops = 64;
+  /// How far apart two kernels may be and still be tried as one. It keeps fusion linear in the ops.
+  int64_t merge_window = 12;
+};
+
+struct PlanOptions {
+  /// The most threads to use, or 0 for all.
+  int threads = 0;
+  /// Whether the arena of one run is kept for the next.
+  bool keeps_buffers = false;
+  Choices choices = {};
+
+  int usable_threads() const;
+};
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backends/native/native.h"
+#include "backends/native/plan.h"
+#include "core/hash.h"
+#include "core/lru_cache.h"
+#include "core/published.h"
+
+namespace gradfuse::detail::native {
+
+/// A graph, with a plan for each layout of its inputs.
+class NativeExecutable final : public Executable {
+ public:
+  NativeExecutable(const Graph& graph, const NativeOptions& options);
+
+  void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
+           Tensors& outputs) const override;
+  CodeStats stats() const override;
+  std::optional<Profile> profile(std::span<const Tensor> inputs,
+                                 std::span<const int64_t> sizes) const override;
+
+  /// The plan for contiguous inputs.
+  const Plan& dense_plan(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
+  const Plan* known_dense_plan() const { return dense_plan_.peek(); }
+
+ private:
+  static constexpr size_t most_layouts = 64;
+
+  PlanOptions options_for(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
+  std::shared_ptr<const Plan> make_plan(std::span<const Tensor> inputs,
+                                        std::span<const int64_t> sizes) const;
+
+  Graph graph_;
+  NativeOptions options_;
+  mutable Published<Plan> dense_plan_;
+  mutable LruCache<Key, const Plan, KeyHash> strided_plans_{most_layouts};
+};
+
+}  // namespace gradfuse::detail::native

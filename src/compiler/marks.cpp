@@ -1,0 +1,142 @@
+#include <gradfuse/marks.h>
+
+#include "autodiff/named_trees.h"
+#include "compiler/state.h"
+#include "core/cell.h"
+#include "core/tree.h"
+#include "runtime/isolation.h"
+#include "runtime/opaque.h"
+#include "runtime/trace.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using compiler::GraphCaptureError;
+using List = std::span<const Tensor>;
+
+void refuse_numbers(const std::string& name, const NamedTree& tree, std::string_view role) {
+  if (tree.description.number_paths.empty()) return;
+  const std::string& path = tree.description.number_paths[0];
+  fail<DTypeError>(
+      "{} takes and returns only tensors, but got a plain number as {}{}. Mark it with "
+      "nonstrict_trace",
+      name, role, path.empty() ? "" : " " + path);
+}
+
+/// A user's function of trees as one of tensors. It owns no stand-in, since it outlives the
+/// capture.
+class FlatFunction {
+ public:
+  FlatFunction(Opacity opacity, std::string name, const tree::Flat& arguments,
+               std::function<NamedTree(const tree::Flat&)> function)
+      : opacity_(opacity),
+        name_(std::move(name)),
+        structure_(arguments.structure),
+        function_(std::move(function)) {
+    for (const tree::Leaf& leaf : arguments.leaves)
+      trainable_.push_back(leaf.variable() ? std::optional(leaf.variable()->trainable())
+                                           : std::nullopt);
+  }
+
+  /// The first run sets this if nothing has.
+  std::optional<tree::Structure> result;
+
+  Tensors run(List inputs) {
+    tree::Flat arguments{{}, structure_};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<bool> trainable = trainable_[i];
+      arguments.leaves.push_back(trainable ? tree::Leaf(make_substitute(*trainable, inputs[i]))
+                                           : inputs[i]);
+    }
+    const NamedTree found = function_(arguments);
+    if (opacity_ == Opacity::Tensors) refuse_numbers(name_, found, "result");
+    require_defined(found.flat.leaves, [&](size_t leaf) {
+      return fmt::format("{} of {}", name_in("result", found, leaf), name_);
+    });
+    if (!result) result = found.flat.structure;
+    if (found.flat.structure != *result)
+      fail<ShapeError>(
+          "{} must return the same structure and static values in each call, but returned others",
+          name_);
+    return values_of(found.flat);
+  }
+
+ private:
+  Opacity opacity_;
+  std::string name_;
+  tree::Structure structure_;
+  std::vector<std::optional<bool>> trainable_;  // Set for the variables.
+  std::function<NamedTree(const tree::Flat&)> function_;
+};
+
+}  // namespace
+
+std::string name_marked(const char* mark, Location where) {
+  return fmt::format("the function marked with {} at {}", mark, spell_location(where));
+}
+
+void raise_disallowed(const std::string& name) {
+  fail<GraphCaptureError>("{} is not allowed in a graph, but was called under capture", name);
+}
+
+tree::Flat call_opaque(Opacity opacity, const std::string& name, const NamedTree& arguments,
+                       std::function<NamedTree(const tree::Flat&)> function,
+                       const TreeFunction* out_shapes) {
+  current_capture()->refuse_lanes(name);
+  if (opacity == Opacity::Tensors) refuse_numbers(name, arguments, "argument");
+  const auto flat =
+      std::make_shared<FlatFunction>(opacity, name, arguments.flat, std::move(function));
+  const bool effects = opacity == Opacity::Effects;
+  const auto opaque = std::make_shared<const Opaque>(
+      name, effects ? Reach::Effects : Reach::PureFunctions,
+      [flat](List in) { return flat->run(in); }, current_phase(), effects);
+
+  Tensors inputs = values_of(arguments.flat);
+  std::vector<TensorType> types;
+  if (out_shapes) {
+    const tree::Flat shapes = (*out_shapes)(arguments.flat).flat;
+    flat->result = shapes.structure;
+    types = types_of(values_of(shapes));
+  } else {
+    for (Tensor& input : inputs) input = compiler::mark_static(input);
+    types = opaque->run_first(inputs);
+  }
+  const Tensors outputs = opaque->call(inputs, std::move(types));
+  return {{outputs.begin(), outputs.end()}, flat->result.value_or(tree::Structure())};
+}
+
+class ConstantResultCache final : public Forgetful {
+ public:
+  explicit ConstantResultCache(std::string name) : name(std::move(name)) {}
+  void forget() override { results.clear(); }
+
+  std::string name;
+  LruCache<std::string, const void> results{1024};
+};
+
+ConstantResults::ConstantResults(std::string name)
+    : cache_(std::make_shared<ConstantResultCache>(std::move(name))) {
+  forget_on_reset(cache_);
+}
+
+ConstantResults::Value ConstantResults::find_or_make(const std::type_info& types,
+                                                     WriteTrees arguments,
+                                                     FunctionRef<Value()> make) const {
+  const tree::Flat flat = flatten_written(arguments);
+  std::string key = key_of(types, flat.structure);
+  for (size_t i = 0; i < flat.leaves.size(); ++i) {
+    const Tensor* tensor = flat.leaves[i].tensor();
+    if (tensor && is_stand_in(*tensor))
+      fail<GraphCaptureError>(
+          "{} has a constant result, so it needs constant arguments, but {} is a stand-in",
+          cache_->name, name_leaf("argument", arguments, i));
+    key += fmt::format(" {}", id_of_leaf(flat.leaves[i]));
+  }
+  return cache_->results.find_or_make(key, [&] {
+    const Isolation isolation;
+    return make();
+  });
+}
+
+}  // namespace gradfuse::detail

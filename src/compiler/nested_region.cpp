@@ -1,0 +1,77 @@
+#include <gradfuse/nested.h>
+
+#include "compiler/capture_cache.h"
+
+namespace gradfuse::detail {
+namespace {
+
+/// Keeps a region's calls out of their callers' graphs, so that all share its code.
+class ApartBackend final : public Backend {
+ public:
+  /// `backward` may be null.
+  ApartBackend(BackendPointer forward, BackendPointer backward)
+      : forward_(std::move(forward)), backward_(std::move(backward)) {}
+
+  std::shared_ptr<const Executable> compile(const Graph& graph) const override {
+    return forward_->compile(graph);
+  }
+  BackendPointer for_derivatives() const override {
+    return std::make_shared<const ApartBackend>(
+        backward_ ? backward_ : derivatives_backend(forward_), nullptr);
+  }
+  bool stands_apart() const override { return true; }
+
+ private:
+  BackendPointer forward_, backward_;
+};
+
+ChosenBackend choose_if_given(const compiler::Backend& backend) {
+  const bool given = !backend.name().empty() || Access::state(backend).entry;
+  return given ? choose_backend(backend, {}, {}) : ChosenBackend();
+}
+
+}  // namespace
+
+class RegionCaches {
+ public:
+  RegionCaches(const compiler::RegionSettings& settings, Location where)
+      : name_(settings.name.empty() ? "the region at " + spell_location(where) : settings.name),
+        limit_(settings.max_reuse_entries),
+        forward_(choose_if_given(settings.options.fw_compiler)),
+        backward_(choose_if_given(settings.options.bw_compiler).backend) {
+    // This checks the settings at once.
+    for_backend(eager_backend());
+  }
+
+  std::shared_ptr<CaptureCache> for_backend(const BackendPointer& outer) {
+    const BackendPointer& forward = forward_.backend ? forward_.backend : outer;
+    return caches_.find_or_make(forward.get(), [&] {
+      const ChosenBackend backend{std::make_shared<const ApartBackend>(forward, backward_),
+                                  forward_.entry};
+      // A region's sizes are symbolic only where its caller's are, and it is one graph if its
+      // caller is.
+      return CaptureCache::make({name_, backend, /*dynamic=*/false, /*fullgraph=*/false,
+                                 /*disable=*/false, limit_, /*is_region=*/true});
+    });
+  }
+
+ private:
+  static constexpr size_t most_backends = 8;
+
+  std::string name_;
+  int limit_;
+  ChosenBackend forward_;
+  BackendPointer backward_;
+  LruCache<const Backend*, CaptureCache> caches_{most_backends};
+};
+
+NestedRegion::NestedRegion(const compiler::RegionSettings& settings, Location where) {
+  const OpScope op("nested_compile_region", where);
+  caches_ = std::make_shared<RegionCaches>(settings, where);
+}
+
+CompiledCore NestedRegion::core() const {
+  return CompiledCore(caches_->for_backend(current_capture()->backend()));
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,55 @@
+#include "compiler/state.h"
+
+#include <gradfuse/marks.h>
+
+#include "runtime/isolation.h"
+
+namespace gradfuse {
+namespace detail {
+namespace {
+
+constinit std::mutex caches_mutex;
+constinit Lazy<std::vector<std::weak_ptr<Forgetful>>> caches;
+
+}  // namespace
+
+struct CaptureSuspension {
+  bool was_uncompiled = std::exchange(runs_uncompiled, true);
+  /// Outside a capture, tapes go on seeing what happens.
+  std::optional<Isolation> isolation = {};
+};
+
+void forget_on_reset(const std::shared_ptr<Forgetful>& cache) {
+  const Lock lock(caches_mutex);
+  auto& all = caches.get();
+  if (all.size() == all.capacity()) {
+    std::erase_if(all, [](const auto& each) { return each.expired(); });
+    all.reserve(2 * all.size() + 16);
+  }
+  all.push_back(cache);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+compiler::CaptureDisabled::CaptureDisabled() : state_(std::make_unique<CaptureSuspension>()) {
+  if (current_capture()) state_->isolation.emplace();
+}
+
+compiler::CaptureDisabled::~CaptureDisabled() { runs_uncompiled = state_->was_uncompiled; }
+
+bool compiler::is_compiling() { return current_capture() != nullptr; }
+
+void compiler::reset() {
+  std::vector<std::weak_ptr<Forgetful>> all;
+  {
+    const Lock lock(caches_mutex);
+    all = caches.get();
+  }
+  for (const auto& each : all) {
+    if (const auto cache = each.lock()) cache->forget();
+  }
+}
+
+}  // namespace gradfuse

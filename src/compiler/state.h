@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+namespace gradfuse::detail {
+
+/// Something that `compiler::reset` empties.
+class Forgetful {
+ public:
+  virtual ~Forgetful() = default;
+  virtual void forget() = 0;
+};
+
+/// It does not keep `cache` alive.
+void forget_on_reset(const std::shared_ptr<Forgetful>& cache);
+
+/// Whether this thread is inside `disable_capture`.
+inline constinit thread_local bool runs_uncompiled = false;
+
+}  // namespace gradfuse::detail

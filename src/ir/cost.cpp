@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "ir/graph.h"
+
+namespace gradfuse::detail {
+namespace {
+
+int64_t count_all(const Graph& graph, const Substitution& sizes) {
+  int64_t total = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) total += count_operations(graph, id, sizes);
+  return total;
+}
+
+int64_t count_call(const Attributes& call, const Substitution& sizes) {
+  const Substitution inner(call.callee->graph().symbols, sizes(call.sizes));
+  const Control* control = call.callee->control();
+  if (!control) return count_all(call.callee->graph(), inner);
+  const int64_t first = count_all(control->bodies[0], inner);
+  if (control->kind == Control::Kind::Cond)
+    return std::max(first, count_all(control->bodies[1], inner));
+  return control->kind == Control::Kind::Scan ? first * hint(inner(control->length)) : first;
+}
+
+}  // namespace
+
+int64_t count_operations(const Graph& graph, NodeId id, const Substitution& sizes) {
+  const Node& node = graph[id];
+  const auto shape = [&](size_t operand) {
+    return concrete(sizes(graph[node.operands[operand]].type.shape));
+  };
+  const int64_t results = hint(sizes(node.type.numel()));
+  switch (node.prim) {
+    case Prim::Call: return count_call(node.attributes(), sizes);
+    case Prim::Contract: return 2 * results * hint(shape(0).back());
+    case Prim::Convolve: {
+      const Shape weight = shape(1);
+      return 2 * results * hint(product(std::span(weight).subspan(2)));
+    }
+    case Prim::ScatterAdd: return hint(product(shape(2)));
+    case Prim::OverlapAdd:
+    case Prim::CumSum: return hint(product(shape(0)));
+    case Prim::Recurrence: return 2 * results;
+    default: break;
+  }
+  switch (info(node.prim).kind) {
+    case PrimKind::Elementwise: return results;
+    case PrimKind::Reduction: return hint(product(shape(0)));
+    case PrimKind::Factorization: return hint(product(shape(0)) * shape(0).back());
+    default: return 0;
+  }
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,95 @@
+#include "runtime/rehearsal.h"
+
+#include <algorithm>
+
+#include "runtime/apply.h"
+#include "runtime/isolation.h"
+
+namespace gradfuse::detail {
+namespace {
+
+constinit thread_local Rehearsal* current = nullptr;
+
+}  // namespace
+
+Rehearsal::Rehearsal() : before_(current) {
+  if (!current_capture()) current = this;
+}
+
+Rehearsal::~Rehearsal() { current = before_; }
+
+void Rehearsal::remember(const Opaque& function, std::span<const Tensor> inputs,
+                         Opaque::Outcome outcome) {
+  (function.reach() == Reach::Effects ? current->effects_ : current->pure_)
+      .push_back({function.shared_from_this(), {inputs.begin(), inputs.end()}, std::move(outcome)});
+}
+
+Opaque::Outcome Rehearsal::recall_or(const Opaque& function, std::span<const Tensor> inputs,
+                                     FunctionRef<Opaque::Outcome()> perform) {
+  if (!current) return perform();
+  // An effect is passed over only if its capture threw.
+  while (function.reach() == Reach::Effects && current->next_effect_ < current->effects_.size()) {
+    const Run& run = current->effects_[current->next_effect_++];
+    if (run.function.get() == &function) return run.outcome;
+  }
+  for (const Run& run : current->pure_) {
+    if (run.function.get() == &function && std::ranges::equal(run.inputs, inputs, have_same_bits))
+      return run.outcome;
+  }
+  Opaque::Outcome outcome = perform();
+  if (current->remembers_) {
+    remember(function, inputs, outcome);
+    current->next_effect_ = current->effects_.size();
+  }
+  return outcome;
+}
+
+void Rehearsal::go_on(size_t& effects_seen, FunctionRef<void()> part) {
+  struct Restore {
+    ~Restore() {
+      effects_seen = std::exchange(current->next_effect_, 0);
+      current->remembers_ = false;
+    }
+    size_t& effects_seen;
+  } const restore{effects_seen};
+  current->next_effect_ = effects_seen;
+  current->remembers_ = true;
+  part();
+}
+
+void Capture::refuse_lanes(std::string_view function) const {
+  for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
+    if (capture->options_.runs == Runs::InLanes) raise_opaque_in_lanes(function);
+  }
+}
+
+Tensors Capture::real_values(std::span<const Tensor> tensors, std::string_view function) {
+  if (options_.runs != Runs::Once) {
+    fail<compiler::GraphCaptureError>(
+        "{} needs out_shapes inside {}, where it has no first run, but got none", function,
+        options_.name);
+  }
+  const NodeIds nodes = nodes_of(tensors);
+  Tensors inputs;
+  {
+    const AtLevel outside(*level_.outer);
+    inputs = captured_.feeds.peek(options_.arguments);
+    if (Capture* outer = outer_capture()) {
+      inputs = outer->real_values(inputs, function);
+      effects_seen_ = std::max(effects_seen_, outer->effects_seen_);
+    }
+  }
+  const Graph& graph = captured_.graph;
+  std::vector<Tensor> known = real_values_;
+  known.resize(graph.size());
+  for (size_t i = 0; i < inputs.size(); ++i) known[graph.inputs()[i]] = inputs[i];
+  const Isolation isolation;
+  Rehearsal::go_on(effects_seen_, [&] {
+    real_values_ = replay(graph, std::move(known), static_cast<NodeId>(real_values_.size()));
+  });
+  Tensors values;
+  for (const NodeId node : nodes) values.push_back(real_values_[node]);
+  return values;
+}
+
+}  // namespace gradfuse::detail
