@@ -54,7 +54,7 @@ lint: build/venv/ready
 	cmake --preset release
 	cmake --build --preset release --target _core_stub
 	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse \
-	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py
+	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/examples/*/*.py
 	cmake --preset lint
 	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
 

@@ -21,6 +21,9 @@ double time_first_step(const std::string& workload);
 /// The seconds by which the first gradient of a loop takes longer than the second.
 double time_scan_compilation(int64_t steps);
 
+/// The same for a stack of transformer blocks that are nested regions.
+double time_stack_compilation(int64_t blocks);
+
 double seconds_of(const auto& action) {
   const auto start = std::chrono::steady_clock::now();
   action();

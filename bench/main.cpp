@@ -27,7 +27,7 @@ class MedianReporter final : public benchmark::ConsoleReporter {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  // These two are how the benchmarks of a cold start run this program again.
+  // These are how the benchmarks of a cold start run this program again.
   const std::string argument = argc == 2 ? argv[1] : "";
   const std::string value = argument.substr(argument.find('=') + 1);
   if (argument.starts_with("--first-step=")) {
@@ -36,6 +36,10 @@ int main(int argc, char** argv) try {
   }
   if (argument.starts_with("--compile-scan=")) {
     std::cout << time_scan_compilation(std::stoll(value)) << "\n";
+    return 0;
+  }
+  if (argument.starts_with("--compile-stack=")) {
+    std::cout << time_stack_compilation(std::stoll(value)) << "\n";
     return 0;
   }
   benchmark::Initialize(&argc, argv);

@@ -62,6 +62,8 @@ BENCHMARK_CAPTURE(cold, first_step_tiny_mlp, "--first-step=tiny_mlp")->Apply(onc
 
 BENCHMARK_CAPTURE(cold, compile_scan_100, "--compile-scan=100")->Apply(once_each);
 BENCHMARK_CAPTURE(cold, compile_scan_100000, "--compile-scan=100000")->Apply(once_each);
+BENCHMARK_CAPTURE(cold, compile_stack_1, "--compile-stack=1")->Apply(once_each);
+BENCHMARK_CAPTURE(cold, compile_stack_24, "--compile-stack=24")->Apply(once_each);
 
 #ifdef DEMO_PATH
 void demo(benchmark::State& state) {

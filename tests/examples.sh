@@ -20,6 +20,8 @@ expect() {
 
 expect 0 '--data DIR' "$demo" --help
 expect 0 'epoch 10 [^%]* test accuracy (8[7-9]|9.)\..*captures 1 ' "$demo"
+expect 0 ' contract .*test accuracy 8[3-9]\.' "$demo" --backend counting --epochs 1
+expect 1 'Did you mean "counting"' "$demo" --backend countnig
 expect 1 'train-images-idx3-ubyte.gz cannot be opened: No such file' "$demo" --data "$work"
 head -c 100000 "$data/train-images-idx3-ubyte.gz" >"$work/train-images-idx3-ubyte.gz"
 expect 1 'train-images-idx3-ubyte.gz is truncated' "$demo" --data "$work"

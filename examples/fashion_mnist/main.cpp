@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "counting_backend.h"
 #include "progress_bar.h"
 
 namespace gf = gradfuse;
@@ -19,6 +20,7 @@ struct Settings {
   int64_t batch_size = 128;
   double lr = 1e-3;
   uint64_t seed = 0;
+  std::string backend = "native";
 };
 
 // A model is a struct. Its fields tell `parameters` where the variables are.
@@ -95,7 +97,10 @@ int main(int argc, char** argv) try {
   app.add_option("--batch-size", settings.batch_size, "Images in each step");
   app.add_option("--lr", settings.lr, "The learning rate of the first epoch");
   app.add_option("--seed", settings.seed, "Fixes the first weights and the order of the data");
+  app.add_option("--backend", settings.backend, "What runs the graphs, such as counting");
   CLI11_PARSE(app, argc, argv);
+  gf::compiler::register_backend(counting_backend, "counting");
+  gf::compiler::set_default_backend(settings.backend);
   train(settings);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << "\n";

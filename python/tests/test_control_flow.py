@@ -171,6 +171,52 @@ def test_a_body_runs_afresh_in_each_call_outside_compile():
     assert results == [4, 9]
 
 
+def test_a_carry_that_nothing_uses_adds_no_nan(way):
+    def root(w):
+        def newton(carry):
+            better = (carry[0] + w / carry[0]) / 2
+            return better, (better - carry[0]).square().sqrt()
+
+        return gf.while_loop(lambda c: c[1] > 1e-9, newton, (w, gf.ones(())), max_steps=30)[0]
+
+    def with_constant(w):
+        same, zero = gf.scan(lambda c, x: (c, x * 2), w, gf.zeros(2))
+        return same + zero.sqrt().sum()
+
+    assert way(gf.grad(root))(gf.tensor(4.0)).item() == 0.25
+    assert way(gf.jacfwd(with_constant))(gf.tensor(4.0)).item() == 1
+
+
+def test_a_condition_needs_no_derivative(way):
+    gradient = gf.grad(
+        lambda w: w * gf.while_loop(lambda c: c + w < 5, lambda c: c + 1, gf.zeros(()))
+    )
+    assert way(gradient)(gf.tensor(1.0)).item() == 4
+
+
+def test_a_narrow_gradient_is_summed_wide(way):
+    gradient = gf.grad(lambda w: gf.scan(lambda c, _: (c + w, None), w * 0, length=1000)[0])
+    assert way(gradient)(gf.ones((), dtype=gf.bfloat16)).item() == 1000
+
+
+def test_a_module_keeps_its_parameters_and_only_an_operand_can_be_assigned(way):
+    model = gf.nn.Linear(1, 1)
+    model.weight.assign(gf.ones(1, 1))
+    model.bias.assign(gf.ones(1))
+
+    def size(m):
+        return sum(p.square().sum() for p in gf.parameters(m))
+
+    def f(m, sgd):
+        gf.cond(size(m) > 0, lambda o: o.step([gf.ones(1, 1), gf.ones(1)]), lambda o: None, sgd)
+        return gf.scan(lambda c, _: (c, gf.grad(size)(c).bias + size(c)), m, length=1)[1]
+
+    assert way(f)(model, gf.optim.SGD(gf.parameters(model), lr=2)).tolist() == [[0]]
+    assert model.bias.item() == -1
+    with pytest.raises(gf.Error, match="an assignment would be lost"):
+        way(lambda m: gf.scan(lambda c, _: (c, c.bias.assign(c.bias + 1)), m, length=1))(model)
+
+
 X = gf.ones(2)
 MISTAKES = [
     (

@@ -187,6 +187,29 @@ def test_a_gradient_can_be_clipped():
     assert gf.grad(lambda x: (clipping(1.5)(x) * X).sum())(X).tolist() == [1, 1.5]
 
 
+def test_a_float_in_a_list_or_a_dict_never_comes_back_as_its_own_derivative():
+    assert gf.grad(lambda d: d["a"] * d["b"])({"a": X[1], "b": 3.0})["b"].item() == 2
+    assert gf.jvp(lambda x: [2.0], (X,), (X,))[1][0].item() == 0
+    assert gf.jacrev(lambda x: (x, 1.0))(X)[1].tolist() == [0, 0]
+    assert gf.vmap(lambda x: (x, 0.5))(X)[1].tolist() == [0.5, 0.5]
+    assert gf.scan(lambda c, x: (c, 0.5), X, X)[1].tolist() == [0.5, 0.5]
+
+
+def with_tangent(rule):
+    f = gf.custom_jvp(lambda x, scale=1.0: x * scale)
+    f.defjvp(lambda primals, tangents: (None, rule(primals[0], tangents[0]) + tangents[1]))
+    return f
+
+
+def test_a_rule_may_be_linear_through_branches_and_loops_and_keeps_its_numbers():
+    def rule(x, t):
+        y, dy = gf.scan(lambda c, _: ((c[0] + 1, c[1] * 2), None), (x, t), length=2)[0]
+        return gf.cond(x > 1, lambda: y * dy, lambda: -t)
+
+    assert gf.grad(lambda x: gf.vmap(with_tangent(rule))(x).sum())(X).tolist() == [-1, 16]
+    assert with_tangent(rule)(gf.ones((), dtype=gf.float64), 0.1).item() == 0.1
+
+
 def closing_over(w):
     f = gf.custom_jvp(lambda x: x * w)
     f.defjvp(lambda primals, tangents: (None, tangents[0] * w))
@@ -222,6 +245,13 @@ MISTAKES = [
     (lambda: gf.vmap(gf.Variable(0.0).assign)(X), "vmap: the function must not assign"),
     (lambda: gf.vmap(lambda x: x.item())(X), "the function of vmap runs once"),
     (lambda: gf.jvp(clipping(1.0), (X,), (X,)), "serves the other mode only if it is linear"),
+    (lambda: gf.grad(with_tangent(lambda x, t: x.cos()))(X[0]), "only if it is linear"),
+    (lambda: gf.grad(with_tangent(lambda x, t: t + 1))(X[0]), "only if it is linear"),
+    (
+        lambda: gf.grad(with_tangent(lambda x, t: gf.checkpoint(gf.square)(t)))(X[0]),
+        "only if it is linear",
+    ),
+    (lambda: gf.vmap(lambda x: [x], 0, 2)(X), "vmap: result 0 needs an axis 2"),
     (lambda: gf.grad(closing_over)(X), "has no derivative for what it closes over"),
     (
         lambda: with_gradient(lambda _, g: ({"x": g[0]},)),

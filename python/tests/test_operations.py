@@ -12,7 +12,7 @@ import gradfuse as gf
 NOT_OPERATIONS = {
     *("tensor", "from_dlpack", "clone", "parameters", "named_parameters", "promote_types"),
     *("grad", "value_and_grad", "compile", "vjp", "jvp", "jacrev", "jacfwd", "hessian", "vmap"),
-    *("check_grads", "checkpoint", "scan", "cond", "while_loop"),
+    *("check_grads", "checkpoint", "scan", "cond", "while_loop", "compile_nested_output"),
     *("manual_seed", "default_generator", "get_num_threads", "set_num_threads", "current_phase"),
 }
 

@@ -26,3 +26,77 @@ def test_cold_processes_share_a_damaged_cache(tmp_path, kept):
     for entry in entries:
         os.truncate(entry, int(entry.stat().st_size * kept))
     run_four_together()
+
+
+def run(program, cache, **settings):
+    settings = os.environ | {"GRADFUSE_CACHE_DIR": str(cache)} | settings
+    command = [sys.executable, "-c", "import gradfuse as gf\n" + program]
+    done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=120)
+    return done.stdout + done.stderr
+
+
+STEP = """
+f = gf.compile(gf.grad(lambda w, x: gf.softmax(gf.tanh(x @ w), 1)[:, 0].sum()), mode="{}")
+for rows in (400, 500):
+    f(gf.ones(256, 64), gf.ones(rows, 256))
+print("compiled", f.stats().kernels_compiled)
+"""
+
+
+@pytest.mark.parametrize("mode", ["default", "max-autotune"])
+def test_a_second_process_compiles_and_times_nothing(tmp_path, mode):
+    first, second = (run(STEP.format(mode), tmp_path, GRADFUSE_LOG="kernels,llvm") for _ in "ab")
+    assert ("define void" in first, "autotune:" in first) == (True, mode != "default")
+    assert ("compiled 0" in second, "define void" in second, "autotune:" in second) == (
+        True,
+        False,
+        False,
+    )
+
+
+def test_recompiles_are_logged(tmp_path):
+    log = run(STEP.format("default"), tmp_path, GRADFUSE_LOG="recompiles")
+    assert "again, because argument 1 is float32[500, 256], and was float32[400, 256]" in log
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("pass", "fine [0, 1, 2, 3]"),
+        ("state['k'] = 3", "it has constant 3 of float32[] in mul, and had constant 2"),
+        ("state['t'] = -state['t']", "a float32[] that it closes over"),
+        ("state['v'] = gf.Variable(1.0)", "it uses another variable"),
+        ("state['f'] = gf.cos", "it has cos"),
+        ("state['name'] = 'b'", "other static values"),
+    ],
+)
+def test_verify_names_what_changed(tmp_path, change, message):
+    program = f"""
+state = dict(k=2, t=gf.tensor(1.0), v=gf.Variable(1.0), f=gf.sin, name="a")
+seen = []
+log = gf.compiler.disable(lambda n: seen.append(n.item()))
+@gf.compile(dynamic=True)
+def f(x, n):
+    log(n)
+    y = gf.scan(lambda c, _: (state["f"](c), None), x * state["k"], length=2)[0]
+    return y + state["t"] + state["v"], state["name"]
+for n in range(4):
+    f(gf.ones(2 + 2 * (n > 0)), gf.tensor(n))
+    if n == 2:
+        {change}
+print("fine", seen)
+"""
+    assert message in run(program, tmp_path, GRADFUSE_VERIFY="2")
+
+
+@pytest.mark.parametrize(("mode", "workers"), [("default", 2), ("reduce-overhead", 0)])
+def test_reduce_overhead_runs_on_one_thread(tmp_path, mode, workers):
+    program = f"""
+import os, numpy
+x = gf.tensor(numpy.ones((512, 512)))
+gf.set_num_threads(3)
+before = len(os.listdir("/proc/self/task"))
+gf.compile(gf.exp, mode="{mode}")(x)
+print("started", len(os.listdir("/proc/self/task")) - before)
+"""
+    assert f"started {workers}" in run(program, tmp_path)

@@ -22,13 +22,13 @@ def load(part):
     ]
 
 
-def train_fashion_mnist():
+def train_fashion_mnist(backend=None):
     """Returns the test accuracy after two epochs, and the number of captures."""
     gf.manual_seed(0)
     model = Mlp()
     adam = gf.optim.Adam(gf.parameters(model), lr=1e-3)
 
-    @gf.compile(fullgraph=True)
+    @gf.compile(backend=backend, fullgraph=True)
     def step(images, labels):
         with gf.GradientTape() as tape:
             loss = gf.cross_entropy(model(images), labels)

@@ -81,15 +81,16 @@ compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body bod
     try {
       made = start_specialization(arguments);
       made->capture(arguments, body,
-                    {settings_.name, arguments.flat.leaves, false, settings_.backend.backend});
+                    {settings_.name, arguments.flat.leaves, false, settings_.backend.backend,
+                     Runs::Once, &explanation.fallback});
       settings_.backend.check_dtypes(*made->region(), made->feeds());
       ++captures_;
       keep(made, arguments);
       found = made.get();
       sizes.clear();
       found->signature().matches(arguments, sizes);
-    } catch (const GraphCaptureError& error) {
-      explanation.fallback = error.what();
+    } catch (const std::exception&) {
+      if (explanation.fallback.empty()) throw;
     }
   }
   if (explanation.fallback.empty()) describe_run(*found, arguments, sizes, explanation);

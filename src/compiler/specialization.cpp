@@ -4,6 +4,7 @@
 
 #include "core/tree.h"
 #include "runtime/apply.h"
+#include "runtime/trace.h"
 #include "runtime/values.h"
 #include "runtime/variables.h"
 
@@ -72,7 +73,7 @@ Tensors Specialization::place_results(Leaves results, Leaves stand_ins, Capture&
     if (added) list.push_back(retained(value));
     results_.push_back(entry->second);
   }
-  return outputs;
+  return followed_by(outputs, capture.results_to_check());
 }
 
 tree::Flat Specialization::run(const Arguments& arguments, Shape sizes) const {

@@ -122,6 +122,22 @@ void Capture::note_differentiated(const tree::Leaf& source) {
       static_cast<size_t>(std::ranges::lower_bound(inputs, node) - inputs.begin()));
 }
 
+Tensors Capture::results_to_check() const {
+  const Feeds& feeds = captured_.feeds;
+  Tensors results;
+  if (feeds.differentiated.empty() &&
+      std::ranges::none_of(feeds.variables, &Feeds::VariableUse::differentiated))
+    return results;
+  const Graph& graph = captured_.graph;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].prim == Prim::Result && is_floating_point(graph[id].type.dtype) &&
+        graph[graph[id].operands[0]].attributes().callee->reach() != Reach::Nothing) {
+      results.push_back(stand_ins_[id]);
+    }
+  }
+  return results;
+}
+
 NodeId Capture::node_of(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
   if (state.capture == id()) return state.node;

@@ -24,6 +24,8 @@ struct CaptureOptions {
   /// Set if `compile` makes it, and not a transform.
   BackendPointer backend = {};
   Runs runs = Runs::Once;
+  /// If set, and reading a value raises, it gets the reason.
+  std::string* reason_to_stop = nullptr;
 };
 
 /// What a function did, as a graph.
@@ -85,6 +87,9 @@ class Capture final : public CaptureHooks {
   void note_watched(const Tensor& tensor);
   /// Notes that the graph holds a gradient with respect to `source`.
   void note_differentiated(const tree::Leaf& source);
+  /// If there is one: the results of calls that reach opaque functions. Those have to run, to show
+  /// whether they close over a source.
+  Tensors results_to_check() const;
   void depend_on_identity() { captured_.depends_on_identity = true; }
   void depend_on_phase() { captured_.phase = first_phase_; }
 

@@ -27,6 +27,8 @@ void Capture::make_real(const Tensor& stand_in) {
   const AnonymousScope anonymous;
   const OpScope op(origin);
 
+  const std::string reason =
+      with_origin(fmt::format("reads the value of a {}", in_message(state.type)));
   for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
     if (capture->options_.may_fall_back) continue;
     if (!capture->options_.backend) {
@@ -35,12 +37,13 @@ void Capture::make_real(const Tensor& stand_in) {
           "with where or cond",
           capture->options_.name, type_of(stand_in));
     }
+    if (capture->options_.reason_to_stop) *capture->options_.reason_to_stop = reason;
     fail<compiler::GraphCaptureError>(
         "{} must be one graph (fullgraph), but reads the value of a {}. Choose between values with "
         "where or cond, or read them after the call",
         capture->options_.name, type_of(stand_in));
   }
-  fall_back(with_origin(fmt::format("reads the value of a {}", in_message(state.type))));
+  fall_back(reason);
   if (is_stand_in(stand_in)) raise_escaped(stand_in);
 }
 

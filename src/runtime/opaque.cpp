@@ -180,7 +180,9 @@ void raise_closed_over(std::string_view name) {
 
 void raise_opaque_in_lanes(std::string_view name) {
   fail<compiler::GraphCaptureError>(
-      "vmap cannot map {}, since it is opaque. Call it on the whole batch", name);
+      "vmap cannot map {}, since it is opaque, and so it has no Jacobian either. Call it on the "
+      "whole batch",
+      name);
 }
 
 }  // namespace gradfuse::detail
