@@ -72,7 +72,8 @@ class Picture {
   void draw_kernel(size_t position) {
     const KernelRecord& kernel = profile_.kernels[position];
     text_ += fmt::format(
-        "  subgraph cluster_{} {{\n  label=\"kernel {}: {}\"; labeljust=l; fontsize=10; "
+        "  subgraph cluster_{} {{\n  label=\"kernel {}: {}\"; labeljust=l; labelloc=b; "
+        "fontsize=10; "
         "style=filled; fillcolor=\"#e3edfb\"; color=\"#7a9cd0\"\n",
         position, position + 1, spell_amount(kernel.seconds, "s"));
     for (const NodeId id : kernel.nodes) {

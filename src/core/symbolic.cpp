@@ -50,6 +50,17 @@ bool same(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return same(x, y); });
 }
 
+bool is_never_negative(const Dim& dim) {
+  struct {
+    static bool constant(int64_t value) { return value >= 0; }
+    static bool symbol(const Factor&) { return true; }
+    static bool add(bool a, bool b) { return a && b; }
+    static bool multiply(bool a, bool b) { return a && b; }
+    static bool divide(bool a, bool b) { return a && b; }
+  } signs;
+  return evaluate_in(signs, dim);
+}
+
 Dim product(std::span<const Dim> sizes) {
   Dim result = 1;
   for (const Dim& size : sizes) result = result * size;

@@ -26,6 +26,9 @@ inline bool is(const Dim& dim, int64_t value) { return !dim.is_symbolic() && hin
 bool same(const Dim& a, const Dim& b);
 bool same(const Shape& a, const Shape& b);
 
+/// Whether its form shows that it is at least 0, if its symbols are.
+bool is_never_negative(const Dim& dim);
+
 /// `a / b`, if that never leaves a remainder.
 std::optional<Dim> divide_exactly(const Dim& a, const Dim& b);
 

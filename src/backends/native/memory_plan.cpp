@@ -13,8 +13,7 @@ class Arena {
   uint32_t take(const Dim& bytes, Shape& blocks) {
     auto best = free_.end();
     for (auto block = free_.begin(); block != free_.end(); ++block) {
-      const Dim spare = blocks[*block] - bytes;
-      if (spare.is_symbolic() || hint(spare) < 0) continue;
+      if (!is_never_negative(blocks[*block] - bytes)) continue;
       if (best == free_.end() || hint(blocks[*block]) <= hint(blocks[*best])) best = block;
     }
     if (best == free_.end()) {
