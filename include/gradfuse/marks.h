@@ -76,7 +76,8 @@ class GRADFUSE_API CaptureDisabled {
 [[nodiscard]] inline CaptureDisabled disable_capture() { return {}; }
 
 /// Under capture, `fn` is one node that runs on real tensors in every call. It must be pure, and
-/// take and return only tensors. Gradients flow through it, by running it again.
+/// take and return only tensors. Gradients flow through it, by running it again. It outlives the
+/// body that calls it, so it must not refer to that body's locals.
 ///
 /// `out_shapes` takes the same arguments, as stand-ins, and returns a tree with the results' shapes
 /// and dtypes. Without it, those come from a first run, which fixes the arguments' sizes and cannot

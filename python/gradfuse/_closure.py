@@ -31,23 +31,34 @@ def _own_functions(fn: Any) -> Iterator[types.FunctionType]:
             )
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def _names(code: types.CodeType, operation: str) -> set[str]:
+    """The names from outside it that it, or a function in it, applies an operation to."""
+    names = {each.argval for each in dis.get_instructions(code) if each.opname == operation}
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
+            names |= _names(constant, operation)
+    return names - set(code.co_cellvars) if operation.endswith("DEREF") else names
 
 
 @functools.lru_cache(maxsize=1024)
 def _names_read(code: types.CodeType) -> tuple[set[str], list[str]]:
     """Its cells and its globals. One that it also assigns, such as a counter, would never match."""
+    cells = set(code.co_freevars) - _names(code, "STORE_DEREF")
+    return cells, sorted(_names(code, "LOAD_GLOBAL") - _names(code, "STORE_GLOBAL"))
 
-    def names(operation: str) -> set[str]:
-        return {each.argval for each in instructions if each.opname == operation}
 
-    instructions = list(_instructions(code))
-    cells = set(code.co_freevars) - names("STORE_DEREF")
-    return cells, sorted(names("LOAD_GLOBAL") - names("STORE_GLOBAL"))
+def as_it_is_now(fn: Any) -> Any:
+    """A copy of a function that does not see its closure cells being rebound later."""
+    if not isinstance(fn, types.FunctionType) or not fn.__closure__:
+        return fn
+    read = _names_read(fn.__code__)[0]
+    cells = tuple(
+        types.CellType(cell.cell_contents) if name in read and cell != types.CellType() else cell
+        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__, strict=True)
+    )
+    copy = types.FunctionType(fn.__code__, fn.__globals__, fn.__name__, fn.__defaults__, cells)
+    copy.__kwdefaults__ = fn.__kwdefaults__
+    return copy
 
 
 def guards_of(fn: Any) -> _core._ClosureGuards:

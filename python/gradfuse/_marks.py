@@ -7,44 +7,68 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
+from ._closure import as_it_is_now
 from ._compile import name_of
-from ._errors import GraphCaptureError
+from ._errors import DTypeError, GraphCaptureError
 
 Function = Callable[..., Any]
+Packed = dict[int | str, Any]
 
 # These follow the order of `Opacity` in C++.
 _TENSORS, _TREES, _EFFECTS = range(3)
 
 
-def packed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int | str, Any]:
+def packed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Packed:
     """One tree, whose paths name each argument by its position or its keyword."""
     return dict([*enumerate(args), *kwargs.items()])
 
 
-def unpacking(fn: Function) -> Callable[[dict[int | str, Any]], Any]:
-    def call(given: dict[int | str, Any]) -> Any:
+def unpacking(fn: Function) -> Callable[[Packed], Any]:
+    def call(given: Packed) -> Any:
         args = [value for key, value in given.items() if isinstance(key, int)]
         return fn(*args, **{key: value for key, value in given.items() if isinstance(key, str)})
 
     return call
 
 
-def _opaque(opacity: int, name: str, fn: Function, out_shapes: Function | None) -> Function:
-    def run(given: dict[int | str, Any]) -> Any:
-        before = tree.flatten(given)[1]
-        result = unpacking(fn)(given)
-        if tree.flatten(given)[1] != before:
-            raise GraphCaptureError(
-                f"{name} gets copies of its arguments, but changed one. Close over it instead"
-            )
-        return result
+def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Packed, Packed]:
+    """The arguments, with None for those that are no trees, such as a `self`, and those others."""
+    trees, others = packed(args, kwargs), {}
+    for key, value in trees.items():
+        try:
+            tree.flatten(value)
+        except DTypeError:
+            trees[key], others[key] = None, value
+    return trees, others
+
+
+def _opaque(
+    opacity: int, name: str, fn: Function, out_shapes: Function | None, recursive: bool = False
+) -> Function:
+    scope = _core._disable_capture if recursive else contextlib.nullcontext
+    # The locals of a body that is being captured have other values by the time its graph runs.
+    is_local = _core._is_compiling()
 
     @functools.wraps(fn, updated=())
     def opaque(*args: Any, **kwargs: Any) -> Any:
         if not _core._is_compiling():
-            return fn(*args, **kwargs)
-        shapes = None if out_shapes is None else unpacking(out_shapes)
-        return _core._call_opaque(opacity, name, run, shapes, packed(args, kwargs))
+            with scope():
+                return fn(*args, **kwargs)
+        trees, others = _split(args, kwargs)
+        call = unpacking(as_it_is_now(fn) if is_local else fn)
+
+        def run(given: Packed) -> Any:
+            before = tree.flatten(given)[1]
+            with scope():
+                result = call(given | others)
+            if tree.flatten(given)[1] != before:
+                raise GraphCaptureError(
+                    f"{name} gets copies of its arguments, but changed one. Close over it instead"
+                )
+            return result
+
+        shapes = out_shapes and (lambda given: unpacking(out_shapes)(given | others))
+        return _core._call_opaque(opacity, name, run, shapes, trees)
 
     return opaque
 
@@ -88,13 +112,7 @@ def disable(
     if fn is None:
         return functools.partial(disable, recursive=recursive, reason=reason, out_shapes=out_shapes)
     name = name_of("disable", fn) + (f" ({reason})" if reason else "")
-
-    @functools.wraps(fn, updated=())
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with _core._disable_capture() if recursive else contextlib.nullcontext():
-            return fn(*args, **kwargs)
-
-    return _opaque(_EFFECTS, name, run, out_shapes)
+    return _opaque(_EFFECTS, name, fn, out_shapes, recursive)
 
 
 def _under_capture(fn: Function, instead: Function) -> Function:
@@ -133,7 +151,10 @@ def assume_constant_result(fn: Function) -> Function:
     results = _core._ConstantResults(name_of("assume_constant_result", fn))
 
     def constant(*args: Any, **kwargs: Any) -> Any:
-        return results.find_or_make(lambda: fn(*args, **kwargs), packed(args, kwargs))
+        trees, others = _split(args, kwargs)
+        # The entry keeps the other objects, so that their ids stay theirs.
+        key = trees | {name: f"object {id(value)}" for name, value in others.items()}
+        return results.find_or_make(lambda: (fn(*args, **kwargs), others), key)[0]
 
     return _under_capture(fn, constant)
 
@@ -162,4 +183,7 @@ def substitute_in_graph(original: Function, replacement: Function | None = None)
             f"substitute_in_graph: {names[1]} must have the signature of {names[0]}, "
             f"{inspect.signature(original)}, but has {inspect.signature(replacement)}"
         )
-    return _under_capture(original, replacement)
+    substituted = _under_capture(original, replacement)
+    # Guards follow this to the function that is captured.
+    vars(substituted)["__wrapped__"] = replacement
+    return substituted

@@ -59,7 +59,7 @@ def nested_compile_region(
             return fn(*args, **kwargs)
         if reuse_hash_fn is None:
             return region.core().call(fn, guards, args, kwargs)
-        number = hash(reuse_hash_fn(*args, **kwargs))
+        number = reuse_hash_fn(*args, **kwargs)
         return region.core().call(without_hash, guards, args, kwargs | {"reuse_hash_fn": number})
 
     return call

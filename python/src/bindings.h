@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <nanobind/typing.h>
+#include <unistd.h>
 
 #include "casters.h"
 
@@ -38,11 +39,29 @@ inline Shared share(nb::handle object) {
 /// Raises the library's warnings so far through Python's `warnings`.
 void flush_warnings();
 
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // While it exits, Python ends a daemon thread here by unwinding it, which would abort.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 /// Runs the library without the GIL.
 template <class Work>
 auto released(const Work& work) {
   const auto run = [&] {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return work();
   };
   if constexpr (std::is_void_v<decltype(work())>) {

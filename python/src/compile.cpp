@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "backends.h"
 #include "closure_guards.h"
 #include "trees.h"
@@ -82,7 +84,14 @@ void bind_reports(nb::module_& module) {
       .def_ro("fallbacks", &CompileStats::fallbacks)
       .def_ro("kernels", &CompileStats::kernels)
       .def_ro("kernels_compiled", &CompileStats::kernels_compiled)
-      .def_ro("arena_bytes", &CompileStats::arena_bytes);
+      .def_ro("arena_bytes", &CompileStats::arena_bytes)
+      .def("__repr__", [](const CompileStats& self) {
+        return fmt::format(
+            "CompileStats(calls={}, captures={}, fallbacks={}, kernels={}, kernels_compiled={}, "
+            "arena_bytes={})",
+            self.calls, self.captures, self.fallbacks, self.kernels, self.kernels_compiled,
+            self.arena_bytes);
+      });
   nb::class_<KernelReport>(module, "_KernelReport", "One kernel, loop or opaque call.")
       .def_ro("operations", &KernelReport::operations)
       .def_ro("seconds", &KernelReport::seconds)
@@ -123,7 +132,7 @@ void bind_compile(nb::module_& module) {
           "recompile_limit"_a, "name"_a, "disable"_a)
       .def("call", &call_compiled)
       .def("explain", &explain)
-      .def("stats", &CompiledCore::stats, nb::call_guard<nb::gil_scoped_release>());
+      .def("stats", &CompiledCore::stats, nb::call_guard<WithoutGil>());
   nb::class_<detail::NestedRegion>(module, "_NestedRegion")
       .def(
           "__init__",
@@ -134,7 +143,7 @@ void bind_compile(nb::module_& module) {
             released([&] { new (self) detail::NestedRegion(settings, nowhere); });
           },
           "fw_compiler"_a.none(), "bw_compiler"_a.none(), "max_reuse_entries"_a, "name"_a)
-      .def("core", &detail::NestedRegion::core, nb::call_guard<nb::gil_scoped_release>());
+      .def("core", &detail::NestedRegion::core, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace gradfuse::python

@@ -166,6 +166,8 @@ def test_a_backend_gets_symbolic_sizes_only_if_it_takes_them(dynamic_shapes, gra
 def test_the_other_capabilities_are_honoured():
     f, _ = with_capabilities(training=False, dtypes=[gf.float32], optional_deps=["json"])
     assert f(X).item() == 1.5
+    name = compiler.list_backends()[0]
+    assert gf.compile(compiler.disable(lambda x: x[0]), backend=name)(X).item() == 1
     with pytest.raises(gf.AutodiffError, match="does not support training"):
         gf.grad(f)(X)
     with pytest.raises(gf.DTypeError, match="does not support float64"):

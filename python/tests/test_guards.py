@@ -38,6 +38,19 @@ def test_closure_cells_and_globals_are_guarded(monkeypatch):
     ]
 
 
+def test_an_inner_local_of_the_same_name_hides_no_guard():
+    def f(x):
+        def total(y):
+            scale = y.sum()
+            return (lambda: scale)()
+
+        return total(x) * scale
+
+    compiled = gf.compile(gf.compiler.substitute_in_graph(lambda x: x, f))
+    for scale in (2, 3):
+        assert compiled(X).item() == 3 * scale
+
+
 def test_a_new_object_is_never_taken_for_a_freed_one():
     box = None
     f = gf.compile(lambda x: x * box[0], recompile_limit=100)

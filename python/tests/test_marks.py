@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -220,6 +223,80 @@ def test_disable_has_no_derivative_but_does_not_stop_others():
             derivative(gf.compile(lambda x: same(x).sum()))(X)
         f = gf.compile(lambda x: [same(x), (x * same(x.detach())).sum()][1])
         assert derivative(f)(X).sum().item() == 6
+
+
+@pytest.mark.parametrize("way", [gf.compile, lambda f: gf.compile(gf.checkpoint(f))])
+def test_a_derivative_never_uses_a_later_value_of_a_variable(way):
+    w = gf.Variable(2.0, trainable=False)
+    f = way(compiler.allow_in_graph(lambda x: x * w))
+    early = gf.vjp(f, X)[1]
+    w.assign(5.0)
+    assert gf.vjp(f, X)[1](X)[0].tolist() == [5, 10, 15]
+    with pytest.raises(gf.AutodiffError, match="has been assigned since"):
+        early(X)
+
+
+def test_a_pure_call_sees_the_effects_before_it():
+    v = gf.Variable(1.0, trainable=False)
+    read = compiler.nested_compile_region(compiler.allow_in_graph(lambda x: x * v))
+    write = compiler.disable(lambda: v.assign(v + 1))
+    f = gf.compile(lambda x: (read(x), write(), read(x)))
+    assert [[y[0].item() for y in f(X)[::2]] for _ in range(2)] == [[1, 2], [2, 3]]
+
+
+def test_a_mark_in_a_body_keeps_its_locals_and_takes_any_self():
+    class Logger:
+        def __init__(self):
+            self.seen = []
+
+        @compiler.disable
+        def log(self, x):
+            self.seen.append(x.item())
+
+        @compiler.assume_constant_result
+        def count(self):
+            return len(self.seen)
+
+    logger = Logger()
+
+    @gf.compile
+    def f(x):
+        for k in (2, 3):
+            x = compiler.allow_in_graph(lambda y: y * k)(x)  # noqa: B023
+        logger.log(x + logger.count())
+
+    f(X[0]), f(X[0])
+    assert logger.seen == [6, 6]
+
+
+def test_calls_that_wait_for_each_other_raise():
+    a, b, both_inside = gf.Variable(0), gf.Variable(0), threading.Barrier(2)
+
+    def call(own, other):
+        touch = compiler.disable(
+            lambda: [both_inside.wait(), other.assign(5)][1], out_shapes=lambda: None
+        )
+        gf.compile(lambda: (own.assign(1), touch()))()
+
+    with ThreadPoolExecutor() as pool:
+        errors = [run.exception() for run in [pool.submit(call, a, b), pool.submit(call, b, a)]]
+    assert sum("waits for this one" in str(error) for error in errors) == 1
+
+
+@pytest.mark.parametrize("way", [gf.compile, gf.checkpoint])
+def test_disable_capture_never_drops_a_gradient(way):
+    w = gf.Variable(2.0)
+
+    def f(x, used):
+        with compiler.disable_capture():
+            k = w * 3
+        return (x * (k if used else 1)).sum() + w
+
+    function = way(f)
+    assert gf.grad(lambda _: function(X, False))(w).item() == 1
+    assert function(X, True).item() == 38
+    with pytest.raises(gf.AutodiffError, match="no tape sees into disable_capture"):
+        gf.grad(lambda _: function(X, True))(w)
 
 
 V = gf.Variable(1.0)

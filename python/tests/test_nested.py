@@ -111,6 +111,24 @@ def test_reuse_is_limited_and_follows_the_hash():
     assert entries == [2, 3, 5, 5]
 
 
+def test_outside_compile_a_region_runs_afresh():
+    scale = [0]
+    region = compiler.nested_compile_region(
+        lambda x: x * scale[0], reuse_hash_fn=lambda x: min(scale[0], 0)
+    )
+    for scale[0] in (2, 3):
+        assert gf.checkpoint(region)(X)[0].item() == scale[0]
+    for scale[0] in (-1, -2):
+        assert gf.compile(region)(X)[0].item() == scale[0]
+
+
+def test_the_nesting_may_depend_on_the_phase():
+    f = gf.compile_nested_output(lambda x: {gf.current_phase(): x}, caching([]))
+    for phase in (gf.Phase.Train, gf.Phase.Eval) * 2:
+        with gf.PhaseScope(phase):
+            assert [*f(X)] == [phase]
+
+
 def nested(d, k=1):
     return {"sum": [d["a"] * k + d["b"]] * k, "name": "fixed"}, None
 

@@ -67,19 +67,21 @@ def test_recompiles_are_logged(tmp_path):
         ("state['t'] = -state['t']", "a float32[] that it closes over"),
         ("state['v'] = gf.Variable(1.0)", "it uses another variable"),
         ("state['f'] = gf.cos", "it has cos"),
+        ("state['inner'] = 5", "<lambda> has changed since it was captured: it has constant 5"),
         ("state['name'] = 'b'", "other static values"),
     ],
 )
 def test_verify_names_what_changed(tmp_path, change, message):
     program = f"""
-state = dict(k=2, t=gf.tensor(1.0), v=gf.Variable(1.0), f=gf.sin, name="a")
+state = dict(k=2, t=gf.tensor(1.0), v=gf.Variable(1.0), f=gf.sin, name="a", inner=1)
 seen = []
+region = gf.compiler.nested_compile_region(lambda x: x + state["inner"])
 log = gf.compiler.disable(lambda n: seen.append(n.item()))
 @gf.compile(dynamic=True)
 def f(x, n):
     log(n)
     y = gf.scan(lambda c, _: (state["f"](c), None), x * state["k"], length=2)[0]
-    return y + state["t"] + state["v"], state["name"]
+    return region(y) + state["t"] + state["v"], state["name"]
 for n in range(4):
     f(gf.ones(2 + 2 * (n > 0)), gf.tensor(n))
     if n == 2:
@@ -100,3 +102,17 @@ gf.compile(gf.exp, mode="{mode}")(x)
 print("started", len(os.listdir("/proc/self/task")) - before)
 """
     assert f"started {workers}" in run(program, tmp_path)
+
+
+def test_a_daemon_thread_inside_the_library_lets_the_interpreter_exit(tmp_path):
+    program = """
+import threading, time
+x = gf.ones(1000) + 1
+def work():
+    while True:
+        x + 1
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+print("done")
+"""
+    assert run(program, tmp_path) == "done\n"

@@ -42,7 +42,7 @@ using Sweep = FunctionRef<Tensors(const Graph&, const std::vector<Tensor>& value
 /// of the outputs, that are `seeded`.
 Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, Sweep sweep) {
   const AnonymousScope anonymous;
-  const Graph graph = without_effects(flatten_calls(region.graph()));
+  const Graph graph = for_recomputation(flatten_calls(region.graph()));
   Capture capture({.name = "the derivative of " + region.name()});
   std::vector<Tensor> values(graph.size());
   for (const NodeId id : graph.inputs()) values[id] = capture.add_input(graph[id].type);

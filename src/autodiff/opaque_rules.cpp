@@ -39,6 +39,18 @@ Linearization linearize(const Opaque::Body& body, List inputs, const Mask& activ
   return {"allow_in_graph", sources, run, {}};
 }
 
+std::shared_ptr<const Opaque> repetition_of(const Opaque& function, size_t outputs) {
+  if (!function.gives_token()) return function.for_derivative(function.body());
+  const auto skip = [name = function.name(), outputs](List) {
+    if (outputs == 1) return Tensors();
+    fail<AutodiffError>(
+        "{} is disabled, so it runs once a call, but a derivative would have to compute its "
+        "results again. Move it out of the checkpoint, branch or loop",
+        name);
+  };
+  return function.for_derivative(skip, /*gives_token=*/true);
+}
+
 template <class List>
 auto those_in(const Mask& mask, const List& all) {
   std::vector<typename List::value_type> some;
@@ -52,53 +64,48 @@ auto those_in(const Mask& mask, const List& all) {
 
 Tensors pull_back_opaque(const Control& opaque, List operands, const Mask& active, List seeds) {
   const Opaque& function = function_of(opaque);
-  if (function.takes_token()) raise_disabled(function.name());
-  const auto gradients = [body = function.body(), active, seeded = defined_among(seeds)](List in) {
-    return linearize(body, in.first(active.size()), active)
-        .pull_back(spread_over(seeded, in.subspan(active.size())));
+  if (function.gives_token()) raise_disabled(function.name());
+  const List own = operands.first(operands.size() - 1);
+  const auto gradients = [body = function.body(), count = own.size(), active,
+                          seeded = defined_among(seeds)](List in) {
+    return linearize(body, in.first(count), active)
+        .pull_back(spread_over(seeded, in.subspan(count)));
   };
-  return spread_over(
-      active, function.with_body(gradients)->call(followed_by(operands, those_defined(seeds)),
-                                                  those_in(active, types_of(operands))));
+  return spread_over(active, function.for_derivative(gradients)->call(
+                                 followed_by(own, those_defined(seeds)),
+                                 those_in(active, types_of(operands)), operands.back()));
 }
 
 Tensors push_forward_opaque(const Control& opaque, List operands, List tangents) {
   const Opaque& function = function_of(opaque);
+  const List own = operands.first(operands.size() - 1);
   const std::vector<TensorType> types = output_types(opaque.bodies[0]);
   Mask floating;
   for (const TensorType& type : types) floating.push_back(is_floating_point(type.dtype));
   // Most tangents are never used, so a disabled function raises only if this runs.
-  const auto results = [function = function.shared_from_this(), active = defined_among(tangents),
-                        floating](List in) {
-    if (function->takes_token()) raise_disabled(function->name());
-    const Tensors all = linearize(function->body(), in.first(active.size()), active)
-                            .push_forward(in.subspan(active.size()));
+  const auto results = [function = function.shared_from_this(), count = own.size(),
+                        active = defined_among(tangents), floating](List in) {
+    if (function->gives_token()) raise_disabled(function->name());
+    const Tensors all =
+        linearize(function->body(), in.first(count), active).push_forward(in.subspan(count));
     return followed_by(those_in(floating, all), {});
   };
   return spread_over(
-      floating, function.with_body(results)->call(followed_by(operands, those_defined(tangents)),
-                                                  those_in(floating, types)));
+      floating, function.for_derivative(results)->call(followed_by(own, those_defined(tangents)),
+                                                       those_in(floating, types), operands.back()));
 }
 
-Graph without_effects(const Graph& graph) {
-  if (reach_of(graph) != Reach::Effects) return graph;
+Graph for_recomputation(const Graph& graph) {
+  if (reach_of(graph) == Reach::Nothing) return graph;
   return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
     Node node = graph[id];
-    if (node.prim != Prim::Call || node.attributes().callee->reach() != Reach::Effects)
+    const Subgraph* callee = node.attributes().callee.get();
+    if (!callee || !callee->control() || callee->reach() == Reach::Nothing)
       return result.add_copy(node, renamed);
     Control control = control_of(node.attributes());
-    for (Graph& body : control.bodies) body = without_effects(body);
-    if (control.host) {
-      const auto repeat = [name = control.host->name(),
-                           has_results = control.bodies[0].outputs.size() > 1](List) {
-        if (!has_results) return Tensors();
-        fail<AutodiffError>(
-            "{} is disabled, so it runs once a call, but a derivative would have to compute its "
-            "results again. Move it out of the checkpoint, branch or loop",
-            name);
-      };
-      control.host = function_of(control).with_body(repeat, /*takes_token=*/true);
-    }
+    for (Graph& body : control.bodies) body = for_recomputation(body);
+    if (control.host)
+      control.host = repetition_of(function_of(control), control.bodies[0].outputs.size());
     node.held_attributes = std::make_shared<const Attributes>(call_of(std::move(control)));
     return result.add_copy(node, renamed);
   });

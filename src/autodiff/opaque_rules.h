@@ -12,6 +12,6 @@ Tensors push_forward_opaque(const Control& opaque, std::span<const Tensor> opera
 
 /// A flattened graph as a derivative may compute it again, with the same nodes. A function with
 /// effects does not run, and raises if it has results.
-Graph without_effects(const Graph& graph);
+Graph for_recomputation(const Graph& graph);
 
 }  // namespace gradfuse::detail

@@ -26,6 +26,17 @@ int64_t verify_period() {
   });
 }
 
+/// While one exists, the compiled functions and regions that a capture calls are verified too.
+struct Verifying {
+  Verifying() = default;
+  Verifying(const Verifying&) = delete;
+  Verifying& operator=(const Verifying&) = delete;
+  ~Verifying() { any = before; }
+
+  static inline constinit thread_local bool any = false;
+  bool before = std::exchange(any, true);
+};
+
 const char* name_of_limit(const CacheSettings& settings) {
   return settings.is_region ? "max_reuse_entries" : "recompile_limit";
 }
@@ -49,7 +60,7 @@ tree::Flat CaptureCache::call(const Arguments& arguments, Body body) {
   if (const Specialization* found = find(arguments, sizes)) [[likely]] {
     if (!found->region()) return run_eagerly(arguments, body);
     if (const int64_t period = verify_period();
-        period != 0 && count % period == 0 && !current_capture())
+        period != 0 && (current_capture() ? Verifying::any : count % period == 0))
       return capture_to_verify(*found, arguments, body, std::move(sizes));
     return found->run(arguments, std::move(sizes));
   }
@@ -212,6 +223,7 @@ tree::Flat CaptureCache::capture_to_verify(const Specialization& earlier,
   Specialization again(earlier.signature().with_hints(sizes));
   const Journal journal;
   const Rehearsal rehearsal;
+  const Verifying verifying;
   again.capture(arguments, body,
                 {settings_.name, arguments.flat.leaves, false, settings_.backend.backend});
   if (const std::optional<std::string> difference = again.difference_from(earlier, sizes)) {

@@ -11,11 +11,11 @@ namespace gradfuse::detail {
 
 struct CacheSettings {
   std::string name;
-  ChosenBackend backend;
-  std::optional<bool> dynamic;
-  bool fullgraph;
-  bool disable;
-  int limit;
+  ChosenBackend backend = {};
+  std::optional<bool> dynamic = {};
+  bool fullgraph = false;
+  bool disable = false;
+  int limit = 0;
   /// Whether it is a nested region's, whose calls past the limit become a part of their caller.
   bool is_region = false;
 };

@@ -57,7 +57,8 @@ class FlatFunction {
     if (!result) result = found.flat.structure;
     if (found.flat.structure != *result)
       fail<ShapeError>(
-          "{} must return the same structure and static values in each call, but returned others",
+          "{} must return the same structure and static values in each call, but returned others. "
+          "Return a number that changes as a tensor",
           name_);
     return values_of(found.flat);
   }
@@ -87,10 +88,10 @@ tree::Flat call_opaque(Opacity opacity, const std::string& name, const NamedTree
   if (opacity == Opacity::Tensors) refuse_numbers(name, arguments, "argument");
   const auto flat =
       std::make_shared<FlatFunction>(opacity, name, arguments.flat, std::move(function));
-  const bool effects = opacity == Opacity::Effects;
+
   const auto opaque = std::make_shared<const Opaque>(
-      name, effects ? Reach::Effects : Reach::PureFunctions,
-      [flat](List in) { return flat->run(in); }, current_phase(), effects);
+      name, opacity == Opacity::Effects ? Reach::Effects : Reach::PureFunctions,
+      [flat](List in) { return flat->run(in); }, current_phase());
 
   Tensors inputs = values_of(arguments.flat);
   std::vector<TensorType> types;

@@ -1,4 +1,5 @@
 #include <gradfuse/nested.h>
+#include <gradfuse/phase.h>
 
 #include "autodiff/named_trees.h"
 #include "core/cell.h"
@@ -68,7 +69,8 @@ Nesting::Nesting() : cache_(std::make_shared<NestingCache>()) {}
 tree::Flat Nesting::call(const std::type_info& types, const tree::Flat& arguments,
                          std::function<tree::Flat(const tree::Flat&)> function,
                          Compile compile) const {
-  std::string key = key_of(types, arguments.structure);
+  std::string key =
+      key_of(types, arguments.structure) + (current_phase() == Phase::Train ? "" : " in Eval");
   std::vector<Tensor> inputs;
   tree::Flat fixed = arguments;
   for (tree::Leaf& leaf : fixed.leaves) {

@@ -38,20 +38,22 @@ class RegionCaches {
       : name_(settings.name.empty() ? "the region at " + spell_location(where) : settings.name),
         limit_(settings.max_reuse_entries),
         forward_(choose_if_given(settings.options.fw_compiler)),
-        backward_(choose_if_given(settings.options.bw_compiler).backend) {
-    // This checks the settings at once.
-    for_backend(eager_backend());
-  }
+        backward_(choose_if_given(settings.options.bw_compiler).backend) {}
 
+  /// `outer` is null outside `compile`, where a transform runs its body afresh.
   std::shared_ptr<CaptureCache> for_backend(const BackendPointer& outer) {
+    if (!outer) return uncompiled_;
     const BackendPointer& forward = forward_.backend ? forward_.backend : outer;
     return caches_.find_or_make(forward.get(), [&] {
       const ChosenBackend backend{std::make_shared<const ApartBackend>(forward, backward_),
                                   forward_.entry};
       // A region's sizes are symbolic only where its caller's are, and it is one graph if its
       // caller is.
-      return CaptureCache::make({name_, backend, /*dynamic=*/false, /*fullgraph=*/false,
-                                 /*disable=*/false, limit_, /*is_region=*/true});
+      return CaptureCache::make({.name = name_,
+                                 .backend = backend,
+                                 .dynamic = false,
+                                 .limit = limit_,
+                                 .is_region = true});
     });
   }
 
@@ -63,6 +65,8 @@ class RegionCaches {
   ChosenBackend forward_;
   BackendPointer backward_;
   LruCache<const Backend*, CaptureCache> caches_{most_backends};
+  std::shared_ptr<CaptureCache> uncompiled_ =
+      CaptureCache::make({.name = name_, .disable = true, .limit = limit_, .is_region = true});
 };
 
 NestedRegion::NestedRegion(const compiler::RegionSettings& settings, Location where) {

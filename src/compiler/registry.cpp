@@ -7,6 +7,7 @@
 
 #include "compiler/graph_view.h"
 #include "compiler/user_backend.h"
+#include "core/cell.h"
 
 namespace gradfuse {
 namespace detail {
@@ -100,12 +101,17 @@ std::string describe(const BackendEntry& entry) {
 
 void ChosenBackend::check_dtypes(const Region& function, const Feeds& feeds) const {
   if (!entry || entry->capabilities.dtypes.empty()) return;
-  std::vector<TensorType> types = input_types(function.graph());
-  for (auto draws = feeds.draws.rbegin(); draws != feeds.draws.rend(); ++draws) {
-    const auto seed = types.begin() + static_cast<ptrdiff_t>(draws->input);
-    types.erase(seed, seed + 2);
+  // Random state and the token are the library's own.
+  const std::vector<TensorType> inputs = input_types(function.graph());
+  std::vector<TensorType> types = output_types(function.graph());
+  types.resize(types.size() - static_cast<size_t>(std::ranges::count(
+                                  feeds.variables, true, &Feeds::VariableUse::assigned)));
+  for (const Feeds::Argument& argument : feeds.arguments) types.push_back(inputs[argument.input]);
+  for (const Feeds::Outside& outside : feeds.outside) types.push_back(inputs[outside.input]);
+  for (const Feeds::VariableUse& use : feeds.variables) {
+    if (use.input && !(use.closed_over && cell_of(*use.closed_over).is_token))
+      types.push_back(inputs[*use.input]);
   }
-  std::ranges::copy(output_types(function.graph()), std::back_inserter(types));
   for (const TensorType& type : types) {
     if (std::ranges::count(entry->capabilities.dtypes, type.dtype) == 0)
       fail<DTypeError>("{} does not support {}, but {} takes or returns a {}", describe(*entry),
@@ -126,8 +132,9 @@ void raise_unknown_backend(const std::string& name, const std::vector<std::strin
   std::ranges::copy_if(known, std::back_inserter(near), [&](const std::string& other) {
     return edit_distance(name, other) <= (other.size() + 2) / 3;
   });
-  std::ranges::stable_sort(near, {},
-                           [&](const std::string& other) { return edit_distance(name, other); });
+  std::ranges::sort(near, {}, [&](const std::string& other) {
+    return std::pair(edit_distance(name, other), other);
+  });
   std::string list;
   for (const std::string& other : known) list += (list.empty() ? "" : ", ") + other;
   const std::string guess = near.empty() ? "" : fmt::format(". Did you mean \"{}\"?", near[0]);

@@ -34,7 +34,12 @@ void forget_on_reset(const std::shared_ptr<Forgetful>& cache) {
 using namespace detail;
 
 compiler::CaptureDisabled::CaptureDisabled() : state_(std::make_unique<CaptureSuspension>()) {
-  if (current_capture()) state_->isolation.emplace();
+  Capture* capture = current_capture();
+  if (!capture) return;
+  state_->isolation.emplace();
+  const auto watcher = std::make_shared<Watcher>();
+  attach(watcher);
+  capture->add_watcher(watcher);
 }
 
 compiler::CaptureDisabled::~CaptureDisabled() { runs_uncompiled = state_->was_uncompiled; }

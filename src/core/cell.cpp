@@ -4,19 +4,36 @@
 #include <atomic>
 
 #include "core/capture_hooks.h"
+#include "core/diagnostics.h"
 #include "core/mutex.h"
 
 namespace gradfuse::detail {
+
+/// A thread. It waits while it holds claims only inside a user's function that a call runs.
+struct Claimant {
+  const Cell* waits_for = nullptr;
+};
+
 namespace {
 
 // One lock serves all cells, because a call must see many of them at one instant. It is held only
 // while handles are copied, never while anything is computed or freed.
 constinit std::mutex cells_mutex;
 constinit std::atomic<uint32_t> claims_released = 0;
+constinit std::atomic<int64_t> clock = 0;
+constinit thread_local Claimant this_thread;
 
 // A claim from before a fork belongs to a thread that this process does not have.
 bool is_claimed(const Cell* cell) {
   return !cell->is_token && cell->claimed_in_generation == process_generation();
+}
+
+/// Whether the cell's claimant waits, perhaps through others, for this thread.
+bool leads_back(const Cell* cell) {
+  for (; cell && is_claimed(cell); cell = cell->claimant->waits_for) {
+    if (cell->claimant == &this_thread) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -65,6 +82,13 @@ Tensor load(const Cell& cell) {
   return cell.value;
 }
 
+int64_t assignment_time() { return clock; }
+
+bool is_assigned_after(const Cell& cell, int64_t time) {
+  const Lock lock(cells_mutex);
+  return cell.assigned_at > time;
+}
+
 Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> writes,
                          Tensors& values) {
   if (reads.empty() && writes.empty()) return;
@@ -73,12 +97,24 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
     const uint32_t seen = claims_released.load();
     {
       const Lock lock(cells_mutex);
-      if (std::ranges::none_of(writes, is_claimed)) {
-        for (Cell* cell : writes) cell->claimed_in_generation = process_generation();
+      this_thread.waits_for = nullptr;
+      const auto taken = std::ranges::find_if(writes, is_claimed);
+      if (taken == writes.end()) {
+        for (Cell* cell : writes) {
+          cell->claimed_in_generation = process_generation();
+          cell->claimant = &this_thread;
+        }
         claimed_ = writes;
         for (const Cell* cell : reads) values.push_back(cell->value);
         return;
       }
+      if (leads_back(*taken)) {
+        fail<compiler::GraphCaptureError>(
+            "an opaque function assigns a variable ({}) that a call on another thread assigns, and "
+            "that call waits for this one",
+            (*taken)->type);
+      }
+      this_thread.waits_for = *taken;
     }
     claims_released.wait(seen);
   }
@@ -90,7 +126,11 @@ void Transaction::commit(std::span<Tensor> values) {
   if (claimed_.empty()) return;
   {
     const Lock lock(cells_mutex);
-    for (size_t i = 0; i < values.size(); ++i) std::swap(claimed_[i]->value, values[i]);
+    const int64_t now = ++clock;
+    for (size_t i = 0; i < values.size(); ++i) {
+      std::swap(claimed_[i]->value, values[i]);
+      claimed_[i]->assigned_at = now;
+    }
     for (Cell* cell : claimed_) cell->claimed_in_generation = 0;
   }
   claimed_ = {};

@@ -9,6 +9,8 @@
 
 namespace gradfuse::detail {
 
+struct Claimant;
+
 /// What the copies of a `Variable` share.
 struct Cell {
   uint64_t id = 0;
@@ -20,7 +22,7 @@ struct Cell {
   /// Whether it is a holder that a transform passes in place of a variable, so that an assignment
   /// would be lost.
   bool read_only = false;
-  /// Whether only the order of its reads and assignments matters, so that no call has to claim it.
+  /// Whether it is the token, which no call has to claim, and whose value is the `assignment_time`.
   bool is_token = false;
   /// Set in a proxy, which a capture passes in place of a variable among its arguments. That tells
   /// a use of the argument from a use of the same variable through a closure.
@@ -28,9 +30,11 @@ struct Cell {
   /// The capture during which it was made, or 0.
   uint64_t made_in = 0;
 
-  // Both are behind the lock that the functions below take.
+  // These are behind the lock that the functions below take.
   Tensor value = {};
   uint32_t claimed_in_generation = 0;
+  const Claimant* claimant = nullptr;
+  int64_t assigned_at = 0;
 };
 
 inline Cell& cell_of(const Variable& variable) { return *Access::state(variable); }
@@ -46,11 +50,15 @@ Cell& real_cell(const Variable& variable);
 
 Tensor load(const Cell& cell);
 
+/// A clock that each assignment advances.
+int64_t assignment_time();
+bool is_assigned_after(const Cell& cell, int64_t time);
+
 /// One call's access to its variables. It reads them all at one instant, and keeps other writers
 /// away from those that it will assign, so that such calls run one after another.
 class Transaction {
  public:
-  /// Appends the values of `reads` to `values`.
+  /// Appends the values of `reads` to `values`. It raises where it would wait for ever.
   Transaction(std::span<Cell* const> reads, std::span<Cell* const> writes, Tensors& values);
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;

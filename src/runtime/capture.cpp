@@ -55,7 +55,7 @@ Capture* Capture::outer_capture() const {
 
 BackendPointer Capture::backend() const {
   if (options_.backend) return options_.backend;
-  return outer_capture() ? outer_capture()->backend() : eager_backend();
+  return outer_capture() ? outer_capture()->backend() : nullptr;
 }
 
 void Capture::add_guard(const Guard& guard) {
@@ -138,6 +138,12 @@ Tensors Capture::results_to_check() const {
   return results;
 }
 
+void Capture::note_hidden_use(uint64_t id) {
+  for (Capture* capture = current_capture(); capture; capture = capture->outer_capture())
+    capture->captured_.feeds.hidden.insert(id);
+  announce_hidden_use(id, "disable_capture");
+}
+
 NodeId Capture::node_of(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
   if (state.capture == id()) return state.node;
@@ -153,6 +159,9 @@ NodeId Capture::node_of(const Tensor& tensor) {
       if (recorder->transform_id != 0 && recorder->follows(tensor))
         limit_to(recorder->transform_id);
     }
+  }
+  for (const auto& watcher : watchers_) {
+    if (watcher->saw_made(tensor)) std::ranges::for_each(watcher->origins(tensor), note_hidden_use);
   }
   captured_.feeds.outside.push_back({captured_.feeds.input_count, retained(tensor)});
   return outside_[Access::state(tensor)] = state_of(add_input(state.type)).node;

@@ -7,7 +7,7 @@
 #include "core/capture_hooks.h"
 #include "runtime/feeds.h"
 #include "runtime/phase.h"
-#include "runtime/recorder.h"
+#include "runtime/watcher.h"
 
 namespace gradfuse::detail {
 
@@ -54,7 +54,7 @@ class Capture final : public CaptureHooks {
   void add_guard(const Guard& guard) override;
   void make_real(const Tensor& stand_in) override;
   bool fell_back() const { return level_.transparent; }
-  /// That of the innermost compiled function around this capture.
+  /// That of the innermost compiled function around this capture, or null if there is none.
   BackendPointer backend() const;
 
   /// Raises if `function` would be mapped over lanes.
@@ -93,6 +93,13 @@ class Capture final : public CaptureHooks {
   void depend_on_identity() { captured_.depends_on_identity = true; }
   void depend_on_phase() { captured_.phase = first_phase_; }
 
+  /// `watcher` sees what runs for real while this capture is disabled.
+  void add_watcher(std::shared_ptr<const Watcher> watcher) {
+    watchers_.push_back(std::move(watcher));
+  }
+  /// Tells this thread's captures and tapes that a constant was computed there from `id`.
+  static void note_hidden_use(uint64_t id);
+
   /// Notes that the graph is valid only while `scope` is open.
   void limit_to(uint64_t scope);
 
@@ -126,6 +133,7 @@ class Capture final : public CaptureHooks {
   std::vector<std::weak_ptr<const void>> own_generators_;
   std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.
   std::vector<VariableState> variables_;                // As in the feeds.
+  std::vector<std::shared_ptr<const Watcher>> watchers_;
   // How far `real_values` has come.
   std::vector<Tensor> real_values_;
   size_t effects_seen_ = 0;

@@ -121,6 +121,7 @@ void Feeds::check_use(Leaves leaves, std::span<const Tensor> inputs, Use use, ui
 
 Tensors Feeds::feed(Leaves leaves, Run run) const {
   Inputs inputs = plain_inputs(*this, leaves, /*takes_draws=*/true);
+  for (const uint64_t id : hidden) Capture::note_hidden_use(id);
   if (variables.empty() && draws.empty() && differentiated.empty()) return run(inputs);
   Capture* capture = current_capture();
   return capture ? run_captured(*this, leaves, inputs, run, *capture)

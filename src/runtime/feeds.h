@@ -4,6 +4,7 @@
 #include <gradfuse/tree.h>
 
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -51,6 +52,8 @@ struct Feeds {
   std::vector<Draws> draws;
   /// The tensors among the inputs for which the graph holds a gradient.
   std::vector<size_t> differentiated;
+  /// What its constants were computed from inside `disable_capture`, by id.
+  std::set<uint64_t> hidden;
 
   /// Gives `run` the inputs of one call. It returns the outputs, of which the last are the new
   /// values of the assigned variables. Those are assigned, and the others returned.

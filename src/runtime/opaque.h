@@ -10,8 +10,9 @@
 
 namespace gradfuse::detail {
 
-/// A user's function as one node, which runs on real tensors. One with effects takes and gives a
-/// last value, the token, which keeps it alive and in its place among the others.
+/// A user's function as one node, which runs on real tensors. Its last operand is the token: the
+/// `assignment_time` when the call began, or when the last effect ended. A function with effects
+/// gives the next token, which keeps it alive and in its place among the others.
 class Opaque final : public HostFunction, public std::enable_shared_from_this<Opaque> {
  public:
   using Body = std::function<Tensors(std::span<const Tensor>)>;
@@ -23,36 +24,39 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
   };
 
   /// `body` never sees the token.
-  Opaque(std::string name, Reach reach, Body body, Phase phase, bool takes_token)
+  Opaque(std::string name, Reach reach, Body body, Phase phase)
       : name_(std::move(name)),
         reach_(reach),
         body_(std::move(body)),
         phase_(phase),
-        takes_token_(takes_token) {}
+        gives_token_(reach == Reach::Effects) {}
 
   const std::string& name() const override { return name_; }
   Reach reach() const override { return reach_; }
   Tensors run(std::span<const Tensor> inputs, std::span<const TensorType> results) const override;
 
   const Body& body() const { return body_; }
-  bool takes_token() const { return takes_token_; }
-  /// A pure function under the same name, and in the same phase.
-  std::shared_ptr<const Opaque> with_body(Body body, bool takes_token = false) const;
+  bool gives_token() const { return gives_token_; }
+  /// A pure function for a derivative, under the same name and in the same phase. It raises if it
+  /// reads a variable that was assigned after its token.
+  std::shared_ptr<const Opaque> for_derivative(Body body, bool gives_token = false) const;
 
   /// Runs it ahead of this thread's capture, to find its results' types. That counts as the call's
   /// run.
   std::vector<TensorType> run_first(std::span<const Tensor> stand_ins) const;
-  /// Adds its node to this thread's capture.
-  Tensors call(std::span<const Tensor> inputs, std::vector<TensorType> results) const;
+  /// Adds its node to this thread's capture, with that capture's token unless one is given.
+  Tensors call(std::span<const Tensor> inputs, std::vector<TensorType> results,
+               Tensor token = {}) const;
 
  private:
-  Outcome perform(std::span<const Tensor> inputs) const;
+  Outcome perform(std::span<const Tensor> inputs, int64_t time) const;
 
   std::string name_;
   Reach reach_;
   Body body_;
   Phase phase_;
-  bool takes_token_;
+  bool gives_token_;
+  bool repeats_ = false;
 };
 
 /// The results of a user's function as a graph needs them: contiguous, under new ids, and in memory

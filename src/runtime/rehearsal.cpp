@@ -21,7 +21,10 @@ Rehearsal::~Rehearsal() { current = before_; }
 void Rehearsal::remember(const Opaque& function, std::span<const Tensor> inputs,
                          Opaque::Outcome outcome) {
   (function.reach() == Reach::Effects ? current->effects_ : current->pure_)
-      .push_back({function.shared_from_this(), {inputs.begin(), inputs.end()}, std::move(outcome)});
+      .push_back({function.shared_from_this(),
+                  {inputs.begin(), inputs.end()},
+                  std::move(outcome),
+                  current->effects_.size()});
 }
 
 Opaque::Outcome Rehearsal::recall_or(const Opaque& function, std::span<const Tensor> inputs,
@@ -33,7 +36,8 @@ Opaque::Outcome Rehearsal::recall_or(const Opaque& function, std::span<const Ten
     if (run.function.get() == &function) return run.outcome;
   }
   for (const Run& run : current->pure_) {
-    if (run.function.get() == &function && std::ranges::equal(run.inputs, inputs, have_same_bits))
+    if (run.function.get() == &function && run.effects_before == current->next_effect_ &&
+        std::ranges::equal(run.inputs, inputs, have_same_bits))
       return run.outcome;
   }
   Opaque::Outcome outcome = perform();

@@ -27,10 +27,11 @@ class Rehearsal {
     std::shared_ptr<const Opaque> function;
     Tensors inputs;
     Opaque::Outcome outcome;
+    size_t effects_before;
   };
 
   Rehearsal* before_;
-  /// Effects are found by their order, and pure runs by their inputs.
+  /// Effects are found by their order, and pure runs by their inputs and the effects before them.
   std::vector<Run> effects_, pure_;
   size_t next_effect_ = 0;
   bool remembers_ = false;

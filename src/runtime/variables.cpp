@@ -37,6 +37,8 @@ Tensor read_variable(const Variable& variable) {
 
 Tensor announce_read(const Variable& variable, Tensor value) {
   if (cell_of(variable).holder) return value;
+  if (cell_of(variable).is_token)
+    return current_capture() ? value : make_constant({int64}, assignment_time());
   bool renamed = false;
   for_each_recorder([&](Recorder& recorder) {
     if (!std::exchange(renamed, true)) {
