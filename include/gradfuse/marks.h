@@ -25,7 +25,8 @@ GRADFUSE_API tree::Flat call_opaque(Opacity opacity, const std::string& name,
 template <class Fn, class OutShapes>
 auto opaque(Opacity opacity, std::string name, Fn fn, OutShapes out_shapes) {
   return [=, name = std::move(name), fn = std::make_shared<Fn>(std::move(fn)),
-          out_shapes = std::move(out_shapes)]<class... Args>(const Args&... args) {
+          out_shapes = std::make_shared<OutShapes>(std::move(out_shapes))]<class... Args>(
+             const Args&... args) {
     if (!compiler::is_compiling()) return std::invoke(*fn, stored(args)...);
     using Result = std::remove_cvref_t<std::invoke_result_t<Fn&, const Stored<Args>&...>>;
     const auto run = [fn](const tree::Flat& flat) { return on_trees<Stored<Args>...>(*fn)(flat); };
@@ -37,7 +38,7 @@ auto opaque(Opacity opacity, std::string name, Fn fn, OutShapes out_shapes) {
     } else if constexpr (std::is_null_pointer_v<OutShapes>) {
       return rebuilt<Result>(call_opaque(opacity, name, named_arguments(args...), run, nullptr));
     } else {
-      return rebuilt<Result>(call(on_trees<Stored<Args>...>(out_shapes)));
+      return rebuilt<Result>(call(on_trees<Stored<Args>...>(*out_shapes)));
     }
   };
 }

@@ -65,7 +65,7 @@ def register_backend(
     tags: Sequence[str] = (),
     capabilities: _core._BackendCapabilities | None = None,
 ) -> Any:
-    """Registers `fn(graph, example_inputs, options)`, which returns a function of a list of tensors.
+    """Registers `fn(graph, example_inputs, options)`, which returns a function of a tensor list.
 
     It returns `fn`, or without one a decorator. The name is by default that of `fn`.
     """

@@ -71,8 +71,9 @@ def compile_nested_output(
 ) -> Function:
     """A function like `f`, of trees, that `compile_fn(flat_f, inputs)` runs as one of lists.
 
-    `flat_f` takes the tensors as a list or one by one. It is the same object for the same structure,
-    static values and variables, so `compile_fn` may cache by it. By default, this is `compile(f)`.
+    `flat_f` takes the tensors as a list or one by one. It is one object for the same structure,
+    static values, variables and phase, so `compile_fn` may cache by it. By default, this is
+    `compile(f)`.
     """
     if compile_fn is None:
         return compile(f)

@@ -21,8 +21,8 @@ void initialize_llvm() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     // The loop IR has already shaped the loops and their addresses. A constant that finds no
-    // register
-    // is better read again than split around others, which fills a polynomial's loop with moves.
+    // register is better read again than split around others, which fills a polynomial's loop with
+    // moves.
     constexpr std::array options = {"gradfuse", "-disable-lsr", "-huge-size-for-split=0"};
     LLVMParseCommandLineOptions(options.size(), options.data(), "");
     return true;
