@@ -36,16 +36,13 @@ void symbolic_step(benchmark::State& state) {
   symbolic(normal({5, 40, width}));
   symbolic(normal({6, 50, width}));
   const gf::Tensor x = normal({state.range(0), state.range(1), width});
-  // Each runs twice in a row, so that the other's memory has not displaced its own.
-  const auto second_of_two = [&](const auto& compiled) {
-    compiled(x);
-    return seconds_of([&] { compiled(x); });
-  };
+  fixed(x);
+  symbolic(x);
   double fixed_seconds = 0;
   double symbolic_seconds = 0;
   for ([[maybe_unused]] auto _ : state) {
-    fixed_seconds += second_of_two(fixed);
-    const double seconds = second_of_two(symbolic);
+    fixed_seconds += seconds_of([&] { fixed(x); });
+    const double seconds = seconds_of([&] { symbolic(x); });
     state.SetIterationTime(seconds);
     symbolic_seconds += seconds;
   }

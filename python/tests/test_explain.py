@@ -39,3 +39,18 @@ def test_it_says_why_a_call_runs_eagerly():
 def test_a_name_stays_text_in_the_picture():
     picture = gf.compile(gf.sin, name='a"]; b -> c\\N\n&lt;').explain(gf.ones(2)).graphviz
     assert r'label="a\"]; b -> c\\N\n&amp;lt;";' in picture
+
+
+def test_it_undoes_what_a_disabled_function_assigns():
+    calls = gf.Variable(gf.zeros(()))
+
+    @gf.compiler.disable
+    def count(x):
+        calls.assign(calls + 1)
+        return x
+
+    f = gf.compile(lambda x: count(x) * 2)
+    f.explain(gf.ones(3))
+    assert calls.item() == 0
+    f(gf.ones(3))
+    assert calls.item() == 1

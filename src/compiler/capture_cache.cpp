@@ -78,6 +78,7 @@ compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body bod
   const Reader reader(*this);
   const Isolation isolation;
   const Rehearsal rehearsal;
+  const Journal journal(Journal::Undo::Always);
   compiler::Explanation explanation{settings_.name};
   Shape sizes;
   const Specialization* found = find(arguments, sizes);

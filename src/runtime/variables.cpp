@@ -50,12 +50,14 @@ Tensor announce_read(const Variable& variable, Tensor value) {
   return value;
 }
 
-Journal::Journal()
-    : outer_(std::exchange(innermost_journal, this)), exceptions_(std::uncaught_exceptions()) {}
+Journal::Journal(Undo undo)
+    : outer_(std::exchange(innermost_journal, this)),
+      exceptions_(std::uncaught_exceptions()),
+      undo_(undo) {}
 
 Journal::~Journal() {
   innermost_journal = outer_;
-  if (std::uncaught_exceptions() == exceptions_) return;
+  if (undo_ == Undo::OnException && std::uncaught_exceptions() == exceptions_) return;
   for (auto& [id, first] : first_values_) exchange(real_cell(first.first), std::move(first.second));
 }
 

@@ -17,7 +17,9 @@ Tensor announce_read(const Variable& variable, Tensor value);
 /// promise that a compiled call which raises changes nothing, when that call runs eagerly.
 class Journal {
  public:
-  Journal();
+  enum class Undo : uint8_t { OnException, Always };
+
+  explicit Journal(Undo undo = Undo::OnException);
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
   ~Journal();
@@ -28,6 +30,7 @@ class Journal {
  private:
   Journal* outer_;
   int exceptions_;
+  Undo undo_;
   std::unordered_map<uint64_t, std::pair<Variable, Tensor>> first_values_;  // By variable id.
 };
 
