@@ -34,6 +34,8 @@ class GRADFUSE_API Graph {
   /// The names of nodes.
   const std::vector<std::string>& inputs() const;
   const std::vector<std::string>& outputs() const;
+  /// For a graph that was recorded: the tensors that were its inputs.
+  const std::vector<Tensor>& example_inputs() const;
 
   /// Applies the nodes one by one, as operations. The inputs give any symbolic sizes their values.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;

@@ -2,6 +2,7 @@
 
 #include <gradfuse/detail/access.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -37,6 +38,15 @@ struct GRADFUSE_API LinAlgError : Error {
 /// A gradient cannot be computed as asked.
 struct GRADFUSE_API AutodiffError : Error {
   using Error::Error;
+};
+
+/// A handle is not one of this session's, as it is now.
+struct GRADFUSE_API HandleError : Error {
+  enum class Kind : uint8_t { no_owner, foreign, stale, out_of_range };
+
+  HandleError(const std::string& message, Kind kind) : Error(message), kind(kind) {}
+
+  Kind kind;
 };
 
 /// A file is missing, cut short or not in the expected format.

@@ -5,6 +5,8 @@
 #include <gradfuse/attention.h>
 #include <gradfuse/backends.h>
 #include <gradfuse/compile.h>
+#include <gradfuse/context.h>
+#include <gradfuse/context_settings.h>
 #include <gradfuse/control_flow.h>
 #include <gradfuse/custom_derivatives.h>
 #include <gradfuse/dim.h>
@@ -13,6 +15,7 @@
 #include <gradfuse/error.h>
 #include <gradfuse/explanation.h>
 #include <gradfuse/factories.h>
+#include <gradfuse/handles.h>
 #include <gradfuse/indexing.h>
 #include <gradfuse/io.h>
 #include <gradfuse/linalg.h>
@@ -22,16 +25,20 @@
 #include <gradfuse/nested.h>
 #include <gradfuse/nn.h>
 #include <gradfuse/normalization.h>
+#include <gradfuse/observers.h>
 #include <gradfuse/operand.h>
 #include <gradfuse/optim.h>
 #include <gradfuse/phase.h>
 #include <gradfuse/random.h>
 #include <gradfuse/reductions.h>
+#include <gradfuse/session.h>
 #include <gradfuse/settings.h>
 #include <gradfuse/shape.h>
+#include <gradfuse/sinks.h>
 #include <gradfuse/sorting.h>
 #include <gradfuse/tape.h>
 #include <gradfuse/tensor.h>
+#include <gradfuse/trace.h>
 #include <gradfuse/transforms.h>
 #include <gradfuse/tree.h>
 #include <gradfuse/variable.h>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/detail/module_call.h>
 #include <gradfuse/tree.h>
 
 #include <optional>
@@ -59,12 +60,12 @@ class Module {
   template <class... Args>
     requires(sizeof...(Args) != 1 || !detail::TakesOperand<Derived>)
   auto operator()(Args&&... args) const {
-    return static_cast<const Derived&>(*this).forward(std::forward<Args>(args)...);
+    return detail::call_module(static_cast<const Derived&>(*this), std::forward<Args>(args)...);
   }
 
   template <detail::TakesOperand Self = Derived>
   Tensor operator()(const Operand& x) const {
-    return static_cast<const Self&>(*this).forward(x);
+    return detail::call_module(static_cast<const Self&>(*this), x);
   }
 };
 

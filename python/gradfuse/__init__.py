@@ -9,6 +9,7 @@ from ._errors import AutodiffError as AutodiffError
 from ._errors import DTypeError as DTypeError
 from ._errors import Error as Error
 from ._errors import FormatError as FormatError
+from ._errors import HandleError as HandleError
 from ._errors import IndexError as IndexError
 from ._errors import LinAlgError as LinAlgError
 from ._errors import ShapeError as ShapeError

@@ -28,6 +28,17 @@ class AutodiffError(Error, RuntimeError):
     """A gradient cannot be computed as asked."""
 
 
+class HandleError(Error, ValueError):
+    """A handle is not one of this session's, as it is now.
+
+    `kind` is "no_owner", "foreign", "stale" or "out_of_range".
+    """
+
+    def __init__(self, message: str, kind: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 class FormatError(Error, ValueError):
     """A file is missing, cut short or not in the expected format."""
 

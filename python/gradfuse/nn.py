@@ -15,7 +15,17 @@ class Module:
     forward: Callable[..., Any]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        hooks = _core._module_hooks()
+        if hooks is None:
+            return self.forward(*args, **kwargs)
+        begin, end = hooks
+        inputs = (*args, *kwargs.values())
+        if begin is not None:
+            begin(self, inputs)
+        output = self.forward(*args, **kwargs)
+        if end is not None:
+            end(self, inputs, output)
+        return output
 
 
 class Linear(Module):

@@ -110,3 +110,29 @@ def test_second_derivatives(case, dtype):
 def test_pytorch_refuses_the_same(call, shapes, message):
     with pytest.raises((RuntimeError, IndexError, ValueError, TypeError)):
         call(PYTORCH, *map(torch.ones, shapes))
+
+
+SINGLES = [run for run in DIFFERENTIABLE if run[1] in ("float32", "float64")]
+
+
+@pytest.mark.parametrize(("case", "dtype"), SINGLES, ids=names(SINGLES))
+def test_backward_of(case, dtype):
+    """A backward pass of our own, over each operation of the case in reverse."""
+    theirs = watched_inputs(case, dtype)
+    expected = pytorch_gradients(weighted_sum(torch, case.call(PYTORCH, *theirs)), theirs)
+    inputs = gradfuse_inputs(case, dtype)
+    with gf.ExecutionContext.tape() as context:
+        # Each source is the result of a trace, which gives it a reference.
+        inputs = [x * 1 if x.dtype.is_floating_point else x for x in inputs]
+        made = len(context.current_tape().operations())
+        weighted_sum(gf, case.call(gf, *inputs))
+        traces = context.current_tape().operations()
+    gradients = {traces[-1].output_refs[0]: gf.ones_like(traces[-1].outputs[0])}
+    for trace in reversed(traces[made:]):
+        upstream = [gradients.get(ref) for ref in trace.output_refs]
+        found = gf.backward_of(trace.name, upstream, trace.outputs, trace.inputs, trace.attributes)
+        for ref, gradient in zip(trace.input_refs, found, strict=True):
+            if gradient is not None:
+                gradients[ref] = gradients[ref] + gradient if ref in gradients else gradient
+    found = [gradients.get(t.output_refs[0], gf.zeros_like(t.outputs[0])) for t in traces[:made]]
+    assert_all_match(found, expected, dtype)

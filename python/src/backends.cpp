@@ -58,6 +58,8 @@ void bind_graph(nb::module_& module) {
   graph.def_prop_ro("nodes", &Graph::nodes, "Each comes after its operands.")
       .def_prop_ro("inputs", &Graph::inputs, "The names of nodes.")
       .def_prop_ro("outputs", &Graph::outputs, "The names of nodes.")
+      .def_prop_ro("example_inputs", &Graph::example_inputs,
+                   "For a graph that was recorded: the tensors that were its inputs.")
       .def(
           "run",
           [](const Graph& self, const Tensors& inputs) {

@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 #include "casters.h"
+#include "core/diagnostics.h"
 
 namespace gradfuse::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
-/// Python's traceback shows the caller's line, so messages need none.
+/// The caller's line comes from `CallersLine`, where it is wanted.
 inline constexpr detail::Location nowhere;
 
 /// Any object, which stubs show as `Any`.
@@ -57,10 +58,24 @@ class WithoutGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+/// Tells the library the line of the user's Python code, if a capture or an observer may report it
+/// later. An error that is raised at once has its traceback.
+class CallersLine {
+ public:
+  CallersLine();
+  CallersLine(const CallersLine&) = delete;
+  CallersLine& operator=(const CallersLine&) = delete;
+  ~CallersLine();
+
+ private:
+  detail::Place before_;
+};
+
 /// Runs the library without the GIL.
 template <class Work>
 auto released(const Work& work) {
   const auto run = [&] {
+    const CallersLine line;
     const WithoutGil unlocked;
     return work();
   };
@@ -101,6 +116,9 @@ struct TensorClasses {
   }
 };
 
+/// The exception that Python sees for an error.
+nb::object exception_for(const std::exception& error);
+
 void bind_errors();
 TensorClasses bind_tensors(nb::module_& module);
 void bind_exchange(nb::module_& module, TensorClasses& classes);
@@ -114,5 +132,10 @@ void bind_marks(nb::module_& module);
 
 void bind_function_transforms(nb::module_& module);
 void bind_training(nb::module_& module);
+
+void bind_session(nb::module_& module);
+void bind_traces(nb::module_& module);
+void bind_tape(nb::module_& module);
+void bind_context(nb::module_& module);
 
 }  // namespace gradfuse::python

@@ -24,6 +24,7 @@ const char* class_of(const Error& error) {
   if (dynamic_cast<const IndexError*>(&error)) return "IndexError";
   if (dynamic_cast<const LinAlgError*>(&error)) return "LinAlgError";
   if (dynamic_cast<const AutodiffError*>(&error)) return "AutodiffError";
+  if (dynamic_cast<const HandleError*>(&error)) return "HandleError";
   if (dynamic_cast<const FormatError*>(&error)) return "FormatError";
   if (dynamic_cast<const compiler::GraphCaptureError*>(&error)) return "GraphCaptureError";
   if (dynamic_cast<const compiler::InvalidBackend*>(&error)) return "InvalidBackend";
@@ -46,19 +47,32 @@ void flush_warnings() {
   }
 }
 
+nb::object exception_for(const std::exception& error) {
+  if (const auto* raised = dynamic_cast<const nb::python_error*>(&error))
+    return nb::borrow(raised->value());
+  // A message may hold a path that is not UTF-8.
+  const auto message = nb::steal(PyUnicode_DecodeUTF8(
+      error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "replace"));
+  const auto* own = dynamic_cast<const Error*>(&error);
+  if (!own) return nb::handle(PyExc_RuntimeError)(message);
+  const nb::object type = nb::module_::import_("gradfuse._errors").attr(class_of(*own));
+  if (const auto* invalid = dynamic_cast<const compiler::InvalidBackend*>(own))
+    return type(message, invalid->name, invalid->suggestions);
+  if (const auto* handle = dynamic_cast<const HandleError*>(own)) {
+    constexpr std::array kinds = {"no_owner", "foreign", "stale", "out_of_range"};
+    return type(message, kinds.at(static_cast<size_t>(handle->kind)));
+  }
+  return type(message);
+}
+
 void bind_errors() {
   detail::set_warning_handler(queue_warning);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      const nb::object type = nb::module_::import_("gradfuse._errors").attr(class_of(error));
-      if (const auto* invalid = dynamic_cast<const compiler::InvalidBackend*>(&error)) {
-        PyErr_SetObject(type.ptr(), type(error.what(), invalid->name, invalid->suggestions).ptr());
-        return;
-      }
-      // Unlike PyErr_SetString, this takes a path that is not UTF-8.
-      PyErr_Format(type.ptr(), "%s", error.what());
+      const nb::object exception = exception_for(error);
+      PyErr_SetObject(exception.type().ptr(), exception.ptr());
     }
   });
 }

@@ -17,6 +17,10 @@ NB_MODULE(_core, module) {
   bind_backends(module);
   bind_compile(module);
   bind_marks(module);
+  bind_session(module);
+  bind_traces(module);
+  bind_tape(module);
+  bind_context(module);
   module.def("set_num_threads", &gradfuse::set_num_threads, "count"_a,
              "Sets how many threads run a kernel. Results do not depend on it.");
   module.def("get_num_threads", &gradfuse::get_num_threads, "How many threads run a kernel.");

@@ -244,6 +244,14 @@ AnyObject map_leaves(const nb::callable& function, nb::handle first, const nb::a
 
 void write_tree(TreeWriter& writer, nb::handle object) { Writer(writer).write(object); }
 
+tree::Leaf to_leaf(nb::handle object) {
+  if (nb::isinstance<Variable>(object)) return nb::cast<Variable>(object);
+  if (!nb::isinstance<Tensor>(object))
+    detail::fail<DTypeError>("needs a tensor or a variable, but got a {}",
+                             nb::inst_name(object).c_str());
+  return nb::cast<Tensor>(object);
+}
+
 AnyObject read_tree(const tree::Flat& flat) {
   return tree::unflatten<Tree>(flat.structure, flat.leaves).object;
 }

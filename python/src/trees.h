@@ -12,6 +12,8 @@ struct Tree {
 /// These need the GIL.
 void write_tree(detail::TreeWriter& writer, nb::handle object);
 AnyObject read_tree(const tree::Flat& flat);
+/// Raises unless it is a tensor or a variable.
+tree::Leaf to_leaf(nb::handle object);
 /// In its description, a variable is like a tensor.
 detail::NamedTree name_tree(nb::handle object);
 

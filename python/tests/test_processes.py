@@ -63,7 +63,7 @@ def test_recompiles_are_logged(tmp_path):
     ("change", "message"),
     [
         ("pass", "fine [0, 1, 2, 3]"),
-        ("state['k'] = 3", "it has constant 3 of float32[] in mul, and had constant 2"),
+        ("state['k'] = 3", "it has constant 3 of float32[] in mul at <string>:10, and had"),
         ("state['t'] = -state['t']", "a float32[] that it closes over"),
         ("state['v'] = gf.Variable(1.0)", "it uses another variable"),
         ("state['f'] = gf.cos", "it has cos"),

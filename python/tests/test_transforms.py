@@ -34,7 +34,7 @@ def test_the_tape_records_inside_with():
     with pytest.raises(gf.AutodiffError, match="recorded no target"):
         tape.gradient(w * 2, w)
     with pytest.raises(gf.AutodiffError, match="never entered"):
-        gf.GradientTape().watch(x)
+        gf.GradientTape().gradient(x, x)
 
 
 def test_compile_decorates_functions_and_methods():

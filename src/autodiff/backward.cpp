@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "autodiff/call_rule.h"
+#include "autodiff/foreign_operation.h"
 #include "autodiff/sweep.h"
 #include "autodiff/tape.h"
 #include "core/cell.h"
@@ -16,21 +17,19 @@ namespace gradfuse::detail {
 /// be differentiated again.
 class Tape::Backward {
  public:
-  Backward(Tape& tape, WriteTrees names, const GradientOptions& options)
+  Backward(Tape& tape, WriteTrees names, bool create_graph, Unreached unreached)
       : tape_(tape),
         recording_(tape.recording_),
         names_(names),
-        options_(options),
-        was_attached_(tape.attached) {
-    tape_.paused_ = !options.create_graph;
-    if (options.create_graph && !was_attached_) attach(tape_.shared_from_this());
+        create_graph_(create_graph),
+        unreached_(unreached),
+        links_results_(tape.transform_id == 0 && (tape.attached || create_graph)),
+        pauses_before_(std::exchange(tape.pauses_, create_graph ? 0 : 1)) {
+    if (create_graph) attachment_.emplace(tape);
   }
   Backward(const Backward&) = delete;
   Backward& operator=(const Backward&) = delete;
-  ~Backward() {
-    tape_.paused_ = false;
-    if (!was_attached_) detach_recorder(tape_);
-  }
+  ~Backward() { tape_.pauses_ = pauses_before_; }
 
   std::vector<tree::Leaf> run(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
                               std::span<const Tensor> seeds) {
@@ -52,7 +51,7 @@ class Tape::Backward {
   void find_sources(std::span<const tree::Leaf> sources, NodeId end) {
     is_source_.resize(end);
     for (const tree::Leaf& source : sources) {
-      source_nodes_.push_back(tape_.nodes_of(source));
+      source_nodes_.push_back(recording_.followed_nodes(source));
       for (const NodeId node : source_nodes_.back()) is_source_[node] = true;
     }
     active_ = is_source_;
@@ -62,7 +61,9 @@ class Tape::Backward {
       if (is_source_[id] && node.prim == Prim::Result) active_[node.operands[0]] = true;
     }
     for (NodeId id = 0; id < end; ++id) {
-      if (has_active_operand(recording_.graph[id], active_) || active_link(id)) active_[id] = true;
+      if (recording_.followed[id] &&
+          (has_active_operand(recording_.graph[id], active_) || active_link(id)))
+        active_[id] = true;
     }
   }
 
@@ -72,9 +73,9 @@ class Tape::Backward {
       for (const tree::Leaf& source : sources) capture->note_differentiated(source);
     }
     for (const auto& [id, name] : recording_.hidden_uses) {
-      const auto followed = recording_.followed.find(id);
-      if (followed == recording_.followed.end() ? std::ranges::count(sources, id, id_of_leaf) > 0
-                                                : active_[followed->second])
+      const auto node = recording_.nodes.find(id);
+      if (node == recording_.nodes.end() ? std::ranges::count(sources, id, id_of_leaf) > 0
+                                         : active_[node->second])
         raise_closed_over(name);
     }
   }
@@ -90,7 +91,8 @@ class Tape::Backward {
   void seed(std::span<const Tensor> targets, std::span<const Tensor> seeds) {
     for (size_t i = 0; i < targets.size(); ++i) {
       if (!seeds.empty() && !seeds[i].defined()) continue;
-      for (const NodeId node : tape_.nodes_of(targets[i])) {
+      if (!is_floating_point(targets[i].dtype())) continue;
+      for (const NodeId node : recording_.followed_nodes(targets[i])) {
         targets_.push_back(node);
         const TensorType own = recording_.graph[node].type;
         accumulate(gradients_[node],
@@ -106,7 +108,7 @@ class Tape::Backward {
 
   void pull_back(NodeId id) {
     const Prim prim = recording_.graph[id].prim;
-    slices_.settle(id, TensorType(recording_.graph[id].type), gradients_[id]);
+    if (slices_.has(id)) slices_.settle(id, TensorType(recording_.graph[id].type), gradients_[id]);
     if (prim == Prim::Call) pull_back_call(id);
     if (prim == Prim::Result || !gradients_[id].defined()) return;
     if (const Recording::Link* link = active_link(id)) follow_link(*link);
@@ -122,15 +124,18 @@ class Tape::Backward {
           "that one with create_graph, or detach it");
     }
     if (std::ranges::all_of(link.targets, [&](NodeId node) { return linked_[node]; })) return;
-    const Mask reached = ancestors(recording_.graph, link.targets);
-    for (size_t node = 0; node < linked_.size(); ++node)
-      linked_[node] = linked_[node] || reached[node];
+    for (const NodeId target : link.targets) linked_[target] = true;
+    for (auto id = static_cast<NodeId>(linked_.size()); id-- > 0;) {
+      if (!linked_[id] || !recording_.followed[id]) continue;
+      for (const NodeId operand : recording_.graph[id].operands) linked_[operand] = true;
+    }
   }
 
   void pull_back_call(NodeId id) {
     const Node call = recording_.graph[id];
-    const RegionPointer region = region_of(call.attributes());
-    const auto outputs = static_cast<NodeId>(region->graph().outputs.size());
+    const Subgraph& callee = *call.attributes().callee;
+    const auto* foreign = dynamic_cast<const ForeignOperation*>(&callee);
+    const auto outputs = static_cast<NodeId>(callee.graph().outputs.size());
     Mask active;
     Tensors operands;
     for (const NodeId operand : call.operands) {
@@ -146,15 +151,17 @@ class Tape::Backward {
     const Mask seeded = defined_among(seeds);
     if (std::ranges::count(seeded, true) == 0) return;
     for (NodeId output = 0; output < outputs; ++output) {
-      if (is_source_[id + 1 + output])
-        check_output_source(*region, id + 1 + output, output, seeded);
+      if (!foreign && is_source_[id + 1 + output])
+        check_output_source(*region_of(call.attributes()), id + 1 + output, output, seeded);
     }
     if (std::ranges::count(active, true) == 0) return;
 
+    const OriginScope scope(backward_origin(call));
     const Tensors found =
-        detail::pull_back_call(call.attributes(), operands, results, active, seeds);
+        foreign ? foreign->pull_back(operands, results, seeds)
+                : detail::pull_back_call(call.attributes(), operands, results, active, seeds);
     for (size_t i = 0; i < found.size(); ++i) {
-      if (found[i].defined()) accumulate(gradients_[call.operands[i]], found[i]);
+      if (active[i] && found[i].defined()) accumulate(gradients_[call.operands[i]], found[i]);
     }
   }
 
@@ -177,7 +184,8 @@ class Tape::Backward {
       if (gradients_[node].defined()) accumulate(total, gradients_[node]);
       reached = reached || total.defined() || linked_[node];
     }
-    if (!reached && !options_.allow_unused) {
+    if (!reached && unreached_ == Unreached::Undefined) return {};
+    if (!reached && unreached_ == Unreached::Raises) {
       fail<AutodiffError>(
           "the targets do not depend on {} ({}), as far as the tape has recorded. Watch it before "
           "it is used, or set allow_unused for zeros",
@@ -185,8 +193,11 @@ class Tape::Backward {
     }
     Tensor result =
         apply(Prim::Contiguous, {total.defined() ? total : constant(type_of_leaf(source), false)});
-    if (tape_.transform_id == 0 && (was_attached_ || options_.create_graph)) {
-      recording_.links[tape_.follow(result)] = {targets_, !options_.create_graph};
+    if (links_results_) {
+      // A recorded gradient that is a constant is a target all the same.
+      if (const std::optional<NodeId> node = recording_.node_of(result))
+        recording_.followed[*node] = true;
+      recording_.links[tape_.follow(result)] = {targets_, !create_graph_};
     }
     return result;
   }
@@ -194,8 +205,11 @@ class Tape::Backward {
   Tape& tape_;
   Recording& recording_;
   WriteTrees names_;
-  const GradientOptions& options_;
-  bool was_attached_;
+  bool create_graph_;
+  Unreached unreached_;
+  bool links_results_;
+  int pauses_before_;
+  std::optional<Attachment> attachment_;
   std::vector<NodeIds> source_nodes_;
   NodeIds targets_;
   // By node.
@@ -207,6 +221,9 @@ class Tape::Backward {
 std::vector<tree::Leaf> Tape::gradient(std::span<const tree::Leaf> targets,
                                        std::span<const tree::Leaf> sources,
                                        WriteTrees named_sources, const GradientOptions& options) {
+  if (!options_.compute_gradients)
+    fail<AutodiffError>(
+        "needs a tape that computes gradients, but this one was made with compute_gradients false");
   require_floating_sources(sources, named_sources);
   Tensors values;
   for (const tree::Leaf& target : targets) values.push_back(target.value());
@@ -217,17 +234,19 @@ std::vector<tree::Leaf> Tape::gradient(std::span<const tree::Leaf> targets,
     fail<ShapeError>("the seed must be a {}, as its target is, but got {}", type_of(values[0]),
                      type_of(seed));
   }
-  return Backward(*this, named_sources, options)
+  return Backward(*this, named_sources, options.create_graph,
+                  options.allow_unused ? Unreached::Zeros : Unreached::Raises)
       .run(values, sources, {&seed, seed.defined() ? 1U : 0U});
 }
 
 Tensors Tape::pull_back(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
-                        std::span<const Tensor> seeds) {
+                        std::span<const Tensor> seeds, Unreached unreached) {
   // With unused sources allowed, no message needs their names.
   const auto no_names = [](TreeWriter&) {};
-  const GradientOptions options{.allow_unused = true};
+
   Tensors gradients;
-  for (const tree::Leaf& leaf : Backward(*this, no_names, options).run(targets, sources, seeds))
+  for (const tree::Leaf& leaf :
+       Backward(*this, no_names, /*create_graph=*/false, unreached).run(targets, sources, seeds))
     gradients.push_back(leaf.value());
   return gradients;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "autodiff/call_rule.h"
+#include "autodiff/foreign_operation.h"
 #include "autodiff/tangents.h"
 #include "autodiff/tape.h"
 #include "runtime/apply.h"
@@ -12,6 +13,10 @@ namespace {
 void push_forward_node(const Recording& recording, NodeId id, const Mask& needed,
                        std::span<const Tensor> given, std::vector<Tensor>& tangents) {
   const Node& node = recording.graph[id];
+  if (const auto* foreign = dynamic_cast<const ForeignOperation*>(node.attributes().callee.get()))
+    fail<AutodiffError>(
+        "{} was recorded with a backward function, so it has no forward mode. Use custom_jvp",
+        foreign->name());
   Tensors operands;
   for (const NodeId operand : node.operands) operands.push_back(recording.values[operand]);
   Tensors results;
@@ -32,12 +37,12 @@ Tensors Tape::push_forward(std::span<const Tensor> targets, std::span<const tree
   std::vector<Tensor> found(graph.size());
   for (size_t i = 0; i < sources.size(); ++i) {
     if (!tangents[i].defined()) continue;
-    for (const NodeId node : nodes_of(sources[i]))
+    for (const NodeId node : recording_.followed_nodes(sources[i]))
       accumulate(found[node], with_shape(tangents[i], graph[node].type.shape));
   }
   std::vector<NodeId> ends;
   for (const Tensor& target : targets)
-    std::ranges::copy(nodes_of(target), std::back_inserter(ends));
+    std::ranges::copy(recording_.followed_nodes(target), std::back_inserter(ends));
   const Mask needed = ancestors(graph, ends);
 
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -52,7 +57,7 @@ Tensors Tape::push_forward(std::span<const Tensor> targets, std::span<const tree
 
   Tensors results;
   for (const Tensor& target : targets) {
-    const NodeIds nodes = nodes_of(target);
+    const NodeIds nodes = recording_.followed_nodes(target);
     const Tensor tangent = or_zeros(nodes.empty() ? Tensor() : found[nodes[0]], type_of(target));
     results.push_back(apply(Prim::Contiguous, {with_shape(tangent, target.shape())}));
   }

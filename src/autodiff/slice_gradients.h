@@ -17,6 +17,8 @@ class SliceGradients {
   /// Adds all that has been kept for the node of `type` to its `gradient`.
   void settle(NodeId source, const TensorType& type, Tensor& gradient);
 
+  bool has(NodeId source) const { return parts_.contains(source); }
+
  private:
   /// By axis and start.
   using Parts = std::multimap<std::pair<size_t, int64_t>, Tensor>;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/call_rule.h"
+#include "autodiff/fused_rules.h"
 #include "autodiff/rules.h"
 #include "autodiff/tangents.h"
 #include "runtime/apply.h"
@@ -34,10 +35,17 @@ void accumulate(Tensor& total, const Tensor& gradient) {
   total = total.defined() ? apply(Prim::Add, {total, gradient}) : gradient;
 }
 
+Origin backward_origin(const Node& node) {
+  if (node.origin.operation) return {node.origin.operation, node.origin.where, true};
+  return node.prim == Prim::Call ? Origin{"call", current_origin().where, true} : current_origin();
+}
+
 void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
                     const std::vector<bool>& active, std::vector<Tensor>& gradients,
                     SliceGradients& slices) {
   if (has_active_operand(graph[id], active) && slices.defer(graph[id], gradients[id])) return;
+  const OriginScope scope(backward_origin(graph[id]));
+  if (pull_back_fused(graph, id, values, active, gradients)) return;
   const Prim prim = graph[id].prim;
   const NodeIds operands = graph[id].operands;
   RuleInput input{gradients[id], {}, values[id], {}, graph[id].attributes()};
@@ -96,6 +104,7 @@ Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
                         : Mask(node.operands.size(), true);
     for (size_t i = 0; i < operands.size(); ++i)
       operands[i] = operands[i] && active[node.operands[i]];
+    const OriginScope scope(backward_origin(node));
     const Tensors found =
         pull_back_call(node.attributes(), of_operands(node, values), of_results(graph, id, values),
                        operands, of_results(graph, id, gradients));

@@ -12,6 +12,9 @@ namespace gradfuse::detail {
 /// Adds `gradient` to `total`, which is undefined for a zero.
 void accumulate(Tensor& total, const Tensor& gradient);
 
+/// What the operations of a node's rule are a part of.
+Origin backward_origin(const Node& node);
+
 /// One step of reverse mode: passes the gradient of a primitive's node on to its `active` operands.
 /// `values` holds what the rules need. A recording tape may grow `graph` and `values` meanwhile.
 void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& values,

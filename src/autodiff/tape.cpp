@@ -3,135 +3,271 @@
 #include <algorithm>
 
 #include "autodiff/call_rule.h"
+#include "autodiff/foreign_operation.h"
 #include "autodiff/rules.h"
 #include "core/cell.h"
-#include "core/tree.h"
 #include "ir/passes.h"
 #include "runtime/capture.h"
+#include "runtime/operation.h"
 
-namespace gradfuse {
-namespace detail {
+namespace gradfuse::detail {
+namespace {
 
-std::shared_ptr<Tape> Tape::open(const TapeOptions& options) {
-  auto tape = std::make_shared<Tape>();
-  tape->options_ = options;
-  attach(tape);
-  return tape;
+using List = std::span<const Tensor>;
+
+/// The variable, unless the leaf is a tensor or only holds one.
+const Variable* variable_in(const tree::Leaf& leaf) {
+  return leaf.variable() && !cell_of(*leaf.variable()).holder ? leaf.variable() : nullptr;
+}
+
+[[noreturn]] void raise_not_owner() {
+  fail<AutodiffError>(
+      "a tape belongs to the thread and the capture that opened it, but was used from another");
+}
+
+}  // namespace
+
+Tape::Attachment::Attachment(Tape& tape) {
+  if (!tape.attached) attach(attached_ = tape.shared_from_this());
+}
+
+Tape::Attachment::~Attachment() {
+  if (attached_) detach_recorder(*attached_);
+}
+
+void Tape::start() {
+  adopt();
+  started_ = true;
+  attach(shared_from_this());
 }
 
 void Tape::check_owner() const {
-  if (level_ != current_level().id) {
-    fail<AutodiffError>(
-        "a tape belongs to the thread and the capture that opened it, but was used from another");
-  }
+  if (level_ != current_level().id) raise_not_owner();
 }
 
-NodeId Tape::add_node(Prim prim, const NodeIds& operands, const Attributes& attributes) {
-  const NodeId node = recording_.graph.add(prim, operands, attributes, current_origin());
-  recording_.values.emplace_back();
-  return node;
+void Tape::check_open() const {
+  if (!is_open(level_)) raise_not_owner();
 }
 
-NodeId Tape::add_input(const Tensor& tensor) {
-  return add_node(Prim::Input, {}, {.dtype = tensor.dtype(), .sizes = tensor.shape()});
+bool Tape::resume() {
+  if (pauses_ == 0) return false;
+  --pauses_;
+  return true;
 }
 
-NodeId Tape::follow(const Tensor& tensor) {
-  if (!recording_.followed.contains(id_of(tensor))) {
-    recording_.followed.emplace(id_of(tensor), add_input(tensor));
-  }
-  return recording_.followed[id_of(tensor)];
+std::shared_ptr<Tape> Tape::copy() const {
+  const auto other = std::make_shared<Tape>(options_, extent_);
+  other->started_ = true;
+  other->watches_variable_ = watches_variable_;
+  other->dropped_ = dropped_;
+  other->recording_ = recording_;
+  return other;
+}
+
+void Tape::clear() {
+  recording_ = {};
+  dropped_.clear();
+  copies_.clear();
+}
+
+Tape::Known Tape::find(const Tensor& tensor) const {
+  const std::optional<NodeId> node = recording_.node_of(tensor);
+  return {node, node && recording_.followed[*node] &&
+                    (dropped_.empty() || !dropped_.contains(id_of(tensor)))};
 }
 
 bool Tape::follows(const Tensor& tensor) const {
-  return !paused_ && recording_.followed.contains(id_of(tensor));
+  return pauses_ == 0 && options_.compute_gradients && is_floating_point(tensor.dtype()) &&
+         find(tensor).followed;
 }
 
-NodeIds Tape::nodes_of(const tree::Leaf& leaf) const {
-  if (const Variable* variable = leaf.variable(); variable && !cell_of(*variable).holder) {
-    const auto reads = recording_.reads.find(variable->id());
-    return reads == recording_.reads.end() ? NodeIds() : reads->second;
-  }
-  const auto found = recording_.followed.find(id_of(leaf.value()));
-  return found == recording_.followed.end() ? NodeIds() : NodeIds{found->second};
+NodeId Tape::add_node(Prim prim, const NodeIds& operands, const Attributes& attributes,
+                      bool followed) {
+  const NodeId node = recording_.graph.add(prim, operands, attributes, current_origin());
+  recording_.values.emplace_back();
+  recording_.followed.push_back(followed);
+  return node;
 }
 
-NodeIds Tape::operand_nodes(std::span<const Tensor> operands) {
-  NodeIds nodes;
-  for (const Tensor& x : operands) {
-    NodeId node = follows(x) ? follow(x) : add_input(x);
-    // A tensor that is passed twice to a capture has other symbols each time.
-    if (!same(recording_.graph[node].type.shape, x.shape()))
-      node = add_node(Prim::Reshape, {node}, {.sizes = x.shape()});
-    nodes.push_back(node);
+NodeId Tape::add_input(const Tensor& tensor, bool followed) {
+  const NodeId node =
+      add_node(Prim::Input, {}, {.dtype = tensor.dtype(), .sizes = tensor.shape()}, followed);
+  if (records_all()) keep(node, tensor);
+  if (followed || records_all()) recording_.nodes[id_of(tensor)] = node;
+  return node;
+}
+
+NodeId Tape::follow(const Tensor& tensor) {
+  const std::optional<NodeId> node = recording_.node_of(tensor);
+  return node && recording_.followed[*node] ? *node : add_input(tensor, /*followed=*/true);
+}
+
+NodeId Tape::operand_node(const Tensor& operand, Known known) {
+  if (!known.node) return add_input(operand, /*followed=*/false);
+  NodeId node = *known.node;
+  // Borrowed memory may hold other values at each use.
+  bool changed = is_borrowed(operand);
+  if (const Tensor& kept = recording_.values[node];
+      changed && kept.defined() && have_same_bits(kept, operand)) {
+    if (records_all()) copies_[id_of(operand)] = kept;
+    changed = false;
   }
-  return nodes;
+  if (changed && !recording_.followed[node] && recording_.graph[node].prim == Prim::Input)
+    return add_input(operand, /*followed=*/false);
+  if (recording_.followed[node] && !known.followed)
+    node = add_node(Prim::Detach, {node}, {}, /*followed=*/false);
+  if (changed) node = add_node(Prim::Alias, {node}, {}, known.followed);
+  // A tensor that is passed twice to a capture has other symbols each time.
+  if (!same(recording_.graph[node].type.shape, operand.shape()))
+    node = add_node(Prim::Reshape, {node}, {.sizes = operand.shape()}, known.followed);
+  return node;
+}
+
+Tensor Tape::lasting(const Tensor& tensor) {
+  if (!tensor.defined() || !is_borrowed(tensor)) return tensor;
+  if (!records_all()) return retained(tensor);
+  Tensor& copy = copies_[id_of(tensor)];
+  if (!copy.defined()) copy = retained(tensor);
+  return copy;
 }
 
 void Tape::keep(NodeId node, const Tensor& value) {
-  if (!recording_.values[node].defined()) recording_.values[node] = retained(value);
+  if (!recording_.values[node].defined()) recording_.values[node] = lasting(value);
 }
 
 void Tape::watch(const tree::Leaf& leaf) {
-  const Variable* variable = leaf.variable();
-  if (variable && !cell_of(*variable).holder) {
-    watched_variables_.insert(variable->id());
-  } else {
-    const Tensor value = leaf.value();
-    if (Capture* capture = current_capture()) capture->note_watched(value);
-    follow(value);
+  if (const Variable* variable = variable_in(leaf)) {
+    watches_variable_[variable->id()] = true;
+    return;
   }
+  const Tensor value = leaf.value();
+  if (Capture* capture = current_capture()) capture->note_watched(value);
+  dropped_.erase(id_of(value));
+  follow(value);
+  copies_.clear();
+}
+
+void Tape::stop_watching(const tree::Leaf& leaf) {
+  if (const Variable* variable = variable_in(leaf)) {
+    watches_variable_[variable->id()] = false;
+    return;
+  }
+  const Tensor value = leaf.value();
+  if (Capture* capture = current_capture()) capture->note_watched(value);
+  dropped_.insert(id_of(value));
+}
+
+void Tape::note_read(uint64_t variable, bool trainable, const Tensor& value) {
+  const auto said = watches_variable_.find(variable);
+  const bool watched =
+      said == watches_variable_.end() ? options_.watch_variables && trainable : said->second;
+  if (watched && pauses_ == 0) recording_.reads[variable].push_back(follow(value));
 }
 
 void Tape::record_read(const Variable& variable, const Tensor& value) {
-  const bool watched = (options_.watch_variables && variable.trainable()) ||
-                       watched_variables_.contains(variable.id());
-  if (watched && !paused_) recording_.reads[variable.id()].push_back(follow(value));
+  note_read(variable.id(), variable.trainable(), value);
 }
 
 void Tape::record_hidden_use(uint64_t id, std::string_view by) {
-  if (!paused_) recording_.hidden_uses.try_emplace(id, by);
+  if (pauses_ == 0) recording_.hidden_uses.try_emplace(id, by);
 }
 
-void Tape::record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
-                  std::span<const Tensor> results) {
+void Tape::record(Prim prim, List operands, const Attributes& attributes, List results) {
+  if (pauses_ > 0) return;
   if (prim == Prim::Call) {
     record_call(operands, attributes, results);
     return;
   }
+  SmallVector<Known, 4> known;
   Rule all;
   for (size_t i = 0; i < operands.size(); ++i) {
-    const Rule* rule = find_rule(prim, i);
-    if (rule && follows(operands[i])) all = {rule->gradient, all.needs | rule->needs};
+    known.push_back(find(operands[i]));
+    const Rule* rule = known[i].followed ? find_rule(prim, i) : nullptr;
+    if (rule) all = {rule->gradient, all.needs | rule->needs};
   }
-  if (!all.gradient || !is_floating_point(results[0].dtype())) return;
+  const bool followed = all.gradient && is_floating_point(results[0].dtype());
+  if (!followed && !records_all()) return;
 
-  const NodeIds nodes = operand_nodes(operands);
-  const NodeId node = add_node(prim, nodes, attributes);
-  recording_.followed.emplace(id_of(results[0]), node);
+  NodeIds nodes;
+  for (size_t i = 0; i < operands.size(); ++i)
+    nodes.push_back(operand_node(operands[i], known[i].node ? known[i] : find(operands[i])));
+  const NodeId node = add_node(prim, nodes, attributes, followed);
+  recording_.nodes.emplace(id_of(results[0]), node);
+  if (!followed || !options_.compute_gradients) return;
   if (all.needs_result()) keep(node, results[0]);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (all.needs_operand(i)) keep(nodes[i], operands[i]);
   }
 }
 
-void Tape::record_call(std::span<const Tensor> operands, const Attributes& attributes,
-                       std::span<const Tensor> results) {
+void Tape::record_call(List operands, const Attributes& attributes, List results) {
   Mask active;
-  for (const Tensor& operand : operands) active.push_back(follows(operand));
-  if (std::ranges::count(active, true) == 0) return;
-  const auto forward = forward_part(*region_of(attributes), active);
-  if (std::ranges::count(forward->mask, true) == 0) return;
+  for (const Tensor& operand : operands)
+    active.push_back(find(operand).followed && is_floating_point(operand.dtype()));
+  Mask reached(results.size());
+  const bool foreign = dynamic_cast<const ForeignOperation*>(attributes.callee.get()) != nullptr;
+  if (std::ranges::count(active, true) > 0) {
+    for (size_t i = 0; i < results.size(); ++i) reached[i] = is_floating_point(results[i].dtype());
+    if (!foreign && options_.compute_gradients)
+      reached = forward_part(*region_of(attributes), active)->mask;
+  }
+  const bool followed = std::ranges::count(reached, true) > 0;
+  if (!followed && !records_all()) return;
 
   // The backward pass finds a call's results right after it.
-  const NodeIds nodes = operand_nodes(operands);
-  const NodeId call = add_node(Prim::Call, nodes, attributes);
+  NodeIds nodes;
+  for (const Tensor& operand : operands) nodes.push_back(operand_node(operand, find(operand)));
+  const NodeId call = add_node(Prim::Call, nodes, attributes, followed);
   for (size_t i = 0; i < operands.size(); ++i) keep(nodes[i], operands[i]);
   for (size_t i = 0; i < results.size(); ++i) {
-    const NodeId node = add_node(Prim::Result, {call}, {.axes = i});
+    const NodeId node = add_node(Prim::Result, {call}, {.axes = i}, reached[i]);
     keep(node, results[i]);
-    if (forward->mask[i]) recording_.followed.emplace(id_of(results[i]), node);
+    // A foreign operation's rule takes the place of any that its results had.
+    if (reached[i] || records_all()) recording_.nodes[id_of(results[i])] = node;
   }
+}
+
+void Tape::record_trace(OpTrace&& trace) {
+  OpTrace& own =
+      recording_.operations.emplace_back(std::move(trace), recording_.graph.size()).trace;
+  const auto make_lasting = [&](auto&... lists) {
+    (std::ranges::for_each(lists, [&](Tensor& tensor) { tensor = lasting(tensor); }), ...);
+  };
+  const auto borrows = [](const Tensor& input) { return input.defined() && is_borrowed(input); };
+  if (std::ranges::none_of(own.inputs, borrows) && std::ranges::none_of(own.outputs, borrows))
+    return;
+  make_lasting(own.inputs, own.outputs);
+  if (own.steps) {
+    const auto steps = std::make_shared<TraceSteps>(*own.steps);
+    for (TraceSteps::Step& step : steps->list) make_lasting(step.operands, step.results);
+    own.steps = steps;
+  }
+  copies_.clear();
+}
+
+void Tape::add_trace(const OpTrace& trace) {
+  // A sink may deliver what a recording tape has just seen for itself.
+  const auto& listed = recording_.operations;
+  if (pauses_ > 0 ||
+      (attached && !listed.empty() && listed.back().trace.name == trace.name &&
+       std::ranges::equal(listed.back().trace.outputs, trace.outputs, {}, id_of, id_of)))
+    return;
+  const auto add = [&](Prim prim, List operands, const Attributes& attributes, List results) {
+    for (const Tensor& operand : operands) {
+      const Source& source = state_of(operand).source;
+      if (source.variable != 0 && !recording_.node_of(operand))
+        note_read(source.variable, source.trainable, operand);
+    }
+    record(prim, operands, attributes, results);
+  };
+  if (trace.steps) {
+    const OriginScope origin(trace.steps->origin);
+    for (const auto& [prim, operands, attributes, results] : trace.steps->list)
+      add(prim, operands, attributes, results);
+  } else {
+    add(Prim::Call, tensors_among(trace.inputs), ForeignOperation::call(trace), trace.outputs);
+  }
+  record_trace(OpTrace(trace));
 }
 
 RegionPointer Tape::prepare_call(const RegionPointer& region, const Mask& active) const {
@@ -141,7 +277,7 @@ RegionPointer Tape::prepare_call(const RegionPointer& region, const Mask& active
 
 void Tape::on_fallback() {
   for (Tensor& value : recording_.values) {
-    if (value.defined()) value = retained(value);
+    if (value.defined()) value = unborrowed(value);
   }
   const Graph& graph = recording_.graph;
   const Shape symbols = used_symbols(graph);
@@ -151,51 +287,4 @@ void Tape::on_fallback() {
   });
 }
 
-}  // namespace detail
-
-using namespace detail;
-
-namespace {
-
-Tape& owned_tape(const std::shared_ptr<Tape>& tape) {
-  if (!tape) fail<AutodiffError>("needs a tape, but got a moved-from one");
-  tape->check_owner();
-  return *tape;
-}
-
-}  // namespace
-
-GradientTape::GradientTape(const TapeOptions& options) : state_(Tape::open(options)) {}
-
-GradientTape& GradientTape::operator=(GradientTape&& other) noexcept {
-  const GradientTape replaced(std::move(*this));
-  state_ = std::move(other.state_);
-  return *this;
-}
-
-GradientTape::~GradientTape() {
-  if (state_) detach_recorder(*state_);
-}
-
-void GradientTape::stop() {
-  const OpScope op("stop", Location());
-  detach_recorder(owned_tape(state_));
-}
-
-void GradientTape::watch_leaves(std::span<const tree::Leaf> leaves, Location where) {
-  const OpScope op("watch", where);
-  Tape& tape = owned_tape(state_);
-  for (const tree::Leaf& leaf : leaves) {
-    if (is_floating_point(type_of_leaf(leaf).dtype)) tape.watch(leaf);
-  }
-}
-
-tree::Flat GradientTape::gradient_flat(std::span<const tree::Leaf> targets, WriteTrees sources,
-                                       const GradientOptions& options, Location where) {
-  const OpScope op("gradient", where);
-  tree::Flat flat = flatten_written(sources);
-  flat.leaves = owned_tape(state_).gradient(targets, flat.leaves, sources, options);
-  return flat;
-}
-
-}  // namespace gradfuse
+}  // namespace gradfuse::detail

@@ -2,45 +2,59 @@
 
 #include <gradfuse/tape.h>
 
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
+#include "autodiff/recording.h"
 #include "runtime/recorder.h"
 
 namespace gradfuse::detail {
 
-/// What a tape has recorded: a graph, and the values that its rules need.
-struct Recording {
-  /// Marks a node as a gradient that this tape computed.
-  struct Link {
-    NodeIds targets;
-    /// Whether its backward pass was not recorded, so that it cannot be differentiated.
-    bool severed;
-  };
-
-  Graph graph;
-  /// By node. Undefined where no rule needs the value.
-  std::vector<Tensor> values;
-  /// The tensors that are watched or computed from watched ones, by id.
-  std::unordered_map<uint64_t, NodeId> followed;
-  /// The watched reads of each variable, by its id.
-  std::unordered_map<uint64_t, NodeIds> reads;
-  std::map<NodeId, Link> links;
-  /// The name of an opaque function that closed over the tensor or variable with each id.
-  std::map<uint64_t, std::string> hidden_uses;
-};
-
-/// Records the operations that a gradient can flow through.
+/// Records the operations that a gradient can flow through. A user's tape also records all the
+/// others, and their inputs, so that it can list them and run them again.
 class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
  public:
-  static std::shared_ptr<Tape> open(const TapeOptions& options);
+  enum class Extent : uint8_t { Gradients, Everything };
+  /// What the gradient of a source is if no target depends on it.
+  enum class Unreached : uint8_t { Raises, Zeros, Undefined };
 
+  /// Makes a tape record for a while, if it does not already.
+  class Attachment {
+   public:
+    explicit Attachment(Tape& tape);
+    Attachment(const Attachment&) = delete;
+    Attachment& operator=(const Attachment&) = delete;
+    ~Attachment();
+
+   private:
+    std::shared_ptr<Tape> attached_;
+  };
+
+  /// It does not record yet.
+  Tape(const TapeOptions& options, Extent extent) : options_(options), extent_(extent) {}
+
+  /// It then belongs to the caller's thread and capture.
+  void adopt() { level_ = current_level().id; }
+  void start();
+  bool has_started() const { return started_; }
   /// Raises unless the caller is on the thread and in the capture that opened the tape.
   void check_owner() const;
-  /// The leaf must be floating-point.
+  /// The same, but the caller may be at a level inside that one.
+  void check_open() const;
+
   void watch(const tree::Leaf& leaf);
+  void stop_watching(const tree::Leaf& leaf);
+  void pause() { ++pauses_; }
+  /// Returns whether it was paused.
+  bool resume();
+  /// Records an operation that it has not seen.
+  void add_trace(const OpTrace& trace);
+
+  Recording& recording() { return recording_; }
+  std::shared_ptr<Tape> copy() const;
+  void clear();
+
   std::vector<tree::Leaf> gradient(std::span<const tree::Leaf> targets,
                                    std::span<const tree::Leaf> sources, WriteTrees named_sources,
                                    const GradientOptions& options);
@@ -48,13 +62,15 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   /// For a transform's tape. Each list has an entry for each target or source, undefined for a
   /// zero.
   Tensors pull_back(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
-                    std::span<const Tensor> seeds);
+                    std::span<const Tensor> seeds, Unreached unreached = Unreached::Zeros);
   Tensors push_forward(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
                        std::span<const Tensor> tangents) const;
 
   void record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
               std::span<const Tensor> results) override;
   void record_read(const Variable& variable, const Tensor& value) override;
+  bool takes_traces() const override { return records_all() && pauses_ == 0; }
+  void record_trace(OpTrace&& trace) override;
   bool follows(const Tensor& tensor) const override;
   void record_hidden_use(uint64_t id, std::string_view by) override;
   RegionPointer prepare_call(const RegionPointer& region,
@@ -64,22 +80,59 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
  private:
   class Backward;
 
-  NodeIds nodes_of(const tree::Leaf& leaf) const;
+  /// What the tape knows of an operand.
+  struct Known {
+    std::optional<NodeId> node;
+    bool followed;
+  };
 
-  NodeId add_node(Prim prim, const NodeIds& operands, const Attributes& attributes);
-  NodeId add_input(const Tensor& tensor);
+  bool records_all() const { return extent_ == Extent::Everything; }
+  Known find(const Tensor& tensor) const;
+  NodeId add_node(Prim prim, const NodeIds& operands, const Attributes& attributes, bool followed);
+  NodeId add_input(const Tensor& tensor, bool followed);
   NodeId follow(const Tensor& tensor);
-  NodeIds operand_nodes(std::span<const Tensor> operands);
+  NodeId operand_node(const Tensor& operand, Known known);
+  void note_read(uint64_t variable, bool trainable, const Tensor& value);
+  Tensor lasting(const Tensor& tensor);
   void keep(NodeId node, const Tensor& value);
   void record_call(std::span<const Tensor> operands, const Attributes& attributes,
                    std::span<const Tensor> results);
 
   TapeOptions options_;
+  Extent extent_;
   uint64_t level_ = current_level().id;
-  bool paused_ = false;
-  std::unordered_set<uint64_t> watched_variables_;
+  bool started_ = false;
+  int pauses_ = 0;
+  /// By variable id: what the user has said, which overrides the options.
+  std::unordered_map<uint64_t, bool> watches_variable_;
+  /// The ids of tensors whose later uses are not followed.
+  std::unordered_set<uint64_t> dropped_;
+  /// Of the borrowed tensors of the operation that is being recorded.
+  std::unordered_map<uint64_t, Tensor> copies_;
   Recording recording_;
 };
+
+/// The tape of a transform, which records until its scope is left.
+class TransformTape {
+ public:
+  TransformTape() {
+    tape_->transform_id = fresh_id();
+    tape_->start();
+  }
+  TransformTape(const TransformTape&) = delete;
+  TransformTape& operator=(const TransformTape&) = delete;
+  ~TransformTape() { detach_recorder(*tape_); }
+
+  const std::shared_ptr<Tape>& operator->() const { return tape_; }
+  const std::shared_ptr<Tape>& get() const { return tape_; }
+
+ private:
+  std::shared_ptr<Tape> tape_ =
+      std::make_shared<Tape>(TapeOptions{.watch_variables = false}, Tape::Extent::Gradients);
+};
+
+/// Raises if the handle was moved from, or the caller does not own the tape.
+Tape& owned_tape(const GradientTape& tape);
 
 /// Raises, and names the first source that is not floating-point.
 void require_floating_sources(std::span<const tree::Leaf> sources, WriteTrees names);

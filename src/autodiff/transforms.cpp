@@ -9,16 +9,6 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Detaches a tape however its scope is left.
-struct OpenTape {
-  OpenTape() { tape->transform_id = fresh_id(); }
-  OpenTape(const OpenTape&) = delete;
-  OpenTape& operator=(const OpenTape&) = delete;
-  ~OpenTape() { detach_recorder(*tape); }
-
-  std::shared_ptr<Tape> tape = Tape::open({.watch_variables = false});
-};
-
 /// A new id keeps this derivative apart from any that is being taken around it. Each read of a
 /// variable has one already.
 tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
@@ -34,11 +24,11 @@ tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
 ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree::Flat&)> body,
                                Location where) {
   tree::Flat flat = flatten_written(inputs);
-  const OpenTape open;
+  const TransformTape tape;
   {
     const OpScope op("grad", where);
     require_floating_sources(flat.leaves, inputs);
-    for (tree::Leaf& leaf : flat.leaves) open.tape->watch(leaf = with_fresh_id(leaf));
+    for (tree::Leaf& leaf : flat.leaves) tape->watch(leaf = with_fresh_id(leaf));
   }
   const tree::Leaf value = body(flat);
 
@@ -47,15 +37,15 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
       type.rank() != 0 || !is_floating_point(type.dtype)) {
     fail<AutodiffError>("the function must return a floating-point scalar, but returned {}", type);
   }
-  flat.leaves = open.tape->gradient({&value, 1}, flat.leaves, inputs, {.allow_unused = true});
+  flat.leaves = tape->gradient({&value, 1}, flat.leaves, inputs, {.allow_unused = true});
   return {value.value(), std::move(flat)};
 }
 
 Linearization::Linearization(const char* name, const NamedTree& inputs, TreeFunction function,
                              Location where)
     : inputs_(inputs) {
-  const OpenTape open;
-  tape_ = open.tape;
+  const TransformTape tape;
+  tape_ = tape.get();
   for (size_t i = 0; i < inputs_.flat.leaves.size(); ++i) {
     const OpScope op(name, where);
     tree::Leaf& leaf = inputs_.flat.leaves[i];

@@ -19,7 +19,7 @@ std::string place_of(const Graph& graph, NodeId id) {
       continue;
     return fmt::format(
         " in {}{}", node.origin.operation,
-        node.origin.where.line() == 0 ? "" : " at " + spell_location(node.origin.where));
+        node.origin.where.line == 0 ? "" : " at " + spell_location(node.origin.where));
   }
   return "";
 }

@@ -59,18 +59,6 @@ std::string spell_amount(double amount, std::string_view unit) {
   return fmt::format("{:.3g} {}{}", amount, prefixes[prefix], unit);
 }
 
-std::vector<std::string> operations_of(const Graph& graph, std::span<const NodeId> nodes) {
-  std::vector<std::string> names;
-  for (const NodeId id : nodes) {
-    const Node& node = graph[id];
-    std::string name(node.origin.operation ? node.origin.operation : info(node.prim).name);
-    if (node.prim == Prim::Call) name = node.attributes().callee->name();
-    if (node.prim == Prim::Input) name = "copy";
-    if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
-  }
-  return names;
-}
-
 void describe_run(const Specialization& capture, const Arguments& arguments, const Shape& sizes,
                   compiler::Explanation& explanation) {
   const Region& region = *capture.region();

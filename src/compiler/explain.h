@@ -8,9 +8,6 @@ namespace gradfuse::detail {
 void describe_run(const Specialization& capture, const Arguments& arguments, const Shape& sizes,
                   compiler::Explanation& explanation);
 
-/// The operations that some nodes are parts of, each once.
-std::vector<std::string> operations_of(const Graph& graph, std::span<const NodeId> nodes);
-
 /// A picture, with a box for each kernel. `input_names` may leave some empty.
 std::string to_graphviz(const Profile& profile, const std::string& title,
                         std::span<const std::string> input_names);

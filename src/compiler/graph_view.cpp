@@ -84,9 +84,10 @@ Shape sizes_from(const Graph& graph, std::span<const Tensor> inputs) {
 
 }  // namespace
 
-compiler::Graph make_graph_view(Graph graph) {
+compiler::Graph make_graph_view(Graph graph, std::vector<Tensor> example_inputs) {
   graph.symbols = used_symbols(graph);
-  const auto view = std::make_shared<GraphView>(GraphView{std::move(graph)});
+  const auto view =
+      std::make_shared<GraphView>(GraphView{std::move(graph), std::move(example_inputs)});
   for (NodeId id = 0; id < view->graph.size(); ++id)
     view->nodes.push_back(describe(view->graph, id));
   view->inputs = names_of(view->graph.inputs());
@@ -117,6 +118,8 @@ namespace compiler {
 const std::vector<Node>& Graph::nodes() const { return state_->nodes; }
 const std::vector<std::string>& Graph::inputs() const { return state_->inputs; }
 const std::vector<std::string>& Graph::outputs() const { return state_->outputs; }
+
+const std::vector<Tensor>& Graph::example_inputs() const { return state_->example_inputs; }
 
 std::vector<Tensor> Graph::run(const std::vector<Tensor>& inputs) const {
   const detail::Graph& graph = state_->graph;

@@ -9,12 +9,13 @@ namespace gradfuse::detail {
 /// What is behind a public `Graph`.
 struct GraphView {
   Graph graph;
+  std::vector<Tensor> example_inputs;
   std::vector<compiler::Node> nodes = {};
   std::vector<std::string> inputs = {}, outputs = {};
 };
 
 /// `graph` must be flattened.
-compiler::Graph make_graph_view(Graph graph);
+compiler::Graph make_graph_view(Graph graph, std::vector<Tensor> example_inputs = {});
 
 /// Whether each symbol that it uses is the size of an input's axis, so that inputs alone are enough
 /// to run it.

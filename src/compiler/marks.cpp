@@ -136,6 +136,7 @@ ConstantResults::Value ConstantResults::find_or_make(const std::type_info& types
   }
   return cache_->results.find_or_make(key, [&] {
     const Isolation isolation;
+    const LastingResults lasting;
     return make();
   });
 }

@@ -1,5 +1,6 @@
 #include "core/allocator.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "core/context.h"
 #include "core/diagnostics.h"
 #include "core/mutex.h"
 
@@ -48,9 +50,16 @@ class BlockCache {
     while (bytes_ > cache_bytes_limit || blocks_.size() > cache_blocks_limit) free_oldest();
   }
 
-  void clear() {
+  size_t clear() {
     const Lock lock(mutex_);
+    const size_t freed = bytes_;
     while (!blocks_.empty()) free_oldest();
+    return freed;
+  }
+
+  size_t bytes() {
+    const Lock lock(mutex_);
+    return bytes_;
   }
 
  private:
@@ -71,6 +80,7 @@ class BlockCache {
 };
 
 constinit Lazy<BlockCache> cache;
+constinit std::atomic<int64_t> live = 0, peak = 0;
 
 void* allocate_fresh(size_t capacity) {
   void* memory = nullptr;
@@ -83,6 +93,30 @@ void* allocate_fresh(size_t capacity) {
 }
 
 }  // namespace
+
+LiveBytes::LiveBytes(size_t bytes) : bytes_(static_cast<int64_t>(bytes)) {
+  const int64_t now = live.fetch_add(bytes_, std::memory_order_relaxed) + bytes_;
+  for (int64_t seen = peak.load(std::memory_order_relaxed); seen < now;)
+    peak.compare_exchange_weak(seen, now);
+  int64_t& own_peak = Access::state(this_context()).stats.peak_bytes;
+  own_peak = std::max(own_peak, now);
+}
+
+LiveBytes::~LiveBytes() {
+  if (bytes_ != 0) live.fetch_sub(bytes_, std::memory_order_relaxed);
+}
+
+int64_t live_bytes() { return live; }
+int64_t peak_live_bytes() { return std::max(peak.load(), live.load()); }
+int64_t cached_bytes() { return static_cast<int64_t>(cache.get().bytes()); }
+
+int64_t free_cached_memory() {
+  const size_t freed = cache.get().clear();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  return static_cast<int64_t>(freed);
+}
 
 Buffer::Buffer(size_t bytes) : capacity_(bytes) {
   if (bytes < smallest_cached) {
@@ -98,6 +132,7 @@ Buffer::Buffer(size_t bytes) : capacity_(bytes) {
     }
   }
   if (!block_) fail("out of memory: could not allocate {} bytes", bytes);
+  live_ = LiveBytes(bytes);
 }
 
 Buffer::~Buffer() {

@@ -1,9 +1,32 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 namespace gradfuse::detail {
+
+/// Counts bytes as live for as long as it exists.
+class LiveBytes {
+ public:
+  LiveBytes() = default;
+  explicit LiveBytes(size_t bytes);
+  LiveBytes(LiveBytes&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
+  LiveBytes& operator=(LiveBytes&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~LiveBytes();
+
+ private:
+  int64_t bytes_ = 0;
+};
+
+int64_t live_bytes();
+int64_t peak_live_bytes();
+int64_t cached_bytes();
+/// Returns how many bytes were cached.
+int64_t free_cached_memory();
 
 /// Memory aligned to a cache line. Fresh pages cost more than most kernels that fill them, so large
 /// buffers go back to a cache of limited size and not to the system.
@@ -15,10 +38,13 @@ class Buffer {
   /// Raises if the memory cannot be had.
   explicit Buffer(size_t bytes);
   Buffer(Buffer&& other) noexcept
-      : block_(std::exchange(other.block_, nullptr)), capacity_(other.capacity_) {}
+      : block_(std::exchange(other.block_, nullptr)),
+        capacity_(other.capacity_),
+        live_(std::move(other.live_)) {}
   Buffer& operator=(Buffer&& other) noexcept {
     std::swap(block_, other.block_);
     std::swap(capacity_, other.capacity_);
+    std::swap(live_, other.live_);
     return *this;
   }
   ~Buffer();
@@ -28,6 +54,7 @@ class Buffer {
  private:
   void* block_ = nullptr;
   size_t capacity_ = 0;
+  LiveBytes live_;
 };
 
 }  // namespace gradfuse::detail

@@ -43,6 +43,7 @@ Variable make_variable(const Tensor& value, const VariableOptions& options) {
       Cell{.id = fresh_id(),
            .type = type_of(value),
            .trainable = options.trainable && is_floating_point(value.dtype()),
+           .meta = is_meta(value),
            .made_in = current_capture_id(),
            .value = retained(value)}));
 }
@@ -124,6 +125,12 @@ Transaction::~Transaction() { commit({}); }
 
 void Transaction::commit(std::span<Tensor> values) {
   if (claimed_.empty()) return;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (is_meta(values[i]) && !claimed_[i]->meta && !claimed_[i]->is_token)
+      fail("a real variable ({}) cannot take a meta tensor, which has no values",
+           claimed_[i]->type);
+    values[i] = retained(values[i]);
+  }
   {
     const Lock lock(cells_mutex);
     const int64_t now = ++clock;

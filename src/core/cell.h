@@ -24,6 +24,8 @@ struct Cell {
   bool read_only = false;
   /// Whether it is the token, which no call has to claim, and whose value is the `assignment_time`.
   bool is_token = false;
+  /// Whether it was made from a meta tensor. No other cell takes one.
+  bool meta = false;
   /// Set in a proxy, which a capture passes in place of a variable among its arguments. That tells
   /// a use of the argument from a use of the same variable through a closure.
   std::shared_ptr<Cell> target = {};
@@ -64,7 +66,7 @@ class Transaction {
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction();
 
-  /// Swaps a value with that of each cell in `writes`, at one instant.
+  /// Swaps a value, `retained`, with that of each cell in `writes`, at one instant.
   void commit(std::span<Tensor> values);
 
  private:

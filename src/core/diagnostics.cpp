@@ -40,28 +40,33 @@ unsigned parse_log_topics(std::string_view list) {
 
 const Origin& current_origin() { return this_origin; }
 
-OpScope::OpScope(const char* operation, std::source_location where)
-    : outermost_(this_origin.operation == nullptr) {
-  if (outermost_) this_origin = {operation, where};
+std::string spell_operation(std::string_view operation, bool backward) {
+  return fmt::format("{}{}", operation, backward ? " backward" : "");
+}
+
+OpScope::OpScope(const Origin& origin) : outermost_(this_origin.operation == nullptr) {
+  if (outermost_) this_origin = origin;
 }
 
 OpScope::~OpScope() {
   if (outermost_) this_origin = {};
 }
 
-AnonymousScope::AnonymousScope() : saved_(std::exchange(this_origin, {})) {}
+OriginScope::OriginScope(const Origin& origin) : saved_(std::exchange(this_origin, origin)) {}
 
-AnonymousScope::~AnonymousScope() { this_origin = saved_; }
+OriginScope::~OriginScope() { this_origin = saved_; }
 
-std::string spell_location(std::source_location where) {
-  const std::string_view path = where.file_name();
-  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line());
+std::string spell_location(Place where) {
+  const std::string_view path = where.file;
+  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line);
 }
 
 std::string with_origin(std::string_view problem) {
   std::string message(problem);
-  if (this_origin.operation) message = fmt::format("{}: {}", this_origin.operation, problem);
-  if (this_origin.where.line() != 0)
+  if (this_origin.operation)
+    message = fmt::format("{}: {}", spell_operation(this_origin.operation, this_origin.backward),
+                          problem);
+  if (this_origin.where.line != 0)
     message += fmt::format(" ({})", spell_location(this_origin.where));
   return message;
 }

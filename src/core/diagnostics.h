@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <gradfuse/error.h>
+#include <gradfuse/operand.h>
 
 #include <source_location>
 #include <string>
@@ -25,11 +26,26 @@ struct fmt::formatter<T> {
 
 namespace gradfuse::detail {
 
+/// A line of the user's program, or none. The file's name is never freed.
+struct Place {
+  constexpr Place() = default;
+  constexpr Place(const char* file, uint32_t line) : file(file), line(line) {}
+  constexpr Place(std::source_location where) : file(where.file_name()), line(where.line()) {}
+
+  const char* file = "";
+  uint32_t line = 0;
+};
+
 /// A public operation and the user's line that called it.
 struct Origin {
   const char* operation = nullptr;
-  std::source_location where = {};
+  Place where = {};
+  /// Whether this is a part of that operation's gradient.
+  bool backward = false;
 };
+
+/// Such as "sqrt" or "sqrt backward".
+std::string spell_operation(std::string_view operation, bool backward);
 
 /// The outermost operation that this thread is in, or an empty origin.
 const Origin& current_origin();
@@ -38,11 +54,11 @@ const Origin& current_origin();
 /// each other, and the outermost one is what the user wrote, so inner scopes do nothing.
 class OpScope {
  public:
-  OpScope(const char* operation, std::source_location where);
-  template <class Operand>
-  OpScope(const char* operation, const Operand& operand)
+  OpScope(const char* operation, Place where) : OpScope(Origin{operation, where}) {}
+  template <std::same_as<Operand> T>
+  OpScope(const char* operation, const T& operand)
       : OpScope(operation, Access::state(operand).where) {}
-  explicit OpScope(const Origin& origin) : OpScope(origin.operation, origin.where) {}
+  explicit OpScope(const Origin& origin);
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
   ~OpScope();
@@ -51,20 +67,33 @@ class OpScope {
   bool outermost_;
 };
 
-/// Sets the current origin aside, to build a graph that many callers will share.
-class AnonymousScope {
+/// Puts another origin in the place of the current one.
+class OriginScope {
  public:
-  AnonymousScope();
-  AnonymousScope(const AnonymousScope&) = delete;
-  AnonymousScope& operator=(const AnonymousScope&) = delete;
-  ~AnonymousScope();
+  explicit OriginScope(const Origin& origin);
+  OriginScope(const OriginScope&) = delete;
+  OriginScope& operator=(const OriginScope&) = delete;
+  ~OriginScope();
 
  private:
   Origin saved_;
 };
 
+/// Sets the current origin aside, to build a graph that many callers will share.
+struct AnonymousScope : OriginScope {
+  AnonymousScope() : OriginScope({}) {}
+};
+
 /// "file:line"
-std::string spell_location(std::source_location where);
+std::string spell_location(Place where);
+
+/// "a, b, c"
+template <class Words>
+std::string comma_list(const Words& words) {
+  std::string text;
+  for (const auto& word : words) text += fmt::format("{}{}", text.empty() ? "" : ", ", word);
+  return text;
+}
 
 /// "operation: problem (file:line)", for the current origin.
 std::string with_origin(std::string_view problem);

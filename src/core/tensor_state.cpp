@@ -3,29 +3,54 @@
 #include <atomic>
 
 #include "core/capture_hooks.h"
+#include "core/context.h"
 #include "core/diagnostics.h"
 #include "core/number.h"
+#include "core/recycler.h"
 
 namespace gradfuse::detail {
 namespace {
 
 std::shared_ptr<TensorState> new_state(TensorType&& type) {
-  auto state = std::make_shared_for_overwrite<TensorState>();
+  auto state = std::allocate_shared_for_overwrite<TensorState>(Recycler<TensorState>());
   state->id = fresh_id();
   state->type = std::move(type);
   return state;
 }
 
-void allocate(Elements& elements, int64_t count, DType dtype) {
+void allocate(Elements& elements, int64_t count, DType dtype,
+              std::pmr::memory_resource* allocator) {
   const auto bytes =
       static_cast<size_t>(checked_multiply(count, static_cast<int64_t>(itemsize(dtype))));
-  auto storage = std::make_shared<Storage>();
+  auto storage = std::allocate_shared<Storage>(Recycler<Storage>());
   elements.data = storage->tiny.data();
-  if (bytes > storage->tiny.size()) {
+  if (allocator && bytes > 0) {
+    elements.data = static_cast<std::byte*>(allocator->allocate(bytes, Buffer::alignment));
+    storage->owner = {elements.data,
+                      [=](void* data) { allocator->deallocate(data, bytes, Buffer::alignment); }};
+  } else if (bytes > storage->tiny.size()) {
     storage->buffer = Buffer(bytes);
     elements.data = storage->buffer.data();
   }
+  if (!storage->buffer.data()) storage->live = LiveBytes(bytes);
   elements.storage = std::move(storage);
+}
+
+/// It has no storage yet.
+std::shared_ptr<TensorState> contiguous_state(TensorType&& type) {
+  auto state = new_state(std::move(type));
+  state->elements.strides = row_major_strides(state->type.shape);
+  state->elements.contiguous = true;
+  return state;
+}
+
+Tensor allocate_in(TensorType&& type, std::pmr::memory_resource* allocator) {
+  auto state = contiguous_state(std::move(type));
+  const Shape& shape = state->type.shape;
+  Elements& elements = state->elements;
+  allocate(elements, shape.empty() ? 1 : checked_multiply(hint(shape[0]), elements.strides[0]),
+           state->type.dtype, allocator);
+  return Access::make<Tensor>(std::move(state));
 }
 
 bool is_row_major(const Shape& shape, const Strides& strides) {
@@ -69,18 +94,18 @@ const Elements& elements_of(const Tensor& tensor) {
     if (!capture_hooks) raise_escaped(tensor);
     capture_hooks->make_real(tensor);
   }
+  if (is_meta(tensor))
+    fail("a meta tensor ({}) has no values to read. Compute it with another backend",
+         type_of(tensor));
   return state_of(tensor).elements;
 }
 
 Tensor allocate_tensor(TensorType type) {
-  auto state = new_state(std::move(type));
-  const Shape& shape = state->type.shape;
-  Elements& elements = state->elements;
-  elements.strides = row_major_strides(shape);
-  elements.contiguous = true;
-  allocate(elements, shape.empty() ? 1 : checked_multiply(hint(shape[0]), elements.strides[0]),
-           state->type.dtype);
-  return Access::make<Tensor>(std::move(state));
+  return allocate_in(std::move(type), this_context().allocator);
+}
+
+Tensor make_meta(TensorType type) {
+  return Access::make<Tensor>(contiguous_state(std::move(type)));
 }
 
 Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node) {
@@ -99,14 +124,15 @@ Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::b
 }
 
 Tensor make_alias(const Tensor& tensor) {
-  auto state = std::make_shared<TensorState>(state_of(tensor));
+  auto state = std::allocate_shared<TensorState>(Recycler<TensorState>(), state_of(tensor));
   state->id = fresh_id();
+  state->source = {};
   return Access::make<Tensor>(std::move(state));
 }
 
 Tensor make_constant(TensorType type, const Number& value) {
   Elements one;
-  allocate(one, 1, type.dtype);
+  allocate(one, 1, type.dtype, nullptr);
   store_element(one.data, type.dtype, value);
   one.strides.resize(type.rank(), 0);
   return make_view(std::move(type), std::move(one.storage), one.data, std::move(one.strides));
@@ -121,10 +147,16 @@ Strides row_major_strides(const Shape& shape) {
   return strides;
 }
 
+bool is_borrowed(const Tensor& tensor) {
+  const Storage* storage = state_of(tensor).elements.storage.get();
+  return storage && storage->borrowed;
+}
+
 Tensor retained(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
-  if (state.capture != 0 || !state.elements.storage->borrowed) return tensor;
-  Tensor copy = allocate_tensor(state.type);
+  const Storage* storage = state.elements.storage.get();
+  if (!storage || (!storage->borrowed && !storage->owner)) return tensor;
+  Tensor copy = allocate_in(TensorType(state.type), nullptr);
   copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
   Access::state(copy)->id = state.id;
   return copy;

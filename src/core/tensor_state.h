@@ -26,13 +26,17 @@ struct Storage {
 
   alignas(16) std::array<std::byte, 64> tiny;  // Saves small tensors an allocation.
   Buffer buffer;
+  /// For memory that is not in `buffer`.
+  LiveBytes live;
   /// Whether the memory is a user's, who may change it between calls.
   bool borrowed = false;
+  /// What keeps borrowed memory, or that of a context's allocator.
   std::shared_ptr<const void> owner;
 };
 
 /// Where a real tensor's elements are.
 struct Elements {
+  /// Null for a meta tensor, which has none.
   std::shared_ptr<const Storage> storage;
   std::byte* data = nullptr;
   Strides strides;
@@ -45,6 +49,15 @@ struct SizeMark {
   int64_t min = 0, max = INT64_MAX;
 };
 
+/// What a trace's tensor stands for, if it is not just a result.
+struct Source {
+  /// The id of the variable that it is one read of.
+  uint64_t variable = 0;
+  bool trainable = false;
+  /// Whether the user passed a plain number.
+  bool number = false;
+};
+
 struct TensorState {
   /// Shared by copies, and never used again. Recorders find their nodes by it.
   uint64_t id = 0;
@@ -55,6 +68,7 @@ struct TensorState {
   uint32_t node = 0;
   /// Null, or one for each axis.
   std::shared_ptr<const std::vector<SizeMark>> marks = {};
+  Source source = {};
 };
 
 /// A number that no other call returns.
@@ -70,11 +84,17 @@ inline const TensorType& type_of(const Tensor& tensor) { return state_of(tensor)
 inline uint64_t id_of(const Tensor& tensor) { return state_of(tensor).id; }
 inline bool is_stand_in(const Tensor& tensor) { return state_of(tensor).capture != 0; }
 
-/// The elements. Asking for those of a stand-in ends its capture.
+inline bool is_meta(const Tensor& tensor) {
+  return !is_stand_in(tensor) && !state_of(tensor).elements.storage;
+}
+
+/// The elements. Asking for those of a stand-in ends its capture. A meta tensor raises.
 const Elements& elements_of(const Tensor& tensor);
 
-/// A contiguous tensor whose elements its maker then writes. The shape must not be symbolic.
+/// A contiguous tensor whose elements its maker then writes, in the context's allocator if it has
+/// one. The shape must not be symbolic.
 Tensor allocate_tensor(TensorType type);
+Tensor make_meta(TensorType type);
 Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node);
 /// A view of `storage` that starts at `data`.
 Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::byte* data,
@@ -86,8 +106,14 @@ Tensor make_constant(TensorType type, const Number& value);
 
 Strides row_major_strides(const Shape& shape);
 
-/// The same value, under the same id, in memory that cannot change: a copy if it was borrowed.
+bool is_borrowed(const Tensor& tensor);
+/// The same value, under the same id, in the library's own memory, which neither changes nor goes
+/// away. It is a copy if the tensor was borrowed, or is in a context's allocator.
 Tensor retained(const Tensor& tensor);
+/// The same, for something that lasts no longer than a result does. Only a borrowed one is copied.
+inline Tensor unborrowed(const Tensor& tensor) {
+  return is_borrowed(tensor) ? retained(tensor) : tensor;
+}
 
 /// Whether two real tensors have one type and the same elements, bit for bit.
 bool have_same_bits(const Tensor& a, const Tensor& b);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gradfuse/trace.h>
+
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -47,6 +49,12 @@ class Executable {
   /// outputs, which are contiguous and have new ids.
   virtual void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
                    Tensors& outputs) const = 0;
+
+  /// The same, and it appends the times of its kernels, if it has any.
+  virtual void run_timed(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
+                         Tensors& outputs, std::vector<KernelTime>& /*kernels*/) const {
+    run(inputs, sizes, outputs);
+  }
 
   virtual CodeStats stats() const = 0;
 

@@ -76,6 +76,20 @@ std::string spell_nodes(const Graph& graph, size_t indent) {
 
 }  // namespace
 
+std::vector<std::string> operations_of(const Graph& graph, std::span<const NodeId> nodes) {
+  std::vector<std::string> names;
+  for (const NodeId id : nodes) {
+    const Node& node = graph[id];
+    const Origin& origin = node.origin;
+    std::string name = spell_operation(origin.operation ? origin.operation : info(node.prim).name,
+                                       origin.backward);
+    if (node.prim == Prim::Call) name = node.attributes().callee->name();
+    if (node.prim == Prim::Input) name = "copy";
+    if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
+  }
+  return names;
+}
+
 std::string to_string(const Node& node) {
   return fmt::format("{}{}{}{}", info(node.prim).name, node.operands.empty() ? "" : " ",
                      list_nodes(node.operands), spell_attributes(node));

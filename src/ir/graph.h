@@ -135,6 +135,9 @@ class Subgraph {
 /// The control that a call applies, in the caller's symbols.
 Control control_of(const Attributes& call);
 
+/// A graph with these types, for a callee that computes its outputs in some other way.
+Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType> outputs);
+
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
 Reach reach_of(const Graph& graph);
@@ -151,6 +154,9 @@ std::vector<bool> ancestors(const Graph& graph, std::span<const NodeId> roots);
 
 /// Raises unless the operands, types, outputs and symbols of the graph are consistent.
 void verify(const Graph& graph);
+
+/// The public operations that the nodes are parts of, each once.
+std::vector<std::string> operations_of(const Graph& graph, std::span<const NodeId> nodes);
 
 std::string to_string(const Node& node);
 std::string to_string(const Graph& graph);

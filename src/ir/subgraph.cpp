@@ -74,6 +74,15 @@ Control control_of(const Attributes& call) {
   return control;
 }
 
+Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType> outputs) {
+  Graph graph;
+  for (const TensorType& type : inputs) graph.add_input(type);
+  for (const TensorType& type : outputs)
+    graph.outputs.push_back(
+        graph.add(Prim::Constant, {}, {.dtype = type.dtype, .sizes = type.shape}));
+  return graph;
+}
+
 std::vector<TensorType> input_types(const Graph& graph) {
   std::vector<TensorType> types;
   for (const NodeId input : graph.inputs()) types.push_back(graph[input].type);

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
 #include "runtime/phase.h"
@@ -64,56 +65,62 @@ Tensor dropout_of(Inputs in, Settings) {
 }  // namespace
 
 Tensor leaky_relu(const Operand& x, const LeakyReluOptions& options) {
-  const OpScope op("leaky_relu", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  return composite("leaky_relu", leaky_relu_of, {value, setting(value, options.negative_slope)});
+  return operation("leaky_relu", {x, options}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    return composite("leaky_relu", leaky_relu_of, {value, setting(value, options.negative_slope)});
+  });
 }
 
 Tensor sigmoid(const Operand& x) {
-  const OpScope op("sigmoid", x);
-  return composite("sigmoid", sigmoid_of, {as_floating(x)});
+  return operation("sigmoid", {x},
+                   [&] { return composite("sigmoid", sigmoid_of, {as_floating(x)}); });
 }
 
 Tensor silu(const Operand& x) {
-  const OpScope op("silu", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  return composite("silu", silu_of, {value});
+  return operation("silu", {x}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    return composite("silu", silu_of, {value});
+  });
 }
 
 Tensor elu(const Operand& x, const EluOptions& options) {
-  const OpScope op("elu", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  return composite("elu", elu_of, {value, setting(value, options.alpha)});
+  return operation("elu", {x, options}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    return composite("elu", elu_of, {value, setting(value, options.alpha)});
+  });
 }
 
 Tensor gelu(const Operand& x, const GeluOptions& options) {
-  const OpScope op("gelu", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  return composite("gelu", gelu_of, {value}, Axes(static_cast<int>(options.approximate)));
+  return operation("gelu", {x, options}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    return composite("gelu", gelu_of, {value}, Axes(static_cast<int>(options.approximate)));
+  });
 }
 
 Tensor softplus(const Operand& x, const SoftplusOptions& options) {
-  const OpScope op("softplus", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  return composite("softplus", softplus_of,
-                   {value, setting(value, options.beta), setting(value, options.threshold)});
+  return operation("softplus", {x, options}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    return composite("softplus", softplus_of,
+                     {value, setting(value, options.beta), setting(value, options.threshold)});
+  });
 }
 
 Tensor dropout(const Operand& x, double p, const DropoutOptions& options) {
-  const OpScope op("dropout", x);
-  const Tensor value = x.tensor();
-  if (!(p >= 0) || p > 1) fail("the probability must be in [0, 1], but got {}", p);
-  if (p == 0 || !is_training(options.training)) return apply(Prim::Alias, {value});
-  require_floating(value);
-  const Tensor uniform = rand(value.shape(), {.generator = options.generator});
-  return composite(
-      "dropout", dropout_of,
-      {value, uniform, constant({float32}, p), setting(value, p == 1 ? 0 : 1 / (1 - p))});
+  return operation("dropout", {x, p, options}, [&] {
+    const Tensor value = x.tensor();
+    if (!(p >= 0) || p > 1) fail("the probability must be in [0, 1], but got {}", p);
+    if (p == 0 || !is_training(options.training)) return apply(Prim::Alias, {value});
+    require_floating(value);
+    const Tensor uniform = rand(value.shape(), {.generator = options.generator});
+    return composite(
+        "dropout", dropout_of,
+        {value, uniform, constant({float32}, p), setting(value, p == 1 ? 0 : 1 / (1 - p))});
+  });
 }
 
 }  // namespace gradfuse

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
@@ -78,102 +79,109 @@ Tensor repeated_positions(const Tensor& counts) {
 }
 
 Tensor triangle(const char* name, const Operand& x, int64_t diagonal, bool lower) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  if (value.dim() < 2) fail<ShapeError>("needs matrices, but got {}", type_of(value));
-  const Tensor numbers = diagonal_numbers({value.size(-2), value.size(-1)});
-  return where(lower ? numbers <= diagonal : numbers >= diagonal, value, false);
+  return operation(name, {x, diagonal}, [&] {
+    const Tensor value = x.tensor();
+    if (value.dim() < 2) fail<ShapeError>("needs matrices, but got {}", type_of(value));
+    const Tensor numbers = diagonal_numbers({value.size(-2), value.size(-1)});
+    return where(lower ? numbers <= diagonal : numbers >= diagonal, value, false);
+  });
 }
 
 }  // namespace
 
 Tensor concat(const std::vector<Tensor>& tensors, int64_t dim, Location where) {
-  const OpScope op("concat", where);
-  require_some(tensors);
-  if (tensors[0].dim() == 0)
-    fail<ShapeError>("needs tensors with axes, but got {}", type_of(tensors[0]));
-  Shape shape = tensors[0].shape();
-  const size_t axis = wrap_axis(dim, shape.size());
-  DType dtype = bool_;
-  for (const Tensor& x : tensors) dtype = promote_types(dtype, x.dtype());
-  std::vector<Tensor> parts;
-  for (const Tensor& x : tensors) {
-    if (x.shape().size() == shape.size()) shape[axis] = x.shape()[axis];
-    if (x.shape() != shape) {
-      fail<ShapeError>("the sizes must be equal off axis {}, but got {} and {}", axis,
-                       type_of(tensors[0]), type_of(x));
+  return operation("concat", {where, tensors, dim}, [&] {
+    require_some(tensors);
+    if (tensors[0].dim() == 0)
+      fail<ShapeError>("needs tensors with axes, but got {}", type_of(tensors[0]));
+    Shape shape = tensors[0].shape();
+    const size_t axis = wrap_axis(dim, shape.size());
+    DType dtype = bool_;
+    for (const Tensor& x : tensors) dtype = promote_types(dtype, x.dtype());
+    std::vector<Tensor> parts;
+    for (const Tensor& x : tensors) {
+      if (x.shape().size() == shape.size()) shape[axis] = x.shape()[axis];
+      if (x.shape() != shape) {
+        fail<ShapeError>("the sizes must be equal off axis {}, but got {} and {}", axis,
+                         type_of(tensors[0]), type_of(x));
+      }
+      parts.push_back(with_shape(cast(x, dtype), shape));
     }
-    parts.push_back(with_shape(cast(x, dtype), shape));
-  }
-  return joined(parts, axis);
+    return joined(parts, axis);
+  });
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim, Location where) {
-  const OpScope op("stack", where);
-  std::vector<Tensor> slices;
-  for (const Tensor& x : tensors) {
-    if (x.shape() != tensors[0].shape()) {
-      fail<ShapeError>("the shapes must be equal, but got {} and {}", type_of(tensors[0]),
-                       type_of(x));
+  return operation("stack", {where, tensors, dim}, [&] {
+    std::vector<Tensor> slices;
+    for (const Tensor& x : tensors) {
+      if (x.shape() != tensors[0].shape()) {
+        fail<ShapeError>("the shapes must be equal, but got {} and {}", type_of(tensors[0]),
+                         type_of(x));
+      }
+      slices.push_back(unsqueeze(x, dim));
     }
-    slices.push_back(unsqueeze(x, dim));
-  }
-  return concat(slices, dim);
+    return concat(slices, dim);
+  });
 }
 
 Tensor pad(const Operand& x, const Shape& widths, const PadOptions& options) {
-  const OpScope op("pad", x);
-  Tensor value = apply(Prim::Alias, {x.tensor()});
-  const size_t rank = value.shape().size();
-  if (widths.size() % 2 != 0 || widths.size() > 2 * rank) {
-    fail<ShapeError>("needs two widths for each of the last axes of {}, but got {}", type_of(value),
-                     widths);
-  }
-  if (options.value != 0 && options.mode != PadMode::Constant)
-    fail("only constant padding takes a value, but got {}", options.value);
-  if (!fits(options.value, value.dtype()))
-    fail<DTypeError>("the value must fit in {}, but got {}", value.dtype(), options.value);
-  for (size_t i = 0; 2 * i < widths.size(); ++i)
-    value = pad_axis(value, rank - 1 - i, widths[2 * i], widths[2 * i + 1], options);
-  return value;
+  return operation("pad", {x, widths, options}, [&] {
+    Tensor value = apply(Prim::Alias, {x.tensor()});
+    const size_t rank = value.shape().size();
+    if (widths.size() % 2 != 0 || widths.size() > 2 * rank) {
+      fail<ShapeError>("needs two widths for each of the last axes of {}, but got {}",
+                       type_of(value), widths);
+    }
+    if (options.value != 0 && options.mode != PadMode::Constant)
+      fail("only constant padding takes a value, but got {}", options.value);
+    if (!fits(options.value, value.dtype()))
+      fail<DTypeError>("the value must fit in {}, but got {}", value.dtype(), options.value);
+    for (size_t i = 0; 2 * i < widths.size(); ++i)
+      value = pad_axis(value, rank - 1 - i, widths[2 * i], widths[2 * i + 1], options);
+    return value;
+  });
 }
 
 Tensor roll(const Operand& x, const Shape& shifts, const Axes& dims) {
-  const OpScope op("roll", x);
-  Tensor value = apply(Prim::Alias, {x.tensor()});
-  if (shifts.size() != std::max<size_t>(dims.size(), 1)) {
-    fail<ShapeError>("needs one shift for each axis, but got {} for {} axes", shifts, dims.size());
-  }
-  if (dims.empty()) return with_shape(roll(flatten(value), shifts, 0), value.shape());
-  for (size_t i = 0; i < dims.size(); ++i) {
-    const Dim size = value.size(dims[i]);
-    if (is_zero(size)) continue;
-    const size_t axis = wrap_axis(dims[i], value.shape().size());
-    const Dim moved = shifts[i] % size;
-    value = joined(
-        std::array{sliced(value, axis, size - moved, moved), sliced(value, axis, 0, size - moved)},
-        axis);
-  }
-  return value;
+  return operation("roll", {x, shifts, dims}, [&] {
+    Tensor value = apply(Prim::Alias, {x.tensor()});
+    if (shifts.size() != std::max<size_t>(dims.size(), 1)) {
+      fail<ShapeError>("needs one shift for each axis, but got {} for {} axes", shifts,
+                       dims.size());
+    }
+    if (dims.empty()) return with_shape(roll(flatten(value), shifts, 0), value.shape());
+    for (size_t i = 0; i < dims.size(); ++i) {
+      const Dim size = value.size(dims[i]);
+      if (is_zero(size)) continue;
+      const size_t axis = wrap_axis(dims[i], value.shape().size());
+      const Dim moved = shifts[i] % size;
+      value = joined(std::array{sliced(value, axis, size - moved, moved),
+                                sliced(value, axis, 0, size - moved)},
+                     axis);
+    }
+    return value;
+  });
 }
 
 Tensor repeat_interleave(const Operand& x, const Operand& repeats, std::optional<int64_t> dim) {
-  const OpScope op("repeat_interleave", x);
-  const Tensor value = dim ? with_an_axis(x.tensor()) : flatten(x);
-  Shape shape = value.shape();
-  const size_t axis = wrap_axis(dim.value_or(0), shape.size());
-  if (promoted_dtype({&repeats}) != int64 && promoted_dtype({&repeats}) != int32) {
-    fail<DTypeError>("repeats must be int32 or int64, but got {}", type_of(repeats.tensor()));
-  }
-  if (tensor_in(repeats)) {
-    const Tensor counts = broadcast_checked("repeats", as_indices(repeats), shape[axis]);
-    return index_select(value, dim.value_or(0), repeated_positions(counts));
-  }
-  const Dim times = integer_in(repeats);
-  if (times < 0) fail<ShapeError>("repeats must not be negative, but got {}", times);
-  const auto first = static_cast<int64_t>(axis);
-  shape.insert_at(axis + 1, times);
-  return flatten(expand(unsqueeze(value, first + 1), shape), first, first + 1);
+  return operation("repeat_interleave", {x, repeats, dim}, [&] {
+    const Tensor value = dim ? with_an_axis(x.tensor()) : flatten(x);
+    Shape shape = value.shape();
+    const size_t axis = wrap_axis(dim.value_or(0), shape.size());
+    if (promoted_dtype({&repeats}) != int64 && promoted_dtype({&repeats}) != int32) {
+      fail<DTypeError>("repeats must be int32 or int64, but got {}", type_of(repeats.tensor()));
+    }
+    if (tensor_in(repeats)) {
+      const Tensor counts = broadcast_checked("repeats", as_indices(repeats), shape[axis]);
+      return index_select(value, dim.value_or(0), repeated_positions(counts));
+    }
+    const Dim times = integer_in(repeats);
+    if (times < 0) fail<ShapeError>("repeats must not be negative, but got {}", times);
+    const auto first = static_cast<int64_t>(axis);
+    shape.insert_at(axis + 1, times);
+    return flatten(expand(unsqueeze(value, first + 1), shape), first, first + 1);
+  });
 }
 
 Tensor tril(const Operand& x, int64_t diagonal) {
@@ -185,15 +193,17 @@ Tensor triu(const Operand& x, int64_t diagonal) {
 }
 
 Tensor diag(const Operand& x, int64_t diagonal) {
-  const OpScope op("diag", x);
-  const Tensor value = x.tensor();
-  if (value.dim() == 2) return gradfuse::diagonal(value, diagonal);
-  if (value.dim() != 1) fail<ShapeError>("needs a vector or a matrix, but got {}", type_of(value));
-  const Dim extra = diagonal < 0 ? -Dim(diagonal) : diagonal;
-  const Shape shape = {value.size(0) + extra, value.size(0) + extra};
-  check_shape(concrete(shape));
-  const Tensor elements = along_axis(padded(value, 0, 0, extra), shape, diagonal < 0 ? 1 : 0);
-  return where(diagonal_numbers(shape) == diagonal, elements, false);
+  return operation("diag", {x, diagonal}, [&] {
+    const Tensor value = x.tensor();
+    if (value.dim() == 2) return gradfuse::diagonal(value, diagonal);
+    if (value.dim() != 1)
+      fail<ShapeError>("needs a vector or a matrix, but got {}", type_of(value));
+    const Dim extra = diagonal < 0 ? -Dim(diagonal) : diagonal;
+    const Shape shape = {value.size(0) + extra, value.size(0) + extra};
+    check_shape(concrete(shape));
+    const Tensor elements = along_axis(padded(value, 0, 0, extra), shape, diagonal < 0 ? 1 : 0);
+    return where(diagonal_numbers(shape) == diagonal, elements, false);
+  });
 }
 
 }  // namespace gradfuse

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
@@ -53,35 +54,39 @@ Tensor for_each_head(const Tensor& x, const Tensor& query) {
 
 Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, const Operand& value,
                                     const AttentionOptions& options) {
-  const OpScope op("scaled_dot_product_attention", query);
-  const Tensor q = query.tensor();
-  const Tensor k = options.enable_gqa ? for_each_head(key.tensor(), q) : key.tensor();
-  const Tensor v = options.enable_gqa ? for_each_head(value.tensor(), q) : value.tensor();
-  require_floating(q);
-  if (k.dtype() != q.dtype() || v.dtype() != q.dtype()) {
-    fail<DTypeError>("needs one dtype, but got {}, {} and {}", type_of(q), type_of(k), type_of(v));
-  }
-  if (q.dim() < 2 || k.dim() < 2 || v.dim() < 2 || q.size(-1) != k.size(-1) ||
-      k.size(-2) != v.size(-2)) {
-    fail<ShapeError>(
-        "needs the shapes [..., queries, n], [..., keys, n] and [..., keys, m], but got {}, {} and "
-        "{}",
-        type_of(q), type_of(k), type_of(v));
-  }
-  const Tensor& given = options.attn_mask;
-  if (given.defined() && given.dtype() != bool_ && given.dtype() != q.dtype() &&
-      given.dtype() != float32) {
-    fail<DTypeError>("the mask must be bool or {}, but got {}", q.dtype(), type_of(given));
-  }
+  return operation("scaled_dot_product_attention", {query, key, value, options}, [&] {
+    const Tensor q = query.tensor();
+    const Tensor k = options.enable_gqa ? for_each_head(key.tensor(), q) : key.tensor();
+    const Tensor v = options.enable_gqa ? for_each_head(value.tensor(), q) : value.tensor();
+    require_floating(q);
+    if (k.dtype() != q.dtype() || v.dtype() != q.dtype()) {
+      fail<DTypeError>("needs one dtype, but got {}, {} and {}", type_of(q), type_of(k),
+                       type_of(v));
+    }
+    if (q.dim() < 2 || k.dim() < 2 || v.dim() < 2 || q.size(-1) != k.size(-1) ||
+        k.size(-2) != v.size(-2)) {
+      fail<ShapeError>(
+          "needs the shapes [..., queries, n], [..., keys, n] and [..., keys, m], but got {}, {} "
+          "and "
+          "{}",
+          type_of(q), type_of(k), type_of(v));
+    }
+    const Tensor& given = options.attn_mask;
+    if (given.defined() && given.dtype() != bool_ && given.dtype() != q.dtype() &&
+        given.dtype() != float32) {
+      fail<DTypeError>("the mask must be bool or {}, but got {}", q.dtype(), type_of(given));
+    }
 
-  const Tensor scores = matmul(widened(q), transposed(widened(k)));
-  const Tensor scale = options.scale ? setting(q, *options.scale)
-                                     : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype()), 1));
-  const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape()) : scale;
-  const Tensor weights = composite("attention", attention_weights, {scores, scale, mask},
-                                   Axes(options.is_causal ? 1 : 0));
-  return cast(matmul(dropout(weights, options.dropout_p, {.training = true}), widened(v)),
-              q.dtype());
+    const Tensor scores = matmul(widened(q), transposed(widened(k)));
+    const Tensor scale = options.scale
+                             ? setting(q, *options.scale)
+                             : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype()), 1));
+    const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape()) : scale;
+    const Tensor weights = composite("attention", attention_weights, {scores, scale, mask},
+                                     Axes(options.is_causal ? 1 : 0));
+    return cast(matmul(dropout(weights, options.dropout_p, {.training = true}), widened(v)),
+                q.dtype());
+  });
 }
 
 }  // namespace gradfuse

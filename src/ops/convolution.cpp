@@ -3,6 +3,7 @@
 #include <gradfuse/windows.h>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/windows.h"
 #include "runtime/apply.h"
@@ -122,44 +123,46 @@ class Convolution {
 
 Tensor conv(const char* name, size_t rank, const Operand& x, const Operand& weight,
             const Operand* bias, const ConvOptions& options) {
-  const OpScope op(name, x);
-  const Convolution operands(x, weight, rank, options.groups);
-  Slidings axes = operands.slidings(options.stride, options.padding, options.dilation);
-  for (Sliding& axis : axes) {
-    if (!options.same_padding) break;
-    if (axis.stride != 1 || axis.before != 0) {
-      fail<ShapeError>(
-          "padding to the same size needs a stride of 1 and no other padding, but got {} and {}",
-          options.stride, options.padding);
+  return operation(name, {x, weight, bias, options}, [&] {
+    const Convolution operands(x, weight, rank, options.groups);
+    Slidings axes = operands.slidings(options.stride, options.padding, options.dilation);
+    for (Sliding& axis : axes) {
+      if (!options.same_padding) break;
+      if (axis.stride != 1 || axis.before != 0) {
+        fail<ShapeError>(
+            "padding to the same size needs a stride of 1 and no other padding, but got {} and {}",
+            options.stride, options.padding);
+      }
+      axis.before = hint(axis.span() - 1) / 2;
+      axis.after = hint(axis.span() - 1) - axis.before;
     }
-    axis.before = hint(axis.span() - 1) / 2;
-    axis.after = hint(axis.span() - 1) - axis.before;
-  }
-  require_windows(operands.x(), axes);
-  return operands.run(convolve, axes, bias ? bias->tensor() : Tensor(), operands.weight().size(1),
-                      operands.weight().size(0) / options.groups);
+    require_windows(operands.x(), axes);
+    return operands.run(convolve, axes, bias ? bias->tensor() : Tensor(), operands.weight().size(1),
+                        operands.weight().size(0) / options.groups);
+  });
 }
 
 Tensor conv_transpose(const char* name, size_t rank, const Operand& x, const Operand& weight,
                       const Operand* bias, const ConvTransposeOptions& options) {
-  const OpScope op(name, x);
-  const Convolution operands(x, weight, rank, options.groups);
-  Slidings axes = operands.slidings(options.stride, options.padding, options.dilation);
-  const Axes extra = fixed_per_axis("output_padding", options.output_padding, rank, 0);
-  for (size_t i = 0; i < rank; ++i) {
-    if (extra[i] >= std::max(axes[i].stride, axes[i].dilation)) {
-      fail<ShapeError>("output_padding must be below the stride or the dilation, but got {}",
-                       options.output_padding);
+  return operation(name, {x, weight, bias, options}, [&] {
+    const Convolution operands(x, weight, rank, options.groups);
+    Slidings axes = operands.slidings(options.stride, options.padding, options.dilation);
+    const Axes extra = fixed_per_axis("output_padding", options.output_padding, rank, 0);
+    for (size_t i = 0; i < rank; ++i) {
+      if (extra[i] >= std::max(axes[i].stride, axes[i].dilation)) {
+        fail<ShapeError>("output_padding must be below the stride or the dilation, but got {}",
+                         options.output_padding);
+      }
+      axes[i].after -= extra[i];
+      const Dim count = operands.x().size(static_cast<int64_t>(i - rank));
+      if (is_zero(count) || transposed_length(axes[i], count) <= Dim(axes[i].before) * 2) {
+        fail<ShapeError>("the result must not be empty, but got {} with a padding of {}",
+                         type_of(operands.x()), options.padding);
+      }
     }
-    axes[i].after -= extra[i];
-    const Dim count = operands.x().size(static_cast<int64_t>(i - rank));
-    if (is_zero(count) || transposed_length(axes[i], count) <= Dim(axes[i].before) * 2) {
-      fail<ShapeError>("the result must not be empty, but got {} with a padding of {}",
-                       type_of(operands.x()), options.padding);
-    }
-  }
-  return operands.run(deconvolve, axes, bias ? bias->tensor() : Tensor(),
-                      operands.weight().size(0) / options.groups, operands.weight().size(1));
+    return operands.run(deconvolve, axes, bias ? bias->tensor() : Tensor(),
+                        operands.weight().size(0) / options.groups, operands.weight().size(1));
+  });
 }
 
 }  // namespace

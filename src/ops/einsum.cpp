@@ -9,6 +9,7 @@
 #include <string>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
@@ -166,33 +167,34 @@ Term multiply(Term a, Term b, const Labels& needed) {
 }  // namespace
 
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands, Location where) {
-  const OpScope op("einsum", where);
-  std::string text(equation);
-  std::erase(text, ' ');
-  const size_t arrow = text.find("->");
-  const std::string inputs = text.substr(0, arrow) + ',';
-  if (std::ranges::count(inputs, ',') != std::ssize(operands)) {
-    fail<ShapeError>("\"{}\" needs {} operands, but got {}", equation,
-                     std::ranges::count(inputs, ','), operands.size());
-  }
-  std::vector<Term> terms;
-  Labels all;
-  for (size_t start = 0; start < inputs.size(); start = inputs.find(',', start) + 1) {
-    terms.push_back(
-        read_term(inputs.substr(start, inputs.find(',', start) - start), operands[terms.size()]));
-    all += terms.back().labels;
-  }
-  const Labels wanted = result_labels(text, arrow, all);
-  drop_broadcast_axes(terms);
+  return operation("einsum", {where, equation, operands}, [&] {
+    std::string text(equation);
+    std::erase(text, ' ');
+    const size_t arrow = text.find("->");
+    const std::string inputs = text.substr(0, arrow) + ',';
+    if (std::ranges::count(inputs, ',') != std::ssize(operands)) {
+      fail<ShapeError>("\"{}\" needs {} operands, but got {}", equation,
+                       std::ranges::count(inputs, ','), operands.size());
+    }
+    std::vector<Term> terms;
+    Labels all;
+    for (size_t start = 0; start < inputs.size(); start = inputs.find(',', start) + 1) {
+      terms.push_back(
+          read_term(inputs.substr(start, inputs.find(',', start) - start), operands[terms.size()]));
+      all += terms.back().labels;
+    }
+    const Labels wanted = result_labels(text, arrow, all);
+    drop_broadcast_axes(terms);
 
-  Term result = terms[0];
-  for (size_t i = 1; i < terms.size(); ++i) {
-    Labels needed = wanted;
-    for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
-    result = multiply(result, terms[i], needed);
-  }
-  result.keep(wanted);
-  return result.arranged(wanted);
+    Term result = terms[0];
+    for (size_t i = 1; i < terms.size(); ++i) {
+      Labels needed = wanted;
+      for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
+      result = multiply(result, terms[i], needed);
+    }
+    result.keep(wanted);
+    return result.arranged(wanted);
+  });
 }
 
 }  // namespace gradfuse

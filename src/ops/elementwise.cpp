@@ -6,6 +6,7 @@
 
 #include "core/number.h"
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
@@ -45,13 +46,13 @@ Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
 
 /// On bools, `prim` is `logical`.
 Tensor extreme(const char* name, Prim prim, Prim logical, const Operand& a, const Operand& b) {
-  const OpScope op(name, a);
-  const DType dtype = promoted_dtype({&a, &b});
-  return combine(dtype == bool_ ? logical : prim, cast_checked(a, dtype), cast_checked(b, dtype));
+  return operation(name, {a, b}, [&] {
+    const DType dtype = promoted_dtype({&a, &b});
+    return combine(dtype == bool_ ? logical : prim, cast_checked(a, dtype), cast_checked(b, dtype));
+  });
 }
 
-Tensor compare(const char* name, Prim prim, const Operand& a, const Operand& b) {
-  const OpScope op(name, a);
+Tensor compare(Prim prim, const Operand& a, const Operand& b) {
   DType dtype = promote_types(promoted_dtype({&a, &b}), uint8);
   for (const Operand* operand : {&a, &b}) {
     // A number outside the dtype still compares rightly in a wider one.
@@ -63,15 +64,15 @@ Tensor compare(const char* name, Prim prim, const Operand& a, const Operand& b) 
 }
 
 Tensor numeric(const char* name, Prim prim, const Operand& x) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  refuse_bool(value.dtype(), "Convert it with to(), or use logical_not");
-  return apply(prim, {value});
+  return operation(name, {x}, [&] {
+    const Tensor value = x.tensor();
+    refuse_bool(value.dtype(), "Convert it with to(), or use logical_not");
+    return apply(prim, {value});
+  });
 }
 
 Tensor logical(const char* name, Prim prim, const Operand& a, const Operand& b) {
-  const OpScope op(name, a);
-  return combine(prim, cast(a, bool_), cast(b, bool_));
+  return operation(name, {a, b}, [&] { return combine(prim, cast(a, bool_), cast(b, bool_)); });
 }
 
 Tensor mask_in(const Operand& x) {
@@ -99,14 +100,15 @@ Tensor with_checked_divisor(Inputs in, Settings) {
 
 template <Prim Operation>
 Tensor divide_down(const char* name, const Operand& a, const Operand& b) {
-  const OpScope op(name, a);
-  const DType dtype = promoted_dtype({&a, &b});
-  refuse_bool(dtype, "Convert it with to()");
-  if (is_floating_point(dtype)) return arithmetic<Operation>(a, b, dtype);
-  std::array operands = {cast_checked(a, dtype), cast_checked(b, dtype)};
-  broadcast(operands);
-  if (to_double(number_in(b).value_or(false)) != 0) return detail::apply(Operation, operands);
-  return composite(name, with_checked_divisor<Operation>, {operands[0], operands[1]});
+  return operation(name, {a, b}, [&] {
+    const DType dtype = promoted_dtype({&a, &b});
+    refuse_bool(dtype, "Convert it with to()");
+    if (is_floating_point(dtype)) return arithmetic<Operation>(a, b, dtype);
+    std::array operands = {cast_checked(a, dtype), cast_checked(b, dtype)};
+    broadcast(operands);
+    if (to_double(number_in(b).value_or(false)) != 0) return detail::apply(Operation, operands);
+    return composite(name, with_checked_divisor<Operation>, {operands[0], operands[1]});
+  });
 }
 
 Tensor repeated_product(Inputs in, Settings count) {
@@ -133,15 +135,17 @@ Tensor clamped(Inputs in, Settings settings) {
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b) {
-  const OpScope op("add", a);
-  const DType dtype = promoted_dtype({&a, &b});
-  return dtype == bool_ ? logical_or(a, b) : arithmetic<Prim::Add>(a, b, dtype);
+  return operation("add", {a, b}, [&] {
+    const DType dtype = promoted_dtype({&a, &b});
+    return dtype == bool_ ? logical_or(a, b) : arithmetic<Prim::Add>(a, b, dtype);
+  });
 }
 
 Tensor mul(const Operand& a, const Operand& b) {
-  const OpScope op("mul", a);
-  const DType dtype = promoted_dtype({&a, &b});
-  return dtype == bool_ ? logical_and(a, b) : arithmetic<Prim::Mul>(a, b, dtype);
+  return operation("mul", {a, b}, [&] {
+    const DType dtype = promoted_dtype({&a, &b});
+    return dtype == bool_ ? logical_and(a, b) : arithmetic<Prim::Mul>(a, b, dtype);
+  });
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {
@@ -153,15 +157,17 @@ Tensor minimum(const Operand& a, const Operand& b) {
 }
 
 Tensor sub(const Operand& a, const Operand& b) {
-  const OpScope op("sub", a);
-  const DType dtype = promoted_dtype({&a, &b});
-  refuse_bool(dtype, "Convert it with to(), or use ne");
-  return arithmetic<Prim::Sub>(a, b, dtype);
+  return operation("sub", {a, b}, [&] {
+    const DType dtype = promoted_dtype({&a, &b});
+    refuse_bool(dtype, "Convert it with to(), or use ne");
+    return arithmetic<Prim::Sub>(a, b, dtype);
+  });
 }
 
 Tensor div(const Operand& a, const Operand& b) {
-  const OpScope op("div", a);
-  return arithmetic<Prim::Div>(a, b, at_least_float(promoted_dtype({&a, &b})));
+  return operation("div", {a, b}, [&] {
+    return arithmetic<Prim::Div>(a, b, at_least_float(promoted_dtype({&a, &b})));
+  });
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
@@ -173,35 +179,37 @@ Tensor remainder(const Operand& a, const Operand& b) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
-  const OpScope op("pow", base);
-  const DType dtype = promoted_dtype({&base, &exponent});
-  refuse_bool(dtype, "Convert it with to()");
-  const std::optional<Number> number = number_in(exponent);
-  const double power = number ? to_double(*number) : 0;
-  if (power < 0 && !is_floating_point(dtype)) {
-    fail<DTypeError>("integers need an exponent that is not negative, but got {}", power);
-  }
-  if (power == 2) return square(cast(base, dtype));
-  if (power == 3 || power == 4)
-    return composite("pow", repeated_product, {cast(base, dtype)}, Axes(static_cast<int>(power)));
-  if (power == 0.5) return sqrt(cast(base, dtype));
-  if (power == -0.5) return rsqrt(cast(base, dtype));
-  if (power == -1) return reciprocal(cast(base, dtype));
-  if (is_floating_point(dtype)) return arithmetic<Prim::Pow>(base, exponent, dtype);
-  return combine(Prim::Pow, cast_checked(base, dtype), cast_checked(exponent, dtype));
+  return operation("pow", {base, exponent}, [&] {
+    const DType dtype = promoted_dtype({&base, &exponent});
+    refuse_bool(dtype, "Convert it with to()");
+    const std::optional<Number> number = number_in(exponent);
+    const double power = number ? to_double(*number) : 0;
+    if (power < 0 && !is_floating_point(dtype)) {
+      fail<DTypeError>("integers need an exponent that is not negative, but got {}", power);
+    }
+    if (power == 2) return square(cast(base, dtype));
+    if (power == 3 || power == 4)
+      return composite("pow", repeated_product, {cast(base, dtype)}, Axes(static_cast<int>(power)));
+    if (power == 0.5) return sqrt(cast(base, dtype));
+    if (power == -0.5) return rsqrt(cast(base, dtype));
+    if (power == -1) return reciprocal(cast(base, dtype));
+    if (is_floating_point(dtype)) return arithmetic<Prim::Pow>(base, exponent, dtype);
+    return combine(Prim::Pow, cast_checked(base, dtype), cast_checked(exponent, dtype));
+  });
 }
 
 Tensor clamp(const Operand& x, const ClampOptions& options) {
-  const OpScope op("clamp", x);
-  if (!options.min && !options.max) fail("needs min or max, but got neither");
-  const Operand& low = options.min ? *options.min : *options.max;
-  const Operand& high = options.max ? *options.max : low;
-  const DType dtype = promoted_dtype({&x, &low, &high});
-  std::array in = {cast(x, dtype), cast_checked(low, dtype), cast_checked(high, dtype)};
-  broadcast(in);
-  return composite(
-      "clamp", clamped, {in[0], in[1], in[2]},
-      Axes{options.min ? 1 : 0, options.max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1});
+  return operation("clamp", {x, options}, [&] {
+    if (!options.min && !options.max) fail("needs min or max, but got neither");
+    const Operand& low = options.min ? *options.min : *options.max;
+    const Operand& high = options.max ? *options.max : low;
+    const DType dtype = promoted_dtype({&x, &low, &high});
+    std::array in = {cast(x, dtype), cast_checked(low, dtype), cast_checked(high, dtype)};
+    broadcast(in);
+    return composite(
+        "clamp", clamped, {in[0], in[1], in[2]},
+        Axes{options.min ? 1 : 0, options.max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1});
+  });
 }
 
 Tensor clamp(const Operand& x, const Operand& min, const Operand& max) {
@@ -212,50 +220,70 @@ Tensor neg(const Operand& x) { return numeric("neg", Prim::Neg, x); }
 Tensor abs(const Operand& x) { return numeric("abs", Prim::Abs, x); }
 Tensor relu(const Operand& x) { return numeric("relu", Prim::Relu, x); }
 Tensor reciprocal(const Operand& x) {
-  const OpScope op("reciprocal", x);
-  return 1 / as_floating(x);
+  return operation("reciprocal", {x}, [&] { return 1 / as_floating(x); });
 }
 
 Tensor sign(const Operand& x) {
-  const OpScope op("sign", x);
-  const Tensor value = x.tensor();
-  if (value.dtype() == bool_) return apply(Prim::Alias, {value});
-  // The branch that is never taken gives the gradient, which is zero and not absent.
-  return where(false, value, cast(value > 0, value.dtype()) - cast(value < 0, value.dtype()));
+  return operation("sign", {x}, [&] {
+    const Tensor value = x.tensor();
+    if (value.dtype() == bool_) return apply(Prim::Alias, {value});
+    // The branch that is never taken gives the gradient, which is zero and not absent.
+    return where(false, value, cast(value > 0, value.dtype()) - cast(value < 0, value.dtype()));
+  });
 }
 
 Tensor square(const Operand& x) {
-  const OpScope op("square", x);
-  const Tensor value = x.tensor();
-  const Tensor number = value.dtype() == bool_ ? cast(value, int64) : value;
-  return number * number;
+  return operation("square", {x}, [&] {
+    const Tensor value = x.tensor();
+    const Tensor number = value.dtype() == bool_ ? cast(value, int64) : value;
+    return number * number;
+  });
 }
 
-Tensor eq(const Operand& a, const Operand& b) { return compare("eq", Prim::Equal, a, b); }
-Tensor ne(const Operand& a, const Operand& b) { return compare("ne", Prim::NotEqual, a, b); }
-Tensor lt(const Operand& a, const Operand& b) { return compare("lt", Prim::Less, a, b); }
-Tensor le(const Operand& a, const Operand& b) { return compare("le", Prim::LessEqual, a, b); }
-Tensor gt(const Operand& a, const Operand& b) { return compare("gt", Prim::Less, b, a); }
-Tensor ge(const Operand& a, const Operand& b) { return compare("ge", Prim::LessEqual, b, a); }
-Tensor isnan(const Operand& x) { return compare("isnan", Prim::NotEqual, x, x); }
+Tensor eq(const Operand& a, const Operand& b) {
+  return operation("eq", {a, b}, [&] { return compare(Prim::Equal, a, b); });
+}
+
+Tensor ne(const Operand& a, const Operand& b) {
+  return operation("ne", {a, b}, [&] { return compare(Prim::NotEqual, a, b); });
+}
+
+Tensor lt(const Operand& a, const Operand& b) {
+  return operation("lt", {a, b}, [&] { return compare(Prim::Less, a, b); });
+}
+
+Tensor le(const Operand& a, const Operand& b) {
+  return operation("le", {a, b}, [&] { return compare(Prim::LessEqual, a, b); });
+}
+
+Tensor gt(const Operand& a, const Operand& b) {
+  return operation("gt", {a, b}, [&] { return compare(Prim::Less, b, a); });
+}
+
+Tensor ge(const Operand& a, const Operand& b) {
+  return operation("ge", {a, b}, [&] { return compare(Prim::LessEqual, b, a); });
+}
+
+Tensor isnan(const Operand& x) {
+  return operation("isnan", {x}, [&] { return compare(Prim::NotEqual, x, x); });
+}
 
 Tensor isinf(const Operand& x) {
-  const OpScope op("isinf", x);
-  return abs(as_floating(x)) == HUGE_VAL;
+  return operation("isinf", {x}, [&] { return abs(as_floating(x)) == HUGE_VAL; });
 }
 
 Tensor isfinite(const Operand& x) {
-  const OpScope op("isfinite", x);
-  return abs(as_floating(x)) < HUGE_VAL;
+  return operation("isfinite", {x}, [&] { return abs(as_floating(x)) < HUGE_VAL; });
 }
 
 Tensor masked_fill(const Operand& x, const Operand& mask, const Operand& value) {
-  const OpScope op("masked_fill", x);
-  const Tensor kept = x.tensor();
-  const Tensor fill = cast_checked(value, kept.dtype());
-  if (fill.dim() != 0)
-    fail<ShapeError>("the value must be a number or a 0-d tensor, but got {}", type_of(fill));
-  return where(mask, fill, kept);
+  return operation("masked_fill", {x, mask, value}, [&] {
+    const Tensor kept = x.tensor();
+    const Tensor fill = cast_checked(value, kept.dtype());
+    if (fill.dim() != 0)
+      fail<ShapeError>("the value must be a number or a 0-d tensor, but got {}", type_of(fill));
+    return where(mask, fill, kept);
+  });
 }
 
 Tensor logical_and(const Operand& a, const Operand& b) {
@@ -267,29 +295,29 @@ Tensor logical_or(const Operand& a, const Operand& b) {
 }
 
 Tensor logical_not(const Operand& x) {
-  const OpScope op("logical_not", x);
-  return apply(Prim::Not, {cast(x, bool_)});
+  return operation("logical_not", {x}, [&] { return apply(Prim::Not, {cast(x, bool_)}); });
 }
 
 Tensor where(const Operand& condition, const Operand& a, const Operand& b) {
-  const OpScope op("where", condition);
-  const DType dtype = promoted_dtype({&a, &b});
-  std::array operands = {condition.tensor(), cast_checked(a, dtype), cast_checked(b, dtype)};
-  if (operands[0].dtype() != bool_) {
-    fail<DTypeError>("the condition must be bool, but got {}", type_of(operands[0]));
-  }
-  broadcast(operands);
-  return detail::apply(Prim::Where, operands);
+  return operation("where", {condition, a, b}, [&] {
+    const DType dtype = promoted_dtype({&a, &b});
+    std::array operands = {condition.tensor(), cast_checked(a, dtype), cast_checked(b, dtype)};
+    if (operands[0].dtype() != bool_) {
+      fail<DTypeError>("the condition must be bool, but got {}", type_of(operands[0]));
+    }
+    broadcast(operands);
+    return detail::apply(Prim::Where, operands);
+  });
 }
 
 Tensor detach(const Operand& x) {
-  const OpScope op("detach", x);
-  return apply(Prim::Detach, {x.tensor()});
+  return operation("detach", {x}, [&] { return apply(Prim::Detach, {x.tensor()}); });
 }
 
 Tensor Tensor::to(DType dtype, Location where) const {
-  const OpScope op("to", where);
-  return this->dtype() == dtype ? apply(Prim::Alias, {*this}) : cast(*this, dtype);
+  return operation("to", {where, *this, dtype}, [&] {
+    return this->dtype() == dtype ? apply(Prim::Alias, {*this}) : cast(*this, dtype);
+  });
 }
 
 Tensor operator&(const Operand& a, const Operand& b) {

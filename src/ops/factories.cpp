@@ -5,6 +5,7 @@
 
 #include "core/number.h"
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
@@ -15,9 +16,7 @@ using namespace detail;
 
 namespace {
 
-Tensor filled_like(const char* name, const Operand& x, const Operand& value,
-                   const TensorOptions& options) {
-  const OpScope op(name, x);
+Tensor filled_like(const Operand& x, const Operand& value, const TensorOptions& options) {
   const Tensor model = x.tensor();
   return full(model.shape(), value, {options.dtype.value_or(model.dtype())});
 }
@@ -46,35 +45,35 @@ Dim count_steps(const Operand& start, const Operand& end, const Operand& step, b
 }  // namespace
 
 Tensor zeros(const Shape& shape, const TensorOptions& options, Location where) {
-  const OpScope op("zeros", where);
-  return full(shape, 0.0, options);
+  return operation("zeros", {where, shape, options}, [&] { return full(shape, 0.0, options); });
 }
 
 Tensor ones(const Shape& shape, const TensorOptions& options, Location where) {
-  const OpScope op("ones", where);
-  return full(shape, 1.0, options);
+  return operation("ones", {where, shape, options}, [&] { return full(shape, 1.0, options); });
 }
 
 Tensor full(const Shape& shape, const Operand& value, const TensorOptions& options) {
-  const OpScope op("full", value);
-  check_shape(shape);
-  const Tensor element = cast_checked(value, options.dtype.value_or(promoted_dtype({&value})));
-  if (element.dim() != 0) {
-    fail<ShapeError>("the value must be a number or a 0-d tensor, but got {}", type_of(element));
-  }
-  return apply(Prim::Contiguous, {broadcast_to(element, shape)});
+  return operation("full", {Access::state(value).where, shape, value, options}, [&] {
+    check_shape(shape);
+    const Tensor element = cast_checked(value, options.dtype.value_or(promoted_dtype({&value})));
+    if (element.dim() != 0) {
+      fail<ShapeError>("the value must be a number or a 0-d tensor, but got {}", type_of(element));
+    }
+    return apply(Prim::Contiguous, {broadcast_to(element, shape)});
+  });
 }
 
 Tensor zeros_like(const Operand& x, const TensorOptions& options) {
-  return filled_like("zeros_like", x, 0, options);
+  return operation("zeros_like", {x, options}, [&] { return filled_like(x, 0, options); });
 }
 
 Tensor ones_like(const Operand& x, const TensorOptions& options) {
-  return filled_like("ones_like", x, 1, options);
+  return operation("ones_like", {x, options}, [&] { return filled_like(x, 1, options); });
 }
 
 Tensor full_like(const Operand& x, const Operand& value, const TensorOptions& options) {
-  return filled_like("full_like", x, value, options);
+  return operation("full_like", {x, value, options},
+                   [&] { return filled_like(x, value, options); });
 }
 
 Tensor arange(const Operand& end, const TensorOptions& options) {
@@ -87,29 +86,31 @@ Tensor arange(const Operand& start, const Operand& end, const TensorOptions& opt
 
 Tensor arange(const Operand& start, const Operand& end, const Operand& step,
               const TensorOptions& options) {
-  const OpScope op("arange", end);
-  for (const Operand* operand : {&start, &end, &step}) {
-    if (const Tensor* tensor = tensor_in(*operand)) {
-      fail<DTypeError>("needs numbers or sizes, but got the tensor {}", type_of(*tensor));
+  return operation("arange", {Access::state(end).where, start, end, step, options}, [&] {
+    for (const Operand* operand : {&start, &end, &step}) {
+      if (const Tensor* tensor = tensor_in(*operand)) {
+        fail<DTypeError>("needs numbers or sizes, but got the tensor {}", type_of(*tensor));
+      }
     }
-  }
-  const bool integers = !is_floating_point(promoted_dtype({&start, &end, &step}));
-  const Shape shape = count_steps(start, end, step, integers);
-  check_shape(shape);
-  const Tensor steps = cast(positions_along(shape, 0), integers ? int64 : float64);
-  return cast(steps * step + start, options.dtype.value_or(integers ? int64 : float32));
+    const bool integers = !is_floating_point(promoted_dtype({&start, &end, &step}));
+    const Shape shape = count_steps(start, end, step, integers);
+    check_shape(shape);
+    const Tensor steps = cast(positions_along(shape, 0), integers ? int64 : float64);
+    return cast(steps * step + start, options.dtype.value_or(integers ? int64 : float32));
+  });
 }
 
 Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options,
                 Location where) {
-  const OpScope op("linspace", where);
-  check_shape(steps);
-  const Tensor i = cast(positions_along(steps, 0), float64);
-  const Tensor last = cast(Operand(steps - 1), float64);
-  const Tensor step = (end - start) / maximum(last, 1);
-  // Each half counts from its own end, so that both ends are exact.
-  const Tensor values = gradfuse::where(i * 2 <= last, start + step * i, end - step * (last - i));
-  return cast(gradfuse::where(i == 0, start, values), options.dtype.value_or(float32));
+  return operation("linspace", {where, start, end, steps, options}, [&] {
+    check_shape(steps);
+    const Tensor i = cast(positions_along(steps, 0), float64);
+    const Tensor last = cast(Operand(steps - 1), float64);
+    const Tensor step = (end - start) / maximum(last, 1);
+    // Each half counts from its own end, so that both ends are exact.
+    const Tensor values = gradfuse::where(i * 2 <= last, start + step * i, end - step * (last - i));
+    return cast(gradfuse::where(i == 0, start, values), options.dtype.value_or(float32));
+  });
 }
 
 Tensor eye(const Dim& n, const TensorOptions& options, Location where) {
@@ -117,9 +118,10 @@ Tensor eye(const Dim& n, const TensorOptions& options, Location where) {
 }
 
 Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options, Location where) {
-  const OpScope op("eye", where);
-  check_shape({rows, columns});
-  return cast(diagonal_numbers({rows, columns}) == 0, options.dtype.value_or(float32));
+  return operation("eye", {where, rows, columns, options}, [&] {
+    check_shape({rows, columns});
+    return cast(diagonal_numbers({rows, columns}) == 0, options.dtype.value_or(float32));
+  });
 }
 
 }  // namespace gradfuse

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
@@ -81,76 +82,83 @@ Tensor scatter_elements(const Operand& x, int64_t dim, const Operand& index, con
 }  // namespace
 
 Tensor gather(const Operand& x, int64_t dim, const Operand& index) {
-  const OpScope op("gather", x);
-  const Tensor given = as_indices(index);
-  const Tensor indices = with_an_axis(given);
-  const Tensor source = with_an_axis(x.tensor());
-  const size_t axis = wrap_axis(dim, source.shape().size());
-  return with_shape(apply(Prim::Gather, {cropped(source, indices, axis), indices}, {.axes = axis}),
-                    given.shape());
+  return operation("gather", {x, dim, index}, [&] {
+    const Tensor given = as_indices(index);
+    const Tensor indices = with_an_axis(given);
+    const Tensor source = with_an_axis(x.tensor());
+    const size_t axis = wrap_axis(dim, source.shape().size());
+    return with_shape(
+        apply(Prim::Gather, {cropped(source, indices, axis), indices}, {.axes = axis}),
+        given.shape());
+  });
 }
 
 Tensor index_select(const Operand& x, int64_t dim, const Operand& index) {
-  const OpScope op("index_select", x);
-  const Tensor source = with_an_axis(x.tensor());
-  const size_t axis = wrap_axis(dim, source.shape().size());
-  return apply(Prim::Gather, {source, index_of_slices(index, source.shape(), axis)},
-               {.axes = axis});
+  return operation("index_select", {x, dim, index}, [&] {
+    const Tensor source = with_an_axis(x.tensor());
+    const size_t axis = wrap_axis(dim, source.shape().size());
+    return apply(Prim::Gather, {source, index_of_slices(index, source.shape(), axis)},
+                 {.axes = axis});
+  });
 }
 
 Tensor scatter(const Operand& x, int64_t dim, const Operand& index, const Operand& source) {
-  const OpScope op("scatter", x);
-  return scatter_elements(x, dim, index, source, /*adds=*/false);
+  return operation("scatter", {x, dim, index, source},
+                   [&] { return scatter_elements(x, dim, index, source, /*adds=*/false); });
 }
 
 Tensor scatter_add(const Operand& x, int64_t dim, const Operand& index, const Operand& source) {
-  const OpScope op("scatter_add", x);
-  return scatter_elements(x, dim, index, source, /*adds=*/true);
+  return operation("scatter_add", {x, dim, index, source},
+                   [&] { return scatter_elements(x, dim, index, source, /*adds=*/true); });
 }
 
 Tensor index_add(const Operand& x, int64_t dim, const Operand& index, const Operand& source) {
-  const OpScope op("index_add", x);
-  const Tensor given = x.tensor();
-  const Tensor base = with_an_axis(given);
-  const size_t axis = wrap_axis(dim, base.shape().size());
-  const Tensor indices = index_of_slices(index, base.shape(), axis);
-  const Tensor values = with_an_axis(source.tensor());
-  if (values.shape() != indices.shape()) {
-    fail<ShapeError>("the source must have the shape {}, but got {}", indices.shape(),
-                     type_of(values));
-  }
-  return with_shape(update(base, axis, indices, with_shape(values, indices.shape()), /*adds=*/true),
-                    given.shape());
+  return operation("index_add", {x, dim, index, source}, [&] {
+    const Tensor given = x.tensor();
+    const Tensor base = with_an_axis(given);
+    const size_t axis = wrap_axis(dim, base.shape().size());
+    const Tensor indices = index_of_slices(index, base.shape(), axis);
+    const Tensor values = with_an_axis(source.tensor());
+    if (values.shape() != indices.shape()) {
+      fail<ShapeError>("the source must have the shape {}, but got {}", indices.shape(),
+                       type_of(values));
+    }
+    return with_shape(
+        update(base, axis, indices, with_shape(values, indices.shape()), /*adds=*/true),
+        given.shape());
+  });
 }
 
 Tensor embedding(const Operand& index, const Operand& weight, const EmbeddingOptions& options) {
-  const OpScope op("embedding", index);
-  const Tensor rows = weight.tensor();
-  const Tensor indices = index.tensor();
-  if (rows.dim() != 2) fail<ShapeError>("the weight must be a matrix, but got {}", type_of(rows));
-  Shape shape = indices.shape();
-  shape.push_back(rows.size(1));
-  check_shape(concrete(shape));
-  Tensor found = with_shape(index_select(rows, 0, flatten(indices)), shape);
-  if (!options.padding_idx) return found;
-  const Dim padding = *options.padding_idx + (*options.padding_idx < 0 ? rows.size(0) : 0);
-  if (padding < 0 || padding >= rows.size(0)) {
-    fail<IndexError>("padding_idx must be a row of {}, but got {}", type_of(rows),
-                     *options.padding_idx);
-  }
-  return where(unsqueeze(indices == padding, -1), detach(found), found);
+  return operation("embedding", {index, weight, options}, [&] {
+    const Tensor rows = weight.tensor();
+    const Tensor indices = index.tensor();
+    if (rows.dim() != 2) fail<ShapeError>("the weight must be a matrix, but got {}", type_of(rows));
+    Shape shape = indices.shape();
+    shape.push_back(rows.size(1));
+    check_shape(concrete(shape));
+    Tensor found = with_shape(index_select(rows, 0, flatten(indices)), shape);
+    if (!options.padding_idx) return found;
+    const Dim padding = *options.padding_idx + (*options.padding_idx < 0 ? rows.size(0) : 0);
+    if (padding < 0 || padding >= rows.size(0)) {
+      fail<IndexError>("padding_idx must be a row of {}, but got {}", type_of(rows),
+                       *options.padding_idx);
+    }
+    return where(unsqueeze(indices == padding, -1), detach(found), found);
+  });
 }
 
 Tensor one_hot(const Operand& labels, const Dim& num_classes) {
-  const OpScope op("one_hot", labels);
-  const Tensor indices = as_indices(labels);
-  const Dim classes = is(num_classes, -1)
-                          ? Dim(std::max<int64_t>(amax(indices).item<int64_t>(), 0)) + 1
-                          : num_classes;
-  if (classes < 1) fail<ShapeError>("needs at least one class, but got {}", classes);
-  return cast(
-      unsqueeze(checked(indices, classes, CheckRole::Label), -1) == positions_along(classes, 0),
-      int64);
+  return operation("one_hot", {labels, num_classes}, [&] {
+    const Tensor indices = as_indices(labels);
+    const Dim classes = is(num_classes, -1)
+                            ? Dim(std::max<int64_t>(amax(indices).item<int64_t>(), 0)) + 1
+                            : num_classes;
+    if (classes < 1) fail<ShapeError>("needs at least one class, but got {}", classes);
+    return cast(
+        unsqueeze(checked(indices, classes, CheckRole::Label), -1) == positions_along(classes, 0),
+        int64);
+  });
 }
 
 }  // namespace gradfuse

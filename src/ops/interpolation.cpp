@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/windows.h"
 #include "runtime/apply.h"
@@ -65,31 +66,33 @@ Tensor resample(const Tensor& x, size_t axis, const Dim& count, std::optional<do
 }  // namespace
 
 Tensor interpolate(const Operand& x, const InterpolateOptions& options) {
-  const OpScope op("interpolate", x);
-  const Tensor value = x.tensor();
-  const bool nearest = options.mode == Interpolation::Nearest;
-  const auto linear_axes = static_cast<int64_t>(options.mode);
-  if (nearest ? value.dim() < 3 : value.dim() != 2 + linear_axes) {
-    fail<ShapeError>("this mode needs {} axes, but got {}",
-                     nearest ? "at least 3" : std::to_string(2 + linear_axes), type_of(value));
-  }
-  if (nearest && options.align_corners) fail("align_corners needs a linear mode, but got nearest");
-  if (!nearest && value.dtype() != uint8) require_floating(value);
-  per_axis("the input's size", Shape(value.shape().begin() + 2, value.shape().end()),
-           value.shape().size() - 2, 1);
+  return operation("interpolate", {x, options}, [&] {
+    const Tensor value = x.tensor();
+    const bool nearest = options.mode == Interpolation::Nearest;
+    const auto linear_axes = static_cast<int64_t>(options.mode);
+    if (nearest ? value.dim() < 3 : value.dim() != 2 + linear_axes) {
+      fail<ShapeError>("this mode needs {} axes, but got {}",
+                       nearest ? "at least 3" : std::to_string(2 + linear_axes), type_of(value));
+    }
+    if (nearest && options.align_corners)
+      fail("align_corners needs a linear mode, but got nearest");
+    if (!nearest && value.dtype() != uint8) require_floating(value);
+    per_axis("the input's size", Shape(value.shape().begin() + 2, value.shape().end()),
+             value.shape().size() - 2, 1);
 
-  const Shape sizes = result_sizes(value, options);
-  const std::vector<double>& factors = options.scale_factor;
-  Tensor y = nearest ? value : cast(value, working_dtype(value.dtype()));
-  for (size_t i = sizes.size(); i-- > 0;) {
-    // In its linear modes, PyTorch copies an axis that keeps its size, whatever the factor.
-    if (!nearest && sizes[i] == value.shape()[2 + i]) continue;
-    y = resample(y, 2 + i, sizes[i],
-                 factors.empty() ? std::nullopt : std::optional(factors[i % factors.size()]),
-                 options);
-  }
-  return (y.dtype() == value.dtype() || value.dtype() != uint8 ? y : floor(y + 0.5))
-      .to(value.dtype());
+    const Shape sizes = result_sizes(value, options);
+    const std::vector<double>& factors = options.scale_factor;
+    Tensor y = nearest ? value : cast(value, working_dtype(value.dtype()));
+    for (size_t i = sizes.size(); i-- > 0;) {
+      // In its linear modes, PyTorch copies an axis that keeps its size, whatever the factor.
+      if (!nearest && sizes[i] == value.shape()[2 + i]) continue;
+      y = resample(y, 2 + i, sizes[i],
+                   factors.empty() ? std::nullopt : std::optional(factors[i % factors.size()]),
+                   options);
+    }
+    return (y.dtype() == value.dtype() || value.dtype() != uint8 ? y : floor(y + 0.5))
+        .to(value.dtype());
+  });
 }
 
 }  // namespace gradfuse

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
@@ -79,92 +80,102 @@ Tensor norm_of(Inputs in, Settings settings) {
 }  // namespace
 
 Tensor vector_norm(const Operand& x, const Axes& dim, const VectorNormOptions& options) {
-  const OpScope op("vector_norm", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  const double order = options.ord;
-  if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(value), dim, {options.keepdim});
-  if (order == 1) return sum(abs(value), dim, {options.keepdim});
-  if (order == 0) return cast(sum(value != 0, dim, {options.keepdim}), value.dtype());
-  const Axes axes = sorted_axes(dim, value.shape().size());
-  if (order < 0) require_elements(value, axes);
-  const Tensor norm = composite("vector_norm", order == 2 ? norm_of<true> : norm_of<false>,
-                                {value, setting(value, order)}, axes);
-  return keep_axes(norm, value.shape(), axes, options.keepdim);
+  return operation("vector_norm", {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    const double order = options.ord;
+    if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(value), dim, {options.keepdim});
+    if (order == 1) return sum(abs(value), dim, {options.keepdim});
+    if (order == 0) return cast(sum(value != 0, dim, {options.keepdim}), value.dtype());
+    const Axes axes = sorted_axes(dim, value.shape().size());
+    if (order < 0) require_elements(value, axes);
+    const Tensor norm = composite("vector_norm", order == 2 ? norm_of<true> : norm_of<false>,
+                                  {value, setting(value, order)}, axes);
+    return keep_axes(norm, value.shape(), axes, options.keepdim);
+  });
 }
 
 Tensor cross(const Operand& a, const Operand& b, int64_t dim) {
-  const OpScope op("cross", a);
-  const Tensor left = a.tensor();
-  const Tensor right = b.tensor();
-  if (left.dim() != right.dim() || left.size(dim) != 3 || right.size(dim) != 3) {
-    fail<ShapeError>("needs one rank and size 3 along axis {}, but got {} and {}", dim,
-                     type_of(left), type_of(right));
-  }
-  if (left.dtype() != right.dtype() || left.dtype() == bool_) {
-    fail<DTypeError>("needs numbers of one dtype, but got {} and {}", type_of(left),
-                     type_of(right));
-  }
-  const std::vector<Tensor> u = unbind(widened(left), dim);
-  const std::vector<Tensor> v = unbind(widened(right), dim);
-  return cast(
-      stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]}, dim),
-      left.dtype());
+  return operation("cross", {a, b, dim}, [&] {
+    const Tensor left = a.tensor();
+    const Tensor right = b.tensor();
+    if (left.dim() != right.dim() || left.size(dim) != 3 || right.size(dim) != 3) {
+      fail<ShapeError>("needs one rank and size 3 along axis {}, but got {} and {}", dim,
+                       type_of(left), type_of(right));
+    }
+    if (left.dtype() != right.dtype() || left.dtype() == bool_) {
+      fail<DTypeError>("needs numbers of one dtype, but got {} and {}", type_of(left),
+                       type_of(right));
+    }
+    const std::vector<Tensor> u = unbind(widened(left), dim);
+    const std::vector<Tensor> v = unbind(widened(right), dim);
+    return cast(
+        stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]},
+              dim),
+        left.dtype());
+  });
 }
 
 CholeskyResult cholesky_ex(const Operand& a, const CholeskyOptions& options) {
-  const OpScope op("cholesky_ex", a);
-  const Tensor matrices = square_matrices(a);
-  const Tensor lower = apply(Prim::Cholesky, {options.upper ? transposed(matrices) : matrices});
-  const Tensor failed = sum(isnan(diagonal(lower, 0, -2, -1)), -1);
-  return {options.upper ? transposed(lower) : lower,
-          cast(where(failed == 0, 0, matrices.size(-1) + 1 - failed), int32)};
+  return operation<CholeskyResult>("cholesky_ex", {a, options}, [&]() -> CholeskyResult {
+    const Tensor matrices = square_matrices(a);
+    const Tensor lower = apply(Prim::Cholesky, {options.upper ? transposed(matrices) : matrices});
+    const Tensor failed = sum(isnan(diagonal(lower, 0, -2, -1)), -1);
+    return {options.upper ? transposed(lower) : lower,
+            cast(where(failed == 0, 0, matrices.size(-1) + 1 - failed), int32)};
+  });
 }
 
 Tensor cholesky(const Operand& a, const CholeskyOptions& options) {
-  const OpScope op("cholesky", a);
-  const auto [factor, info] = cholesky_ex(a, options);
-  return unless_faulty(factor, unsqueeze(unsqueeze(info, -1), -1), CheckRole::PositiveDefinite);
+  return operation("cholesky", {a, options}, [&] {
+    const auto [factor, info] = cholesky_ex(a, options);
+    return unless_faulty(factor, unsqueeze(unsqueeze(info, -1), -1), CheckRole::PositiveDefinite);
+  });
 }
 
 Tensor solve(const Operand& a, const Operand& b, const SolveOptions& options) {
-  const OpScope op("solve", a);
-  const Tensor matrices = square_matrices(a);
-  const Tensor right = b.tensor();
-  const bool vectors = right.dim() == 1 ||
-                       right.shape() == Shape(matrices.shape().begin(), matrices.shape().end() - 1);
-  if (!vectors) return solve_with(solve_or_raise, matrices, right, options.left);
-  const int64_t added = options.left ? -1 : -2;
-  return squeeze(solve_with(solve_or_raise, matrices, unsqueeze(right, added), options.left),
-                 added);
+  return operation("solve", {a, b, options}, [&] {
+    const Tensor matrices = square_matrices(a);
+    const Tensor right = b.tensor();
+    const bool vectors = right.dim() == 1 || right.shape() == Shape(matrices.shape().begin(),
+                                                                    matrices.shape().end() - 1);
+    if (!vectors) return solve_with(solve_or_raise, matrices, right, options.left);
+    const int64_t added = options.left ? -1 : -2;
+    return squeeze(solve_with(solve_or_raise, matrices, unsqueeze(right, added), options.left),
+                   added);
+  });
 }
 
 Tensor solve_triangular(const Operand& a, const Operand& b, const SolveTriangularOptions& options) {
-  const OpScope op("solve_triangular", a);
-  Tensor matrices = square_matrices(a);
-  if (options.unitriangular) matrices = where(diagonal_numbers(matrices.shape()) == 0, 1, matrices);
-  const auto solver = [&](const Tensor& triangles, const Tensor& right) {
-    return options.upper == options.left ? solve_upper(triangles, right)
-                                         : apply(Prim::SolveLower, {triangles, right});
-  };
-  return solve_with(solver, matrices, b.tensor(), options.left);
+  return operation("solve_triangular", {a, b, options}, [&] {
+    Tensor matrices = square_matrices(a);
+    if (options.unitriangular)
+      matrices = where(diagonal_numbers(matrices.shape()) == 0, 1, matrices);
+    const auto solver = [&](const Tensor& triangles, const Tensor& right) {
+      return options.upper == options.left ? solve_upper(triangles, right)
+                                           : apply(Prim::SolveLower, {triangles, right});
+    };
+    return solve_with(solver, matrices, b.tensor(), options.left);
+  });
 }
 
 Tensor inv(const Operand& a) {
-  const OpScope op("inv", a);
-  const Tensor matrices = square_matrices(a);
-  return solve_or_raise(matrices, identity_like(matrices));
+  return operation("inv", {a}, [&] {
+    const Tensor matrices = square_matrices(a);
+    return solve_or_raise(matrices, identity_like(matrices));
+  });
 }
 
 LogDeterminant slogdet(const Operand& a) {
-  const OpScope op("slogdet", a);
-  const Tensor matrices = square_matrices(a);
-  if (is_zero(matrices.size(-1))) {
-    const Tensor zeros = sum(matrices, {-2, -1});
-    return {detach(zeros) + 1, zeros};
-  }
-  const Tensor both = apply(Prim::LogDet, {matrices});
-  return {detach(select(both, -1, 0)), select(both, -1, 1)};
+  return operation<LogDeterminant>("slogdet", {a}, [&]() -> LogDeterminant {
+    const Tensor matrices = square_matrices(a);
+    if (is_zero(matrices.size(-1))) {
+      const Tensor zeros = sum(matrices, {-2, -1});
+      return {detach(zeros) + 1, zeros};
+    }
+    const Tensor both = apply(Prim::LogDet, {matrices});
+    return {detach(select(both, -1, 0)), select(both, -1, 1)};
+  });
 }
 
 }  // namespace gradfuse::linalg

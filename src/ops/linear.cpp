@@ -3,6 +3,7 @@
 #include <gradfuse/shape.h>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
 
@@ -52,58 +53,63 @@ std::optional<Tensor> multiply_matrices(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor matmul(const Operand& a, const Operand& b) {
-  const OpScope op("matmul", a);
-  const Tensor left = a.tensor();
-  const Tensor right = b.tensor();
-  require_factors(left, right);
-  if (left.size(-1) != right.size(right.dim() == 1 ? 0 : -2)) {
-    fail<ShapeError>("the inner sizes must match, but got {} and {}", type_of(left),
-                     type_of(right));
-  }
-  const std::optional<Tensor> product = multiply_matrices(
-      left.dim() == 1 ? unsqueeze(left, 0) : left, right.dim() == 1 ? unsqueeze(right, 1) : right);
-  if (!product) {
-    fail<ShapeError>("the leading axes must broadcast, but got {} and {}", type_of(left),
-                     type_of(right));
-  }
-  Shape shape = product->shape();
-  if (left.dim() == 1) shape.erase_at(shape.size() - 2);
-  if (right.dim() == 1) shape.pop_back();
-  return with_shape(*product, shape);
+  return operation("matmul", {a, b}, [&] {
+    const Tensor left = a.tensor();
+    const Tensor right = b.tensor();
+    require_factors(left, right);
+    if (left.size(-1) != right.size(right.dim() == 1 ? 0 : -2)) {
+      fail<ShapeError>("the inner sizes must match, but got {} and {}", type_of(left),
+                       type_of(right));
+    }
+    const std::optional<Tensor> product =
+        multiply_matrices(left.dim() == 1 ? unsqueeze(left, 0) : left,
+                          right.dim() == 1 ? unsqueeze(right, 1) : right);
+    if (!product) {
+      fail<ShapeError>("the leading axes must broadcast, but got {} and {}", type_of(left),
+                       type_of(right));
+    }
+    Shape shape = product->shape();
+    if (left.dim() == 1) shape.erase_at(shape.size() - 2);
+    if (right.dim() == 1) shape.pop_back();
+    return with_shape(*product, shape);
+  });
 }
 
 Tensor linear(const Operand& x, const Operand& weight) {
-  const OpScope op("linear", x);
-  const Tensor input = x.tensor();
-  const Tensor weights = weight.tensor();
-  require_factors(input, weights);
-  if (weights.dim() > 2 || input.size(-1) != weights.size(-1)) {
-    fail<ShapeError>(
-        "needs an input of shape [..., n] and a weight of shape [outputs, n], but got "
-        "{} and {}",
-        type_of(input), type_of(weights));
-  }
-  return matmul(input, transpose(weights, 0, -1));
+  return operation("linear", {x, weight}, [&] {
+    const Tensor input = x.tensor();
+    const Tensor weights = weight.tensor();
+    require_factors(input, weights);
+    if (weights.dim() > 2 || input.size(-1) != weights.size(-1)) {
+      fail<ShapeError>(
+          "needs an input of shape [..., n] and a weight of shape [outputs, n], but got "
+          "{} and {}",
+          type_of(input), type_of(weights));
+    }
+    return matmul(input, transpose(weights, 0, -1));
+  });
 }
 
 Tensor linear(const Operand& x, const Operand& weight, const Operand& bias) {
-  const OpScope op("linear", x);
-  const Tensor product = linear(x, weight);
-  const Tensor offsets = bias.tensor();
-  if (offsets.dtype() != product.dtype()) {
-    fail<DTypeError>("the bias must be {}, but got {}", product.dtype(), type_of(offsets));
-  }
-  return product + broadcast_checked("bias", offsets, product.shape());
+  return operation("linear", {x, weight, bias}, [&] {
+    const Tensor product = linear(x, weight);
+    const Tensor offsets = bias.tensor();
+    if (offsets.dtype() != product.dtype()) {
+      fail<DTypeError>("the bias must be {}, but got {}", product.dtype(), type_of(offsets));
+    }
+    return product + broadcast_checked("bias", offsets, product.shape());
+  });
 }
 
 Tensor outer(const Operand& a, const Operand& b) {
-  const OpScope op("outer", a);
-  const Tensor column = a.tensor();
-  const Tensor row = b.tensor();
-  if (column.dim() != 1 || row.dim() != 1) {
-    fail<ShapeError>("needs two vectors, but got {} and {}", type_of(column), type_of(row));
-  }
-  return unsqueeze(column, 1) * row;
+  return operation("outer", {a, b}, [&] {
+    const Tensor column = a.tensor();
+    const Tensor row = b.tensor();
+    if (column.dim() != 1 || row.dim() != 1) {
+      fail<ShapeError>("needs two vectors, but got {} and {}", type_of(column), type_of(row));
+    }
+    return unsqueeze(column, 1) * row;
+  });
 }
 
 }  // namespace gradfuse

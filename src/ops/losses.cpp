@@ -4,6 +4,7 @@
 #include <gradfuse/shape.h>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/softmax.h"
 #include "runtime/apply.h"
@@ -160,37 +161,42 @@ Tensor matching_target(const Tensor& input, const Operand& target) {
 
 Tensor cross_entropy(const Operand& logits, const Operand& labels,
                      const CrossEntropyOptions& options) {
-  const OpScope op("cross_entropy", logits);
-  return class_loss(logits.tensor(), labels.tensor(), options, /*logits=*/true);
+  return operation("cross_entropy", {logits, labels, options}, [&] {
+    return class_loss(logits.tensor(), labels.tensor(), options, /*logits=*/true);
+  });
 }
 
 Tensor nll_loss(const Operand& log_probabilities, const Operand& labels,
                 const NllLossOptions& options) {
-  const OpScope op("nll_loss", log_probabilities);
-  return class_loss(log_probabilities.tensor(), labels.tensor(),
-                    {options.reduction, options.weight, options.ignore_index}, /*logits=*/false);
+  return operation("nll_loss", {log_probabilities, labels, options}, [&] {
+    return class_loss(log_probabilities.tensor(), labels.tensor(),
+                      {options.reduction, options.weight, options.ignore_index}, /*logits=*/false);
+  });
 }
 
 Tensor mse_loss(const Operand& input, const Operand& target, const MseLossOptions& options) {
-  const OpScope op("mse_loss", input);
-  const Tensor got = input.tensor();
-  return composite(
-      "mse_loss", squared_error,
-      {got, matching_target(got, target), parameter("weight", options.weight, got, got.shape(), 1)},
-      Axes{static_cast<int64_t>(options.reduction), options.weight.defined() ? 1 : 0});
+  return operation("mse_loss", {input, target, options}, [&] {
+    const Tensor got = input.tensor();
+    return composite(
+        "mse_loss", squared_error,
+        {got, matching_target(got, target),
+         parameter("weight", options.weight, got, got.shape(), 1)},
+        Axes{static_cast<int64_t>(options.reduction), options.weight.defined() ? 1 : 0});
+  });
 }
 
 Tensor binary_cross_entropy_with_logits(const Operand& logits, const Operand& target,
                                         const BinaryCrossEntropyOptions& options) {
-  const OpScope op("binary_cross_entropy_with_logits", logits);
-  const Tensor x = logits.tensor();
-  const auto weights = [&](std::string_view role, const Tensor& given) {
-    return given.defined() ? broadcast_checked(role, given, x.shape()) : setting(x, 1);
-  };
-  return composite("binary_cross_entropy", binary_loss,
-                   {x, matching_target(x, target), weights("weight", options.weight),
-                    weights("pos_weight", options.pos_weight)},
-                   Axes(static_cast<int64_t>(options.reduction)));
+  return operation("binary_cross_entropy_with_logits", {logits, target, options}, [&] {
+    const Tensor x = logits.tensor();
+    const auto weights = [&](std::string_view role, const Tensor& given) {
+      return given.defined() ? broadcast_checked(role, given, x.shape()) : setting(x, 1);
+    };
+    return composite("binary_cross_entropy", binary_loss,
+                     {x, matching_target(x, target), weights("weight", options.weight),
+                      weights("pos_weight", options.pos_weight)},
+                     Axes(static_cast<int64_t>(options.reduction)));
+  });
 }
 
 }  // namespace gradfuse

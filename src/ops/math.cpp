@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
@@ -15,16 +16,16 @@ using namespace detail;
 namespace {
 
 Tensor floating(const char* name, Prim prim, const Operand& x) {
-  const OpScope op(name, x);
-  return apply(prim, {as_floating(x)});
+  return operation(name, {x}, [&] { return apply(prim, {as_floating(x)}); });
 }
 
 Tensor to_whole(const char* name, CompositeBody body, const Operand& x) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  if (value.dtype() == bool_) fail<DTypeError>("needs numbers, but got {}", type_of(value));
-  return is_floating_point(value.dtype()) ? composite(name, body, {value})
-                                          : apply(Prim::Alias, {value});
+  return operation(name, {x}, [&] {
+    const Tensor value = x.tensor();
+    if (value.dtype() == bool_) fail<DTypeError>("needs numbers, but got {}", type_of(value));
+    return is_floating_point(value.dtype()) ? composite(name, body, {value})
+                                            : apply(Prim::Alias, {value});
+  });
 }
 
 std::array<Tensor, 2> floating_pair(const Operand& a, const Operand& b) {
@@ -61,27 +62,28 @@ Tensor tanh(const Operand& x) { return floating("tanh", Prim::Tanh, x); }
 Tensor erf(const Operand& x) { return floating("erf", Prim::Erf, x); }
 
 Tensor rsqrt(const Operand& x) {
-  const OpScope op("rsqrt", x);
-  const auto body = [](Inputs in, Settings) {
-    return cast(1 / sqrt(widened(in[0])), in[0].dtype());
-  };
-  return composite("rsqrt", body, {as_floating(x)});
+  return operation("rsqrt", {x}, [&] {
+    const auto body = [](Inputs in, Settings) {
+      return cast(1 / sqrt(widened(in[0])), in[0].dtype());
+    };
+    return composite("rsqrt", body, {as_floating(x)});
+  });
 }
 
 Tensor atan(const Operand& x) {
-  const OpScope op("atan", x);
-  return atan2(x, 1);
+  return operation("atan", {x}, [&] { return atan2(x, 1); });
 }
 
 Tensor atan2(const Operand& y, const Operand& x) {
-  const OpScope op("atan2", y);
-  return detail::apply(Prim::Atan2, floating_pair(y, x));
+  return operation("atan2", {y, x},
+                   [&] { return detail::apply(Prim::Atan2, floating_pair(y, x)); });
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {
-  const OpScope op("logaddexp", a);
-  const auto [first, second] = floating_pair(a, b);
-  return composite("logaddexp", log_of_two_terms, {first, second});
+  return operation("logaddexp", {a, b}, [&] {
+    const auto [first, second] = floating_pair(a, b);
+    return composite("logaddexp", log_of_two_terms, {first, second});
+  });
 }
 
 Tensor floor(const Operand& x) {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/composite.h"
 #include "runtime/phase.h"
@@ -76,77 +77,81 @@ void move_toward(const RunningStatistic& running, const Tensor& before, const Te
 
 Tensor layer_norm(const Operand& x, const Shape& normalized_shape,
                   const LayerNormOptions& options) {
-  const OpScope op("layer_norm", x);
-  return over_last_axes("layer_norm", normalize<true>, x.tensor(), normalized_shape, options);
+  return operation("layer_norm", {x, normalized_shape, options}, [&] {
+    return over_last_axes("layer_norm", normalize<true>, x.tensor(), normalized_shape, options);
+  });
 }
 
 Tensor rms_norm(const Operand& x, const Shape& normalized_shape, const RmsNormOptions& options) {
-  const OpScope op("rms_norm", x);
-  const Tensor value = x.tensor();
-  const double epsilon = value.dtype() == float64 ? std::numeric_limits<double>::epsilon()
-                                                  : std::numeric_limits<float>::epsilon();
-  return over_last_axes("rms_norm", normalize<false>, value, normalized_shape,
-                        {.weight = options.weight, .eps = options.eps.value_or(epsilon)});
+  return operation("rms_norm", {x, normalized_shape, options}, [&] {
+    const Tensor value = x.tensor();
+    const double epsilon = value.dtype() == float64 ? std::numeric_limits<double>::epsilon()
+                                                    : std::numeric_limits<float>::epsilon();
+    return over_last_axes("rms_norm", normalize<false>, value, normalized_shape,
+                          {.weight = options.weight, .eps = options.eps.value_or(epsilon)});
+  });
 }
 
 Tensor group_norm(const Operand& x, int64_t num_groups, const GroupNormOptions& options) {
-  const OpScope op("group_norm", x);
-  const Tensor value = x.tensor();
-  const Dim channels = channels_of(value);
-  if (num_groups < 1 || channels % num_groups != 0) {
-    fail<ShapeError>("num_groups must divide the channels of {}, but got {}", type_of(value),
-                     num_groups);
-  }
-  const Dim members = channels / num_groups;
-  const auto by_groups = [&](std::string_view role, const Tensor& given, double absent) {
-    const Tensor values = parameter(role, given, value, channels, absent);
-    return given.defined() ? with_shape(values, {num_groups, members, 1}) : values;
-  };
-  const Tensor groups = with_shape(
-      value, {value.size(0), num_groups, members, product(std::span(value.shape()).subspan(2))});
-  return with_shape(composite("group_norm", normalize<true>,
-                              {groups, by_groups("weight", options.weight, 1),
-                               by_groups("bias", options.bias, 0), setting(value, options.eps)},
-                              Axes{2, 3}),
-                    value.shape());
+  return operation("group_norm", {x, num_groups, options}, [&] {
+    const Tensor value = x.tensor();
+    const Dim channels = channels_of(value);
+    if (num_groups < 1 || channels % num_groups != 0) {
+      fail<ShapeError>("num_groups must divide the channels of {}, but got {}", type_of(value),
+                       num_groups);
+    }
+    const Dim members = channels / num_groups;
+    const auto by_groups = [&](std::string_view role, const Tensor& given, double absent) {
+      const Tensor values = parameter(role, given, value, channels, absent);
+      return given.defined() ? with_shape(values, {num_groups, members, 1}) : values;
+    };
+    const Tensor groups = with_shape(
+        value, {value.size(0), num_groups, members, product(std::span(value.shape()).subspan(2))});
+    return with_shape(composite("group_norm", normalize<true>,
+                                {groups, by_groups("weight", options.weight, 1),
+                                 by_groups("bias", options.bias, 0), setting(value, options.eps)},
+                                Axes{2, 3}),
+                      value.shape());
+  });
 }
 
 Tensor batch_norm(const Operand& x, const RunningStatistic& running_mean,
                   const RunningStatistic& running_var, const BatchNormOptions& options) {
-  const OpScope op("batch_norm", x);
-  const Tensor value = x.tensor();
-  const Dim channels = channels_of(value);
-  const bool training = is_training(options.training);
-  const auto read = [&](std::string_view role, const RunningStatistic& running) {
-    const Tensor given = std::visit([](const auto& held) -> Tensor { return held; }, running);
-    if (!training && !given.defined()) fail("outside training it needs {}, but got none", role);
-    if (training && given.defined() && running.index() == 0)
-      fail("in training {} must be a variable, but got a tensor", role);
-    return parameter(role, given, value, channels, 0);
-  };
-  const Tensor old_mean = read("running_mean", running_mean);
-  const Tensor old_variance = read("running_var", running_var);
-  const Tensor weight = parameter("weight", options.weight, value, channels, 1);
-  const Tensor bias = parameter("bias", options.bias, value, channels, 0);
-  const auto normalized = [&](const Tensor& centre, const Tensor& variance) {
-    return composite("batch_norm", standardize,
-                     {value, centre, variance, weight, bias, setting(value, options.eps)});
-  };
-  if (!training) return normalized(detach(old_mean), detach(old_variance));
+  return operation("batch_norm", {x, running_mean, running_var, options}, [&] {
+    const Tensor value = x.tensor();
+    const Dim channels = channels_of(value);
+    const bool training = is_training(options.training);
+    const auto read = [&](std::string_view role, const RunningStatistic& running) {
+      const Tensor given = std::visit([](const auto& held) -> Tensor { return held; }, running);
+      if (!training && !given.defined()) fail("outside training it needs {}, but got none", role);
+      if (training && given.defined() && running.index() == 0)
+        fail("in training {} must be a variable, but got a tensor", role);
+      return parameter(role, given, value, channels, 0);
+    };
+    const Tensor old_mean = read("running_mean", running_mean);
+    const Tensor old_variance = read("running_var", running_var);
+    const Tensor weight = parameter("weight", options.weight, value, channels, 1);
+    const Tensor bias = parameter("bias", options.bias, value, channels, 0);
+    const auto normalized = [&](const Tensor& centre, const Tensor& variance) {
+      return composite("batch_norm", standardize,
+                       {value, centre, variance, weight, bias, setting(value, options.eps)});
+    };
+    if (!training) return normalized(detach(old_mean), detach(old_variance));
 
-  Axes others = in_order(value.shape().size());
-  others.erase_at(1);
-  const Dim count = value.size(0) * product(std::span(value.shape()).subspan(2));
-  if (is_one(count))
-    fail<ShapeError>("in training it needs more than one value for each channel, but got {}",
-                     type_of(value));
-  if (is_zero(count)) return normalized(weight, weight);
-  const Tensor centre = mean(widened(value), others);
-  const Tensor variance = var(widened(value), others, {.correction = 0});
-  Tensor result = normalized(centre, variance);
-  move_toward(running_mean, old_mean, centre, options.momentum);
-  move_toward(running_var, old_variance, variance * count / (count - 1), options.momentum);
-  return result;
+    Axes others = in_order(value.shape().size());
+    others.erase_at(1);
+    const Dim count = value.size(0) * product(std::span(value.shape()).subspan(2));
+    if (is_one(count))
+      fail<ShapeError>("in training it needs more than one value for each channel, but got {}",
+                       type_of(value));
+    if (is_zero(count)) return normalized(weight, weight);
+    const Tensor centre = mean(widened(value), others);
+    const Tensor variance = var(widened(value), others, {.correction = 0});
+    Tensor result = normalized(centre, variance);
+    move_toward(running_mean, old_mean, centre, options.momentum);
+    move_toward(running_var, old_variance, variance * count / (count - 1), options.momentum);
+    return result;
+  });
 }
 
 }  // namespace gradfuse

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/windows.h"
 #include "runtime/apply.h"
@@ -92,22 +93,24 @@ Slidings slidings(const Tensor& x, size_t rank, const Shape& kernel_size,
 
 Tensor max_pool(const char* name, size_t rank, const Operand& x, const Shape& kernel_size,
                 const MaxPoolOptions& options) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  return composite(name, largest, {value}, to_settings(slidings(value, rank, kernel_size, options)),
-                   kernel_size);
+  return operation(name, {x, kernel_size, options}, [&] {
+    const Tensor value = x.tensor();
+    return composite(name, largest, {value},
+                     to_settings(slidings(value, rank, kernel_size, options)), kernel_size);
+  });
 }
 
 Tensor avg_pool(const char* name, size_t rank, const Operand& x, const Shape& kernel_size,
                 const AvgPoolOptions& options) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  if (value.dtype() < int64)
-    fail<DTypeError>("needs a floating-point tensor or int64, but got {}", type_of(value));
-  Axes settings = to_settings(
-      slidings(value, rank, kernel_size, {options.stride, options.padding, 1, options.ceil_mode}));
-  settings.insert_at(0, options.count_include_pad ? 1 : 0);
-  return composite(name, average, {value}, settings, kernel_size);
+  return operation(name, {x, kernel_size, options}, [&] {
+    const Tensor value = x.tensor();
+    if (value.dtype() < int64)
+      fail<DTypeError>("needs a floating-point tensor or int64, but got {}", type_of(value));
+    Axes settings = to_settings(slidings(value, rank, kernel_size,
+                                         {options.stride, options.padding, 1, options.ceil_mode}));
+    settings.insert_at(0, options.count_include_pad ? 1 : 0);
+    return composite(name, average, {value}, settings, kernel_size);
+  });
 }
 
 /// The means of `count` windows that cover the last axis but one, as its last axis.
@@ -142,21 +145,22 @@ Tensor avg_pool2d(const Operand& x, const Shape& kernel_size, const AvgPoolOptio
 }
 
 Tensor adaptive_avg_pool2d(const Operand& x, const Shape& output_size) {
-  const OpScope op("adaptive_avg_pool2d", x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  require_image(value, 2);
-  require_windows(value, {{1, 1, 1, 0, 0}, {1, 1, 1, 0, 0}});
-  const Shape counts = per_axis("output_size", output_size, 2, 1);
-  if (value.size(-2) % counts[0] == 0 && value.size(-1) % counts[1] == 0) {
-    Shape blocks(value.shape().begin(), value.shape().end() - 2);
-    for (const Dim& size :
-         {counts[0], value.size(-2) / counts[0], counts[1], value.size(-1) / counts[1]})
-      blocks.push_back(size);
-    return mean(with_shape(value, blocks), {-3, -1});
-  }
-  return cast(adaptive_average(adaptive_average(widened(value), counts[0]), counts[1]),
-              value.dtype());
+  return operation("adaptive_avg_pool2d", {x, output_size}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    require_image(value, 2);
+    require_windows(value, {{1, 1, 1, 0, 0}, {1, 1, 1, 0, 0}});
+    const Shape counts = per_axis("output_size", output_size, 2, 1);
+    if (value.size(-2) % counts[0] == 0 && value.size(-1) % counts[1] == 0) {
+      Shape blocks(value.shape().begin(), value.shape().end() - 2);
+      for (const Dim& size :
+           {counts[0], value.size(-2) / counts[0], counts[1], value.size(-1) / counts[1]})
+        blocks.push_back(size);
+      return mean(with_shape(value, blocks), {-3, -1});
+    }
+    return cast(adaptive_average(adaptive_average(widened(value), counts[0]), counts[1]),
+                value.dtype());
+  });
 }
 
 }  // namespace gradfuse

@@ -10,6 +10,7 @@
 #include <numbers>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
@@ -104,71 +105,77 @@ Tensor count_reached(const Tensor& ends, const Tensor& points) {
 }  // namespace
 
 Tensor rand(const Shape& shape, const RandomOptions& options, Location where) {
-  const OpScope op("rand", where);
-  return draw(uniform, 1, {floating_dtype(options), shape}, options.generator);
+  return operation("rand", {where, shape, options}, [&] {
+    return draw(uniform, 1, {floating_dtype(options), shape}, options.generator);
+  });
 }
 
 Tensor randn(const Shape& shape, const RandomOptions& options, Location where) {
-  const OpScope op("randn", where);
-  return draw(normal, 2, {floating_dtype(options), shape}, options.generator);
+  return operation("randn", {where, shape, options}, [&] {
+    return draw(normal, 2, {floating_dtype(options), shape}, options.generator);
+  });
 }
 
 Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const RandomOptions& options,
                Location where) {
-  const OpScope op("randint", where);
-  if (low >= high) fail("low must be below high, but got {} and {}", low, high);
-  const DType dtype = integer_dtype(options, low, high - 1);
-  if (int64_t span = 0;
-      __builtin_sub_overflow(hint(high), hint(low), &span) || hint(low) == INT64_MIN) {
-    fail("low and high - low must be below 2^63 in magnitude, but got {} and {}", low, high);
-  }
-  const Dim range = high - low;
-  return cast(remainder(draw(plain_bits, 1, {int64, shape}, options.generator), range) + low,
-              dtype);
+  return operation("randint", {where, low, high, shape, options}, [&] {
+    if (low >= high) fail("low must be below high, but got {} and {}", low, high);
+    const DType dtype = integer_dtype(options, low, high - 1);
+    if (int64_t span = 0;
+        __builtin_sub_overflow(hint(high), hint(low), &span) || hint(low) == INT64_MIN) {
+      fail("low and high - low must be below 2^63 in magnitude, but got {} and {}", low, high);
+    }
+    const Dim range = high - low;
+    return cast(remainder(draw(plain_bits, 1, {int64, shape}, options.generator), range) + low,
+                dtype);
+  });
 }
 
 Tensor randperm(const Dim& n, const RandomOptions& options, Location where) {
-  const OpScope op("randperm", where);
-  const DType dtype = integer_dtype(options, 0, n - 1);
-  return cast(argsort(rand(n, {float64, options.generator})), dtype);
+  return operation("randperm", {where, n, options}, [&] {
+    const DType dtype = integer_dtype(options, 0, n - 1);
+    return cast(argsort(rand(n, {float64, options.generator})), dtype);
+  });
 }
 
 Tensor multinomial(const Operand& weights, const Dim& num_samples,
                    const MultinomialOptions& options) {
-  const OpScope op("multinomial", weights);
-  const Tensor given = weights.tensor();
-  require_floating(given);
-  if (given.dim() < 1 || given.dim() > 2 || is_zero(given.size(-1))) {
-    fail<ShapeError>("needs a vector or a matrix with at least one class, but got {}",
-                     type_of(given));
-  }
-  if (num_samples < 1 || (!options.replacement && num_samples > given.size(-1))) {
-    fail<ShapeError>("needs at least one sample, and without replacement at most {}, but got {}",
-                     given.size(-1), num_samples);
-  }
-  const ReduceOptions kept{.keepdim = true};
-  Tensor shares = cast(detach(given), float64);
-  const Tensor too_few =
-      sum(shares > 0, -1, {.keepdim = true}) < (options.replacement ? Dim(1) : num_samples);
-  const Tensor valid = all(logical_and(shares >= 0, isfinite(shares)), -1, kept);
-  shares = unless_faulty(shares, logical_or(too_few, logical_not(valid)), CheckRole::Probabilities);
-  shares = shares / amax(shares, -1, kept);
+  return operation("multinomial", {weights, num_samples, options}, [&] {
+    const Tensor given = weights.tensor();
+    require_floating(given);
+    if (given.dim() < 1 || given.dim() > 2 || is_zero(given.size(-1))) {
+      fail<ShapeError>("needs a vector or a matrix with at least one class, but got {}",
+                       type_of(given));
+    }
+    if (num_samples < 1 || (!options.replacement && num_samples > given.size(-1))) {
+      fail<ShapeError>("needs at least one sample, and without replacement at most {}, but got {}",
+                       given.size(-1), num_samples);
+    }
+    const ReduceOptions kept{.keepdim = true};
+    Tensor shares = cast(detach(given), float64);
+    const Tensor too_few =
+        sum(shares > 0, -1, {.keepdim = true}) < (options.replacement ? Dim(1) : num_samples);
+    const Tensor valid = all(logical_and(shares >= 0, isfinite(shares)), -1, kept);
+    shares =
+        unless_faulty(shares, logical_or(too_few, logical_not(valid)), CheckRole::Probabilities);
+    shares = shares / amax(shares, -1, kept);
 
-  Shape shape = given.shape();
-  if (!options.replacement) {
-    // Each class arrives after an exponential time whose rate is its weight, and the first ones
-    // win.
-    const Tensor wait = -log1p(-rand(shape, {float64, options.generator}));
-    return topk(where(shares > 0, log(shares) - log(wait), -HUGE_VAL), num_samples).indices;
-  }
-  shape.back() = num_samples;
-  // A class with no weight ends exactly where the one before it does, however the sums round.
-  const Tensor ends =
-      cumsum(cast(shares * (0x1p62 / cast(Operand(given.size(-1)), float64)), int64), -1);
-  const Tensor total = narrow(ends, -1, given.size(-1) - 1, 1);
-  const Tensor points =
-      cast(rand(shape, {float64, options.generator}) * cast(total, float64), int64);
-  return count_reached(ends, minimum(points, total - 1));
+    Shape shape = given.shape();
+    if (!options.replacement) {
+      // Each class arrives after an exponential time whose rate is its weight, and the first ones
+      // win.
+      const Tensor wait = -log1p(-rand(shape, {float64, options.generator}));
+      return topk(where(shares > 0, log(shares) - log(wait), -HUGE_VAL), num_samples).indices;
+    }
+    shape.back() = num_samples;
+    // A class with no weight ends exactly where the one before it does, however the sums round.
+    const Tensor ends =
+        cumsum(cast(shares * (0x1p62 / cast(Operand(given.size(-1)), float64)), int64), -1);
+    const Tensor total = narrow(ends, -1, given.size(-1) - 1, 1);
+    const Tensor points =
+        cast(rand(shape, {float64, options.generator}) * cast(total, float64), int64);
+    return count_reached(ends, minimum(points, total - 1));
+  });
 }
 
 }  // namespace gradfuse

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
@@ -26,13 +27,15 @@ Dim count_along(const Tensor& x, const Axes& axes) {
 
 Tensor as_number(const Tensor& x) { return x.dtype() == bool_ ? cast(x, uint8) : x; }
 
-Tensor extreme(const char* name, Prim prim, const Operand& x, const Axes& dim, bool keepdim) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  const Axes axes = sorted_axes(dim, value.shape().size());
-  require_elements(value, axes);
-  const Tensor result = cast(apply(prim, {as_number(value)}, {.axes = axes}), value.dtype());
-  return keep_axes(result, value.shape(), axes, keepdim);
+Tensor extreme(const char* name, Prim prim, const Operand& x, const Axes& dim,
+               const ReduceOptions& options) {
+  return operation(name, {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const Axes axes = sorted_axes(dim, value.shape().size());
+    require_elements(value, axes);
+    const Tensor result = cast(apply(prim, {as_number(value)}, {.axes = axes}), value.dtype());
+    return keep_axes(result, value.shape(), axes, options.keepdim);
+  });
 }
 
 template <Prim Extreme>
@@ -46,14 +49,15 @@ Tensor first_extreme(Inputs inputs, Settings settings) {
 }
 
 Tensor arg_extreme(const char* name, CompositeBody body, const Operand& x,
-                   std::optional<int64_t> dim, bool keepdim) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
-  require_elements(value, axes);
-  const Tensor result = axes.size() == 1 ? composite(name, body, {value}, axes)
-                                         : composite(name, body, {flatten(value)}, Axes(0));
-  return keep_axes(result, value.shape(), axes, keepdim);
+                   std::optional<int64_t> dim, const ReduceOptions& options) {
+  return operation(name, {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
+    require_elements(value, axes);
+    const Tensor result = axes.size() == 1 ? composite(name, body, {value}, axes)
+                                           : composite(name, body, {flatten(value)}, Axes(0));
+    return keep_axes(result, value.shape(), axes, options.keepdim);
+  });
 }
 
 /// The settings are the dtype, and then the axes.
@@ -89,13 +93,14 @@ Tensor spread(Inputs in, Settings settings) {
 
 Tensor var_or_std(const char* name, CompositeBody body, const Operand& x, const Axes& dim,
                   const VarianceOptions& options) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  const Axes axes = sorted_axes(dim, value.shape().size());
-  const Tensor correction = setting(value, options.correction);
-  return keep_axes(composite(name, body, {value, correction}, axes), value.shape(), axes,
-                   options.keepdim);
+  return operation(name, {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    const Axes axes = sorted_axes(dim, value.shape().size());
+    const Tensor correction = setting(value, options.correction);
+    return keep_axes(composite(name, body, {value, correction}, axes), value.shape(), axes,
+                     options.keepdim);
+  });
 }
 
 Tensor log_of_sum(Inputs in, Settings settings) {
@@ -129,46 +134,49 @@ Tensor accumulate(const Tensor& x, std::optional<DType> wanted,
 
 Tensor cumulative(const char* name, Tensor (*scan)(const Tensor&, size_t), const Operand& x,
                   int64_t dim, const CumulativeOptions& options) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  const size_t axis = wrap_axis(dim, value.shape().size());
-  const auto work = [&](const Tensor& terms) { return scan(terms, axis); };
-  return with_shape(accumulate(with_an_axis(value), options.dtype, work), value.shape());
+  return operation(name, {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const size_t axis = wrap_axis(dim, value.shape().size());
+    const auto work = [&](const Tensor& terms) { return scan(terms, axis); };
+    return with_shape(accumulate(with_an_axis(value), options.dtype, work), value.shape());
+  });
 }
 
 }  // namespace
 
 Tensor sum(const Operand& x, const Axes& dim, const SumOptions& options) {
-  const OpScope op("sum", x);
-  const Tensor value = x.tensor();
-  const DType dtype = options.dtype.value_or(promote_types(value.dtype(), int64));
-  return sum_or_mean("sum", total<false>, value, dtype, dim, options.keepdim);
+  return operation("sum", {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const DType dtype = options.dtype.value_or(promote_types(value.dtype(), int64));
+    return sum_or_mean("sum", total<false>, value, dtype, dim, options.keepdim);
+  });
 }
 
 Tensor mean(const Operand& x, const Axes& dim, const SumOptions& options) {
-  const OpScope op("mean", x);
-  const Tensor value = x.tensor();
-  const DType dtype = options.dtype.value_or(value.dtype());
-  if (!is_floating_point(dtype)) {
-    fail<DTypeError>("needs a floating-point tensor or dtype, but got {}", dtype);
-  }
-  return sum_or_mean("mean", total<true>, value, dtype, dim, options.keepdim);
+  return operation("mean", {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const DType dtype = options.dtype.value_or(value.dtype());
+    if (!is_floating_point(dtype)) {
+      fail<DTypeError>("needs a floating-point tensor or dtype, but got {}", dtype);
+    }
+    return sum_or_mean("mean", total<true>, value, dtype, dim, options.keepdim);
+  });
 }
 
 Tensor amax(const Operand& x, const Axes& dim, const ReduceOptions& options) {
-  return extreme("amax", Prim::Max, x, dim, options.keepdim);
+  return extreme("amax", Prim::Max, x, dim, options);
 }
 
 Tensor amin(const Operand& x, const Axes& dim, const ReduceOptions& options) {
-  return extreme("amin", Prim::Min, x, dim, options.keepdim);
+  return extreme("amin", Prim::Min, x, dim, options);
 }
 
 Tensor argmax(const Operand& x, std::optional<int64_t> dim, const ReduceOptions& options) {
-  return arg_extreme("argmax", first_extreme<Prim::Max>, x, dim, options.keepdim);
+  return arg_extreme("argmax", first_extreme<Prim::Max>, x, dim, options);
 }
 
 Tensor argmin(const Operand& x, std::optional<int64_t> dim, const ReduceOptions& options) {
-  return arg_extreme("argmin", first_extreme<Prim::Min>, x, dim, options.keepdim);
+  return arg_extreme("argmin", first_extreme<Prim::Min>, x, dim, options);
 }
 
 Tensor var(const Operand& x, const Axes& dim, const VarianceOptions& options) {
@@ -180,29 +188,32 @@ Tensor std(const Operand& x, const Axes& dim, const VarianceOptions& options) {
 }
 
 Tensor logsumexp(const Operand& x, const Axes& dim, const ReduceOptions& options) {
-  const OpScope op("logsumexp", x);
-  return over_axes("logsumexp", log_of_sum, as_floating(x), dim, options.keepdim);
+  return operation("logsumexp", {x, dim, options}, [&] {
+    return over_axes("logsumexp", log_of_sum, as_floating(x), dim, options.keepdim);
+  });
 }
 
 Tensor any(const Operand& x, const Axes& dim, const ReduceOptions& options) {
-  const OpScope op("any", x);
-  return over_axes("any", truth<false>, x.tensor(), dim, options.keepdim);
+  return operation("any", {x, dim, options}, [&] {
+    return over_axes("any", truth<false>, x.tensor(), dim, options.keepdim);
+  });
 }
 
 Tensor all(const Operand& x, const Axes& dim, const ReduceOptions& options) {
-  const OpScope op("all", x);
-  return over_axes("all", truth<true>, x.tensor(), dim, options.keepdim);
+  return operation("all", {x, dim, options},
+                   [&] { return over_axes("all", truth<true>, x.tensor(), dim, options.keepdim); });
 }
 
 Tensor prod(const Operand& x, std::optional<int64_t> dim, const SumOptions& options) {
-  const OpScope op("prod", x);
-  const Tensor value = x.tensor();
-  const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
-  const auto work = [&](const Tensor& factors) {
-    return axes.size() == 1 ? apply(Prim::Prod, {factors}, {.axes = axes})
-                            : apply(Prim::Prod, {flatten(factors)}, {.axes = 0});
-  };
-  return keep_axes(accumulate(value, options.dtype, work), value.shape(), axes, options.keepdim);
+  return operation("prod", {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
+    const auto work = [&](const Tensor& factors) {
+      return axes.size() == 1 ? apply(Prim::Prod, {factors}, {.axes = axes})
+                              : apply(Prim::Prod, {flatten(factors)}, {.axes = 0});
+    };
+    return keep_axes(accumulate(value, options.dtype, work), value.shape(), axes, options.keepdim);
+  });
 }
 
 Tensor cumsum(const Operand& x, int64_t dim, const CumulativeOptions& options) {

@@ -5,6 +5,7 @@
 #include <gradfuse/reductions.h>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
 
@@ -28,12 +29,13 @@ Tensor normalized(Inputs inputs, Settings axis) {
 }
 
 Tensor normalize(const char* name, CompositeBody body, const Operand& x, int64_t dim) {
-  const OpScope op(name, x);
-  const Tensor value = x.tensor();
-  require_floating(value);
-  const size_t axis = wrap_axis(dim, value.shape().size());
-  if (value.dim() > 0 && is_zero(value.shape()[axis])) return apply(Prim::Alias, {value});
-  return composite(name, body, {value}, Axes(axis));
+  return operation(name, {x, dim}, [&] {
+    const Tensor value = x.tensor();
+    require_floating(value);
+    const size_t axis = wrap_axis(dim, value.shape().size());
+    if (value.dim() > 0 && is_zero(value.shape()[axis])) return apply(Prim::Alias, {value});
+    return composite(name, body, {value}, Axes(axis));
+  });
 }
 
 }  // namespace

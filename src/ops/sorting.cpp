@@ -3,6 +3,7 @@
 #include <gradfuse/sorting.h>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
@@ -12,28 +13,31 @@ namespace gradfuse {
 using namespace detail;
 
 Tensor argsort(const Operand& x, int64_t dim, const SortOptions& options) {
-  const OpScope op("argsort", x);
-  const Tensor value = x.tensor();
-  const Tensor rows = transpose(with_an_axis(value), dim, -1);
-  const Tensor order = apply(Prim::ArgSort, {cast(rows, promote_types(rows.dtype(), uint8))},
-                             {.axes = options.descending ? 1 : 0});
-  return with_shape(transpose(order, dim, -1), value.shape());
+  return operation("argsort", {x, dim, options}, [&] {
+    const Tensor value = x.tensor();
+    const Tensor rows = transpose(with_an_axis(value), dim, -1);
+    const Tensor order = apply(Prim::ArgSort, {cast(rows, promote_types(rows.dtype(), uint8))},
+                               {.axes = options.descending ? 1 : 0});
+    return with_shape(transpose(order, dim, -1), value.shape());
+  });
 }
 
 Sorted sort(const Operand& x, int64_t dim, const SortOptions& options) {
-  const OpScope op("sort", x);
-  const Tensor indices = argsort(x, dim, options);
-  return {gather(x, dim, indices), indices};
+  return operation<Sorted>("sort", {x, dim, options}, [&]() -> Sorted {
+    const Tensor indices = argsort(x, dim, options);
+    return {gather(x, dim, indices), indices};
+  });
 }
 
 Sorted topk(const Operand& x, const Dim& k, int64_t dim, const TopkOptions& options) {
-  const OpScope op("topk", x);
-  const Tensor value = x.tensor();
-  const Dim size = with_an_axis(value).size(dim);
-  if (k < 0 || k > size) fail<IndexError>("k must be in [0, {}], but got {}", size, k);
-  const Tensor order = argsort(value, dim, {.descending = options.largest});
-  const Tensor indices = value.dim() == 0 ? order : narrow(order, dim, 0, k);
-  return {gather(value, dim, indices), indices};
+  return operation<Sorted>("topk", {x, k, dim, options}, [&]() -> Sorted {
+    const Tensor value = x.tensor();
+    const Dim size = with_an_axis(value).size(dim);
+    if (k < 0 || k > size) fail<IndexError>("k must be in [0, {}], but got {}", size, k);
+    const Tensor order = argsort(value, dim, {.descending = options.largest});
+    const Tensor indices = value.dim() == 0 ? order : narrow(order, dim, 0, k);
+    return {gather(value, dim, indices), indices};
+  });
 }
 
 }  // namespace gradfuse

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "ops/operands.h"
+#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
@@ -154,32 +155,33 @@ class Subscripts {
 }  // namespace
 
 Tensor Tensor::index(const std::vector<Index>& indices, Location where) const {
-  const OpScope op("index", where);
-  return Subscripts(*this, indices).result();
+  return operation("index", {where, *this, indices},
+                   [&] { return Subscripts(*this, indices).result(); });
 }
 
 Tensor index_put(const Operand& x, const std::vector<Index>& indices, const Operand& values,
                  const IndexPutOptions& options) {
-  const OpScope op("index_put", x);
-  const Tensor base = x.tensor();
-  // The axes that no entry reaches make rows, which are moved whole.
-  const size_t named = axes_named(base, indices);
-  const Dim* rest =
-      count_of<Ellipsis>(indices) > 0 ? base.shape().end() : base.shape().begin() + named;
-  const Shape leading(base.shape().begin(), rest);
-  const Dim width = product({rest, base.shape().end()});
-  const Tensor rows = with_shape(positions_along(product(leading), 0), leading).index(indices);
+  return operation("index_put", {x, indices, values, options}, [&] {
+    const Tensor base = x.tensor();
+    // The axes that no entry reaches make rows, which are moved whole.
+    const size_t named = axes_named(base, indices);
+    const Dim* rest =
+        count_of<Ellipsis>(indices) > 0 ? base.shape().end() : base.shape().begin() + named;
+    const Shape leading(base.shape().begin(), rest);
+    const Dim width = product({rest, base.shape().end()});
+    const Tensor rows = with_shape(positions_along(product(leading), 0), leading).index(indices);
 
-  Shape shape = rows.shape();
-  shape.append(rest, base.shape().end());
-  Tensor given = tensor_in(values) ? values.tensor() : cast_checked(values, base.dtype());
-  while (given.shape().size() > shape.size() && is_one(given.size(0))) given = squeeze(given, 0);
-  const Shape flat = {rows.numel(), width};
-  const Tensor updates = with_shape(broadcast_checked("values", given, shape), flat);
-  const auto put = options.accumulate ? scatter_add : scatter;
-  return with_shape(
-      put(with_shape(base, {product(leading), width}), 0, along_axis(rows, flat, 0), updates),
-      base.shape());
+    Shape shape = rows.shape();
+    shape.append(rest, base.shape().end());
+    Tensor given = tensor_in(values) ? values.tensor() : cast_checked(values, base.dtype());
+    while (given.shape().size() > shape.size() && is_one(given.size(0))) given = squeeze(given, 0);
+    const Shape flat = {rows.numel(), width};
+    const Tensor updates = with_shape(broadcast_checked("values", given, shape), flat);
+    const auto put = options.accumulate ? scatter_add : scatter;
+    return with_shape(
+        put(with_shape(base, {product(leading), width}), 0, along_axis(rows, flat, 0), updates),
+        base.shape());
+  });
 }
 
 }  // namespace gradfuse

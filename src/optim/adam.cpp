@@ -1,5 +1,6 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/optim.h>
+#include <gradfuse/tape.h>
 
 #include <cmath>
 
@@ -34,6 +35,7 @@ Adam::Adam(FromFields, std::vector<Variable> parameters, Variable lr, Variable s
 
 void Adam::step(const std::vector<Tensor>& gradients) const {
   check_gradients("Adam", parameters_, gradients);
+  const detail::Unlisted unlisted;
   const auto [beta1, beta2] = betas_;
   const Tensor step = detach(step_) + 1;
   const auto correction = [&](double beta) { return 1 - exp(step * std::log(beta)); };

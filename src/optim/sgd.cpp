@@ -1,5 +1,6 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/optim.h>
+#include <gradfuse/tape.h>
 
 #include "optim/common.h"
 
@@ -28,6 +29,7 @@ SGD::SGD(FromFields, std::vector<Variable> parameters, Variable lr,
 
 void SGD::step(const std::vector<Tensor>& gradients) const {
   check_gradients("SGD", parameters_, gradients);
+  const detail::Unlisted unlisted;
   const Tensor lr = detach(lr_);
   Updates updates;
   for (size_t i = 0; i < parameters_.size(); ++i) {

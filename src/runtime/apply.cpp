@@ -5,7 +5,7 @@
 
 #include "runtime/capture.h"
 #include "runtime/eager.h"
-#include "runtime/recorder.h"
+#include "runtime/operation.h"
 #include "runtime/trace.h"
 
 namespace gradfuse::detail {
@@ -19,6 +19,17 @@ void require_real(std::span<const Tensor> operands) {
 
 bool has_symbols(const Shape& sizes) { return std::ranges::any_of(sizes, &Dim::is_symbolic); }
 
+/// For a primitive or a call that is no part of a public operation.
+void describe_step(OpTrace& trace, Prim prim, std::span<const Tensor> operands,
+                   const Attributes& attributes) {
+  trace.name = info(prim).name;
+  trace.inputs.assign(operands.begin(), operands.end());
+  if (attributes.callee) trace.attributes["function"] = attributes.callee->name();
+  if (!attributes.axes.empty())
+    trace.attributes["axes"] = Shape(attributes.axes.begin(), attributes.axes.end());
+  if (!attributes.sizes.empty()) trace.attributes["sizes"] = attributes.sizes;
+}
+
 Tensors call_exactly(const RegionPointer& region, std::span<const Tensor> inputs,
                      const Shape& sizes) {
   Capture* capture = current_capture();
@@ -27,18 +38,15 @@ Tensors call_exactly(const RegionPointer& region, std::span<const Tensor> inputs
     results = capture->add_call(inputs, {.sizes = sizes, .callee = region});
   } else {
     require_real(inputs);
-    region->executable().run(inputs, hints_of(sizes), results);
+    execute(*region, inputs, hints_of(sizes), results);
   }
-  for_each_recorder([&](Recorder& recorder) {
-    const Attributes attributes{.sizes = capture ? sizes : concrete(sizes), .callee = region};
-    recorder.record(Prim::Call, inputs, attributes, results);
-  });
+  if (has_recorders())
+    record_step(Prim::Call, inputs, {.sizes = capture ? sizes : concrete(sizes), .callee = region},
+                results);
   return results;
 }
 
-}  // namespace
-
-Tensor apply(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
+Tensor apply_primitive(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
   Tensor result;
   if (Capture* capture = current_capture()) {
     result = capture->add(prim, operands, attributes);
@@ -46,23 +54,23 @@ Tensor apply(Prim prim, std::span<const Tensor> operands, const Attributes& attr
     // The function took these sizes from its stand-ins, and has gone on eagerly since.
     Attributes fixed = attributes;
     fixed.sizes = concrete(attributes.sizes);
-    return apply(prim, operands, fixed);
+    return apply_primitive(prim, operands, fixed);
   } else {
     require_real(operands);
     result = compute_eagerly(prim, operands, attributes);
   }
-  for_each_recorder(
-      [&](Recorder& recorder) { recorder.record(prim, operands, attributes, {&result, 1}); });
+  record_step(prim, operands, attributes, {&result, 1});
   return result;
 }
 
-Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes) {
+Tensors call_for_recorders(const RegionPointer& region, std::span<const Tensor> inputs,
+                           const Shape& sizes) {
   std::vector<bool> active;
   const Recorder* follower = nullptr;
   for_each_recorder([&](const Recorder& recorder) {
-    active.resize(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!recorder.follows(inputs[i])) continue;
+      active.resize(inputs.size());
       active[i] = true;
       follower = &recorder;
     }
@@ -70,6 +78,31 @@ Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const 
   if (!follower) return call_exactly(region, inputs, sizes);
   Tensors results = call_exactly(follower->prepare_call(region, active), inputs, sizes);
   results.resize(region->graph().outputs.size());
+  return results;
+}
+
+}  // namespace
+
+Tensor apply(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
+  if (current_level().operation) return apply_primitive(prim, operands, attributes);
+  Tensor result;
+  const auto describe = [&](OpTrace& trace) { describe_step(trace, prim, operands, attributes); };
+  Operation::run(describe, Operation::Steps::Always, [&] {
+    result = apply_primitive(prim, operands, attributes);
+    return std::span<const Tensor>(&result, 1);
+  });
+  return result;
+}
+
+Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes) {
+  Tensors results;
+  const auto describe = [&](OpTrace& trace) {
+    describe_step(trace, Prim::Call, inputs, {.callee = region});
+  };
+  Operation::run(describe, Operation::Steps::Always, [&] {
+    results = call_for_recorders(region, inputs, sizes);
+    return std::span<const Tensor>(results);
+  });
   return results;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/capture_hooks.h"
+#include "core/context.h"
 #include "runtime/feeds.h"
 #include "runtime/phase.h"
 #include "runtime/watcher.h"
@@ -127,7 +128,7 @@ class Capture final : public CaptureHooks {
   CaptureOptions options_;
   Level level_;
   Captured captured_;
-  Phase first_phase_ = thread_phase;
+  Phase first_phase_ = this_context().phase;
   std::vector<Tensor> stand_ins_;  // By node.
   std::unordered_map<std::shared_ptr<const TensorState>, NodeId> outside_;
   std::vector<std::weak_ptr<const void>> own_generators_;

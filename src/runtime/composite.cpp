@@ -17,6 +17,7 @@ Tensor composite(const char* name, CompositeBody body, std::initializer_list<Ten
   for (const Tensor& input : inputs) classes.add_type(type_of(input));
 
   const RegionPointer region = classes.find_or_make([&](const SizeClasses::Symbols& symbols) {
+    const OpScope op(name, Place());
     Capture capture({.name = name});
     Tensors stand_ins;
     for (const Tensor& input : inputs)

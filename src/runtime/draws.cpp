@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "runtime/capture.h"
+#include "runtime/operation.h"
 #include "runtime/values.h"
 
 namespace gradfuse {
@@ -19,9 +20,40 @@ struct GeneratorState {
   uint64_t id = fresh_id();
 };
 
+namespace {
+
+constinit thread_local RepeatedDraws* repeated = nullptr;
+
+std::pair<Tensor, Tensor> as_tensors(std::pair<int64_t, int64_t> draw) {
+  return {constant({int64}, draw.first), constant({int64}, draw.second)};
+}
+
+}  // namespace
+
 uint64_t id_of(const Generator& generator) { return Access::state(generator)->id; }
 
+RepeatedDraws::RepeatedDraws(const OpAttributes& attributes)
+    : before_(std::exchange(repeated, this)) {
+  const auto find = [&](const char* name) {
+    const auto found = attributes.find(name);
+    return found == attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
+  };
+  if (const int64_t *seed = find("seed"), *draw = find("draw"); seed && draw)
+    next_ = {*seed, *draw};
+}
+
+RepeatedDraws::~RepeatedDraws() { repeated = before_; }
+
+std::pair<int64_t, int64_t> RepeatedDraws::take(int64_t count) {
+  if (!next_)
+    fail<AutodiffError>(
+        "needs the attributes seed and draw to repeat its random numbers. A trace has them, unless "
+        "it was made under capture");
+  return {next_->first, std::exchange(next_->second, next_->second + count)};
+}
+
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count) {
+  if (repeated) return as_tensors(repeated->take(count));
   GeneratorState& state = *Access::state(generator);
   Capture* capture = current_capture();
   if (capture && capture->id() != state.made_in) {
@@ -33,8 +65,11 @@ std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t coun
   }
   if (capture && !state.lent) capture->note_own_generator(Access::state(generator));
   if (!capture && count > 0) Enclosure::note(Use::Draw, state.id);
-  return {constant({int64}, static_cast<int64_t>(state.seed.load())),
-          constant({int64}, state.draws.fetch_add(count))};
+  const std::pair<int64_t, int64_t> first(static_cast<int64_t>(state.seed.load()),
+                                          state.draws.fetch_add(count));
+  if (OpTrace* trace = open_trace())
+    trace->attributes.insert({{"seed", first.first}, {"draw", first.second}});
+  return as_tensors(first);
 }
 
 }  // namespace detail

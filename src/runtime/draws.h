@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/random.h>
+#include <gradfuse/trace.h>
 
 #include <utility>
 
@@ -11,5 +12,22 @@ namespace gradfuse::detail {
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count);
 
 uint64_t id_of(const Generator& generator);
+
+/// While it exists, this thread draws the numbers that a trace's operation drew, and no generator
+/// advances.
+class RepeatedDraws {
+ public:
+  explicit RepeatedDraws(const OpAttributes& attributes);
+  RepeatedDraws(const RepeatedDraws&) = delete;
+  RepeatedDraws& operator=(const RepeatedDraws&) = delete;
+  ~RepeatedDraws();
+
+  /// The seed, and the number of the first draw.
+  std::pair<int64_t, int64_t> take(int64_t count);
+
+ private:
+  RepeatedDraws* before_;
+  std::optional<std::pair<int64_t, int64_t>> next_;
+};
 
 }  // namespace gradfuse::detail

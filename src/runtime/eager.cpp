@@ -1,10 +1,18 @@
 #include "runtime/eager.h"
 
+#include <algorithm>
+
+#include "core/context.h"
 #include "ir/view.h"
+#include "runtime/operation.h"
 #include "runtime/size_classes.h"
 
 namespace gradfuse::detail {
 namespace {
+
+bool gives_meta(std::span<const Tensor> operands) {
+  return runs_on_meta() || std::ranges::any_of(operands, is_meta);
+}
 
 Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
   SizeClasses classes(static_cast<int64_t>(prim));
@@ -27,7 +35,7 @@ Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes&
                                           eager_backend());
   });
   Tensors results;
-  region->executable().run(operands, classes.values(), results);
+  execute(*region, operands, classes.values(), results);
   return std::move(results[0]);
 }
 
@@ -50,7 +58,31 @@ Tensor take_view(Prim prim, const Tensor& x, const Attributes& attributes) {
 
 }  // namespace
 
+void execute(const Region& region, std::span<const Tensor> inputs, std::span<const int64_t> sizes,
+             Tensors& outputs) {
+  if (gives_meta(inputs)) {
+    const Substitution values(region.graph().symbols, Shape(sizes.begin(), sizes.end()));
+    for (const TensorType& type : output_types(region.graph()))
+      outputs.push_back(make_meta({type.dtype, values(type.shape)}));
+    return;
+  }
+  Operation* operation = current_level().operation;
+  std::vector<KernelTime>* kernels = operation ? operation->kernel_times() : nullptr;
+  const double seconds = region.stopwatch().time([&] {
+    if (kernels)
+      region.executable().run_timed(inputs, sizes, outputs, *kernels);
+    else
+      region.executable().run(inputs, sizes, outputs);
+  });
+  if (operation) operation->count_seconds(seconds);
+}
+
 Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
+  if (gives_meta(operands)) {
+    SmallVector<const TensorType*, 4> types;
+    for (const Tensor& operand : operands) types.push_back(&type_of(operand));
+    return make_meta(result_type(prim, types, attributes));
+  }
   if (prim == Prim::Constant)
     return make_constant({attributes.dtype, attributes.sizes}, attributes.value);
   if (prim == Prim::Size) return make_constant({int64}, hint(attributes.sizes[0]));

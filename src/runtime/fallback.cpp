@@ -1,6 +1,7 @@
 #include "runtime/apply.h"
 #include "runtime/capture.h"
 #include "runtime/isolation.h"
+#include "runtime/operation.h"
 
 // How a capture ends early, when its function reads the value of a stand-in.
 namespace gradfuse::detail {
@@ -11,8 +12,7 @@ namespace {
 void become(const Tensor& stand_in, const Tensor& real) {
   TensorState& state = *Access::state(stand_in);
   state = {state.id, type_of(real), state_of(real).elements};
-  for_each_recorder(
-      [&](Recorder& recorder) { recorder.record(Prim::Alias, {&real, 1}, {}, {&stand_in, 1}); });
+  record_step(Prim::Alias, {&real, 1}, {}, {&stand_in, 1});
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ void Capture::make_real(const Tensor& stand_in) {
   if (!is_open(state.capture)) raise_escaped(stand_in);
   // A conversion to bool does not know its line, which is most likely that of the comparison.
   Origin origin = current_origin();
-  if (origin.where.line() == 0 && state.capture == id())
+  if (origin.where.line == 0 && state.capture == id())
     origin.where = captured_.graph[state.node].origin.where;
   const AnonymousScope anonymous;
   const OpScope op(origin);
@@ -71,7 +71,7 @@ void Capture::fall_back(const std::string& reason) {
       if (stand_ins_[node].defined()) become(stand_ins_[node], values[node]);
     }
     Tensors new_values;
-    for (const NodeId node : assigned) new_values.push_back(retained(values[node]));
+    for (const NodeId node : assigned) new_values.push_back(values[node]);
     return new_values;
   });
   stand_ins_.clear();

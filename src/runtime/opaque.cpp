@@ -105,13 +105,10 @@ Tensors Opaque::call(List inputs, std::vector<TensorType> results, Tensor token)
   if (!token.defined()) token = current_capture()->read(token_variable());
   const Tensors all = followed_by(inputs, {&token, 1});
   if (gives_token_) results.push_back(type_of(token));
-  Graph declaration;
-  for (const Tensor& input : all) declaration.add_input(type_of(input));
-  for (const TensorType& type : results)
-    declaration.outputs.push_back(
-        declaration.add(Prim::Constant, {}, {.dtype = type.dtype, .sizes = type.shape}));
-  Tensors outputs = call_control(
-      {.kind = Control::Kind::Opaque, .bodies = {declaration}, .host = shared_from_this()}, all);
+  Tensors outputs = call_control({.kind = Control::Kind::Opaque,
+                                  .bodies = {declaration(types_of(all), results)},
+                                  .host = shared_from_this()},
+                                 all);
   if (gives_token_) {
     current_capture()->assign(token_variable(), outputs.back());
     outputs.pop_back();

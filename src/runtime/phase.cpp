@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/context.h"
 #include "runtime/capture.h"
 
 namespace gradfuse {
@@ -10,11 +11,11 @@ using namespace detail;
 
 Phase current_phase() {
   if (Capture* capture = current_capture()) capture->depend_on_phase();
-  return thread_phase;
+  return this_context().phase;
 }
 
-PhaseScope::PhaseScope(Phase phase) : before_(std::exchange(thread_phase, phase)) {}
+PhaseScope::PhaseScope(Phase phase) : before_(std::exchange(this_context().phase, phase)) {}
 
-PhaseScope::~PhaseScope() { thread_phase = before_; }
+PhaseScope::~PhaseScope() { this_context().phase = before_; }
 
 }  // namespace gradfuse

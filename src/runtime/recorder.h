@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/trace.h>
 #include <gradfuse/variable.h>
 
 #include <atomic>
@@ -21,6 +22,9 @@ class Recorder {
                       std::span<const Tensor> results) = 0;
   /// `value` has an id that no other read of the variable has.
   virtual void record_read(const Variable& variable, const Tensor& value) = 0;
+  /// Whether it wants `record_trace`, which follows the primitives of each outermost operation.
+  virtual bool takes_traces() const { return false; }
+  virtual void record_trace(OpTrace&& /*trace*/) {}
   /// Whether it follows what is computed from `tensor`.
   virtual bool follows(const Tensor& tensor) const = 0;
   /// The opaque function `by` has computed with the tensor or variable `id`, which it closed over.
@@ -41,6 +45,7 @@ class Recorder {
 };
 
 class Capture;
+class Operation;
 
 /// The recorders that were opened directly in a thread, or in one capture.
 struct Level {
@@ -50,6 +55,10 @@ struct Level {
   Capture* capture = nullptr;
   /// Whether its capture has ended early, so that outer recorders see its operations too.
   bool transparent = false;
+  /// The outermost one that is running.
+  Operation* operation = nullptr;
+  /// Whether tapes and sinks are to leave its operations out of their lists.
+  bool unlisted = false;
 };
 
 struct Levels {

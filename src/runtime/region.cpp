@@ -1,6 +1,8 @@
 #include "runtime/region.h"
 
 #include "backends/native/native.h"
+#include "backends/reference/reference.h"
+#include "core/context.h"
 
 namespace gradfuse::detail {
 
@@ -22,6 +24,8 @@ Attributes call_of(Control control) {
   return {.sizes = callee->graph().symbols, .callee = callee};
 }
 
-BackendPointer eager_backend() { return unowned(native_backend()); }
+BackendPointer eager_backend() {
+  return unowned(runs_on_reference() ? reference_backend() : native_backend());
+}
 
 }  // namespace gradfuse::detail

@@ -6,6 +6,7 @@
 #include "core/hash.h"
 #include "core/lru_cache.h"
 #include "core/published.h"
+#include "core/stopwatch.h"
 #include "ir/backend.h"
 
 namespace gradfuse::detail {
@@ -39,6 +40,7 @@ class Region final : public Subgraph {
     return backend_->stands_apart() && reach() != Reach::Effects;
   }
   const Executable& executable() const override;
+  Stopwatch& stopwatch() const { return stopwatch_; }
 
   template <class Make>
   std::shared_ptr<const Derived> derive(const Key& key, const Make& make) const {
@@ -53,6 +55,7 @@ class Region final : public Subgraph {
 
   BackendPointer backend_;
   mutable Published<Executable> executable_;
+  mutable Stopwatch stopwatch_;
   mutable LruCache<Key, const Derived, KeyHash> derived_{most_derived};
 };
 
@@ -64,7 +67,7 @@ inline RegionPointer region_of(const Attributes& call) {
 /// What a node needs to call a control that is in its graph's symbols.
 Attributes call_of(Control control);
 
-/// What runs eager operations.
+/// What runs eager operations in this thread's context.
 BackendPointer eager_backend();
 
 }  // namespace gradfuse::detail

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "core/context.h"
 #include "runtime/region.h"
 
 namespace gradfuse::detail {
@@ -24,7 +25,9 @@ class SizeClasses {
     }
   };
 
-  explicit SizeClasses(int64_t operation) { key_.push_back(operation); }
+  explicit SizeClasses(int64_t operation) {
+    key_.push_back(runs_on_reference() ? ~operation : operation);
+  }
 
   /// Sizes that equal one of `window` stay plain numbers. The hints of the others are then the
   /// largest of their classes, so that a count of windows is positive there too. Call this first.

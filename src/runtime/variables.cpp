@@ -40,11 +40,15 @@ Tensor announce_read(const Variable& variable, Tensor value) {
   if (cell_of(variable).is_token)
     return current_capture() ? value : make_constant({int64}, assignment_time());
   bool renamed = false;
+  const auto rename = [&] {
+    if (std::exchange(renamed, true)) return;
+    Capture* capture = current_capture();
+    value = capture ? capture->add(Prim::Alias, {&value, 1}, {}) : make_alias(value);
+    Access::state(value)->source = {variable.id(), variable.trainable()};
+  };
+  if (this_context().sink && !current_capture()) rename();
   for_each_recorder([&](Recorder& recorder) {
-    if (!std::exchange(renamed, true)) {
-      Capture* capture = current_capture();
-      value = capture ? capture->add(Prim::Alias, {&value, 1}, {}) : make_alias(value);
-    }
+    rename();
     recorder.record_read(variable, value);
   });
   return value;
@@ -116,7 +120,7 @@ void Variable::assign(const Operand& value) const {
     capture->assign(*this, tensor);
   } else {
     Enclosure::note(Use::Assign, id());
-    Journal::note(*this, exchange(real_cell(*this), retained(tensor)));
+    Journal::note(*this, exchange(real_cell(*this), tensor));
   }
 }
 

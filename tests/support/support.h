@@ -83,3 +83,10 @@ class ThreadCountScope {
  private:
   int before_ = gf::get_num_threads();
 };
+
+inline std::vector<std::string> names_of(const std::vector<gf::OpTrace>& traces) {
+  std::vector<std::string> names;
+  names.reserve(traces.size());
+  for (const gf::OpTrace& trace : traces) names.push_back(trace.name);
+  return names;
+}

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/diagnostics.h"
+#include "core/files.h"
 #include "core/hash.h"
 
 namespace gradfuse::detail::native {
@@ -63,18 +64,11 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 
 void DiskCache::store(std::string_view key, std::string_view object) const {
   if (folder_.empty()) return;
-  static constinit std::atomic<int> written = 0;
   const std::string name = file_name(key);
-  const fs::path temporary = folder_ / fmt::format("{}-{}-{}", getpid(), ++written, name);
   const std::string rest = heading(key) + std::string(object);
 
-  std::ofstream file(temporary, std::ios::binary);
-  file << fingerprint(rest) << rest;
-  file.close();
-  if (!file || rename(temporary.c_str(), (folder_ / name).c_str()) != 0) {
-    complain(last_error());
-    unlink(temporary.c_str());
-  }
+  if (const std::error_code error = replace_file(folder_ / name, fingerprint(rest) + rest))
+    complain(error.message());
   // Listing the folder is slow, so one store in 256 does it.
   if (name.starts_with("00")) trim();
 }

@@ -5,6 +5,7 @@
 #include "backends/native/autotune.h"
 #include "backends/native/inspection.h"
 #include "backends/native/layouts.h"
+#include "core/stopwatch.h"
 #include "ir/passes.h"
 
 namespace gradfuse::detail::native {
@@ -17,16 +18,36 @@ NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& opti
   verify(graph_);
 }
 
-void NativeExecutable::run(List inputs, Sizes sizes, Tensors& outputs) const {
+template <class Use>
+void NativeExecutable::with_plan(List inputs, Sizes sizes, const Use& use) const {
   const auto contiguous = [](const Tensor& x) { return state_of(x).elements.contiguous; };
   if (std::ranges::all_of(inputs, contiguous)) {
-    dense_plan(inputs, sizes).run(inputs, sizes, outputs);
+    use(dense_plan(inputs, sizes), sizes);
     return;
   }
   SymbolValues values(sizes.begin(), sizes.end());
   const Key key = layout_key(inputs, values);
-  strided_plans_.find_or_make(key, [&] { return make_plan(inputs, sizes); })
-      ->run(inputs, values, outputs);
+  use(*strided_plans_.find_or_make(key, [&] { return make_plan(inputs, sizes); }), values);
+}
+
+void NativeExecutable::run(List inputs, Sizes sizes, Tensors& outputs) const {
+  with_plan(inputs, sizes,
+            [&](const Plan& plan, Sizes symbols) { plan.run(inputs, symbols, outputs); });
+}
+
+void NativeExecutable::run_timed(List inputs, Sizes sizes, Tensors& outputs,
+                                 std::vector<KernelTime>& kernels) const {
+  const Timer timer;
+  with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
+    double start = timer.seconds();
+    const auto lap = [&](size_t kernel, const Plan::Frame&) {
+      const double seconds = timer.seconds() - start;
+      kernels.push_back({comma_list(operations_of(graph_, plan.nodes_of(kernel))), start, seconds});
+      start = timer.seconds();
+    };
+    const Plan::Observer observer = lap;
+    plan.run(inputs, symbols, outputs, &observer);
+  });
 }
 
 CodeStats NativeExecutable::stats() const {

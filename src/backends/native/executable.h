@@ -15,6 +15,8 @@ class NativeExecutable final : public Executable {
 
   void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
            Tensors& outputs) const override;
+  void run_timed(std::span<const Tensor> inputs, std::span<const int64_t> sizes, Tensors& outputs,
+                 std::vector<KernelTime>& kernels) const override;
   CodeStats stats() const override;
   std::optional<Profile> profile(std::span<const Tensor> inputs,
                                  std::span<const int64_t> sizes) const override;
@@ -26,6 +28,10 @@ class NativeExecutable final : public Executable {
  private:
   static constexpr size_t most_layouts = 64;
 
+  /// Gives `use` the plan for these inputs, and the values of its symbols.
+  template <class Use>
+  void with_plan(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
+                 const Use& use) const;
   PlanOptions options_for(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
   std::shared_ptr<const Plan> make_plan(std::span<const Tensor> inputs,
                                         std::span<const int64_t> sizes) const;

@@ -1,8 +1,9 @@
 #include "backends/native/inspection.h"
 
-#include <chrono>
 #include <map>
 #include <set>
+
+#include "core/stopwatch.h"
 
 namespace gradfuse::detail::native {
 
@@ -16,12 +17,6 @@ Inspection::Inspection(const Graph& graph, std::span<const Tensor> inputs,
       plan_(blueprint_, layouts_.symbols) {
   layout_key(inputs, values_);
   sizes_ = Substitution(layouts_.symbols, Shape(values_.begin(), values_.end()));
-}
-
-std::vector<NodeId> Inspection::nodes_of(const Kernel& kernel) const {
-  std::set<NodeId> nodes;
-  for (const OpId id : kernel.ops) nodes.insert(blueprint_.program.ops[id].node);
-  return {nodes.begin(), nodes.end()};
 }
 
 int64_t Inspection::bytes_of(const Kernel& kernel) const {
@@ -73,7 +68,7 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const Plan::Frame& 
 
 Tensors Inspection::run(FunctionRef<void(const std::vector<NodeId>&, const Values&)> visit) const {
   const auto show = [&](size_t kernel, const Plan::Frame& frame) {
-    visit(nodes_of(blueprint_.schedule.kernels[kernel]), values_left_by(kernel, frame));
+    visit(plan_.nodes_of(kernel), values_left_by(kernel, frame));
   };
   const Plan::Observer observer = show;
   Tensors outputs;
@@ -82,19 +77,18 @@ Tensors Inspection::run(FunctionRef<void(const std::vector<NodeId>&, const Value
 }
 
 std::vector<KernelRecord> Inspection::time_kernels() const {
-  using Clock = std::chrono::steady_clock;
   std::map<size_t, double> best;
-  Clock::time_point start;
+  Timer timer;
   const auto lap = [&](size_t kernel, const Plan::Frame&) {
-    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    const double seconds = timer.seconds();
     double& kept = best.try_emplace(kernel, seconds).first->second;
     kept = std::min(kept, seconds);
-    start = Clock::now();
+    timer = {};
   };
   const Plan::Observer observer = lap;
   for (int left = reach_of(graph_) == Reach::Nothing ? 5 : 1; left > 0; --left) {
     Tensors outputs;
-    start = Clock::now();
+    timer = {};
     plan_.run(inputs_, values_, outputs, &observer);
   }
 
@@ -102,7 +96,7 @@ std::vector<KernelRecord> Inspection::time_kernels() const {
   std::set<NodeId> counted;
   for (const auto& [position, seconds] : best) {
     const Kernel& kernel = blueprint_.schedule.kernels[position];
-    KernelRecord record{nodes_of(kernel), 0, bytes_of(kernel), seconds};
+    KernelRecord record{plan_.nodes_of(position), 0, bytes_of(kernel), seconds};
     for (const OpId id : kernel.ops) {
       // A copy that serves a node does none of its arithmetic.
       const Op& op = blueprint_.program.ops[id];

@@ -20,7 +20,6 @@ class Inspection {
   std::vector<KernelRecord> time_kernels() const;
 
  private:
-  std::vector<NodeId> nodes_of(const Kernel& kernel) const;
   int64_t bytes_of(const Kernel& kernel) const;
   Values values_left_by(size_t kernel, const Plan::Frame& frame) const;
 

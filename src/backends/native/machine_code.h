@@ -29,4 +29,7 @@ class MachineCode {
   void* address_;
 };
 
+/// The size of all the objects that are loaded.
+int64_t loaded_code_bytes();
+
 }  // namespace gradfuse::detail::native

@@ -66,6 +66,11 @@ Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
     outputs_.push_back({output.type.dtype});
     for (const Dim& size : output.type.shape) outputs_.back().shape.push_back(sizes_.slot(size));
   }
+  for (const Kernel& kernel : blueprint.schedule.kernels) {
+    std::set<NodeId> nodes;
+    for (const OpId id : kernel.ops) nodes.insert(program.ops[id].node);
+    nodes_.emplace_back(nodes.begin(), nodes.end());
+  }
   for (const Dim& bytes : memory.blocks) block_bytes_.push_back(sizes_.slot(bytes));
   place_count_ = static_cast<uint32_t>(input_count_ + outputs_.size() + block_bytes_.size());
   std::span<const std::shared_ptr<const MachineCode>> code = code_;

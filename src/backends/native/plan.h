@@ -43,6 +43,8 @@ class Plan {
            const Observer* observer = nullptr) const;
 
   CodeStats stats() const;
+  /// Those of the graph that a kernel of the schedule computes, in whole or in part.
+  const std::vector<NodeId>& nodes_of(size_t kernel) const { return nodes_[kernel]; }
 
  private:
   using Slot = SizeTable::Slot;
@@ -85,6 +87,7 @@ class Plan {
   uint32_t place_count_ = 0;
   std::vector<void*> fixed_addresses_;
   std::vector<Step> steps_;
+  std::vector<std::vector<NodeId>> nodes_;
   std::vector<std::shared_ptr<const MachineCode>> code_;
   int64_t compiled_ = 0;
   mutable std::atomic<int64_t> largest_arena_ = 0;

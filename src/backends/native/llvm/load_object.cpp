@@ -24,6 +24,8 @@ void unload(LLVMOrcResourceTrackerRef tracker) {
   LLVMOrcReleaseResourceTracker(tracker);
 }
 
+constinit std::atomic<int64_t> loaded_bytes = 0;
+
 /// The loaded objects. They share one namespace, so each name is loaded once and counted.
 class Loader {
  public:
@@ -50,7 +52,9 @@ class Loader {
   void release(const std::string& name) {
     const Lock lock(mutex_);
     const auto found = loaded_.find(name);
-    if (--found->second.users == 0) loaded_.erase(found);
+    if (--found->second.users > 0) return;
+    loaded_bytes -= found->second.bytes;
+    loaded_.erase(found);
   }
 
  private:
@@ -58,6 +62,7 @@ class Loader {
     Owned<LLVMOrcResourceTrackerRef, unload> tracker;
     void* address = nullptr;
     int users = 0;
+    int64_t bytes = 0;
   };
 
   Loaded load(const std::string& name, std::string_view object) {
@@ -69,6 +74,8 @@ class Loader {
     LLVMOrcExecutorAddress address = 0;
     check(LLVMOrcLLJITLookup(jit_, &address, name.c_str()));
     loaded.address = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    loaded.bytes = std::ssize(object);
+    loaded_bytes += loaded.bytes;
     return loaded;
   }
 
@@ -85,5 +92,7 @@ MachineCode::MachineCode(std::string name, std::string_view object)
     : name_(std::move(name)), address_(loader.get().acquire(name_, object)) {}
 
 MachineCode::~MachineCode() { loader.get().release(name_); }
+
+int64_t loaded_code_bytes() { return loaded_bytes; }
 
 }  // namespace gradfuse::detail::native

@@ -1,0 +1,185 @@
+import inspect
+import json
+import threading
+
+import pytest
+from test_processes import run
+
+import gradfuse as gf
+
+
+def test_settings_apply_inside_with():
+    context = gf.ExecutionContext()
+    context.phase, context.backend = gf.Phase.Eval, "meta"
+    with context:
+        assert gf.current_context() is context
+        assert gf.current_phase() == gf.Phase.Eval
+        y = gf.ones(2, 3) @ gf.ones(3, 4)
+    assert (y.shape, context.stats().operations, context.stats().tensors_created) == ((2, 4), 3, 3)
+    for read in (y.numpy, y.tolist, y.__dlpack__, y.sum().item):
+        with pytest.raises(gf.Error, match="meta tensor"):
+            read()
+
+
+def test_each_thread_has_a_default_context_that_can_outlive_it():
+    kept = []
+
+    def work():
+        gf.current_context().observers.add(Log())
+        kept.append((gf.current_context(), gf.zeros(2)))
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    assert (len(kept[0][0].observers), len(gf.current_context().observers)) == (1, 0)
+    assert kept[0][0].stats().operations == 1
+
+
+BILLION = """
+context = gf.ExecutionContext()
+context.backend = "meta"
+with context:
+    layers = [gf.nn.Linear(8192, 8192) for _ in range(15)]
+    def loss(layers, x):
+        for layer in layers:
+            x = gf.gelu(layer(x))
+        return x.sum()
+    gradients = gf.grad(loss)(layers, gf.randn(64, 8192))
+count = sum(p.numel() for p in gf.parameters(layers))
+peak = next(line for line in open("/proc/self/status") if "VmHWM" in line)
+print(count > 10**9, gradients[0].weight.shape, int(peak.split()[1]) < 100 * 1024)
+"""
+
+
+def test_meta_gives_the_shapes_of_a_billion_parameters_in_little_memory(tmp_path):
+    assert run(BILLION, tmp_path) == "True (8192, 8192) True\n"
+
+
+def test_hooks_get_the_modules_themselves():
+    layer, x, seen = gf.nn.Linear(2, 3), gf.ones(2), []
+    with gf.ExecutionContext() as context:
+        context.hooks.on_forward_begin = lambda *args: seen.append(args)
+        context.hooks.on_forward_end = lambda *args: seen.append(args)
+        y = layer(x)
+        context.hooks.on_forward_begin = context.hooks.on_forward_end = None
+        layer(x)
+    assert [(args[0] is layer, args[1][0] is x) for args in seen] == [(True, True)] * 2
+    assert seen[1][2] is y
+
+
+class Log(gf.Observer):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def on_op_end(self, trace):
+        self.seen.append(trace)
+
+    def on_op_error(self, trace, error):
+        self.seen.append(error)
+
+
+def test_observers_and_sinks_can_be_written_in_python():
+    class Names(gf.Sink):
+        def on_trace(self, trace):
+            names.append(trace.name)
+
+    w, names, log, tape = gf.Variable(gf.tensor(3.0)), [], Log(), gf.GradientTape()
+    with gf.ExecutionContext() as context:
+        context.observers.add(log)
+        context.sink = gf.CompositeSink([Names(), gf.TapeSink(tape), gf.GraphSink()])
+        y = w * w
+        with pytest.raises(gf.IndexError):
+            y.sum(3)
+        assert context.observers.remove(log)
+    assert (names, log.seen[0].file, type(log.seen[1])) == (["mul"], __file__, gf.IndexError)
+    assert context.session().value(log.seen[0].output_refs[0]).item() == 9
+    assert tape.gradient(y, w).item() == 6
+    assert len(context.compute_graph().outputs) == 1
+
+
+def test_record_and_backward():
+    x = gf.tensor(3.0)
+    context = gf.ExecutionContext.eager()
+
+    def watching():
+        tape = gf.GradientTape()
+        tape.watch(x)
+        return tape
+
+    context.tape_factory = watching
+    tape, y = context.record(lambda: x * x)
+    assert (context.tape_stack(), context.current_tape(), context.grad(x)) == ([], None, None)
+    context.backward(y, x)
+    context.backward(y, x, seed=10.0)
+    assert (context.grad(x).item(), tape.gradient(y, x).item()) == (66, 6)
+    assert context.start_recording() is context.stop_recording()
+    with gf.ExecutionContext.tape() as preset:
+        gf.exp(x)
+        assert [trace.name for trace in preset.current_tape().operations()] == ["exp"]
+
+
+@pytest.mark.parametrize("way", [lambda f: f, gf.compile])
+def test_the_nan_finder_gives_the_python_line(way):
+    def f(x):
+        root = gf.sqrt(x)
+        return (root * 0).sum()
+
+    finder = gf.NanFinder()
+    with gf.ExecutionContext() as context:
+        context.observers.add(finder)
+        with pytest.warns(RuntimeWarning, match="sqrt backward made a NaN"):
+            way(gf.grad(f))(gf.zeros(3))
+    first = finder.first()
+    assert (first.operation, first.backward, first.file) == ("sqrt", True, __file__)
+    assert first.line == inspect.getsourcelines(f)[1] + 1
+
+
+def test_the_profilers_file_has_nested_complete_events(tmp_path):
+    name = 'a "name" \\ with\nanything'
+    f = gf.compile(lambda x: gf.softmax(x @ x, 1), name=name)
+    x, profiler = gf.ones(64, 64), gf.Profiler()
+    with gf.ExecutionContext() as context:
+        context.observers.add(profiler)
+        f(x)
+    profiler.save_trace(tmp_path / "trace.json")
+    call, *kernels = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert (call["name"], call["cat"]) == (name, "operation")
+    assert [kernel["name"] for kernel in kernels] == [
+        row.name for row in profiler.rows()[0].kernels
+    ]
+    assert kernels
+    for kernel in kernels:
+        assert (kernel["ph"], kernel["pid"], kernel["tid"]) == ("X", call["pid"], call["tid"])
+        assert (
+            call["ts"] <= kernel["ts"] <= kernel["ts"] + kernel["dur"] <= call["ts"] + call["dur"]
+        )
+    assert profiler.table().splitlines()[0].split() == [
+        "time",
+        "share",
+        "calls",
+        "each",
+        "operation",
+    ]
+
+
+def test_sessions_and_their_handles():
+    session, w = gf.Session(), gf.Variable(gf.tensor([1.0, 2.0]))
+    weights, index = session.use(w), session.input_nat(1)
+    y = session.apply(lambda a, i: (a * a)[i], weights, index)
+    assert session.value(session.gradient(y, [weights])[0]).tolist() == [0, 4]
+    assert len(session.apply(gf.unbind, weights)) == 2
+    assert session.make_tensor_ref(0) == weights
+    session.reset()
+    session.input(gf.ones(1))
+    bad = {
+        "no_owner": gf.TensorRef(),
+        "foreign": gf.Session().input(gf.ones(1)),
+        "stale": weights,
+        "out_of_range": session.make_tensor_ref(1),
+    }
+    for kind, ref in bad.items():
+        for call in (session.value, session.validate, lambda r: session.apply(pytest.fail, r)):
+            with pytest.raises(gf.HandleError) as caught:
+                call(ref)
+            assert caught.value.kind == kind

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <gradfuse/trace.h>
+#include <gradfuse/tree.h>
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "core/recycler.h"
+#include "ir/graph.h"
+
+namespace gradfuse::detail {
+
+/// What a tape has recorded: a graph, and the values that its rules need.
+struct Recording {
+  /// Marks a node as a gradient that this tape computed.
+  struct Link {
+    NodeIds targets;
+    /// Whether its backward pass was not recorded, so that it cannot be differentiated.
+    bool severed;
+  };
+
+  /// An operation as the user sees it. Its nodes are those since the last one's `end`.
+  struct Listed {
+    OpTrace trace;
+    NodeId end;
+  };
+
+  Graph graph;
+  /// By node. Undefined where nothing needs the value.
+  std::vector<Tensor> values;
+  /// By node: whether it is watched, or a gradient can flow from it to something that is.
+  std::vector<bool> followed;
+  /// By tensor id.
+  std::unordered_map<uint64_t, NodeId, std::hash<uint64_t>, std::equal_to<>,
+                     Recycler<std::pair<const uint64_t, NodeId>>>
+      nodes;
+  /// The watched reads of each variable, by its id.
+  std::unordered_map<uint64_t, NodeIds> reads;
+  std::map<NodeId, Link> links;
+  /// The name of an opaque function that closed over the tensor or variable with each id.
+  std::map<uint64_t, std::string> hidden_uses;
+  std::vector<Listed> operations;
+
+  std::optional<NodeId> node_of(const Tensor& tensor) const {
+    const auto found = nodes.find(id_of(tensor));
+    return found == nodes.end() ? std::nullopt : std::optional(found->second);
+  }
+  /// Those that are followed: a tensor's, or each read of a variable.
+  NodeIds followed_nodes(const tree::Leaf& leaf) const;
+};
+
+/// A part of a recording that can run again, and the values of its inputs.
+struct Excerpt {
+  Graph graph;
+  std::vector<Tensor> inputs;
+};
+
+/// How `outputs` are computed from the watched tensors, and then from the other ones.
+Excerpt excerpt_of(const Recording& recording, std::span<const tree::Leaf> outputs);
+
+/// As much of that as must run again when some watched values are replaced.
+Excerpt excerpt_of(const Recording& recording, std::span<const tree::Leaf> outputs,
+                   std::span<const std::pair<tree::Leaf, Tensor>> replacements);
+
+/// Frees what `outputs` are not computed from.
+void prune(Recording& recording, std::span<const tree::Leaf> outputs);
+
+}  // namespace gradfuse::detail

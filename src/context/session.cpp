@@ -1,0 +1,230 @@
+#include "context/session.h"
+
+#include <algorithm>
+
+#include "autodiff/tape.h"
+#include "runtime/apply.h"
+#include "runtime/capture.h"
+#include "runtime/values.h"
+
+namespace gradfuse {
+namespace detail {
+
+struct SessionState {
+  struct Entry {
+    Tensor value;
+    /// What a gradient for it is taken with respect to.
+    tree::Leaf source;
+  };
+
+  RefIdentity identity;
+  std::vector<Entry> tensors = {};
+  std::vector<int64_t> nats = {};
+  /// For the tensors of traces, by id.
+  std::unordered_map<uint64_t, TensorRef> traced = {};
+  std::shared_ptr<Tape> tape = std::make_shared<Tape>(TapeOptions(), Tape::Extent::Gradients);
+
+  TensorRef add(const Tensor& value, std::optional<tree::Leaf> source = {}) {
+    const Tensor own = unborrowed(value);
+    tensors.push_back({own, source.value_or(own)});
+    return {std::ssize(tensors) - 1, identity};
+  }
+
+  /// `position` is its place in a list, if it is in one.
+  template <class Ref>
+  void check(const Ref& ref, std::optional<size_t> position = {}) const {
+    using enum HandleError::Kind;
+    constexpr bool is_tensor = std::same_as<Ref, TensorRef>;
+    const auto refuse = [&](HandleError::Kind kind, const std::string& problem) {
+      const std::string which =
+          position ? fmt::format("handle {} of the list", *position) : "the handle";
+      throw HandleError(
+          with_origin(fmt::format("{}, a {} with id {}, {}", which,
+                                  is_tensor ? "TensorRef" : "NatRef", ref.id, problem)),
+          kind);
+    };
+    const int64_t count = is_tensor ? std::ssize(tensors) : std::ssize(nats);
+    if (ref.identity.owner == 0) refuse(no_owner, "has no owner");
+    if (ref.identity.owner != identity.owner) refuse(foreign, "belongs to another session");
+    if (ref.identity.generation != identity.generation)
+      refuse(stale, fmt::format("is of generation {}, but the session is in generation {}",
+                                ref.identity.generation, identity.generation));
+    if (ref.id < 0 || ref.id >= count)
+      refuse(out_of_range, fmt::format("is out of range: the session has {} of those", count));
+  }
+
+  const Entry& operator[](const TensorRef& ref) const {
+    return tensors[static_cast<size_t>(ref.id)];
+  }
+  int64_t& operator[](const NatRef& ref) { return nats[static_cast<size_t>(ref.id)]; }
+
+  /// The tape, for this thread.
+  Tape& own_tape() const {
+    if (current_capture())
+      fail<compiler::GraphCaptureError>(
+          "a session keeps its tensors, so it cannot compute under capture. Apply the compiled "
+          "function");
+    tape->adopt();
+    return *tape;
+  }
+};
+
+namespace {
+
+SessionState& state_of(const Session& session) {
+  if (!Access::state(session)) fail("needs a session, but got a moved-from one");
+  return *Access::state(session);
+}
+
+int64_t natural(int64_t n) {
+  if (n < 0) fail("needs a natural number, but got {}", n);
+  return n;
+}
+
+}  // namespace
+
+void add_references(Session& session, OpTrace& trace) {
+  SessionState& state = state_of(session);
+  const auto refer = [&](const Tensor& tensor) {
+    if (!tensor.defined()) return TensorRef();
+    // A borrowed tensor may have changed since it was last seen.
+    if (is_borrowed(tensor)) return state.add(tensor);
+    const auto found = state.traced.find(id_of(tensor));
+    return found == state.traced.end() ? state.traced[id_of(tensor)] = state.add(tensor)
+                                       : found->second;
+  };
+  std::ranges::transform(trace.inputs, std::back_inserter(trace.input_refs), refer);
+  std::ranges::transform(trace.outputs, std::back_inserter(trace.output_refs), refer);
+}
+
+std::vector<TensorRef> apply_in(Session& session, const std::vector<AnyRef>& refs,
+                                SessionFunction function) {
+  SessionState* state = nullptr;
+  std::optional<Tape::Attachment> attachment;
+  std::vector<Tensor> arguments;
+  {
+    const OpScope op("apply", Place());
+    session.validate(refs);
+    state = &state_of(session);
+    attachment.emplace(state->own_tape());
+    for (const AnyRef& ref : refs) {
+      const auto* tensor = std::get_if<TensorRef>(&ref);
+      arguments.push_back(tensor ? (*state)[*tensor].value
+                                 : constant({int64}, (*state)[std::get<NatRef>(ref)]));
+    }
+  }
+  std::vector<Tensor> results;
+  for (const tree::Leaf& leaf : function(arguments)) results.push_back(leaf.value());
+  const OpScope op("apply", Place());
+  if (!std::ranges::all_of(results, &Tensor::defined)) raise_undefined();
+  std::vector<TensorRef> handles;
+  for (const Tensor& result : results) handles.push_back(state->add(result));
+  return handles;
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Session::Session() : state_(std::make_unique<SessionState>(RefIdentity{fresh_id(), 0})) {}
+Session::Session(Session&& other) noexcept = default;
+Session& Session::operator=(Session&& other) noexcept = default;
+Session::~Session() = default;
+
+TensorRef Session::input(const Tensor& tensor) {
+  const OpScope op("input", Place());
+  SessionState& state = state_of(*this);
+  Tape& tape = state.own_tape();
+  // With an id of its own, it is another source than the same tensor given again.
+  const Tensor own = detail::apply(Prim::Alias, {unborrowed(tensor)});
+  tape.watch(own);
+  return state.add(own);
+}
+
+TensorRef Session::use(const Variable& variable) {
+  const OpScope op("use", Place());
+  SessionState& state = state_of(*this);
+  Tape& tape = state.own_tape();
+  const Tape::Attachment attachment(tape);
+  tape.watch(variable);
+  return state.add(variable.value(), variable);
+}
+
+std::vector<TensorRef> Session::apply_flat(const std::vector<AnyRef>& refs,
+                                           SessionFunction function) {
+  return apply_in(*this, refs, function);
+}
+
+Tensor Session::value(const TensorRef& ref) const {
+  const OpScope op("value", Place());
+  validate(ref);
+  return state_of(*this)[ref].value;
+}
+
+std::vector<TensorRef> Session::gradient(const TensorRef& target,
+                                         const std::vector<TensorRef>& sources,
+                                         const SessionGradientOptions& options) {
+  const OpScope op("gradient", Place());
+  validate(target);
+  validate(sources);
+  SessionState& state = state_of(*this);
+  std::vector<tree::Leaf> leaves;
+  for (const TensorRef& source : sources) leaves.push_back(state[source].source);
+  const auto names = [&](TreeWriter& writer) {
+    TreeNode<std::vector<tree::Leaf>>::write(writer, leaves);
+  };
+  const tree::Leaf value = state[target].value;
+  Tape& tape = state.own_tape();
+  const Tape::Attachment attachment(tape);
+  std::vector<TensorRef> gradients;
+  for (const tree::Leaf& gradient :
+       tape.gradient({&value, 1}, leaves, names, {{}, options.create_graph, options.allow_unused}))
+    gradients.push_back(state.add(gradient.value()));
+  return gradients;
+}
+
+NatRef Session::input_nat(int64_t n) {
+  const OpScope op("input_nat", Place());
+  SessionState& state = state_of(*this);
+  state.nats.push_back(natural(n));
+  return {std::ssize(state.nats) - 1, state.identity};
+}
+
+int64_t Session::get_nat(const NatRef& ref) const {
+  const OpScope op("get_nat", Place());
+  validate(ref);
+  return state_of(*this)[ref];
+}
+
+void Session::set_nat(const NatRef& ref, int64_t n) {
+  const OpScope op("set_nat", Place());
+  validate(ref);
+  state_of(*this)[ref] = natural(n);
+}
+
+RefIdentity Session::identity() const { return state_of(*this).identity; }
+
+void Session::validate(const TensorRef& ref) const {
+  const OpScope op("validate", Place());
+  state_of(*this).check(ref);
+}
+
+void Session::validate(const NatRef& ref) const {
+  const OpScope op("validate", Place());
+  state_of(*this).check(ref);
+}
+
+void Session::validate(const std::vector<AnyRef>& refs) const {
+  const OpScope op("validate", Place());
+  for (size_t i = 0; i < refs.size(); ++i)
+    std::visit([&](const auto& ref) { state_of(*this).check(ref, i); }, refs[i]);
+}
+
+void Session::reset() {
+  const OpScope op("reset", Place());
+  SessionState& state = state_of(*this);
+  if (state.tape->attached) fail("a session cannot be reset while it applies a function");
+  state = {{state.identity.owner, state.identity.generation + 1}};
+}
+
+}  // namespace gradfuse

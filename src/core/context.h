@@ -1,0 +1,49 @@
+#pragma once
+
+#include <gradfuse/context_settings.h>
+
+#include "core/per_thread.h"
+
+namespace gradfuse::detail {
+
+struct ThreadContexts {
+  /// It serves until the user asks for the default context, which then takes its place.
+  ContextBase plain;
+  std::shared_ptr<ContextBase> default_context;
+  ContextBase* current = &plain;
+};
+
+inline ContextBase& this_context() { return *per_thread<ThreadContexts>().current; }
+
+inline bool runs_on_reference() {
+  const auto kind = Access::state(this_context().backend);
+  return kind == decltype(kind)::Reference;
+}
+
+inline bool runs_on_meta() {
+  const auto kind = Access::state(this_context().backend);
+  return kind == decltype(kind)::Meta;
+}
+
+/// While it exists, results are real and in the library's own memory, so that a cache can keep
+/// them.
+class LastingResults {
+ public:
+  LastingResults() {
+    context_.allocator = nullptr;
+    if (runs_on_meta()) context_.backend = {};
+  }
+  LastingResults(const LastingResults&) = delete;
+  LastingResults& operator=(const LastingResults&) = delete;
+  ~LastingResults() {
+    context_.allocator = allocator_;
+    context_.backend = backend_;
+  }
+
+ private:
+  ContextBase& context_ = this_context();
+  std::pmr::memory_resource* allocator_ = context_.allocator;
+  EagerBackend backend_ = context_.backend;
+};
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <gradfuse/activations.h>
+#include <gradfuse/assembly.h>
+#include <gradfuse/attention.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/factories.h>
+#include <gradfuse/indexing.h>
+#include <gradfuse/linalg.h>
+#include <gradfuse/losses.h>
+#include <gradfuse/normalization.h>
+#include <gradfuse/random.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/sorting.h>
+#include <gradfuse/windows.h>
+
+#include <array>
+#include <string_view>
+#include <tuple>
+
+/// The names that traces give to the fields of options, and to modes.
+namespace gradfuse::detail {
+
+/// Takes the first of a list of names that commas part.
+inline std::string_view take_name(std::string_view& list) {
+  const std::string_view name = list.substr(0, list.find(','));
+  list.remove_prefix(std::min(list.size(), name.size() + 2));
+  return name;
+}
+
+/// Defines `for_each_field(options, visit)`. It does not compile unless it lists every field.
+#define GRADFUSE_OPTIONS(Type, ...)                                            \
+  template <class Options, class Visit>                                        \
+    requires std::same_as<const Options, const Type>                           \
+  void for_each_field(Options& options, const Visit& visit) {                  \
+    auto& [__VA_ARGS__] = options;                                             \
+    std::string_view names = #__VA_ARGS__;                                     \
+    std::apply([&](auto&... field) { (visit(take_name(names), field), ...); }, \
+               std::tie(__VA_ARGS__));                                         \
+  }
+
+GRADFUSE_OPTIONS(LeakyReluOptions, negative_slope)
+GRADFUSE_OPTIONS(EluOptions, alpha)
+GRADFUSE_OPTIONS(GeluOptions, approximate)
+GRADFUSE_OPTIONS(SoftplusOptions, beta, threshold)
+GRADFUSE_OPTIONS(DropoutOptions, training, generator)
+GRADFUSE_OPTIONS(PadOptions, mode, value)
+GRADFUSE_OPTIONS(AttentionOptions, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+GRADFUSE_OPTIONS(ClampOptions, min, max)
+GRADFUSE_OPTIONS(TensorOptions, dtype)
+GRADFUSE_OPTIONS(EmbeddingOptions, padding_idx)
+GRADFUSE_OPTIONS(IndexPutOptions, accumulate)
+GRADFUSE_OPTIONS(linalg::VectorNormOptions, ord, keepdim)
+GRADFUSE_OPTIONS(linalg::CholeskyOptions, upper)
+GRADFUSE_OPTIONS(linalg::SolveOptions, left)
+GRADFUSE_OPTIONS(linalg::SolveTriangularOptions, upper, left, unitriangular)
+GRADFUSE_OPTIONS(CrossEntropyOptions, reduction, weight, ignore_index, label_smoothing)
+GRADFUSE_OPTIONS(NllLossOptions, reduction, weight, ignore_index)
+GRADFUSE_OPTIONS(BinaryCrossEntropyOptions, reduction, weight, pos_weight)
+GRADFUSE_OPTIONS(MseLossOptions, reduction, weight)
+GRADFUSE_OPTIONS(LayerNormOptions, weight, bias, eps)
+GRADFUSE_OPTIONS(RmsNormOptions, weight, eps)
+GRADFUSE_OPTIONS(GroupNormOptions, weight, bias, eps)
+GRADFUSE_OPTIONS(BatchNormOptions, weight, bias, training, momentum, eps)
+GRADFUSE_OPTIONS(RandomOptions, dtype, generator)
+GRADFUSE_OPTIONS(MultinomialOptions, replacement, generator)
+GRADFUSE_OPTIONS(ReduceOptions, keepdim)
+GRADFUSE_OPTIONS(SumOptions, keepdim, dtype)
+GRADFUSE_OPTIONS(VarianceOptions, keepdim, correction)
+GRADFUSE_OPTIONS(CumulativeOptions, dtype)
+GRADFUSE_OPTIONS(SortOptions, descending)
+GRADFUSE_OPTIONS(TopkOptions, largest)
+GRADFUSE_OPTIONS(ConvOptions, stride, padding, dilation, groups, same_padding)
+GRADFUSE_OPTIONS(ConvTransposeOptions, stride, padding, output_padding, groups, dilation)
+GRADFUSE_OPTIONS(MaxPoolOptions, stride, padding, dilation, ceil_mode)
+GRADFUSE_OPTIONS(AvgPoolOptions, stride, padding, ceil_mode, count_include_pad)
+GRADFUSE_OPTIONS(InterpolateOptions, size, scale_factor, mode, align_corners)
+
+#undef GRADFUSE_OPTIONS
+
+template <class T>
+concept OperationOptions =
+    requires(T& options, void (*visit)()) { for_each_field(options, visit); };
+
+// Each is in the order of its enumeration.
+constexpr std::array<std::string_view, 2> names_of(GeluApproximation) { return {"none", "tanh"}; }
+constexpr std::array<std::string_view, 3> names_of(Reduction) { return {"none", "mean", "sum"}; }
+constexpr std::array<std::string_view, 4> names_of(PadMode) {
+  return {"constant", "reflect", "replicate", "circular"};
+}
+constexpr std::array<std::string_view, 4> names_of(Interpolation) {
+  return {"nearest", "linear", "bilinear", "trilinear"};
+}
+inline auto names_of(DType) {
+  std::array<std::string_view, static_cast<size_t>(float64) + 1> names;
+  for (size_t i = 0; i < names.size(); ++i) names[i] = to_string(static_cast<DType>(i));
+  return names;
+}
+
+template <class T>
+inline constexpr bool is_optional = false;
+template <class T>
+inline constexpr bool is_optional<std::optional<T>> = true;
+
+}  // namespace gradfuse::detail
