@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/view.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
@@ -27,6 +28,7 @@ Tensor of_relu(In in) { return where(in.result <= 0, 0, in.g); }
 Tensor of_sqrt(In in) { return in.g / (in.result * 2); }
 Tensor of_exp(In in) { return in.g * in.result; }
 Tensor of_tanh(In in) { return in.g * (1 - square(in.result)); }
+Tensor of_sigmoid(In in) { return in.g * (in.result * (1 - in.result)); }
 Tensor of_divisor(In in) { return -in.g * (in.result / in.operands[1]); }
 Tensor if_true(In in) { return where(in.operands[0], in.g, 0); }
 Tensor if_false(In in) { return where(in.operands[0], 0, in.g); }
@@ -96,11 +98,7 @@ Tensor of_expand(In in) {
   return with_shape(apply(Prim::Sum, {in.g}, {.axes = repeated}), in.type.shape);
 }
 
-Tensor of_permute(In in) {
-  Axes inverse = in.attributes.axes;
-  for (size_t i = 0; i < inverse.size(); ++i) inverse[size_t(in.attributes.axes[i])] = int64_t(i);
-  return apply(Prim::Permute, {in.g}, {.axes = inverse});
-}
+Tensor of_permute(In in) { return apply(Prim::Permute, {in.g}, {.axes = inverse(in.attributes.axes)}); }
 
 Tensor of_slice(In in) {
   const Attributes& at = in.attributes;
@@ -156,7 +154,7 @@ Tensor of_first_max(In in) {
   }
   const Tensor ties = where(logical_or(x == spread(in.result, in), isnan(x)), order, INT32_MAX);
   const Tensor first = apply(Prim::Min, {ties}, {.axes = in.attributes.axes});
-  return where(order == spread(first, in), spread(in.g, in), 0);
+  return where(ties == spread(first, in), spread(in.g, in), 0);
 }
 
 /// The product of all the others, which no division would give at a zero.
@@ -285,6 +283,7 @@ constexpr std::array<Row, prim_count> table = {{
   {Prim::Cosh,        {{{of_cosh, First}}}},
   {Prim::Tanh,        {{{of_tanh, Own}}}},
   {Prim::Erf,         {{{of_erf, First}}}},
+  {Prim::Sigmoid,     {{{of_sigmoid, Own}}}},
   {Prim::Add,         {{{pass_on}, {pass_on}}}},
   {Prim::Sub,         {{{pass_on}, {negate}}}},
   {Prim::Mul,         {{{times<1>, Second}, {times<0>, First}}}},

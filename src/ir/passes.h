@@ -22,6 +22,9 @@ Graph remove_dead_nodes(const Graph& graph);
 /// never changes a NaN, an infinity or the sign of a zero. The graph must be flattened.
 Graph simplify(const Graph& graph);
 
+/// Where the only use of a product transposes or slices it, does that to the operands instead.
+Graph move_views_to_operands(const Graph& graph);
+
 /// The graph with other sizes for its symbols. It declares those symbols that it then uses.
 Graph with_sizes(const Graph& graph, const Substitution& sizes);
 

@@ -267,6 +267,7 @@ constexpr std::array<PrimInfo, prim_count> table = {{
   {Prim::Cosh,        "cosh",         Elementwise,   1, false,  35, floating},
   {Prim::Tanh,        "tanh",         Elementwise,   1, false,  35, floating},
   {Prim::Erf,         "erf",          Elementwise,   1, false,  40, floating},
+  {Prim::Sigmoid,     "sigmoid",      Elementwise,   1, false,  35, floating},
   {Prim::Add,         "add",          Elementwise,   2, false,   1, numeric},
   {Prim::Sub,         "sub",          Elementwise,   2, false,   1, numeric},
   {Prim::Mul,         "mul",          Elementwise,   2, false,   1, numeric},

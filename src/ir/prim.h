@@ -46,6 +46,7 @@ enum class Prim : uint8_t {
   Cosh,
   Tanh,
   Erf,
+  Sigmoid,
   Add,
   Sub,
   Mul,

@@ -79,36 +79,6 @@ Graph fold_and_merge(const Graph& graph) {
   }));
 }
 
-bool swaps_last_two(const Node& node) {
-  if (node.prim != Prim::Permute || node.type.rank() < 2) return false;
-  Axes axes = node.attributes().axes;
-  std::swap(axes[axes.size() - 2], axes.back());
-  return std::ranges::is_sorted(axes);
-}
-
-/// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
-/// fuses with it only in the result's own order. The gradient of a linear layer's weight is this.
-Graph transpose_operands_instead(const Graph& graph) {
-  std::vector<int> uses(graph.size());
-  for (const NodeId output : graph.outputs) ++uses[output];
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    for (const NodeId operand : graph[id].operands) ++uses[operand];
-  }
-  return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
-    const Node& node = graph[id];
-    if (!swaps_last_two(node) || graph[node.operands[0]].prim != Prim::Contract ||
-        uses[node.operands[0]] > 1) {
-      return result.add_copy(node, renamed);
-    }
-    const Node& contraction = graph[node.operands[0]];
-    NodeIds swapped;
-    for (const NodeId operand : {contraction.operands[1], contraction.operands[0]}) {
-      swapped.push_back(result.add(Prim::Permute, {renamed[operand]}, node.attributes()));
-    }
-    return result.add(Prim::Contract, swapped, {}, contraction.origin);
-  });
-}
-
 }  // namespace
 
 Graph remove_dead_nodes(const Graph& graph) {
@@ -127,7 +97,7 @@ Graph with_sizes(const Graph& graph, const Substitution& sizes) {
 }
 
 Graph simplify(const Graph& graph) {
-  return fold_and_merge(transpose_operands_instead(fold_and_merge(graph)));
+  return fold_and_merge(move_views_to_operands(fold_and_merge(graph)));
 }
 
 }  // namespace gradfuse::detail

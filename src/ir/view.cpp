@@ -1,6 +1,8 @@
 #include "ir/view.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <vector>
 
 #include "core/diagnostics.h"
 
@@ -75,6 +77,37 @@ View permuted(const View& view, const Axes& order) {
     result.strides.push_back(view.strides[static_cast<size_t>(axis)]);
   }
   return result;
+}
+
+Axes inverse(const Axes& order) {
+  Axes back = order;
+  for (size_t i = 0; i < order.size(); ++i) back[static_cast<size_t>(order[i])] = static_cast<int64_t>(i);
+  return back;
+}
+
+Axes memory_order(const View& view, size_t count) {
+  const auto moves = [&](size_t axis) { return !is(view.sizes[axis], 1) && !is(view.strides[axis], 0); };
+  std::vector<std::pair<int64_t, int64_t>> moving;
+  for (size_t axis = 0; axis < count; ++axis) {
+    if (moves(axis)) moving.emplace_back(-std::abs(hint(view.strides[axis])), axis);
+  }
+  std::ranges::sort(moving);
+  Axes order = in_order(view.sizes.size());
+  for (size_t axis = 0, next = 0; axis < count; ++axis) {
+    if (moves(axis)) order[axis] = moving[next++].second;
+  }
+  return order;
+}
+
+View without_repeats(View view) {
+  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
+    if (is(view.strides[axis], 0)) view.sizes[axis] = 1;
+  }
+  return view;
+}
+
+bool same(const View& a, const View& b) {
+  return same(a.sizes, b.sizes) && same(a.strides, b.strides) && same(a.offset, b.offset);
 }
 
 View coalesced(const View& view) {

@@ -27,6 +27,18 @@ inline Axes in_order(size_t rank) { return moved_last(rank, {}); }
 
 View permuted(const View& view, const Axes& order);
 
+/// The order that undoes `order`.
+Axes inverse(const Axes& order);
+
+/// The first `count` axes from the largest stride to the smallest, and then the others. An axis
+/// along which the view does not move keeps its place.
+Axes memory_order(const View& view, size_t count);
+
+/// With a size of 1 for each axis along which the view does not move.
+View without_repeats(View view);
+
+bool same(const View& a, const View& b);
+
 /// The same walk over as few axes as possible.
 View coalesced(const View& view);
 

@@ -17,12 +17,7 @@ using namespace detail;
 
 namespace {
 
-/// Only a number that is not positive is exponentiated. Unlike `abs`, the choice has a slope at 0.
-Tensor logistic(const Tensor& x) {
-  const Tensor negative = x < 0;
-  const Tensor small = exp(where(negative, x, -x));
-  return where(negative, small, 1) / (1 + small);
-}
+Tensor logistic(const Tensor& x) { return apply(Prim::Sigmoid, {x}); }
 
 Tensor sigmoid_of(Inputs in, Settings) { return cast(logistic(widened(in[0])), in[0].dtype()); }
 
@@ -54,7 +49,7 @@ Tensor gelu_of(Inputs in, Settings approximate) {
   const Tensor x = widened(in[0]);
   const Tensor step = approximate[0] != 0 ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * (x * x * x)))
                                           : erf(x * (sqrt2 / 2));
-  return cast(x * 0.5 * (1 + step), in[0].dtype());
+  return cast(x * (0.5 * (1 + step)), in[0].dtype());
 }
 
 /// The inputs are the values, uniform numbers, p and the scale.

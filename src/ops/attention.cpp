@@ -2,8 +2,8 @@
 #include <gradfuse/assembly.h>
 #include <gradfuse/attention.h>
 #include <gradfuse/elementwise.h>
-#include <gradfuse/linear.h>
 #include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
 
 #include <cmath>
 
@@ -12,6 +12,7 @@
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
+#include "runtime/trace.h"
 #include "runtime/values.h"
 
 namespace gradfuse {
@@ -20,25 +21,49 @@ using namespace detail;
 
 namespace {
 
-/// The inputs are the scores, their scale, and a mask that is 0-d if there is none. The setting
-/// says whether attention is causal.
-Tensor attention_weights(Inputs in, Settings causal) {
-  const Axes keys = in[0].dim() - 1;
-  const Tensor& mask = in[2];
-  Tensor scores = in[0] * in[1];
+/// With this many keys, the backward pass computes the weights again, so that they are never kept.
+constexpr int64_t least_recomputed_keys = 512;
+
+/// The inputs are the queries, the keys, the values, the scale, a mask, and the factors of dropout.
+/// The last two are 0-d if there are none. Scaling and normalising are done where there are fewer
+/// elements than there are scores.
+Tensor attend(Inputs in, bool causal) {
+  const Tensor& mask = in[4];
+  Tensor scores = apply(Prim::Contract, {widened(in[0]) * in[3], transposed(widened(in[1]))});
+  const Shape shape = scores.shape();
+  const size_t keys = shape.size() - 1;
   if (mask.dim() > 0)
     scores = mask.dtype() == bool_ ? where(mask, scores, -HUGE_VAL) : scores + widened(mask);
-  if (causal[0] != 0) {
-    const Shape& shape = scores.shape();
-    scores =
-        where(positions_along(shape, shape.size() - 1) <= positions_along(shape, shape.size() - 2),
-              scores, -HUGE_VAL);
-  }
-  const Tensor largest =
-      keep_axes(apply(Prim::Max, {detach(scores)}, {.axes = keys}), scores.shape(), keys, true);
+  if (causal) scores = where(positions_along(shape, keys) <= positions_along(shape, keys - 1), scores, -HUGE_VAL);
+  const Tensor largest = keep_axes(apply(Prim::Max, {detach(scores)}, {.axes = keys}), shape, keys, true);
   const Tensor weights = exp(scores - where(largest == -HUGE_VAL, 0, largest));
-  const Tensor total = sum(weights, keys, {.keepdim = true});
-  return weights / where(total == 0, 1, total);
+  const Tensor total = sum(weights, Axes(keys), {.keepdim = true});
+  const Tensor mixed = apply(Prim::Contract, {in[5].dim() > 0 ? weights * in[5] : weights, widened(in[2])});
+  return cast(mixed * (1 / where(total == 0, 1, total)), in[0].dtype());
+}
+
+/// The settings say whether it is causal, and whether it is a checkpoint.
+Tensor attention(Inputs in, Settings settings) {
+  const auto body = [&](Inputs own) { return Tensors{attend(own, settings[0] != 0)}; };
+  if (settings[1] == 0) return body(in)[0];
+  return call_control({Control::Kind::Checkpoint, {trace(types_of(in), body)}}, in)[0];
+}
+
+/// The three with the same leading axes.
+Tensors with_one_batch(Tensors all) {
+  std::optional<Shape> batch = Shape();
+  for (const Tensor& x : all) {
+    if (batch) batch = broadcast_shapes(*batch, Shape(x.shape().begin(), x.shape().end() - 2));
+  }
+  if (!batch) {
+    fail<ShapeError>("the leading axes must broadcast, but got {}, {} and {}", type_of(all[0]), type_of(all[1]), type_of(all[2]));
+  }
+  for (Tensor& x : all) {
+    Shape shape = *batch;
+    shape.append(x.shape().end() - 2, x.shape().end());
+    x = broadcast_to(x, shape);
+  }
+  return all;
 }
 
 /// `x` with each head repeated for its group of the query's heads.
@@ -77,15 +102,16 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
       fail<DTypeError>("the mask must be bool or {}, but got {}", q.dtype(), type_of(given));
     }
 
-    const Tensor scores = matmul(widened(q), transposed(widened(k)));
+    const Tensors in = with_one_batch({q, k, v});
+    TensorType scores{working_dtype(q.dtype()), in[0].shape()};
+    scores.shape.back() = k.size(-2);
     const Tensor scale = options.scale
                              ? setting(q, *options.scale)
-                             : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype()), 1));
-    const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape()) : scale;
-    const Tensor weights = composite("attention", attention_weights, {scores, scale, mask},
-                                     Axes(options.is_causal ? 1 : 0));
-    return cast(matmul(dropout(weights, options.dropout_p, {.training = true}), widened(v)),
-                q.dtype());
+                             : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
+    const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape) : scale;
+    const Tensor factors = options.dropout_p == 0 ? scale : dropout(constant(scores, true), options.dropout_p, {.training = true});
+    return composite("attention", attention, {in[0], in[1], in[2], scale, mask, factors},
+                     Axes{options.is_causal ? 1 : 0, hint(k.size(-2)) >= least_recomputed_keys ? 1 : 0});
   });
 }
 

@@ -25,7 +25,7 @@ Tensor normalized(Inputs inputs, Settings axis) {
   const Tensor shifted = shifted_logits(inputs[0], axis[0]);
   const Tensor weights = exp(shifted);
   const Tensor total = sum(weights, axis[0], {.keepdim = true});
-  return cast(Logarithm ? shifted - log(total) : weights / total, inputs[0].dtype());
+  return cast(Logarithm ? shifted - log(total) : weights * (1 / total), inputs[0].dtype());
 }
 
 Tensor normalize(const char* name, CompositeBody body, const Operand& x, int64_t dim) {

@@ -58,7 +58,7 @@ std::vector<Function> functions_for(const gf::detail::Graph& graph, const native
   for (const auto input : graph.inputs()) {
     layouts.push_back(gf::detail::View::row_major(graph[input].type.shape));
   }
-  const native::Program program = native::lower(graph, layouts);
+  const native::Program program = native::lower(graph, {layouts}, target);
   const native::Schedule schedule = native::fuse(program, {});
   std::vector<Function> functions;
   for (const native::Kernel& kernel : schedule.kernels) {

@@ -78,7 +78,7 @@ Choices fastest_choices(const Graph& graph, std::span<const Tensor> inputs,
   SymbolValues values(sizes.begin(), sizes.end());
   layout_key(inputs, values);
   const auto plan_for = [&](const PlanOptions& tried) {
-    return std::make_unique<const Plan>(Blueprint(graph, layouts.views, tried), layouts.symbols);
+    return std::make_unique<const Plan>(Blueprint(graph, {layouts.views}, tried), layouts.symbols);
   };
   std::unique_ptr<const Plan> leader = plan_for(options);
   for (const auto& [name, choice, value] : alternatives) {

@@ -22,8 +22,11 @@ struct PlanOptions {
   /// Whether the arena of one run is kept for the next.
   bool keeps_buffers = false;
   Choices choices = {};
+  /// Whether the plan is for one strip of many, each of which one thread runs.
+  bool is_for_strip = false;
 
   int usable_threads() const;
+  PlanOptions within_strip() const { return {1, false, choices, true}; }
 };
 
 }  // namespace gradfuse::detail::native

@@ -12,7 +12,7 @@ class ClosedRun final : public FlowRun {
   ClosedRun(const Subgraph& callee, const NativeExecutable* native, const int64_t* sizes)
       : callee_(callee), native_(native), sizes_(sizes, sizes + callee.graph().symbols.size()) {}
 
-  void run(void* const* pointers) override {
+  void run(void* const* pointers, double*) override {
     const Graph& graph = callee_.graph();
     void* const* outputs = pointers + graph.inputs().size();
     if (!native_) {
@@ -23,9 +23,10 @@ class ClosedRun final : public FlowRun {
     const Plan* plan = native_->known_dense_plan();
     // The frame lasts for this call alone, so that many calls of one region share their memory.
     Plan::Frame frame(plan ? *plan : native_->dense_plan(copies_of(pointers), sizes_), sizes_);
+    frame.allocate();
     for (size_t i = 0; i < graph.inputs().size(); ++i) frame.input(i) = pointers[i];
     for (size_t i = 0; i < graph.outputs.size(); ++i) frame.output(i) = outputs[i];
-    frame.run();
+    frame.run({});
   }
 
  private:
@@ -47,15 +48,18 @@ class ClosedRun final : public FlowRun {
 
 class ClosedCall final : public Flow {
  public:
-  using Flow::Flow;
+  explicit ClosedCall(std::shared_ptr<const Subgraph> callee) : callee_(std::move(callee)) {}
+
+  const void* identity() const override { return callee_.get(); }
 
   CodeStats stats() const override { return executable_ ? executable_->stats() : CodeStats(); }
   std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const override {
-    return std::make_unique<ClosedRun>(callee(), native_, sizes);
+    return std::make_unique<ClosedRun>(*callee_, native_, sizes);
   }
 
  private:
-  const Executable* executable_ = callee().stands_apart() ? &callee().executable() : nullptr;
+  std::shared_ptr<const Subgraph> callee_;
+  const Executable* executable_ = callee_->stands_apart() ? &callee_->executable() : nullptr;
   const NativeExecutable* native_ = dynamic_cast<const NativeExecutable*>(executable_);
 };
 

@@ -13,6 +13,18 @@ namespace {
 using namespace loop;
 
 constexpr int64_t largest_unpacked_bytes = int64_t{16} << 10;
+constexpr int64_t least_products_for_two_tiles = 100'000;
+
+/// Packs a block of `from`, whose strides it adds to the arguments.
+void pack_block(KernelBuilder& builder, const Tile& tile, const View& from, PackArguments in) {
+  const Dim& depth_stride = from.strides[from.strides.size() - 2];
+  const Dim& column_stride = from.strides.back();
+  Packing packing = is(depth_stride, 1) ? Packing::Depth : Packing::Neither;
+  if (is(column_stride, 1)) packing = Packing::Columns;
+  in.depth_stride = builder.size(depth_stride);
+  in.column_stride = builder.size(column_stride);
+  call_pack(builder.routine(pack_routine(tile, packing)), in);
+}
 
 /// Each task computes one block of the result. It packs the right operand one block of depth at a
 /// time, and runs the epilogue on each row of tiles as soon as that is complete.
@@ -26,7 +38,7 @@ class Contraction {
         b_(op_.reads[1].view),
         row_axis_(op_.space.size() - 2),
         column_axis_(row_axis_ + 1),
-        tile_(choose_tile(hint(op_.space[row_axis_]), hint(op_.space[column_axis_]),
+        tile_(choose_tile(op_.space,
                           register_scalar(op_.dtype), source.target)),
         blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, options)),
         builder_(source) {
@@ -60,14 +72,26 @@ class Contraction {
   bool in_one_pass() const { return is(blocks_.depth.count, 1); }
 
   /// The right operand is read in place if it has the panels' form and packing would not pay.
+  bool is_packed() const { return op(op_.reads[1].source).kind == OpKind::Pack; }
   bool packs() const {
+    if (is_packed()) return false;
     if (!is(b_.strides[column_axis_], 1) ||
         !divide_exactly(blocks_.columns.extent, tile_.columns())) {
       return true;
     }
-    const int64_t bytes =
-        hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
+    if (is(b_.strides[row_axis_], tile_.columns())) return false;
+    const int64_t bytes = hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
     return bytes > largest_unpacked_bytes && hint(blocks_.rows.extent) > int64_t{2} * tile_.rows;
+  }
+
+  /// A lower tile, if the rows that are left over would waste enough to pay for its code.
+  std::optional<Tile> tile_for_last_rows() const {
+    const Dim& rows = blocks_.rows.extent;
+    Tile tile = tile_;
+    tile.rows = static_cast<int>(hint(round_up(hint(rows) % tile_.rows, 2)));
+    const bool pays = 40 * int64_t{tile_.rows - tile.rows} >= hint(rows) &&
+                      hint(product(op_.space) * blocks_.depth.extent) >= least_products_for_two_tiles;
+    return !rows.is_symbolic() && tile.rows > 0 && pays ? std::optional(tile) : std::nullopt;
   }
 
   /// How much of the block that starts at `start` is inside its axis.
@@ -95,6 +119,8 @@ class Contraction {
     const Value first_column = task[column_axis_] * builder_.size(blocks_.columns.size);
     const Value rows = length(blocks_.rows, first_row);
     const Value multiply = builder_.routine(multiply_routine(tile_));
+    const std::optional<Tile> last = tile_for_last_rows();
+    const Value multiply_last = last ? builder_.routine(multiply_routine(*last)) : Value();
     // A product with no depth still has a result.
     const Value passes = blocks_.depth.count.is_symbolic()
                              ? max(builder_.size(blocks_.depth.count), 1)
@@ -113,7 +139,7 @@ class Contraction {
         in.c =
             in_one_pass() ? sums_ : offset(sums_, row * builder_.size(sums_stride_), tile_.scalar);
         in.rows = min(rows - row, tile_.rows);
-        call_multiply(multiply, in);
+        call_multiply(last ? select(in.rows <= last->rows, multiply_last, multiply) : multiply, in);
 
         Values corner = task;
         corner[row_axis_] = first_row + row;
@@ -134,17 +160,11 @@ class Contraction {
     in.c_row_stride = builder_.size(sums_stride_);
     const bool packed = packs();
     in.b = packed ? packed_ : block;
-    in.b_panel_stride = builder_.size(packed ? panel_stride_ : tile_.columns());
+    in.b_panel_stride = builder_.size(packed ? panel_stride_ : b_.strides[column_axis_] * tile_.columns());
     in.b_depth_stride = builder_.size(packed ? tile_.columns() : b_.strides[row_axis_]);
     if (!packed) return in;
 
-    const Dim& depth_stride = b_.strides[row_axis_];
-    const Dim& column_stride = b_.strides[column_axis_];
-    Packing packing = is(depth_stride, 1) ? Packing::Depth : Packing::Neither;
-    if (is(column_stride, 1)) packing = Packing::Columns;
-    call_pack(builder_.routine(pack_routine(tile_, packing)),
-              {block, packed_, depth, columns, builder_.size(depth_stride),
-               builder_.size(column_stride), in.b_panel_stride});
+    pack_block(builder_, tile_, b_, {block, packed_, depth, columns, {}, {}, in.b_panel_stride});
     return in;
   }
 
@@ -184,6 +204,30 @@ class Contraction {
 };
 
 }  // namespace
+
+KernelCode emit_packing(const KernelSource& source) {
+  const OpId id = source.kernel.ops[0];
+  const Op& op = source.program.ops[id];
+  const auto& [from, view] = op.reads[0];
+  const Scalar scalar = register_scalar(op.dtype);
+  const int lanes = source.target.vector_bytes / bytes_of(scalar);
+  const auto width = static_cast<int>(hint(op.space.back()));
+  const size_t panel = view.sizes.size() - 2;
+
+  KernelBuilder builder(source);
+  builder.for_each_task(Shape(op.space.begin(), op.space.end() - 2), [&](const Values& task) {
+    const Value column = task[panel] * width;
+    Values corner = task;
+    corner[panel] = builder.integer(0);
+    corner.push_back(column);
+    pack_block(builder, {scalar, lanes, 1, width / lanes}, view,
+               {builder.address(builder.memory(from), op.dtype, view, corner),
+                builder.address(builder.memory(id), op.dtype, View::row_major(op.space), task),
+                builder.size(view.sizes[panel]), min(builder.size(view.sizes.back()) - column, width), {}, {},
+                builder.integer(0)});
+  });
+  return builder.finish_kernel(product(op.space) / lanes * 4);
+}
 
 KernelCode emit_contraction(const KernelSource& source, const PlanOptions& options) {
   return Contraction(source, options).emit();

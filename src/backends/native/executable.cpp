@@ -40,13 +40,13 @@ void NativeExecutable::run_timed(List inputs, Sizes sizes, Tensors& outputs,
   const Timer timer;
   with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
     double start = timer.seconds();
-    const auto lap = [&](size_t kernel, const Plan::Frame&) {
-      const double seconds = timer.seconds() - start;
-      kernels.push_back({comma_list(operations_of(graph_, plan.nodes_of(kernel))), start, seconds});
-      start = timer.seconds();
-    };
-    const Plan::Observer observer = lap;
-    plan.run(inputs, symbols, outputs, &observer);
+    std::vector<double> seconds(plan.summaries().size());
+    const Plan::Watch watch{.seconds = seconds.data()};
+    plan.run(inputs, symbols, outputs, &watch);
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      kernels.push_back({comma_list(operations_of(graph_, plan.summaries()[i].nodes)), start, seconds[i]});
+      start += seconds[i];
+    }
   });
 }
 
@@ -74,7 +74,7 @@ PlanOptions NativeExecutable::options_for(List inputs, Sizes sizes) const {
 
 std::shared_ptr<const Plan> NativeExecutable::make_plan(List inputs, Sizes sizes) const {
   const Layouts layouts = layouts_of(graph_, inputs);
-  return std::make_shared<const Plan>(Blueprint(graph_, layouts.views, options_for(inputs, sizes)),
+  return std::make_shared<const Plan>(Blueprint(graph_, {layouts.views}, options_for(inputs, sizes)),
                                       layouts.symbols);
 }
 

@@ -139,6 +139,10 @@ class Fitter {
 
 bool Kernel::has(OpId op) const { return std::ranges::binary_search(ops, op); }
 
+bool Kernel::is_invariant(const Program& program) const {
+  return std::ranges::all_of(ops, [&](OpId id) { return program.ops[id].is_invariant; });
+}
+
 bool Kernel::is_wide(const Op& op) const {
   return op.column_axes > 0 || chunked_columns ||
          (!columns.empty() && !same(op.rows(), product(rows)));

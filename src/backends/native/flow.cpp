@@ -13,7 +13,9 @@ bool is_true(const void* flag) { return *static_cast<const uint8_t*>(flag) != 0;
 class ControlRun final : public FlowRun {
  public:
   ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes);
-  void run(void* const* pointers) override;
+  int64_t bytes() const override;
+  void place(std::byte* memory) override;
+  void run(void* const* pointers, double* /*seconds*/) override;
 
  private:
   void scan(void* const* inputs, void* const* outputs);
@@ -28,17 +30,21 @@ class ControlRun final : public FlowRun {
   std::vector<int64_t> bytes_;
   std::deque<Plan::Frame> frames_;
   /// Carries go back and forth between these and the outputs.
-  std::vector<Buffer> spare_buffers_;
   std::vector<void*> spare_;
+  bool has_turned_ = false;
 };
 
 /// A loop or a branch, with a plan for each body.
 class ControlFlow final : public Flow {
  public:
-  ControlFlow(std::shared_ptr<const Subgraph> control, const PlanOptions& options)
-      : Flow(std::move(control)) {
-    for (const Graph& body : callee().control()->bodies)
-      plans_.emplace_back(Blueprint(body, dense_layouts(body).views, options), body.symbols);
+  ControlFlow(std::shared_ptr<const Subgraph> callee, const PlanOptions& options)
+      : callee_(std::move(callee)) {
+    const Control& control = *callee_->control();
+    for (const Graph& body : control.bodies) {
+      Inputs inputs{dense_layouts(body).views};
+      for (size_t i = 0; control.is_loop() && i < body.inputs().size(); ++i) inputs.invariant.push_back(i < control.constants);
+      plans_.emplace_back(Blueprint(body, inputs, options), body.symbols);
+    }
   }
 
   CodeStats stats() const override {
@@ -48,10 +54,11 @@ class ControlFlow final : public Flow {
   }
 
   std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const override {
-    return std::make_unique<ControlRun>(callee(), plans_, sizes);
+    return std::make_unique<ControlRun>(*callee_, plans_, sizes);
   }
 
  private:
+  std::shared_ptr<const Subgraph> callee_;
   std::deque<Plan> plans_;
 };
 
@@ -63,13 +70,21 @@ ControlRun::ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, co
   length_ = sizes[symbols];
   bytes_.assign(sizes + symbols + 1, sizes + symbols + 1 + input_count_ + output_count_);
   for (const Plan& plan : plans) frames_.emplace_back(plan, std::span(sizes, symbols));
-  for (size_t i = 0; i < control_.carries; ++i) {
-    spare_.push_back(
-        spare_buffers_.emplace_back(static_cast<size_t>(bytes_[input_count_ + i])).data());
   }
+
+int64_t ControlRun::bytes() const {
+  int64_t total = std::max(frames_.front().bytes(), frames_.back().bytes());
+  for (size_t i = 0; i < control_.carries; ++i) total += spaced(bytes_[input_count_ + i]);
+  return total;
 }
 
-void ControlRun::run(void* const* pointers) {
+void ControlRun::place(std::byte* memory) {
+  for (size_t i = 0; i < control_.carries; ++i) spare_.push_back(std::exchange(memory, memory + spaced(bytes_[input_count_ + i])));
+  for (Plan::Frame& frame : frames_) frame.place(memory);
+}
+
+void ControlRun::run(void* const* pointers, double*) {
+  has_turned_ = false;
   void* const* outputs = pointers + input_count_;
   Plan::Frame& frame = frames_[control_.is_loop() || is_true(pointers[0]) ? 0 : 1];
   for (size_t i = 0; i < input_count_; ++i) frame.input(i) = pointers[i];
@@ -77,7 +92,7 @@ void ControlRun::run(void* const* pointers) {
   switch (control_.kind) {
     case Control::Kind::Scan: return scan(pointers, outputs);
     case Control::Kind::While: return repeat(pointers, outputs);
-    default: frame.run();
+    default: frame.run({});
   }
 }
 
@@ -87,7 +102,7 @@ void ControlRun::step(void* const* from, void* const* to) {
     frame.input(control_.constants + i) = from[i];
     frame.output(i) = to[i];
   }
-  frame.run();
+  frame.run({.again = std::exchange(has_turned_, true)});
 }
 
 void ControlRun::copy_carries(void* const* from, void* const* to) const {
@@ -124,11 +139,14 @@ void ControlRun::repeat(void* const* inputs, void* const* outputs) {
 
 }  // namespace
 
-KernelCode emit_flow(const KernelSource& source) {
+/// The pointers are those of the inputs and of the outputs, which are all dense. The sizes are the
+/// callee's symbols. For a loop or a branch, the length follows, and then the bytes of each input
+/// and output of a body.
+KernelCode emit_flow(const KernelSource& source, const PlanOptions& options) {
   const Op& op = source.program.ops[source.kernel.ops[0]];
   const Subgraph& callee = *op.call->callee;
   const Substitution sizes(callee.graph().symbols, op.call->sizes);
-  KernelCode code{.flow = op.call->callee, .sizes = op.call->sizes};
+  KernelCode code{.flow = callee.is_closed() ? make_closed_call(op.call->callee) : std::make_shared<const ControlFlow>(op.call->callee, options), .sizes = op.call->sizes};
   for (const Read& read : op.reads)
     code.pointers.push_back({PointerArgument::Kind::Memory, read.source});
   if (callee.is_closed()) return code;
@@ -139,12 +157,6 @@ KernelCode emit_flow(const KernelSource& source) {
       code.sizes.push_back(sizes(body[id].type.numel()) * itemsize(body[id].type.dtype));
   }
   return code;
-}
-
-std::shared_ptr<const Flow> make_flow(std::shared_ptr<const Subgraph> callee,
-                                      const PlanOptions& options) {
-  if (callee->is_closed()) return make_closed_call(std::move(callee));
-  return std::make_shared<const ControlFlow>(std::move(callee), options);
 }
 
 }  // namespace gradfuse::detail::native

@@ -72,6 +72,7 @@ Value emit_formula(Prim prim, const Values& operands) {
     case Prim::Sinh: return math::sinh(a);
     case Prim::Cosh: return math::cosh(a);
     case Prim::Erf: return math::erf(a);
+    case Prim::Sigmoid: return math::sigmoid(a);
     case Prim::Log: return math::log(a);
     case Prim::Tanh: return math::tanh(a);
     case Prim::Add: return a + b;

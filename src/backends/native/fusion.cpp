@@ -6,12 +6,6 @@
 namespace gradfuse::detail::native {
 namespace {
 
-template <class Visit>
-void for_each_source(const Op& op, const Visit& visit) {
-  for (const Read& read : op.reads) visit(read.source);
-  if (op.target) visit(op.target->source);
-}
-
 /// From the last op to the first, each joins the earliest kernel that uses it, or starts one. Every
 /// other user runs later, so this cannot make a cycle, and no work is done twice.
 std::vector<Kernel> join_users(const Program& program, const Choices& choices) {
@@ -40,7 +34,7 @@ std::vector<Kernel> join_users(const Program& program, const Choices& choices) {
     }
     if (!kernel) fail("internal error: no kernel fits {}", describe(program, id));
     kernels[static_cast<size_t>(home)] = std::move(*kernel);
-    for_each_source(program.ops[id], [&](OpId source) {
+    program.ops[id].for_each_source([&](OpId source) {
       earliest_user[source] = std::max(earliest_user[source], home);
     });
   }
@@ -78,7 +72,7 @@ class Merger {
   std::vector<OpId> sources(const Kernel& kernel) const {
     std::vector<OpId> found;
     for (const OpId id : kernel.ops) {
-      for_each_source(program_.ops[id], [&](OpId source) {
+      program_.ops[id].for_each_source([&](OpId source) {
         if (!program_.ops[source].is_free()) found.push_back(source);
       });
     }
@@ -119,12 +113,13 @@ Schedule fuse(const Program& program, const Choices& choices) {
   }
   for (const Kernel& kernel : schedule.kernels) {
     for (const OpId id : kernel.ops) {
-      for_each_source(program.ops[id], [&](OpId source) {
+      program.ops[id].for_each_source([&](OpId source) {
         if (!kernel.has(source) && program.ops[source].needs_kernel())
           schedule.stored[source] = true;
       });
     }
   }
+  recompute_cheap_values(program, schedule);
   return schedule;
 }
 

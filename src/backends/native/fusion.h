@@ -24,6 +24,8 @@ struct Kernel {
   std::optional<OpId> contraction = {};
 
   bool has(OpId op) const;
+  /// Whether a loop needs to run it in its first turn only.
+  bool is_invariant(const Program& program) const;
   bool is_wide(const Op& op) const;
   /// A view over `op`'s space, as one over the rows and, if `op` is wide, the columns.
   std::optional<View> over_axes(const Op& op, const View& view) const;
@@ -39,7 +41,10 @@ struct Schedule {
 /// The kernel that does all of `ops`, if there is one and it is worth having.
 std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops);
 
-/// Gives each op that is needed and not free to one kernel.
+/// Where a stored value takes a few instructions from another one, its readers repeat those.
+void recompute_cheap_values(const Program& program, Schedule& schedule);
+
+/// Gives each op that is needed and not free to a kernel.
 Schedule fuse(const Program& program, const Choices& choices);
 
 }  // namespace gradfuse::detail::native

@@ -1,9 +1,9 @@
 #include "backends/native/inspection.h"
 
-#include <map>
+#include <cmath>
 #include <set>
 
-#include "core/stopwatch.h"
+
 
 namespace gradfuse::detail::native {
 
@@ -13,36 +13,10 @@ Inspection::Inspection(const Graph& graph, std::span<const Tensor> inputs,
       inputs_(inputs),
       layouts_(layouts_of(graph, inputs)),
       values_(sizes.begin(), sizes.end()),
-      blueprint_(graph, layouts_.views, options),
+      blueprint_(graph, {layouts_.views}, options),
       plan_(blueprint_, layouts_.symbols) {
   layout_key(inputs, values_);
   sizes_ = Substitution(layouts_.symbols, Shape(values_.begin(), values_.end()));
-}
-
-int64_t Inspection::bytes_of(const Kernel& kernel) const {
-  const std::vector<Op>& ops = blueprint_.program.ops;
-  std::map<OpId, int64_t> elements;
-  const auto note = [&](const Read& read) {
-    int64_t count = 1;
-    for (size_t axis = 0; axis < read.view.sizes.size(); ++axis) {
-      if (!is(read.view.strides[axis], 0)) count *= hint(sizes_(read.view.sizes[axis]));
-    }
-    elements[read.source] = std::max(elements[read.source], count);
-  };
-  for (const OpId id : kernel.ops) {
-    for (const Read& read : ops[id].reads) {
-      if (!kernel.has(read.source) && !ops[read.source].is_free()) note(read);
-    }
-    if (const std::optional<Read>& target = ops[id].target) {
-      note(*target);
-    } else if (blueprint_.schedule.stored[id] && ops[id].kind != OpKind::Flow) {
-      elements[id] = hint(sizes_(ops[id].rows()));
-    }
-  }
-  int64_t bytes = 0;
-  for (const auto& [id, count] : elements)
-    bytes += count * static_cast<int64_t>(itemsize(ops[id].dtype));
-  return bytes;
 }
 
 Inspection::Values Inspection::values_left_by(size_t kernel, const Plan::Frame& frame) const {
@@ -68,44 +42,31 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const Plan::Frame& 
 
 Tensors Inspection::run(FunctionRef<void(const std::vector<NodeId>&, const Values&)> visit) const {
   const auto show = [&](size_t kernel, const Plan::Frame& frame) {
-    visit(plan_.nodes_of(kernel), values_left_by(kernel, frame));
+    const Schedule& schedule = blueprint_.schedule;
+    visit(summarize(blueprint_.program, schedule, schedule.kernels[kernel]).nodes, values_left_by(kernel, frame));
   };
   const Plan::Observer observer = show;
+  const Plan::Watch watch{&observer};
   Tensors outputs;
-  plan_.run(inputs_, values_, outputs, &observer);
+  plan_.run(inputs_, values_, outputs, &watch);
   return outputs;
 }
 
 std::vector<KernelRecord> Inspection::time_kernels() const {
-  std::map<size_t, double> best;
-  Timer timer;
-  const auto lap = [&](size_t kernel, const Plan::Frame&) {
-    const double seconds = timer.seconds();
-    double& kept = best.try_emplace(kernel, seconds).first->second;
-    kept = std::min(kept, seconds);
-    timer = {};
-  };
-  const Plan::Observer observer = lap;
-  for (int left = reach_of(graph_) == Reach::Nothing ? 5 : 1; left > 0; --left) {
-    Tensors outputs;
-    timer = {};
-    plan_.run(inputs_, values_, outputs, &observer);
-  }
-
   std::vector<KernelRecord> records;
   std::set<NodeId> counted;
-  for (const auto& [position, seconds] : best) {
-    const Kernel& kernel = blueprint_.schedule.kernels[position];
-    KernelRecord record{plan_.nodes_of(position), 0, bytes_of(kernel), seconds};
-    for (const OpId id : kernel.ops) {
-      // A copy that serves a node does none of its arithmetic.
-      const Op& op = blueprint_.program.ops[id];
-      const bool copies =
-          op.kind == OpKind::Transpose || (op.kind == OpKind::Map && op.prim == Prim::Alias);
-      if (!copies && counted.insert(op.node).second)
-        record.operations += count_operations(graph_, op.node, sizes_);
+  for (const KernelSummary& kernel : plan_.summaries()) {
+    records.push_back({kernel.nodes, 0, hint(sizes_(kernel.bytes)), HUGE_VAL});
+    for (const NodeId id : kernel.computed) {
+      if (counted.insert(id).second) records.back().operations += count_operations(graph_, id, sizes_);
     }
-    records.push_back(std::move(record));
+  }
+  for (int left = reach_of(graph_) == Reach::Nothing ? 5 : 1; left > 0; --left) {
+    std::vector<double> seconds(records.size());
+    const Plan::Watch watch{.seconds = seconds.data()};
+    Tensors outputs;
+    plan_.run(inputs_, values_, outputs, &watch);
+    for (size_t i = 0; i < records.size(); ++i) records[i].seconds = std::min(records[i].seconds, seconds[i]);
   }
   return records;
 }

@@ -20,7 +20,7 @@ class Inspection {
   std::vector<KernelRecord> time_kernels() const;
 
  private:
-  int64_t bytes_of(const Kernel& kernel) const;
+  
   Values values_left_by(size_t kernel, const Plan::Frame& frame) const;
 
   const Graph& graph_;

@@ -3,11 +3,13 @@
 namespace gradfuse::detail::native {
 
 KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options) {
-  switch (source.program.ops[source.kernel.ops[0]].kind) {
+  const Op& first = source.program.ops[source.kernel.ops[0]];
+  switch (first.kind) {
+    case OpKind::Pack: return emit_packing(source);
     case OpKind::Transpose: return emit_transposition(source);
     case OpKind::Sort: return emit_sort(source);
     case OpKind::Factorize: return emit_factorization(source);
-    case OpKind::Flow: return emit_flow(source);
+    case OpKind::Flow: return first.strips ? emit_strips(source, options) : emit_flow(source, options);
     case OpKind::Filled: return {.tasks = 0};
     default:
       return source.kernel.contraction ? emit_contraction(source, options)

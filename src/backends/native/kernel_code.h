@@ -8,6 +8,8 @@
 
 namespace gradfuse::detail::native {
 
+class Flow;
+
 /// Does the tasks in [begin, end), with scratch memory that no other thread is using.
 using KernelFunction = void(void* const* pointers, const int64_t* sizes, void* scratch,
                             int64_t begin, int64_t end);
@@ -35,7 +37,7 @@ struct KernelCode {
   /// If set, it runs in place of `function`.
   KernelFunction* host_function = nullptr;
   /// If set, there is no function: the pointers and sizes are a `Flow`'s.
-  std::shared_ptr<const Subgraph> flow = {};
+  std::shared_ptr<const Flow> flow = {};
   /// Functions that it calls, which many kernels share.
   std::vector<loop::Function> routines = {};
   std::vector<PointerArgument> pointers = {};
@@ -65,6 +67,8 @@ KernelCode emit_contraction(const KernelSource& source, const PlanOptions& optio
 KernelCode emit_transposition(const KernelSource& source);
 KernelCode emit_sort(const KernelSource& source);
 KernelCode emit_factorization(const KernelSource& source);
-KernelCode emit_flow(const KernelSource& source);
+KernelCode emit_packing(const KernelSource& source);
+KernelCode emit_flow(const KernelSource& source, const PlanOptions& options);
+KernelCode emit_strips(const KernelSource& source, const PlanOptions& options);
 
 }  // namespace gradfuse::detail::native

@@ -2,33 +2,59 @@
 
 namespace gradfuse::detail::native {
 
-Program Lowering::run(const Graph& graph, std::span<const View> layouts) {
-  std::vector<Read> values(graph.size());
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    const NodeId id = graph.inputs()[i];
-    values[id] = {add({OpKind::Input, graph[id].type.dtype}).source, layouts[i]};
+Lowering::Lowering(const Graph& graph, const Target& target)
+    : graph_(graph), target_(target), ends_row_major_(ending_row_major(graph)), is_inner_concat_(inner_concatenations(graph)) {}
+
+Program Lowering::run(const Inputs& inputs, const Strips* strips) {
+  is_loop_body_ = !inputs.invariant.empty();
+  program_.values.resize(graph_.size());
+  for (size_t i = 0; i < inputs.layouts.size(); ++i) {
+    node_ = graph_.inputs()[i];
+    program_.values[node_] = {add({OpKind::Input, graph_[node_].type.dtype}).source, inputs.layouts[i]};
+    program_.ops.back().is_invariant = is_loop_body_ && inputs.invariant[i];
   }
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].prim == Prim::Input) continue;
-    Reads operands;
-    for (const NodeId operand : graph[id].operands) operands.push_back(values[operand]);
-    origin_ = graph[id].origin;
-    node_ = id;
-    values[id] = lower_node(graph[id], operands);
+
+  std::unordered_map<NodeId, std::shared_ptr<const StripLoop>> loops;
+  for (size_t i = 0; strips && i < strips->loops.size(); ++i) {
+    const StripLoop& loop = *strips->loops[i];
+    loops[loop.members[0]] = strips->loops[i];
+    for (const NodeId id : loop.members) is_inner_concat_[id] = false;
+    for (const StripLoop::Input& input : loop.inputs) is_inner_concat_[input.node] = false;
   }
+  for (NodeId position = 0; position < graph_.size(); ++position) {
+    const NodeId id = strips ? strips->order[position] : position;
+    if (const auto loop = loops.find(id); loop != loops.end()) {
+      loop_over_strips(loop->second);
+      position += static_cast<NodeId>(loop->second->members.size() - 1);
+    } else if (graph_[id].prim != Prim::Input) {
+      lower_node(id);
+    }
+  }
+
   std::vector<bool> taken(program_.ops.size());
-  for (const NodeId id : graph.outputs) {
+  for (const NodeId id : graph_.outputs) {
     node_ = id;
-    add_output(graph[id].type, values[id], taken);
+    add_output(graph_[id].type, program_.values[id], taken);
   }
-  program_.values = std::move(values);
   return std::move(program_);
 }
 
-Read Lowering::lower_node(const Node& node, const Reads& in) {
+void Lowering::enter(NodeId id) {
+  node_ = id;
+  origin_ = graph_[id].origin;
+}
+
+void Lowering::lower_node(NodeId id) {
+  Reads operands;
+  for (const NodeId operand : graph_[id].operands) operands.push_back(program_.values[operand]);
+  enter(id);
+  program_.values[id] = value_of(graph_[id], operands);
+}
+
+Read Lowering::value_of(const Node& node, const Reads& in) {
   const Attributes& at = node.attributes();
   const DType dtype = node.type.dtype;
-  if (is(node.type.numel(), 0)) return constant(node.type, false);
+  if (is(node.type.numel(), 0) || is_inner_concat_[node_]) return constant(node.type, false);
   switch (node.prim) {
     case Prim::Constant: return constant(node.type, at.value);
     case Prim::Size: return add({.kind = OpKind::Size, .dtype = int64, .size = at.sizes[0]});
@@ -48,7 +74,7 @@ Read Lowering::lower_node(const Node& node, const Reads& in) {
       return cast(scatter({cast(in[0], wide), in[1], cast(in[2], wide)}, at.axis(), Prim::Add),
                   dtype);
     }
-    case Prim::Concat: return concat(in, node.type, at.axis());
+    case Prim::Concat: return concat(node_);
     case Prim::OverlapAdd: return cast(overlap_add(cast(in[0], summing_dtype(dtype)), node), dtype);
     case Prim::CumSum:
     case Prim::Recurrence: return scan(in, at.axis());
@@ -88,7 +114,10 @@ Read Lowering::flow(const Node& call, Reads in) {
 
 Read Lowering::result_of(const Read& flow, size_t position) {
   const Op& op = source(flow);
-  const Read memory = op.reads[op.call->callee->graph().inputs().size() + position];
+  return filled(flow, Read(op.reads[op.call->callee->graph().inputs().size() + position]));
+}
+
+Read Lowering::filled(const Read& flow, const Read& memory) {
   return add({.kind = OpKind::Filled,
               .dtype = source(memory).dtype,
               .space = memory.view.sizes,
@@ -115,13 +144,15 @@ void Lowering::add_output(const TensorType& type, const Read& value, std::vector
   const Op& op = source(value);
   const Dim count = program_.ops[program_.owner(value.source)].rows();
   const bool whole = op.needs_kernel() && is_sequential(value.view) && same(count, type.numel()) &&
-                     !taken[value.source];
+                     !taken[value.source] && !op.is_invariant;
   if (whole) taken[value.source] = true;
   program_.outputs.push_back({type, whole ? value.source : copy(value).source});
+  // Each turn of a loop has other memory for it.
+  if (!whole) program_.ops.back().is_invariant = false;
 }
 
-Program lower(const Graph& graph, std::span<const View> layouts) {
-  return Lowering().run(graph, layouts);
+Program lower(const Graph& graph, const Inputs& inputs, const Target& target, const Strips* strips) {
+  return Lowering(graph, target).run(inputs, strips);
 }
 
 }  // namespace gradfuse::detail::native

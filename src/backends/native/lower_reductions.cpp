@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "backends/native/conversions.h"
 #include "backends/native/lowering.h"
+#include "backends/native/tiles.h"
 
 namespace gradfuse::detail::native {
 namespace {
@@ -73,6 +75,30 @@ Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes) 
   return reduce(combine, dtype, {add(std::move(op))}, Axes(0));
 }
 
+Read Lowering::multiply(DType dtype, const Shape& shape, Reads reads) {
+  if (source(reads[1]).is_invariant) {
+    // It is packed in the loop's first turn, for all the others.
+    const size_t column = shape.size() - 1;
+    const View given = reads[1].view;
+    const Tile tile = choose_tile(shape, register_scalar(dtype), target_);
+    const Dim rows = round_up(given.sizes[column - 1], tile.lanes) + 1;
+    Shape space = without_repeats(given).sizes;
+    space[column - 1] = divide_up(shape[column], tile.columns());
+    space[column] = rows;
+    space.push_back(tile.columns());
+    reads[1] = shared({OpKind::Pack, dtype, space, {reads[1]}});
+    View& packed = reads[1].view;
+    packed.sizes = given.sizes;
+    packed.strides.pop_back();
+    packed.strides[column - 1] = tile.columns();
+    packed.strides[column] = rows;
+    for (size_t axis = 0; axis + 1 < column; ++axis) {
+      if (is(space[axis], 1)) packed.strides[axis] = 0;
+    }
+  }
+  return add({OpKind::Contract, dtype, shape, std::move(reads)});
+}
+
 Read Lowering::contract(Read a, Read b, const TensorType& type) {
   const DType dtype = summing_dtype(type.dtype);
   const size_t rank = type.rank();
@@ -81,7 +107,7 @@ Read Lowering::contract(Read a, Read b, const TensorType& type) {
   b = cast(b, dtype);
   const bool thin = is(type.shape[rank - 2], 1) || is(type.shape.back(), 1);
   if (!thin && !is(depth, 0) && !is(depth, 1)) {
-    return add({OpKind::Contract, dtype, type.shape, {in_memory(a), in_memory(b)}});
+    return multiply(dtype, type.shape, {in_memory(a), in_memory(b)});
   }
   // Nothing is reused, so register tiles would gain nothing over a sum of products.
   insert_axis(a.view, rank, type.shape.back(), 0);
@@ -137,7 +163,7 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
   }
 
   const Read filters = view(weight, Prim::Reshape, {.sizes = {shape[0], shape[2], depth}});
-  if (2 * hint(depth) <= hint(shape[2]) && hint(count) >= 64 * hint(shape[1]))
+  if (ends_row_major_[node_] && 2 * hint(depth) <= hint(shape[2]) && hint(count) >= 64 * hint(shape[1]))
     return by_copied_windows(image, filters, shape);
 
   const OpId positions = add({OpKind::Index, int64}).source;
@@ -150,7 +176,7 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
   channels_last.push_back(shape[2]);
   Axes order = in_order(2 + rank);
   order.insert_at(2, static_cast<int64_t>(2 + rank));
-  return {add({OpKind::Contract, dtype, {shape[0], count, shape[2]}, reads}).source,
+  return {multiply(dtype, {shape[0], count, shape[2]}, reads).source,
           permuted(View::row_major(channels_last), order)};
 }
 

@@ -1,16 +1,37 @@
+#include <algorithm>
+
 #include "backends/native/lowering.h"
 
 namespace gradfuse::detail::native {
 
-Read Lowering::update(Op op, Read target, const Axes& columns, const Shape& shape) {
-  const Axes order = moved_last(target.view.sizes.size(), columns);
+std::vector<bool> inner_concatenations(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  std::vector<bool> inner(graph.size());
+  for (const NodeId id : graph.outputs) ++uses[id];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) {
+      inner[operand] = ++uses[operand] == 1 && graph[id].prim == Prim::Concat && graph[operand].prim == Prim::Concat;
+    }
+  }
+  return inner;
+}
+
+Read Lowering::update(Op op, Read target, const Axes& columns, const View& result) {
+  // Its memory changes in each turn of a loop, so it has to be filled again too.
+  program_.ops[target.source].is_invariant = false;
+  Axes order = moved_last(target.view.sizes.size(), columns);
+  const Axes rows = memory_order(permuted(target.view, order), order.size() - columns.size());
+  std::ranges::transform(rows, order.begin(), [order](int64_t axis) { return order[static_cast<size_t>(axis)]; });
   target.view = permuted(target.view, order);
-  for (Read& read : op.reads) read.view = permuted(read.view, order);
+  for (Read& read : op.reads) {
+    read.view = permuted(read.view, order);
+    if (columns.empty()) read = without_gathers(read);
+  }
   op.space = target.view.sizes;
   op.column_axes = columns.size();
   if (is(op.columns(), 1)) op.column_axes = 0;
   op.target = std::move(target);
-  return {add(std::move(op)).source, View::row_major(shape)};
+  return {add(std::move(op)).source, result};
 }
 
 /// Indices may repeat, so the axis that they run along is the columns.
@@ -26,20 +47,46 @@ Read Lowering::scatter(const Reads& in, size_t axis, Prim combine) {
                  .reads = {in[2], index},
                  .prim = combine,
                  .size = stride},
-                target, axis, shape);
+                target, axis, View::row_major(shape));
 }
 
-Read Lowering::concat(const Reads& parts, const TensorType& type, size_t axis) {
-  Read result = add({OpKind::Empty, type.dtype, type.shape});
-  Dim start = 0;
-  for (const Read& part : parts) {
-    const Dim& length = part.view.sizes[axis];
-    if (is(length, 0)) continue;
-    if (same(length, type.shape[axis])) return part;
-    const Read target = view(result, Prim::Slice, {.axes = axis, .sizes = {start, length}});
-    result = update({.kind = OpKind::Update, .dtype = type.dtype, .reads = {part}}, target, {},
-                    type.shape);
-    start += length;
+Read Lowering::concat(NodeId id) {
+  const TensorType& type = graph_[id].type;
+  
+  struct Part {
+    NodeId node;
+    Shape corner;
+  };
+  std::vector<Part> parts;
+  for (std::vector<Part> open = {{id, View::repeating(type.shape).strides}}; !open.empty();) {
+    Part part = std::move(open.back());
+    open.pop_back();
+    const Node& node = graph_[part.node];
+    if (is(node.type.numel(), 0)) continue;
+    if (part.node != id && !is_inner_concat_[part.node]) {
+      if (same(node.type, type)) return program_.values[part.node];
+      parts.push_back(std::move(part));
+      continue;
+    }
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      open.push_back({node.operands[i], part.corner});
+      part.corner[node.attributes().axis()] += node.attributes().sizes[i];
+    }
+  }
+  std::ranges::reverse(parts);
+
+  const auto weight = [&](const Part& part) {
+    const Read& read = program_.values[part.node];
+    return source(read).is_free() ? 0 : hint(product(read.view.sizes));
+  };
+  const Read& largest = program_.values[std::ranges::max(parts, {}, weight).node];
+  Read result = laid_out({OpKind::Empty, type.dtype, type.shape},
+                         ends_row_major_[id] ? in_order(type.rank()) : order_for({&largest, 1}, type.rank()));
+  for (const Part& part : parts) {
+    Read target = result;
+    target.view.sizes = graph_[part.node].type.shape;
+    for (size_t axis = 0; axis < type.rank(); ++axis) target.view.offset += part.corner[axis] * target.view.strides[axis];
+    result = update({.kind = OpKind::Update, .dtype = type.dtype, .reads = {program_.values[part.node]}}, target, {}, result.view);
   }
   return result;
 }
@@ -48,15 +95,26 @@ Read Lowering::overlap_add(const Read& windows, const Node& node) {
   const Attributes& at = node.attributes();
   const DType dtype = source(windows).dtype;
   const Shape& sizes = windows.view.sizes;
-  Read zeros = constant({dtype, node.type.shape}, false);
+  const Shape& shape = node.type.shape;
+  Read zeros = constant({dtype, shape}, false);
   if (is(product(sizes), 0)) return zeros;
+  if (same(at.sizes[1], sizes.back()) && is(at.sizes[2], 1) && same(at.sizes[0], sizes[at.axis()] * sizes.back())) {
+    // The windows lie end to end.
+    Axes order = in_order(shape.size());
+    order.insert_at(at.axis() + 1, std::ssize(shape));
+    return view({windows.source, permuted(windows.view, order)}, Prim::Reshape, {.sizes = shape});
+  }
+
+  Axes order = order_for({&windows, 1}, shape.size());
+  order.pop_back();
+  const Read result = laid_out({OpKind::Map, dtype, shape, {zeros}}, ends_row_major_[node_] ? in_order(shape.size()) : order);
   const Read target =
-      view(copy(zeros), Prim::Window,
+      view(result, Prim::Window,
            {.axes = at.axes, .sizes = {sizes[at.axis()], sizes.back(), at.sizes[1], at.sizes[2]}});
   const Dim gap = at.sizes[1] - (sizes.back() - 1) * at.sizes[2];
   const bool apart = is(sizes.back(), 1) || (!gap.is_symbolic() && hint(gap) > 0);
   return update({.kind = OpKind::Update, .dtype = dtype, .reads = {windows}, .prim = Prim::Add},
-                target, apart ? Axes() : Axes{std::ssize(sizes) - 1, at.axes[0]}, node.type.shape);
+                target, apart ? Axes() : Axes{std::ssize(sizes) - 1, at.axes[0]}, result.view);
 }
 
 Read Lowering::scan(const Reads& in, size_t axis) {
@@ -68,7 +126,7 @@ Read Lowering::scan(const Reads& in, size_t axis) {
   // `prim` gives the value that the scan starts from, as it does for a reduction.
   return update(
       {.kind = OpKind::Scan, .dtype = dtype, .reads = in, .prim = sums ? Prim::Add : Prim::Mul},
-      add({OpKind::Empty, dtype, shape}), axis, shape);
+      add({OpKind::Empty, dtype, shape}), axis, View::row_major(shape));
 }
 
 }  // namespace gradfuse::detail::native

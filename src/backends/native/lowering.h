@@ -1,6 +1,9 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "backends/native/program.h"
+#include "backends/native/strips/strip_loop.h"
 
 namespace gradfuse::detail::native {
 
@@ -9,14 +12,20 @@ using Reads = SmallVector<Read, 2>;
 /// Builds the program for a graph. Each step adds ops, and returns a read of their result.
 class Lowering {
  public:
-  Program run(const Graph& graph, std::span<const View> layouts);
+  Lowering(const Graph& graph, const Target& target);
+
+  Program run(const Inputs& inputs, const Strips* strips);
 
  private:
   // In lower.cpp.
-  Read lower_node(const Node& node, const Reads& in);
+  /// Says which node the next ops are for.
+  void enter(NodeId id);
+  void lower_node(NodeId id);
+  Read value_of(const Node& node, const Reads& in);
   Read factorize(const Node& node, Reads in);
   Read flow(const Node& call, Reads in);
   Read result_of(const Read& flow, size_t position);
+  Read filled(const Read& flow, const Read& memory);
   /// In memory, with no gaps and in row-major order.
   Read dense(const Read& read);
   void add_output(const TensorType& type, const Read& value, std::vector<bool>& taken);
@@ -25,8 +34,7 @@ class Lowering {
   const Op& source(const Read& read) const { return program_.ops[read.source]; }
   Read add(Op op);
   Read constant(const TensorType& type, const Number& value);
-  /// In row-major order.
-  Read copy(const Read& read);
+  
   Read view(const Read& read, Prim prim, const Attributes& attributes);
   Read map(Prim prim, DType dtype, Reads reads);
   Read cast(const Read& read, DType dtype);
@@ -35,27 +43,55 @@ class Lowering {
   Read gather(const Read& from, const Read& index, size_t axis);
   Read add_map(Op op);
   std::optional<int> free_cost(const Op& map) const;
-  /// Adds an op that walks its rows in the order in which its operands lie in memory.
+  
+  // In lower_layouts.cpp.
+  /// In row-major order.
+  Read copy(const Read& read);
+  /// Adds an op that rearranges its one operand, unless there is such an op already.
+  Read shared(Op op);
+  Read without_gathers(const Read& read);
+  /// The order in which to walk the first `axes` axes of some operands: that in which the work
+  /// before has left them, so that the two fuse.
+  Axes order_for(std::span<const Read> reads, size_t axes) const;
   Read add_in_memory_order(Op op);
+  /// Adds an op whose result has its axes in memory in this order.
+  Read laid_out(Op op, const Axes& order);
 
   // In lower_reductions.cpp.
   Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes);
   Read contract(Read a, Read b, const TensorType& type);
+  /// Adds a contraction.
+  Read multiply(DType dtype, const Shape& shape, Reads reads);
   Read convolve(Read image, Read weight, const Node& node);
   Read by_copied_windows(Read windows, Read filters, const Shape& shape);
 
   // In lower_updates.cpp.
   /// Adds an update or a scan. `columns` are the axes along which its steps depend on each other.
-  Read update(Op op, Read target, const Axes& columns, const Shape& shape);
+  Read update(Op op, Read target, const Axes& columns, const View& result);
   Read scatter(const Reads& in, size_t axis, Prim combine);
-  Read concat(const Reads& parts, const TensorType& type, size_t axis);
+  Read concat(NodeId id);
   Read overlap_add(const Read& windows, const Node& node);
   Read scan(const Reads& in, size_t axis);
 
+  // In lower_strips.cpp.
+  void loop_over_strips(const std::shared_ptr<const StripLoop>& loop);
+
+  const Graph& graph_;
+  const Target& target_;
+  std::vector<bool> ends_row_major_, is_inner_concat_;
+  bool is_loop_body_ = false;
   Program program_;
+  std::unordered_map<OpId, std::vector<OpId>> shared_;
   Origin origin_;
   NodeId node_ = 0;
 };
+
+/// For each node, whether it is an output, or all its uses lead to outputs in its own order.
+std::vector<bool> ending_row_major(const Graph& graph);
+
+/// For each node, whether it is a concatenation that is only a part of another, as the padding of
+/// an image's rows is. Its own parts are written straight into that one.
+std::vector<bool> inner_concatenations(const Graph& graph);
 
 /// The dtype that contractions and scatters of `dtype` add up in.
 inline DType summing_dtype(DType dtype) {

@@ -58,9 +58,16 @@ MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t 
       const OpId own = owner(id);
       if (plan.places[own] == nowhere) {
         const Op& op = program.ops[own];
-        const uint32_t block = arena.take(op.rows() * itemsize(op.dtype), plan.blocks);
-        plan.places[own] = next + block;
-        freed_after[last_use[own]].push_back(block);
+        const Dim bytes = op.rows() * itemsize(op.dtype);
+        if (schedule.kernels[step].is_invariant(program)) {
+          // It has to last from one turn of a loop to the next.
+          plan.places[own] = next + static_cast<uint32_t>(plan.blocks.size());
+          plan.blocks.push_back(bytes);
+        } else {
+          const uint32_t block = arena.take(bytes, plan.blocks);
+          plan.places[own] = next + block;
+          freed_after[last_use[own]].push_back(block);
+        }
       }
       plan.places[id] = plan.places[own];
     };

@@ -6,6 +6,7 @@
 #include "backends/native/code_cache.h"
 #include "backends/native/flow.h"
 #include "backends/native/memory_plan.h"
+#include "backends/native/strips/search.h"
 #include "backends/native/thread_pool.h"
 
 namespace gradfuse::detail::native {
@@ -46,12 +47,18 @@ int PlanOptions::usable_threads() const {
   return threads == 0 ? thread_count() : std::min(threads, thread_count());
 }
 
-Blueprint::Blueprint(const Graph& graph, std::span<const View> layouts, const PlanOptions& options)
+Blueprint::Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions& options, const Target& target)
     : options(options),
-      input_count(layouts.size()),
-      program(lower(graph, layouts)),
-      schedule(fuse(program, options.choices)),
-      memory(plan_memory(program, schedule, layouts.size())) {}
+      input_count(inputs.layouts.size()),
+      program(lower(graph, inputs, target)),
+      schedule(fuse(program, options.choices)) {
+  const Strips strips = find_strips(graph, program, schedule, target, !options.is_for_strip);
+  if (!strips.loops.empty()) {
+    program = lower(graph, inputs, target, &strips);
+    schedule = fuse(program, options.choices);
+  }
+  memory = plan_memory(program, schedule, input_count);
+}
 
 Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
     : options_(blueprint.options), sizes_(symbols), input_count_(blueprint.input_count) {
@@ -66,20 +73,26 @@ Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
     outputs_.push_back({output.type.dtype});
     for (const Dim& size : output.type.shape) outputs_.back().shape.push_back(sizes_.slot(size));
   }
-  for (const Kernel& kernel : blueprint.schedule.kernels) {
-    std::set<NodeId> nodes;
-    for (const OpId id : kernel.ops) nodes.insert(program.ops[id].node);
-    nodes_.emplace_back(nodes.begin(), nodes.end());
-  }
   for (const Dim& bytes : memory.blocks) block_bytes_.push_back(sizes_.slot(bytes));
   place_count_ = static_cast<uint32_t>(input_count_ + outputs_.size() + block_bytes_.size());
   std::span<const std::shared_ptr<const MachineCode>> code = code_;
-  for (const KernelCode& kernel : kernels) {
-    if (!is(kernel.tasks, 0)) {
-      add_step(program, kernel, memory.places, code);
-      steps_.back().kernel = static_cast<size_t>(&kernel - kernels.data());
+  size_t flows = 0;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (is(kernels[i].tasks, 0)) continue;
+    add_step(program, kernels[i], memory.places, code);
+    if (kernels[i].is_generated()) code = code.subspan(1 + kernels[i].routines.size());
+
+    const Kernel& kernel = blueprint.schedule.kernels[i];
+    Step& step = steps_.back();
+    step.kernel = i;
+    step.is_invariant = kernel.is_invariant(program);
+    step.first_summary = summaries_.size();
+    if (step.flow) {
+      step.flow_number = flows++;
+      std::ranges::move(step.flow->summaries(), std::back_inserter(summaries_));
     }
-    if (kernel.is_generated()) code = code.subspan(1 + kernel.routines.size());
+    step.has_parts = summaries_.size() > step.first_summary;
+    if (!step.has_parts) summaries_.push_back(summarize(program, blueprint.schedule, kernel));
   }
 }
 
@@ -90,41 +103,46 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
                     std::span<const std::shared_ptr<const MachineCode>> code) {
   Step step{kernel.is_generated() ? reinterpret_cast<KernelFunction*>(code[0]->address())
                                   : kernel.host_function,
-            sizes_.slot(kernel.tasks), sizes_.slot(kernel.work), sizes_.slot(kernel.scratch_bytes)};
-  for (const Dim& size : kernel.sizes) step.sizes.push_back(sizes_.slot(size));
+            sizes_.slot(kernel.tasks), sizes_.slot(kernel.work), sizes_.slot(kernel.scratch_bytes), static_cast<uint32_t>(pointer_arguments_.size()), static_cast<uint32_t>(size_arguments_.size())};
+  for (const Dim& size : kernel.sizes) size_arguments_.push_back(sizes_.slot(size));
   for (const auto& [kind, id] : kernel.pointers) {
+    const auto position = static_cast<uint32_t>(pointer_arguments_.size());
     uint32_t address = 0;
     if (kind == PointerArgument::Kind::Memory) {
       address = places[id];
+      if (address < input_count_ + outputs_.size()) passed_pointers_.push_back(position);
     } else if (kind == PointerArgument::Kind::Routine) {
       address = place_count_ + static_cast<uint32_t>(fixed_addresses_.size());
       fixed_addresses_.push_back(code[1 + id]->address());
     } else {
       const Op& check = program.ops[id];
-      step.checks.push_back(
-          {step.addresses.size(), sizes_.slot(check.size), check.role, check.origin});
+      step.checks.push_back({position, sizes_.slot(check.size), check.role, check.origin});
     }
-    step.addresses.push_back(address);
+    pointer_arguments_.push_back(address);
   }
-  if (kernel.flow) step.flow = make_flow(kernel.flow, options_);
+  step.flow = kernel.flow;
   steps_.push_back(std::move(step));
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
-               const Observer* observer) const {
+               const Watch* watch) const {
   if (!options_.keeps_buffers) {
     Frame frame(*this, symbols);
-    run_in(frame, inputs, outputs, observer);
+    frame.allocate();
+    run_in(frame, inputs, outputs, watch);
     return;
   }
   std::unique_ptr<Frame> frame(spare_frame_.exchange(nullptr));
-  if (!frame || !frame->serves(symbols)) frame = std::make_unique<Frame>(*this, symbols);
-  run_in(*frame, inputs, outputs, observer);
+  if (!frame || !frame->serves(symbols)) {
+ frame = std::make_unique<Frame>(*this, symbols);
+ frame->allocate();
+}
+  run_in(*frame, inputs, outputs, watch);
   delete spare_frame_.exchange(frame.release());
 }
 
 void Plan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
-                  const Observer* observer) const {
+                  const Watch* watch) const {
   for (size_t i = 0; i < inputs.size(); ++i) frame.input(i) = state_of(inputs[i]).elements.data;
   outputs.reserve(outputs.size() + outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -133,15 +151,15 @@ void Plan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs
     outputs.push_back(allocate_tensor(std::move(type)));
     frame.output(i) = state_of(outputs.back()).elements.data;
   }
-  frame.run(observer);
+  frame.run(watch ? *watch : Watch());
 }
 
 CodeStats Plan::stats() const {
   CodeStats total{0, compiled_, largest_arena_};
-  std::set<const Subgraph*> counted;
+  std::set<const void*> counted;
   for (const Step& step : steps_) {
     CodeStats own = step.flow ? step.flow->stats() : CodeStats{1};
-    if (step.flow && !counted.insert(&step.flow->callee()).second) own.kernels_compiled = 0;
+    if (step.flow && !counted.insert(step.flow->identity()).second) own.kernels_compiled = 0;
     total.include(own);
   }
   return total;

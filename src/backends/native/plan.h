@@ -7,18 +7,18 @@
 #include "backends/native/kernel_code.h"
 #include "backends/native/machine_code.h"
 #include "backends/native/memory_plan.h"
+#include "backends/native/summary.h"
 #include "core/allocator.h"
 #include "core/size_table.h"
 #include "ir/backend.h"
 
 namespace gradfuse::detail::native {
 
-class Flow;
 class FlowRun;
 
 /// What a plan is made from.
 struct Blueprint {
-  Blueprint(const Graph& graph, std::span<const View> layouts, const PlanOptions& options);
+  Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions& options, const Target& target = host_target());
 
   PlanOptions options;
   size_t input_count;
@@ -33,18 +33,24 @@ class Plan {
   class Frame;
   /// It is told the position in the schedule of each kernel that has run.
   using Observer = FunctionRef<void(size_t, const Frame&)>;
+  struct Watch {
+    const Observer* observer = nullptr;
+    /// If set, the time of each of the summaries is added here.
+    double* seconds = nullptr;
+    /// Whether this is a loop's next turn, which finds its invariant work done.
+    bool again = false;
+  };
 
   /// `symbols` are those of the graph and of the layouts.
   Plan(const Blueprint& blueprint, const Shape& symbols);
   ~Plan();
 
   /// As `Executable::run`, with a value for each of the plan's symbols.
-  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
-           const Observer* observer = nullptr) const;
+  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs, const Watch* watch = nullptr) const;
 
   CodeStats stats() const;
-  /// Those of the graph that a kernel of the schedule computes, in whole or in part.
-  const std::vector<NodeId>& nodes_of(size_t kernel) const { return nodes_[kernel]; }
+  /// Its kernels in the order in which they run, with those of its loops over strips.
+  const std::vector<KernelSummary>& summaries() const { return summaries_; }
 
  private:
   using Slot = SizeTable::Slot;
@@ -61,11 +67,15 @@ class Plan {
   struct Step {
     KernelFunction* function;
     Slot tasks, work, scratch_bytes;
-    std::vector<uint32_t> addresses = {};
-    std::vector<Slot> sizes = {};
+    /// Where its arguments start among those of all steps.
+    uint32_t first_pointer, first_size;
+    bool is_invariant = false;
+    bool has_parts = false;
     std::vector<Check> checks = {};
     std::shared_ptr<const Flow> flow = {};
+    size_t flow_number = 0;
     size_t kernel = 0;
+    size_t first_summary = 0;
   };
 
   struct Output {
@@ -76,8 +86,7 @@ class Plan {
   /// `code` has the kernel's function, and then its routines.
   void add_step(const Program& program, const KernelCode& kernel, std::span<const uint32_t> places,
                 std::span<const std::shared_ptr<const MachineCode>> code);
-  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
-              const Observer* observer) const;
+  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs, const Watch* watch) const;
 
   PlanOptions options_;
   SizeTable sizes_;
@@ -87,7 +96,10 @@ class Plan {
   uint32_t place_count_ = 0;
   std::vector<void*> fixed_addresses_;
   std::vector<Step> steps_;
-  std::vector<std::vector<NodeId>> nodes_;
+  /// The arguments of each step in turn, and which of the pointers are inputs or outputs.
+  std::vector<uint32_t> pointer_arguments_, passed_pointers_;
+  std::vector<Slot> size_arguments_;
+  std::vector<KernelSummary> summaries_;
   std::vector<std::shared_ptr<const MachineCode>> code_;
   int64_t compiled_ = 0;
   mutable std::atomic<int64_t> largest_arena_ = 0;
@@ -104,6 +116,11 @@ class Plan::Frame {
   Frame& operator=(const Frame&) = delete;
   ~Frame();
 
+  /// Before it runs, it either gets this much memory or allocates it.
+  int64_t bytes() const { return bytes_; }
+  void place(std::byte* memory);
+  void allocate();
+
   /// Where the next run finds its inputs and puts its outputs.
   void*& input(size_t position) { return addresses_[position]; }
   void*& output(size_t position) { return addresses_[plan_.input_count_ + position]; }
@@ -113,22 +130,25 @@ class Plan::Frame {
   void* address(uint32_t place) const { return addresses_[place]; }
   bool serves(std::span<const int64_t> symbols) const;
 
-  void run(const Observer* observer = nullptr);
+  void run(const Watch& watch);
 
  private:
-  /// Adds the addresses of the blocks, and then that of the scratch memory.
-  void allocate_arena();
-  void launch(const Step& step, void** pointers, const int64_t* own_sizes) const;
+  void run_step(const Step& step, double* seconds);
+  void launch(const Step& step);
+  void launch_checked(const Step& step);
 
   const Plan& plan_;
   SmallVector<int64_t, 64> storage_;
   const int64_t* sizes_;
   int threads_;
   Addresses addresses_;
+  int64_t bytes_ = 0;
   Buffer arena_;
+  /// After the blocks. Each step in turn has the use of it.
+  std::byte* scratch_ = nullptr;
   /// Those of each step in turn.
   SmallVector<int64_t, 64> own_sizes_;
-  SmallVector<void*, 32> pointers_;
+  SmallVector<void*, 64> pointers_;
   std::vector<std::unique_ptr<FlowRun>> flows_;
 };
 

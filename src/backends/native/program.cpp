@@ -12,7 +12,7 @@ OpId Program::owner(OpId id) const {
 
 std::string describe(const Program& program, OpId id) {
   constexpr std::array kinds = {"input", "empty",     "constant", "size",   "index", "map",
-                                "fetch", "reduce",    "contract", "update", "scan",  "transpose",
+                                "fetch", "reduce",    "contract", "update", "scan",  "transpose", "pack",
                                 "sort",  "factorize", "flow",     "filled"};
   const Op& op = program.ops[id];
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);

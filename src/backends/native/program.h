@@ -5,10 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "backends/native/target.h"
 #include "ir/graph.h"
 #include "ir/view.h"
 
 namespace gradfuse::detail::native {
+
+struct StripLoop;
+struct Strips;
 
 using OpId = uint32_t;
 
@@ -29,7 +33,8 @@ enum class OpKind : uint8_t {
   Map,     // An elementwise primitive, or a copy.
   Fetch,   // (source, index): the element `index * size` past the one that `source` visits
   Reduce,  // (x) or (x, y): combines x, or x * y, along the columns with `prim`
-  // (a, b), or (a, b, rows, depths) if two tables give the offsets along the last two axes of a
+  // (a, b), or (a, b, rows, depths) if two tables give the offsets along the last two axes of a.
+  // If `b` is packed, its view holds only where a panel starts.
   Contract,
   // (values) or (values, index): writes into `target`, or `index * size` past it. With `prim`, it
   // adds.
@@ -38,9 +43,10 @@ enum class OpKind : uint8_t {
 
   // Each of these is a kernel of its own.
   Transpose,  // A copy whose source is contiguous along another axis than the last.
+  Pack,  // A right operand as panels: [batch..., panels, depth and padding, width].
   Sort,       // The order of each row, descending if `value` is true.
   Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
-  Flow,       // (inputs..., memory for each result...): what `call` names
+  Flow,       // (inputs..., memory for each result...): what `call` or `strips` names
   Filled,     // (flow): its `target`, once the flow has run
 };
 
@@ -67,6 +73,9 @@ struct Op {
   /// For a map of nothing but constants and sizes, which is free too: the work that it repeats.
   std::optional<int> free_cost = {};
   std::shared_ptr<const Attributes> call = {};
+  std::shared_ptr<const StripLoop> strips = {};
+  /// In a loop's body: whether its result is the same in every turn.
+  bool is_invariant = false;
   Origin origin = {};
   /// The node that it was made for.
   NodeId node = 0;
@@ -74,6 +83,14 @@ struct Op {
   bool is_free() const { return (kind >= OpKind::Constant && kind <= OpKind::Index) || free_cost; }
   bool needs_kernel() const { return kind > OpKind::Empty && !is_free(); }
   bool stands_alone() const { return kind >= OpKind::Transpose; }
+  bool only_copies() const {
+    return kind == OpKind::Transpose || kind == OpKind::Pack || (kind == OpKind::Map && prim == Prim::Alias);
+  }
+  template <class Visit>
+  void for_each_source(const Visit& visit) const {
+    for (const Read& read : reads) visit(read.source);
+    if (target) visit(target->source);
+  }
   Dim rows() const { return product(std::span(space).first(space.size() - column_axes)); }
   Dim columns() const { return product(std::span(space).last(column_axes)); }
 };
@@ -95,8 +112,16 @@ struct Program {
   OpId owner(OpId id) const;
 };
 
-/// `graph` must be simplified. `layouts` say where the elements of its inputs are.
-Program lower(const Graph& graph, std::span<const View> layouts);
+/// What is known of a graph's inputs.
+struct Inputs {
+  /// Where their elements are.
+  std::vector<View> layouts;
+  /// If the graph is a loop's body: which are the same in every turn.
+  std::vector<bool> invariant = {};
+};
+
+/// `graph` must be simplified.
+Program lower(const Graph& graph, const Inputs& inputs, const Target& target, const Strips* strips = nullptr);
 
 std::string describe(const Program& program, OpId id);
 

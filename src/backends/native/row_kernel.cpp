@@ -15,6 +15,15 @@ namespace {
 using namespace loop;
 
 constexpr int64_t steps_per_task = 4096;
+constexpr int64_t most_narrow_terms = 64;
+
+/// One step of a reduction. Only the term is tested for NaN, which keeps the test off the chain of
+/// steps that wait for each other.
+Value combine(Prim prim, Value total, Value term) {
+  if ((prim != Prim::Maximum && prim != Prim::Minimum) || !is_float(total.type().scalar))
+    return emit_formula(prim, {total, term});
+  return select(is_nan(term), term, prim == Prim::Maximum ? max(total, term) : min(total, term));
+}
 
 /// When each op of a kernel runs. An even stage is work on whole rows, and an odd stage is one pass
 /// over the columns. A reduction's result is there from the stage after its own.
@@ -61,27 +70,27 @@ class RowKernel {
   }
 
   KernelCode emit() {
-    const size_t inner = along_columns() ? kernel_.rows.size() - 1 : vector_.axis;
-    const int lanes = along_columns() ? 1 : vector_.lanes;
-    const Dim extent = kernel_.rows[inner];
-    const int64_t columns = std::max<int64_t>(hint(product(kernel_.columns)), 1);
-    const int64_t block = std::max<int64_t>(steps_per_task / columns / lanes, 1) * lanes;
+    // The outer axes count tasks. One axis is cut into blocks, and a task has all of those within.
+    for (size_t axis = 0; axis < kernel_.rows.size(); ++axis) {
+      if (axis != vector_.axis) row_order_.push_back(axis);
+    }
+    if (!along_columns()) row_order_.push_back(vector_.axis);
     Shape counts = kernel_.rows;
-    counts[inner] = divide_up(extent, block);
+    int64_t steps = std::max<int64_t>(hint(product(kernel_.columns)), 1);
+    size_t level = row_order_.size() - 1;
+    for (; level > 0; --level) {
+      Dim& count = counts[row_order_[level]];
+      if (count.is_symbolic() || hint(count) > steps_per_task / steps) break;
+      steps *= std::max<int64_t>(hint(std::exchange(count, 1)), 1);
+    }
+    const size_t cut = row_order_[level];
+    const int64_t block = std::max<int64_t>(steps_per_task / steps / lanes_along(cut), 1) * lanes_along(cut);
+    counts[cut] = divide_up(counts[cut], block);
 
     builder_.for_each_task(counts, [&](const Values& task) {
-      const Value begin = task[inner] * block;
-      const Value end =
-          is(counts[inner], 1) ? builder_.size(extent) : min(begin + block, builder_.size(extent));
-      // Only an innermost loop is worth a second body.
-      const auto ops = kernel_.columns.empty() ? std::span(kernel_.ops) : std::span<const OpId>();
-      builder_.fold_vectors({begin, end, extent, lanes, ops}, {},
-                            [&](Value row, Value active, const Values&) {
-                              Position at{task, inner, lanes, active};
-                              at.index[inner] = row;
-                              emit_stages(at);
-                              return Values();
-                            });
+      const Value begin = task[cut] * block;
+      const Value extent = builder_.size(kernel_.rows[cut]);
+      emit_row_loops(level, begin, is(counts[cut], 1) ? extent : min(begin + block, extent), {task});
     });
     const auto cost_of_16 = static_cast<int64_t>(std::ceil(16 * vector_.cost));
     return builder_.finish_kernel(product(kernel_.rows) * product(kernel_.columns) / 16 *
@@ -91,6 +100,25 @@ class RowKernel {
  private:
   const Op& op(OpId id) const { return source_.program.ops[id]; }
   bool along_columns() const { return vector_.axis >= kernel_.rows.size(); }
+
+  int lanes_along(size_t axis) const { return axis == vector_.axis ? vector_.lanes : 1; }
+
+  void emit_row_loops(size_t level, Value begin, Value end, Position at) {
+    const size_t axis = row_order_[level];
+    const bool innermost = level + 1 == row_order_.size();
+    // Only an innermost loop is worth a second body.
+    const auto ops = innermost && kernel_.columns.empty() ? std::span(kernel_.ops) : std::span<const OpId>();
+    const VectorRange range{begin, end, kernel_.rows[axis], lanes_along(axis), ops};
+    builder_.fold_vectors(range, {}, [&](Value row, Value active, const Values&) {
+      at.index[axis] = row;
+      if (innermost) {
+        emit_stages({at.index, axis, range.lanes, active});
+      } else {
+        emit_row_loops(level + 1, builder_.integer(0), builder_.size(kernel_.rows[row_order_[level + 1]]), at);
+      }
+      return Values();
+    });
+  }
 
   std::vector<OpId> ops_in(int stage) const {
     std::vector<OpId> ops;
@@ -108,7 +136,7 @@ class RowKernel {
       const size_t axis = kernel_.rows.size() + column_order_[i];
       scratch_layout_.strides[axis] = count;
       count = count *
-              round_up(kernel_.columns[column_order_[i]], axis == vector_.axis ? vector_.lanes : 1);
+              round_up(kernel_.columns[column_order_[i]], lanes_along(axis));
     }
     for (const auto& [id, stage] : stages_) {
       for (const Read& read : op(id).reads) {
@@ -163,7 +191,7 @@ class RowKernel {
     if (level == column_order_.size()) return emit_step(ops, at, totals);
     const size_t column = column_order_[level];
     const size_t axis = kernel_.rows.size() + column;
-    const int lanes = axis == vector_.axis ? vector_.lanes : 1;
+    const int lanes = lanes_along(axis);
     Dim extent = kernel_.columns[column];
     Value end = builder_.size(extent);
     if (kernel_.chunked_columns && column == 0) {
@@ -206,12 +234,21 @@ class RowKernel {
     return totals;
   }
 
-  /// Floats are summed and multiplied in double precision, so that long sums do not drift.
+  /// Floats are summed and multiplied in double precision, so that long sums do not drift. A few
+  /// terms in each lane cannot.
+  DType totals_dtype(const Op& reduction) const {
+    if (!is_floating_point(reduction.dtype)) return reduction.dtype;
+    const Dim columns = product(kernel_.columns);
+    const bool few = reduction.kind == OpKind::Reduce && reduction.prim == Prim::Add && !columns.is_symbolic() &&
+                     hint(columns) <= most_narrow_terms * (along_columns() ? vector_.lanes : 1);
+    return few && reduction.dtype == float32 ? float32 : float64;
+  }
+
   Value identity(const Op& reduction) {
     const DType dtype = reduction.dtype;
     const bool real = is_floating_point(dtype);
     if (reduction.prim == Prim::Add || reduction.prim == Prim::Mul)
-      return literal(builder_, reduction.prim == Prim::Mul, real ? float64 : dtype);
+      return literal(builder_, reduction.prim == Prim::Mul, totals_dtype(reduction));
     const bool lowest = reduction.prim == Prim::Maximum;
     if (real) return literal(builder_, lowest ? -HUGE_VAL : HUGE_VAL, dtype);
     const int64_t highest = dtype == int64 ? INT64_MAX : INT32_MAX;
@@ -227,7 +264,7 @@ class RowKernel {
       term = select(KernelBuilder::lane_mask(at), term,
                     convert(identity(reduction), term.type().scalar));
     }
-    return emit_formula(reduction.prim, {total, convert(term, total.type().scalar)});
+    return combine(reduction.prim, total, convert(term, total.type().scalar));
   }
 
   /// Writes one step of a scan, and returns what the next step starts from.
@@ -250,10 +287,10 @@ class RowKernel {
     return shuffle({result}, at.lanes, [&](int) { return at.lanes - 1; });
   }
 
-  static Value across_lanes(Prim combine, Value x) {
+  static Value across_lanes(Prim prim, Value x) {
     for (int half = x.type().lanes / 2; half > 0; half /= 2) {
-      x = emit_formula(combine, {shuffle({x}, half, [](int lane) { return lane; }),
-                                 shuffle({x}, half, [&](int lane) { return lane + half; })});
+      x = combine(prim, shuffle({x}, half, [](int lane) { return lane; }),
+                  shuffle({x}, half, [&](int lane) { return lane + half; }));
     }
     return x;
   }
@@ -263,7 +300,7 @@ class RowKernel {
   KernelBuilder builder_;
   VectorAxis vector_;
   std::map<OpId, int> stages_;
-  std::vector<size_t> column_order_;  // From the outermost loop to the innermost.
+  std::vector<size_t> row_order_, column_order_;  // From the outermost loop to the innermost.
   View scratch_layout_;
   std::map<OpId, Value> scratch_;
 };

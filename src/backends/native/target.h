@@ -1,9 +1,18 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace gradfuse::detail::native {
+
+/// The bytes of a core's own data caches.
+struct Caches {
+  int64_t first = 32 << 10;
+  int64_t second = 512 << 10;
+};
+
+Caches host_caches();
 
 /// The processor that code is generated for.
 struct Target {
@@ -16,6 +25,7 @@ struct Target {
   bool converts_float16 = false;
   /// Whether loads and stores take a mask: those of 4 or 8 bytes a lane, or all of them.
   enum class Masks : uint8_t { None, Words, All } masks = Masks::None;
+  Caches caches = {};
 };
 
 /// This machine, or the processor that `GRADFUSE_CPU` names, less any features that this machine

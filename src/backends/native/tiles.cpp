@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/native/loop_values.h"
+#include "core/symbolic.h"
 
 namespace gradfuse::detail::native {
 namespace {
@@ -197,7 +198,9 @@ class Packer {
 
 }  // namespace
 
-Tile choose_tile(int64_t rows, int64_t columns, Scalar scalar, const Target& target) {
+Tile choose_tile(const Shape& shape, Scalar scalar, const Target& target) {
+  const int64_t rows = hint(shape[shape.size() - 2]);
+  const int64_t columns = hint(shape.back());
   const int lanes = target.vector_bytes / bytes_of(scalar);
   const auto cycles = [&](const Tile& tile) {
     // Two units multiply and two load, and a sum is needed again after four cycles.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gradfuse/dim.h>
+
 #include "backends/native/loop_ir.h"
 #include "backends/native/target.h"
 
@@ -19,7 +21,7 @@ struct Tile {
 };
 
 /// The tile that takes the fewest cycles for a result of this size.
-Tile choose_tile(int64_t rows, int64_t columns, loop::Scalar scalar, const Target& target);
+Tile choose_tile(const Shape& shape, loop::Scalar scalar, const Target& target);
 
 /// The arguments of `multiply_routine`.
 struct MultiplyArguments {

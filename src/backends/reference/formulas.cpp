@@ -97,6 +97,7 @@ Number compute_element(Prim prim, std::span<const Number> operands) {
     case Prim::Sinh: return std::sinh(x);
     case Prim::Cosh: return std::cosh(x);
     case Prim::Erf: return std::erf(x);
+    case Prim::Sigmoid: return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
     case Prim::Log: return std::log(x);
     case Prim::Tanh: return std::tanh(x);
     case Prim::Add: return arithmetic(a, b, std::plus());

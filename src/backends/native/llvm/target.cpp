@@ -85,7 +85,11 @@ Target make_target(std::string_view triple, std::string_view cpu, std::string_vi
 
 const Target& host_target() {
   static constinit Lazy<Target> target;
-  return target.get(detect_host);
+  return target.get([] {
+    Target host = detect_host();
+    host.caches = host_caches();
+    return host;
+  });
 }
 
 }  // namespace gradfuse::detail::native

@@ -73,6 +73,11 @@ Value tanh(Value x) {
   return with_sign_of(grown / (grown + 2), x);
 }
 
+Value sigmoid(Value x) {
+  const Value small = Reduced(max(compute(Opcode::Neg, abs(x)), lowest(x))).exp();
+  return select(x < 0, small, 1) / (small + 1);
+}
+
 Value erf(Value x) {
   const Value size = min(abs(x), is_single(x) ? 4 : 6);
   return with_sign_of(abs(Reduced(size * polynomial(size, erf_32, erf_64)).expm1()), x);

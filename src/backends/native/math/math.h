@@ -16,6 +16,7 @@ loop::Value sinh(loop::Value x);
 loop::Value cosh(loop::Value x);
 loop::Value tanh(loop::Value x);
 loop::Value erf(loop::Value x);
+loop::Value sigmoid(loop::Value x);
 
 // In logarithms.cpp.
 loop::Value log(loop::Value x);

@@ -1,0 +1,112 @@
+#include <algorithm>
+
+#include "backends/native/lowering.h"
+
+namespace gradfuse::detail::native {
+namespace {
+
+/// Whether a copy is better done in squares, which are transposed in registers, than by gathers.
+bool is_transposition(const View& view) {
+  const View walk = coalesced(view);
+  const Dim* unit =
+      std::ranges::find_if(walk.strides, [](const Dim& stride) { return is(stride, 1); });
+  if (unit == walk.strides.end() || is(walk.strides.back(), 0) || is(walk.strides.back(), 1))
+    return false;
+  const int64_t across = hint(walk.sizes[static_cast<size_t>(unit - walk.strides.begin())]);
+  return std::min(across, hint(walk.sizes.back())) >= 8 && hint(product(walk.sizes)) >= 2048;
+}
+
+bool repeats(const View& view, size_t axes) {
+  for (size_t axis = 0; axis < axes; ++axis) {
+    if (is(view.strides[axis], 0) && !is(view.sizes[axis], 1)) return true;
+  }
+  return false;
+}
+
+bool keeps_order(const Node& node) {
+  if (node.prim != Prim::Permute)
+    return node.prim == Prim::Reshape || info(node.prim).kind == PrimKind::Elementwise;
+  int64_t last = -1;
+  for (size_t axis = 0; axis < node.type.rank(); ++axis) {
+    if (is(node.type.shape[axis], 1)) continue;
+    if (std::exchange(last, node.attributes().axes[axis]) > node.attributes().axes[axis]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<bool> ending_row_major(const Graph& graph) {
+  std::vector<bool> wanted(graph.size()), free(graph.size());
+  for (const NodeId id : graph.outputs) wanted[id] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    wanted[id] = wanted[id] || !free[id];
+    for (const NodeId operand : graph[id].operands) {
+      if (!wanted[id] || !keeps_order(graph[id])) free[operand] = true;
+    }
+  }
+  return wanted;
+}
+
+Read Lowering::copy(const Read& read) {
+  const bool transposes = !source(read).is_free() && is_transposition(read.view);
+  return add(
+      {transposes ? OpKind::Transpose : OpKind::Map, source(read).dtype, read.view.sizes, {read}});
+}
+
+Read Lowering::shared(Op op) {
+  const Read& read = op.reads[0];
+  std::vector<OpId>& known = shared_[read.source];
+  for (const OpId id : known) {
+    const Op& other = program_.ops[id];
+    if (other.kind == op.kind && same(other.space, op.space) && same(other.reads[0].view, read.view))
+      return {id, View::row_major(op.space)};
+  }
+  const Read result = add(std::move(op));
+  known.push_back(result.source);
+  return result;
+}
+
+Read Lowering::without_gathers(const Read& read) {
+  const View once = without_repeats(read.view);
+  if (source(read).is_free() || !is_transposition(once)) return read;
+  const Read turned = shared({OpKind::Transpose, source(read).dtype, once.sizes, {{read.source, once}}});
+  return view(turned, Prim::Expand, {.sizes = read.view.sizes});
+}
+
+Axes Lowering::order_for(std::span<const Read> reads, size_t axes) const {
+  const Axes plain = in_order(reads[0].view.sizes.size());
+  std::optional<Axes> order;
+  bool follows_work = false;
+  bool agree = true;
+  for (const Read& read : reads) {
+    if (source(read).is_free() || repeats(read.view, axes)) continue;
+    const Axes own = memory_order(read.view, axes);
+    agree = agree && own == order.value_or(own);
+    if (!order || (!follows_work && source(read).needs_kernel())) order = own;
+    follows_work = follows_work || source(read).needs_kernel();
+  }
+  // A result is made row-major in the end, so the work that ends in one is too, unless that would
+  // part it from the work before it.
+  return ends_row_major_[node_] && !(agree && follows_work) ? plain : order.value_or(plain);
+}
+
+Read Lowering::add_in_memory_order(Op op) {
+  const size_t rows = op.space.size() - op.column_axes;
+  Axes order = order_for(op.reads, rows);
+  for (Read& read : op.reads) {
+    read.view = permuted(read.view, order);
+    if (op.kind == OpKind::Map) read = without_gathers(read);
+  }
+  op.space = op.reads[0].view.sizes;
+  order.resize(rows);
+  return view(add(std::move(op)), Prim::Permute, {.axes = inverse(order)});
+}
+
+Read Lowering::laid_out(Op op, const Axes& order) {
+  op.space = permuted(View::repeating(op.space), order).sizes;
+  for (Read& read : op.reads) read.view = permuted(read.view, order);
+  return view(add(std::move(op)), Prim::Permute, {.axes = inverse(order)});
+}
+
+}  // namespace gradfuse::detail::native

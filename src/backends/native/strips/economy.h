@@ -1,0 +1,38 @@
+#pragma once
+
+#include "backends/native/strips/group.h"
+#include "backends/native/target.h"
+
+namespace gradfuse::detail::native {
+
+/// What strips gain and cost, in bytes that go to or come from beyond a core's own caches. It looks
+/// at sizes and never at the number of threads, since strips decide the order of sums.
+class Economy {
+ public:
+  /// `parallel` is false within another loop's strip, which one thread runs.
+  Economy(const Survey& survey, const Target& target, bool parallel)
+      : survey_(survey), cache_(target.caches.second), parallel_(parallel) {}
+
+  /// The ways worth trying to split an axis of a value.
+  std::vector<Split> splits(NodeId id, size_t axis) const;
+  /// Whether strips are large enough to compute a node at its full speed.
+  bool admits(NodeId id, const Cut& cut, const Split& split) const;
+  /// Drops the members that would make a large value from small ones, only for others to read it.
+  void prune(Group& group) const;
+  double gain(const Group& group) const;
+  /// Into how many sets of totals the strips add their terms. Each set is one task.
+  int64_t lanes(const Split& split, int64_t bytes_of_totals) const;
+
+ private:
+  double cost_of_member(const Group& group, NodeId id, bool exported, int64_t shared_bytes) const;
+  int64_t shared_bytes(const Group& group, NodeId id) const;
+
+  const Survey& survey_;
+  int64_t cache_;
+  bool parallel_;
+};
+
+/// A value of no more bytes than this stays in the cache without strips.
+inline int64_t largest_cached_value(const Target& target) { return target.caches.second / 4; }
+
+}  // namespace gradfuse::detail::native

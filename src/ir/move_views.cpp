@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <optional>
+
+#include "ir/passes.h"
+
+namespace gradfuse::detail {
+namespace {
+
+bool swaps_last_two(const Node& node) {
+  if (node.prim != Prim::Permute || node.type.rank() < 2) return false;
+  Axes axes = node.attributes().axes;
+  std::swap(axes[axes.size() - 2], axes.back());
+  return std::ranges::is_sorted(axes);
+}
+
+/// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
+/// fuses with it only in the result's own order. The gradient of a linear layer's weight is this.
+NodeId transposed_product(Graph& graph, const Node& product, const Attributes& swap) {
+  NodeIds swapped;
+  for (const NodeId operand : {product.operands[1], product.operands[0]})
+    swapped.push_back(graph.add(Prim::Permute, {operand}, swap));
+  return graph.add(Prim::Contract, swapped, {}, product.origin);
+}
+
+/// Computes only the part that is used. The gradient of a padded image, or of one part of a
+/// concatenated input, is this.
+std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const Attributes& slice) {
+  const size_t axis = slice.axis();
+  const size_t rank = product.type.rank();
+  NodeIds operands = product.operands;
+  Attributes own = product.attributes();
+  if (product.prim == Prim::Contract && axis + 2 >= rank) {
+    NodeId& operand = operands[axis + 2 - rank];
+    operand = graph.add(Prim::Slice, {operand}, slice);
+  } else if (product.prim == Prim::Convolve && axis >= 3 && !slice.sizes[1].is_symbolic() && hint(slice.sizes[1]) > 0) {
+    const Dim start = slice.sizes[0] * own.axes[axis - 3];
+    const Dim rest = graph[operands[0]].type.shape[axis] - start;
+    operands[0] = graph.add(Prim::Slice, {operands[0]}, {.axes = axis, .sizes = {start, rest}});
+    own.sizes[axis - 3] = slice.sizes[1];
+  } else {
+    return std::nullopt;
+  }
+  return graph.add(product.prim, operands, own, product.origin);
+}
+
+}  // namespace
+
+Graph move_views_to_operands(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const NodeId output : graph.outputs) ++uses[output];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) ++uses[operand];
+  }
+  return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
+    const Node& node = graph[id];
+    if ((node.prim == Prim::Slice || swaps_last_two(node)) && uses[node.operands[0]] == 1) {
+      const Node product = result[renamed[node.operands[0]]];
+      if (node.prim == Prim::Slice) {
+        if (const std::optional<NodeId> part = sliced_product(result, product, node.attributes())) return *part;
+      } else if (product.prim == Prim::Contract) {
+        return transposed_product(result, product, node.attributes());
+      }
+    }
+    return result.add_copy(node, renamed);
+  });
+}
+
+}  // namespace gradfuse::detail
