@@ -2,24 +2,26 @@
 #include <optional>
 
 #include "ir/passes.h"
+#include "ir/view.h"
 
 namespace gradfuse::detail {
 namespace {
 
-bool swaps_last_two(const Node& node) {
-  if (node.prim != Prim::Permute || node.type.rank() < 2) return false;
-  Axes axes = node.attributes().axes;
-  std::swap(axes[axes.size() - 2], axes.back());
-  return std::ranges::is_sorted(axes);
+/// Whether it makes the axis before the last one the last.
+bool turns_rows_inward(const Node& node) {
+  return node.prim == Prim::Permute && node.attributes().axes.size() >= 2 && node.attributes().axes.back() + 2 == std::ssize(node.attributes().axes);
 }
 
 /// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
 /// fuses with it only in the result's own order. The gradient of a linear layer's weight is this.
-NodeId transposed_product(Graph& graph, const Node& product, const Attributes& swap) {
+NodeId transposed_product(Graph& graph, const Node& product, Axes order) {
+  Axes swap = in_order(order.size());
+  std::swap(swap[swap.size() - 2], swap.back());
   NodeIds swapped;
   for (const NodeId operand : {product.operands[1], product.operands[0]})
-    swapped.push_back(graph.add(Prim::Permute, {operand}, swap));
-  return graph.add(Prim::Contract, swapped, {}, product.origin);
+    swapped.push_back(graph.add(Prim::Permute, {operand}, {.axes = swap}));
+  for (int64_t& axis : order) axis = swap[static_cast<size_t>(axis)];
+  return graph.add(Prim::Permute, {graph.add(Prim::Contract, swapped, {}, product.origin)}, {.axes = order});
 }
 
 /// Computes only the part that is used. The gradient of a padded image, or of one part of a
@@ -53,12 +55,12 @@ Graph move_views_to_operands(const Graph& graph) {
   }
   return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
     const Node& node = graph[id];
-    if ((node.prim == Prim::Slice || swaps_last_two(node)) && uses[node.operands[0]] == 1) {
+    if ((node.prim == Prim::Slice || turns_rows_inward(node)) && uses[node.operands[0]] == 1) {
       const Node product = result[renamed[node.operands[0]]];
       if (node.prim == Prim::Slice) {
         if (const std::optional<NodeId> part = sliced_product(result, product, node.attributes())) return *part;
       } else if (product.prim == Prim::Contract) {
-        return transposed_product(result, product, node.attributes());
+        return transposed_product(result, product, node.attributes().axes);
       }
     }
     return result.add_copy(node, renamed);

@@ -23,9 +23,7 @@ std::vector<bool> invariant_work(const Control& loop) {
     const Node& node = body[id];
     for (const NodeId operand : node.operands) states[id] = std::max(states[id], states[operand]);
     if (may_raise(node.prim)) states[id] = Varying;
-    // Other views cost nothing, but a contraction reads a transposed operand more slowly.
-    const bool free = node.prim == Prim::Input ||
-                      (info(node.prim).kind == PrimKind::View && node.prim != Prim::Permute);
+    const bool free = node.prim == Prim::Input || info(node.prim).kind == PrimKind::View;
     worth[id] = states[id] == Invariant && !free;
   }
   return worth;

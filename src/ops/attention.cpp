@@ -5,6 +5,7 @@
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/operands.h"
@@ -23,9 +24,10 @@ namespace {
 
 /// With this many keys, the backward pass computes the weights again, so that they are never kept.
 constexpr int64_t least_recomputed_keys = 512;
+/// More would skip more of the masked scores, but each has code of its own.
+constexpr int64_t causal_blocks = 4;
 
-/// The inputs are the queries, the keys, the values, the scale, a mask, and the factors of dropout.
-/// The last two are 0-d if there are none. Scaling and normalising are done where there are fewer
+/// The inputs are the queries, the keys, the values, the scale, a mask, the factors of dropout, and the position of the first query. The mask and the factors are 0-d if there are none. Scaling and normalising are done where there are fewer
 /// elements than there are scores.
 Tensor attend(Inputs in, bool causal) {
   const Tensor& mask = in[4];
@@ -34,7 +36,10 @@ Tensor attend(Inputs in, bool causal) {
   const size_t keys = shape.size() - 1;
   if (mask.dim() > 0)
     scores = mask.dtype() == bool_ ? where(mask, scores, -HUGE_VAL) : scores + widened(mask);
-  if (causal) scores = where(positions_along(shape, keys) <= positions_along(shape, keys - 1), scores, -HUGE_VAL);
+  if (causal) {
+    const Tensor queries = along_axis(positions_along(shape[keys - 1], 0) + in[6], shape, keys - 1);
+    scores = where(positions_along(shape, keys) <= queries, scores, -HUGE_VAL);
+  }
   const Tensor largest = keep_axes(apply(Prim::Max, {detach(scores)}, {.axes = keys}), shape, keys, true);
   const Tensor weights = exp(scores - where(largest == -HUGE_VAL, 0, largest));
   const Tensor total = sum(weights, Axes(keys), {.keepdim = true});
@@ -47,6 +52,34 @@ Tensor attention(Inputs in, Settings settings) {
   const auto body = [&](Inputs own) { return Tensors{attend(own, settings[0] != 0)}; };
   if (settings[1] == 0) return body(in)[0];
   return call_control({Control::Kind::Checkpoint, {trace(types_of(in), body)}}, in)[0];
+}
+
+/// Long causal attention takes its queries in a few blocks, each with only the keys that it may see.
+Tensor attend_by_blocks(const Tensors& in, bool causal) {
+  const size_t rows = in[0].shape().size() - 2;
+  const Dim queries = in[0].shape()[rows];
+  const Dim keys = in[1].shape()[rows];
+  const bool is_long = hint(keys) >= least_recomputed_keys;
+  const auto block = [&](const Tensors& own, int64_t first) {
+    return composite("attention", attention, {own[0], own[1], own[2], own[3], own[4], own[5], constant({int64}, first)},
+                     Axes{causal ? 1 : 0, is_long ? 1 : 0});
+  };
+  if (!causal || !is_long || keys.is_symbolic() || queries.is_symbolic() || hint(queries) < least_recomputed_keys) return block(in, 0);
+
+  Tensors results;
+  const int64_t step = hint(round_up(divide_up(queries, causal_blocks), 16));
+  for (int64_t first = 0; first < hint(queries); first += step) {
+    const int64_t count = std::min(step, hint(queries) - first);
+    const int64_t seen = std::min(first + count, hint(keys));
+    Tensors own = in;
+    own[0] = sliced(in[0], rows, first, count);
+    for (Tensor& x : std::span(own).subspan(1, 2)) x = sliced(x, rows, 0, seen);
+    for (Tensor& x : std::span(own).subspan(4)) {
+      if (x.dim() > 0) x = sliced(sliced(x, rows, first, count), rows + 1, 0, seen);
+    }
+    results.push_back(block(own, first));
+  }
+  return joined(results, rows);
 }
 
 /// The three with the same leading axes.
@@ -110,8 +143,7 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
                              : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
     const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape) : scale;
     const Tensor factors = options.dropout_p == 0 ? scale : dropout(constant(scores, true), options.dropout_p, {.training = true});
-    return composite("attention", attention, {in[0], in[1], in[2], scale, mask, factors},
-                     Axes{options.is_causal ? 1 : 0, hint(k.size(-2)) >= least_recomputed_keys ? 1 : 0});
+    return attend_by_blocks({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
   });
 }
 

@@ -69,7 +69,7 @@ Tensor take_slice(const Tensor& x, size_t axis, const Slice& slice) {
 class Subscripts {
  public:
   Subscripts(const Tensor& x, const std::vector<Index>& indices)
-      : x_(apply(Prim::Alias, {x})),
+      : x_(x),
         unnamed_(x.shape().size() - axes_named(x, indices)),
         gathers_(count_of<Tensor>(indices) > 0) {
     for (const Index& index : indices) {
@@ -84,7 +84,7 @@ class Subscripts {
   }
 
   Tensor result() {
-    if (!gathers_) return x_;
+    if (!gathers_) return apply(Prim::Alias, {x_});
     broadcast(indices_);
     Tensor flat = indices_[0];
     for (size_t i = 1; i < axes_.size(); ++i) flat = flat * x_.size(axes_[i]) + indices_[i];
@@ -106,7 +106,12 @@ class Subscripts {
  private:
   void take(Ellipsis) { axis_ += static_cast<int64_t>(unnamed_); }
   void take(std::nullopt_t) { x_ = unsqueeze(x_, axis_++); }
-  void take(const Slice& slice) { x_ = take_slice(x_, static_cast<size_t>(axis_++), slice); }
+  
+  /// A whole axis is skipped, so that gradients of `x[:, 0]` and `x[:, 1]` are seen to be parts of one.
+  void take(const Slice& slice) {
+    if (slice.start || slice.stop || slice.step != 1) x_ = take_slice(x_, static_cast<size_t>(axis_), slice);
+    ++axis_;
+  }
 
   void take(const Dim& position) {
     x_ = select(x_, axis_, position);

@@ -20,8 +20,8 @@ struct Alternative {
 };
 
 constexpr std::array<Alternative, 8> alternatives = {{
-    {"packed_bytes", &Choices::packed_bytes, int64_t{32} << 10},
-    {"packed_bytes", &Choices::packed_bytes, int64_t{512} << 10},
+    {"blocks_per_cache", &Choices::blocks_per_cache, 16},
+    {"blocks_per_cache", &Choices::blocks_per_cache, 2},
     {"tasks_per_thread", &Choices::tasks_per_thread, 1},
     {"tasks_per_thread", &Choices::tasks_per_thread, 12},
     {"most_ops", &Choices::most_ops, 16},

@@ -6,8 +6,8 @@ namespace gradfuse::detail::native {
 
 /// Decisions about a plan that only its speed depends on. The defaults measure best on most graphs.
 struct Choices {
-  /// The size of a packed block of a contraction's right operand, which stays in the second cache.
-  int64_t packed_bytes = int64_t{128} << 10;
+  /// How many packed blocks of a contraction's right operand would fill the second cache.
+  int64_t blocks_per_cache = 4;
   /// Into how many blocks a contraction is cut for each thread.
   int64_t tasks_per_thread = 4;
   /// Bounds the time that one kernel takes to compile, and the registers that it needs.

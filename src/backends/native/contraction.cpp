@@ -1,11 +1,13 @@
 #include <algorithm>
 
+
 #include "backends/native/blocking.h"
 #include "backends/native/conversions.h"
 #include "backends/native/kernel_builder.h"
 #include "backends/native/tiles.h"
 #include "backends/native/vector_axis.h"
 #include "core/allocator.h"
+
 
 namespace gradfuse::detail::native {
 namespace {
@@ -40,7 +42,7 @@ class Contraction {
         column_axis_(row_axis_ + 1),
         tile_(choose_tile(op_.space,
                           register_scalar(op_.dtype), source.target)),
-        blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, options)),
+        blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, source.target.caches, options)),
         builder_(source) {
     tile_.by_tables = op_.reads.size() > 2;
   }
@@ -133,6 +135,9 @@ class Contraction {
                         length(blocks_.columns, first_column));
       in.accumulate = min(pass, 1);
       builder_.repeat(builder_.integer(0), rows, builder_.integer(tile_.rows), [&](Value row) {
+        Values corner = task;
+        corner[row_axis_] = first_row + row;
+        corner[column_axis_] = first_column;
         in.a = operand_at(0, task, first_row + row, k);
         in.a_rows = left_steps(row_axis_, first_row + row);
         in.a_depths = left_steps(column_axis_, k);
@@ -141,10 +146,7 @@ class Contraction {
         in.rows = min(rows - row, tile_.rows);
         call_multiply(last ? select(in.rows <= last->rows, multiply_last, multiply) : multiply, in);
 
-        Values corner = task;
-        corner[row_axis_] = first_row + row;
-        corner[column_axis_] = first_column;
-        const Value complete =
+const Value complete =
             in_one_pass() ? in.rows : select(equal(pass + 1, passes), in.rows, 0);
         emit_epilogue(corner, in.c, complete, in.columns);
       });

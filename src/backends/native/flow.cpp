@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "backends/native/layouts.h"
+#include "backends/native/strips/row_split.h"
 
 namespace gradfuse::detail::native {
 namespace {
@@ -137,7 +138,17 @@ void ControlRun::repeat(void* const* inputs, void* const* outputs) {
   copy_carries(carries, outputs);
 }
 
+std::shared_ptr<const Flow> make_flow(const std::shared_ptr<const Subgraph>& callee, const Target& target, const PlanOptions& options) {
+  if (callee->is_closed()) return make_closed_call(callee);
+  std::optional<RowSplit> split = options.is_for_strip ? std::nullopt : split_rows(*callee, target);
+  return split ? make_split_scan(std::move(*split), options) : make_control_flow(callee, options);
+}
+
 }  // namespace
+
+std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> callee, const PlanOptions& options) {
+  return std::make_shared<const ControlFlow>(std::move(callee), options);
+}
 
 /// The pointers are those of the inputs and of the outputs, which are all dense. The sizes are the
 /// callee's symbols. For a loop or a branch, the length follows, and then the bytes of each input
@@ -146,7 +157,7 @@ KernelCode emit_flow(const KernelSource& source, const PlanOptions& options) {
   const Op& op = source.program.ops[source.kernel.ops[0]];
   const Subgraph& callee = *op.call->callee;
   const Substitution sizes(callee.graph().symbols, op.call->sizes);
-  KernelCode code{.flow = callee.is_closed() ? make_closed_call(op.call->callee) : std::make_shared<const ControlFlow>(op.call->callee, options), .sizes = op.call->sizes};
+  KernelCode code{.flow = make_flow(op.call->callee, source.target, options), .sizes = op.call->sizes};
   for (const Read& read : op.reads)
     code.pointers.push_back({PointerArgument::Kind::Memory, read.source});
   if (callee.is_closed()) return code;

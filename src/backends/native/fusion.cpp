@@ -120,6 +120,7 @@ Schedule fuse(const Program& program, const Choices& choices) {
     }
   }
   recompute_cheap_values(program, schedule);
+  run_condensing_kernels_early(program, schedule);
   return schedule;
 }
 

@@ -44,6 +44,10 @@ std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops);
 /// Where a stored value takes a few instructions from another one, its readers repeat those.
 void recompute_cheap_values(const Program& program, Schedule& schedule);
 
+/// Moves a kernel that makes little of much, such as a weight's gradient, up to where its operands
+/// are made. They are still in the cache there, and their memory is free sooner.
+void run_condensing_kernels_early(const Program& program, Schedule& schedule);
+
 /// Gives each op that is needed and not free to a kernel.
 Schedule fuse(const Program& program, const Choices& choices);
 

@@ -23,6 +23,25 @@ bool repeats(const View& view, size_t axes) {
   return false;
 }
 
+/// Row-major, unless the last axis is too short to fill a vector and the one before it is not. The
+/// coordinates of all pairs of points are this.
+Axes order_for_vectors(const Shape& sizes, size_t axes) {
+  Axes order = in_order(sizes.size());
+  Axes long_axes;
+  for (const int64_t axis : std::span(order).first(axes)) {
+    if (!is(sizes[static_cast<size_t>(axis)], 1)) long_axes.push_back(axis);
+  }
+  if (long_axes.size() < 3) return order;
+  const auto last = static_cast<size_t>(long_axes.back());
+  const auto before = static_cast<size_t>(long_axes[long_axes.size() - 2]);
+  if (hint(sizes[last]) < 16 && hint(sizes[before]) >= 64) std::swap(order[last], order[before]);
+  return order;
+}
+
+size_t count_long_axes(const Node& node) {
+  return node.type.rank() - static_cast<size_t>(std::ranges::count_if(node.type.shape, [](const Dim& size) { return is(size, 1); }));
+}
+
 bool keeps_order(const Node& node) {
   if (node.prim != Prim::Permute)
     return node.prim == Prim::Reshape || info(node.prim).kind == PrimKind::Elementwise;
@@ -42,16 +61,16 @@ std::vector<bool> ending_row_major(const Graph& graph) {
   for (NodeId id = graph.size(); id-- > 0;) {
     wanted[id] = wanted[id] || !free[id];
     for (const NodeId operand : graph[id].operands) {
-      if (!wanted[id] || !keeps_order(graph[id])) free[operand] = true;
+      const bool merges = graph[id].prim == Prim::Reshape && count_long_axes(graph[id]) < count_long_axes(graph[operand]);
+      if (!merges && (!wanted[id] || !keeps_order(graph[id]))) free[operand] = true;
     }
   }
   return wanted;
 }
 
-Read Lowering::copy(const Read& read) {
+Op Lowering::copy_of(const Read& read) const {
   const bool transposes = !source(read).is_free() && is_transposition(read.view);
-  return add(
-      {transposes ? OpKind::Transpose : OpKind::Map, source(read).dtype, read.view.sizes, {read}});
+  return {transposes ? OpKind::Transpose : OpKind::Map, source(read).dtype, read.view.sizes, {read}};
 }
 
 Read Lowering::shared(Op op) {
@@ -69,8 +88,12 @@ Read Lowering::shared(Op op) {
 
 Read Lowering::without_gathers(const Read& read) {
   const View once = without_repeats(read.view);
-  if (source(read).is_free() || !is_transposition(once)) return read;
-  const Read turned = shared({OpKind::Transpose, source(read).dtype, once.sizes, {{read.source, once}}});
+  const View walk = coalesced(read.view);
+  // What is read many times over is worth gathering once.
+  const bool gathers_often = !walk.sizes.empty() && hint(walk.strides.back()) > 1 && hint(walk.sizes.back()) >= 16 &&
+                             hint(product(once.sizes)) <= hint(product(walk.sizes)) / 8;
+  if (source(read).is_free() || !(gathers_often || is_transposition(once))) return read;
+  const Read turned = shared(copy_of({read.source, once}));
   return view(turned, Prim::Expand, {.sizes = read.view.sizes});
 }
 
@@ -88,7 +111,7 @@ Axes Lowering::order_for(std::span<const Read> reads, size_t axes) const {
   }
   // A result is made row-major in the end, so the work that ends in one is too, unless that would
   // part it from the work before it.
-  return ends_row_major_[node_] && !(agree && follows_work) ? plain : order.value_or(plain);
+  return ends_row_major_[node_] && !(agree && follows_work) ? plain : order.value_or(order_for_vectors(reads[0].view.sizes, axes));
 }
 
 Read Lowering::add_in_memory_order(Op op) {

@@ -74,7 +74,7 @@ Read Lowering::check(const Read& index, const Dim& bound, CheckRole role) {
 }
 
 Read Lowering::view(const Read& read, Prim prim, const Attributes& attributes) {
-  for (Read from = read;; from = copy(from)) {
+  for (Read from = read;; from = shared(copy_of(from))) {
     if (auto view = apply_view(from.view, prim, attributes)) return {from.source, *view};
   }
 }

@@ -20,7 +20,11 @@ Read Lowering::update(Op op, Read target, const Axes& columns, const View& resul
   // Its memory changes in each turn of a loop, so it has to be filled again too.
   program_.ops[target.source].is_invariant = false;
   Axes order = moved_last(target.view.sizes.size(), columns);
-  const Axes rows = memory_order(permuted(target.view, order), order.size() - columns.size());
+  const size_t count = order.size() - columns.size();
+  Axes rows = memory_order(permuted(target.view, order), count);
+  // It can follow the work before it, and so fuse with that, if it still writes runs.
+  const Axes given = memory_order(permuted(op.reads[0].view, order), count);
+  if (count > 0 && source(op.reads[0]).needs_kernel() && given[count - 1] == rows[count - 1]) rows = given;
   std::ranges::transform(rows, order.begin(), [order](int64_t axis) { return order[static_cast<size_t>(axis)]; });
   target.view = permuted(target.view, order);
   for (Read& read : op.reads) {

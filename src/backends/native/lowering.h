@@ -46,7 +46,8 @@ class Lowering {
   
   // In lower_layouts.cpp.
   /// In row-major order.
-  Read copy(const Read& read);
+  Op copy_of(const Read& read) const;
+  Read copy(const Read& read) { return add(copy_of(read)); }
   /// Adds an op that rearranges its one operand, unless there is such an op already.
   Read shared(Op op);
   Read without_gathers(const Read& read);
@@ -86,7 +87,7 @@ class Lowering {
   NodeId node_ = 0;
 };
 
-/// For each node, whether it is an output, or all its uses lead to outputs in its own order.
+/// For each node, whether it is an output, or all its uses need it row-major: they merge its axes, or lead to such a node in its own order.
 std::vector<bool> ending_row_major(const Graph& graph);
 
 /// For each node, whether it is a concatenation that is only a part of another, as the padding of

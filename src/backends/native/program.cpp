@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "backends/native/strips/strip_loop.h"
+
 namespace gradfuse::detail::native {
 
 OpId Program::owner(OpId id) const {
@@ -18,6 +20,7 @@ std::string describe(const Program& program, OpId id) {
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
   if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);
   text += fmt::format(" {}{}", op.dtype, op.space);
+  if (op.strips) text = fmt::format("${} = flow over {} strips", id, op.strips->split.strips());
   for (const auto& [source, view] : op.reads) {
     text += fmt::format(", ${}{}", source, is_sequential(view) ? "" : " " + to_string(view));
   }

@@ -1,10 +1,13 @@
 #include "backends/native/thread_pool.h"
 
+#include <gradfuse/detail/small_vector.h>
+
 #include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <chrono>
 #include <csignal>
+#include <exception>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -182,6 +185,25 @@ void parallel_for(int64_t tasks, int threads, TaskRange work) {
   const auto useful = static_cast<int>(std::min<int64_t>(tasks, threads));
   if (useful > 1 && pool().try_run(tasks, useful, work)) return;
   if (tasks > 0) work(0, tasks, 0);
+}
+
+void parallel_try(int64_t tasks, int threads, FunctionRef<void(int64_t, int)> work) {
+  struct Failure {
+    int64_t task = INT64_MAX;
+    std::exception_ptr error;
+  };
+  SmallVector<Failure, 16> failures;
+  failures.resize(static_cast<size_t>(threads));
+  parallel_for(tasks, threads, [&](int64_t task, int64_t end, int thread) {
+    Failure& own = failures[static_cast<size_t>(thread)];
+    try {
+      for (; task < std::min(end, own.task); ++task) work(task, thread);
+    } catch (...) {
+      own = {task, std::current_exception()};
+    }
+  });
+  const Failure& first = *std::ranges::min_element(failures, {}, &Failure::task);
+  if (first.error) std::rethrow_exception(first.error);
 }
 
 }  // namespace gradfuse::detail::native

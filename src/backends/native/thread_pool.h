@@ -17,4 +17,7 @@ using TaskRange = FunctionRef<void(int64_t begin, int64_t end, int thread)>;
 /// If the pool is busy, the caller does them all. `work` must not throw.
 void parallel_for(int64_t tasks, int threads, TaskRange work);
 
+/// The same for `work(task, thread)` that may throw. It throws what the first such task did.
+void parallel_try(int64_t tasks, int threads, FunctionRef<void(int64_t, int)> work);
+
 }  // namespace gradfuse::detail::native

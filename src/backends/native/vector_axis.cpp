@@ -62,6 +62,21 @@ double cost_of(const KernelSource& source, size_t axis, const Dim& extent, int l
   return total;
 }
 
+/// With 64-bit elements, half the usual lanes fill a register.
+bool is_all_wide(const KernelSource& source) {
+  return std::ranges::all_of(source.kernel.ops, [&](OpId id) {
+    return itemsize(source.program.ops[id].dtype) == 8 || source.program.ops[id].dtype == bool_;
+  });
+}
+
+/// Two registers at a time hide latency, but not the lanes that they leave idle along a short axis.
+int lanes_along(const KernelSource& source, const Dim& extent) {
+  const int lanes = lanes_for(extent, source.target);
+  const bool halves = 8 * lanes > source.target.vector_bytes && !extent.is_symbolic() && is_all_wide(source) &&
+                      5 * hint(round_up(extent, lanes / 2)) <= 4 * hint(round_up(extent, lanes));
+  return halves ? lanes / 2 : lanes;
+}
+
 bool may_vectorize(const Op& op, bool is_column, bool is_last) {
   if (!is_column || !op.target || op.column_axes == 0) return true;
   // Two indices may name one element, and a product of factors alone may overflow.
@@ -89,8 +104,8 @@ VectorAxis choose_vector_axis(const KernelSource& source) {
     if (!may_vectorize(source.program.ops[kernel.ops.back()], axis >= kernel.rows.size(),
                        axis + 1 == axes.size()))
       continue;
-    const int lanes = lanes_for(axes[axis], source.target);
-    const double cost = cost_of(source, axis, axes[axis], lanes);
+    const int lanes = lanes_along(source, axes[axis]);
+    const double cost = cost_of(source, axis, axes[axis], lanes_for(axes[axis], source.target));
     if (best.cost == 0 || cost < best.cost) best = {axis, lanes, cost};
   }
   return best;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+
 namespace gradfuse::detail::native {
 namespace {
 
@@ -40,7 +41,8 @@ std::vector<Split> Economy::splits(NodeId id, size_t axis) const {
   for (int64_t wanted = least; wanted < 2 * most && least <= most; wanted *= 2) {
     const Split split = split_into(extent, std::min(wanted, most));
     const bool huge = survey_.bytes(id) / wanted > cache_ && hint(extent) / wanted >= 2 * ample_rows;
-    if (!huge && hint(split.strips()) >= least) found.push_back(split);
+    
+ if (!huge && hint(split.strips()) >= least) found.push_back(split);
   }
   return found;
 }
@@ -116,7 +118,13 @@ double Economy::cost_of_member(const Group& group, NodeId id, bool exported, int
   if (survey_.stored_bytes(id) > 0) cost += strips * launch_bytes;
   if (!exported || survey_.is_view(id)) return cost;
   if (group.sums(id)) return cost + bytes * static_cast<double>(lanes(group.split, all_shared));
-  return survey_.stored_bytes(id) == 0 ? cost + bytes : cost;
+  if (survey_.stored_bytes(id) == 0) cost += bytes;
+  // Strips lie end to end, which rearranges a value unless it is cut along its outermost axis.
+  for (const int64_t axis : survey_.order(id)) {
+    if (axis == group.cuts[id]->result) break;
+    if (!is(survey_.graph()[id].type.shape[static_cast<size_t>(axis)], 1)) return cost + 2 * bytes;
+  }
+  return cost;
 }
 
 double Economy::gain(const Group& group) const {
@@ -141,7 +149,7 @@ double Economy::gain(const Group& group) const {
     gain -= cost_of_member(group, id, exports[id], all_shared);
     if (last_use[id] < 0 || group.sums(id)) continue;
     const double share = (last_use[id] - made[id] <= cache_ / 2 ? 1 : 0.6) * (exports[id] ? 0.4 : 1);
-    gain += share * static_cast<double>(survey_.stored_bytes(id));
+    gain += share * static_cast<double>(survey_.passed_bytes(id));
   }
   return gain;
 }

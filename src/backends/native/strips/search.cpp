@@ -17,7 +17,7 @@ class Search {
   Search(const Survey& survey, const Target& target, bool parallel)
       : survey_(survey), graph_(survey.graph()), economy_(survey, target, parallel), order_(graph_) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (std::min(survey.stored_bytes(id), survey.bytes(id)) > largest_cached_value(target) &&
+      if (std::min(survey.passed_bytes(id), survey.bytes(id)) > largest_cached_value(target) &&
           !survey.users(id).empty())
         seeds_.push_back(id);
     }

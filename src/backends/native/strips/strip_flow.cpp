@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
-#include <exception>
+
 #include <numeric>
 
 #include "backends/native/flow.h"
@@ -42,15 +42,12 @@ class StripRun final : public FlowRun {
     const Timer timer;
     for (Worker& worker : workers_) {
       worker.warm = nullptr;
-      worker.error = nullptr;
+      
       worker.seconds.assign(seconds ? plan_.summaries().size() : 0, 0);
     }
-    parallel_for(tasks_, static_cast<int>(workers_.size()), [&](int64_t begin, int64_t end, int thread) {
-      for (int64_t task = begin; task < end; ++task) try_task(workers_[static_cast<size_t>(thread)], task, pointers);
+    parallel_try(tasks_, static_cast<int>(workers_.size()), [&](int64_t task, int thread) {
+      run_task(workers_[static_cast<size_t>(thread)], task, pointers);
     });
-    const Worker& first = *std::ranges::min_element(
-        workers_, {}, [](const Worker& worker) { return worker.error ? worker.failed_task : INT64_MAX; });
-    if (first.error) std::rethrow_exception(first.error);
     if (seconds) share_out(timer.seconds(), seconds);
   }
 
@@ -60,8 +57,7 @@ class StripRun final : public FlowRun {
     std::deque<Plan::Frame> frames;
     /// The one that ran last, and so still has what all strips share.
     Plan::Frame* warm = nullptr;
-    std::exception_ptr error;
-    int64_t failed_task = 0;
+    
     std::vector<double> seconds;
   };
 
@@ -73,20 +69,13 @@ class StripRun final : public FlowRun {
     return static_cast<std::byte*>(pointers[position]) + steps_[2 * position] + turn * steps_[2 * position + 1];
   }
 
-  void try_task(Worker& worker, int64_t task, void* const* pointers) {
-    if (worker.error && worker.failed_task < task) return;
-    try {
-      for (size_t i = 0, at = loop_.inputs.size(); i < loop_.outputs.size(); ++i, ++at) {
-        if (loop_.outputs[i].is_sum)
-          std::memset(address(pointers, at, task), 0, static_cast<size_t>(steps_[2 * at + 1]));
-      }
-      const auto first_of = [&](int64_t lane) { return loop_.lanes > 0 ? strips_ * lane / tasks_ : lane; };
-      for (int64_t strip = first_of(task); strip < first_of(task + 1); ++strip) run_strip(worker, strip, task, pointers);
-    } catch (...) {
-      worker.error = std::current_exception();
-      worker.failed_task = task;
-      worker.warm = nullptr;
+  void run_task(Worker& worker, int64_t task, void* const* pointers) {
+    for (size_t i = 0, at = loop_.inputs.size(); i < loop_.outputs.size(); ++i, ++at) {
+      if (loop_.outputs[i].is_sum)
+        std::memset(address(pointers, at, task), 0, static_cast<size_t>(steps_[2 * at + 1]));
     }
+    const auto first_of = [&](int64_t lane) { return loop_.lanes > 0 ? strips_ * lane / tasks_ : lane; };
+    for (int64_t strip = first_of(task); strip < first_of(task + 1); ++strip) run_strip(worker, strip, task, pointers);
   }
 
   void run_strip(Worker& worker, int64_t strip, int64_t lane, void* const* pointers) {
@@ -99,7 +88,8 @@ class StripRun final : public FlowRun {
       if (is_sum) frame.input(input++) = frame.output(i);
     }
     frame.run({.seconds = worker.seconds.empty() ? nullptr : worker.seconds.data(),
-               .again = std::exchange(worker.warm, &frame) == &frame});
+               .again = std::exchange(worker.warm, nullptr) == &frame});
+    worker.warm = &frame;
   }
 
   /// Gives each kernel its part of the time that has passed.

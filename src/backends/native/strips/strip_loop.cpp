@@ -73,8 +73,7 @@ class LoopBuilder {
   void add_output(NodeId id) {
     const Node& node = graph_[id];
     const int axis = group_.cuts[id]->result;
-    const size_t rank = node.type.rank();
-    Axes order = survey_.is_output(id) ? in_order(rank) : memory_order(survey_.layout(id), rank);
+    Axes order = survey_.order(id);
     if (axis != summed) {
       auto* first = std::ranges::find(order, axis);
       std::rotate(order.begin(), first, first + 1);

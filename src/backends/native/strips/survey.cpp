@@ -22,8 +22,19 @@ int64_t stored_bytes_of(const Program& program, const Schedule& schedule, OpId i
 
 Survey::Survey(const Graph& graph, const Program& program, const Schedule& schedule)
     : graph_(graph), program_(program), facts_(graph.size()) {
-  for (OpId id = 0; id < program.ops.size(); ++id)
-    facts_[program.ops[id].node].stored_bytes += stored_bytes_of(program, schedule, id);
+  std::vector<bool> passed(program.ops.size());
+  for (const Kernel& kernel : schedule.kernels) {
+    for (const OpId id : kernel.ops) {
+      for (const Read& read : program.ops[id].reads) {
+        if (!kernel.has(read.source) && program.ops[read.source].needs_kernel()) passed[program.owner(read.source)] = true;
+      }
+    }
+  }
+  for (OpId id = 0; id < program.ops.size(); ++id) {
+    Facts& facts = facts_[program.ops[id].node];
+    facts.stored_bytes += stored_bytes_of(program, schedule, id);
+    if (passed[id]) facts.passed_bytes += stored_bytes_of(program, schedule, id);
+  }
   for (const NodeId id : graph.outputs) facts_[id].is_output = true;
 
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -45,6 +56,11 @@ Survey::Survey(const Graph& graph, const Program& program, const Schedule& sched
 
 bool Survey::is_view(NodeId id) const {
   return info(graph_[id].prim).kind == PrimKind::View && stored_bytes(id) == 0;
+}
+
+Axes Survey::order(NodeId id) const {
+  const size_t rank = graph_[id].type.rank();
+  return is_output(id) ? in_order(rank) : memory_order(layout(id), rank);
 }
 
 const std::vector<Cut>& Survey::cuts(NodeId id) const {

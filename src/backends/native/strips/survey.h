@@ -14,6 +14,8 @@ class Survey {
   int64_t bytes(NodeId id) const { return facts_[id].bytes; }
   /// What its kernels write to memory.
   int64_t stored_bytes(NodeId id) const { return facts_[id].stored_bytes; }
+  /// The part of that which other kernels read.
+  int64_t passed_bytes(NodeId id) const { return facts_[id].passed_bytes; }
   bool is_output(NodeId id) const { return facts_[id].is_output; }
   /// Whether it takes only a few steps from constants and positions, so that it is better computed
   /// again than kept.
@@ -21,6 +23,8 @@ class Survey {
   /// Whether it is a view that needs no copy.
   bool is_view(NodeId id) const;
   const View& layout(NodeId id) const { return program_.values[id].view; }
+  /// Its axes as they should lie in memory.
+  Axes order(NodeId id) const;
   const std::vector<NodeId>& users(NodeId id) const { return facts_[id].users; }
   const std::vector<Cut>& cuts(NodeId id) const;
 
@@ -28,6 +32,7 @@ class Survey {
   struct Facts {
     int64_t bytes = 0;
     int64_t stored_bytes = 0;
+    int64_t passed_bytes = 0;
     int literal_steps = -1;
     bool is_output = false;
     std::vector<NodeId> users = {};
