@@ -3,7 +3,7 @@
 
 SOURCES = $(shell find bench examples include python src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo examples test oracle bench bench-peers sweep docs lint format clean
+.PHONY: demo examples test oracle bench bench-peers race scaling sweep docs lint format clean
 
 demo: examples
 	build/release/examples/fashion_mnist $(ARGS)
@@ -32,6 +32,14 @@ bench-peers:
 	@scripts/install-packages build python
 	scripts/beside-peers bench/beside_peers.py
 
+race:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/race/race.py $(ARGS)
+
+scaling:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/race/scaling.py
+
 sweep: build/venv/ready
 	@scripts/install-packages build demo test bench
 	cmake --preset release
@@ -54,7 +62,7 @@ lint: build/venv/ready
 	cmake --preset release
 	cmake --build --preset release --target _core_stub
 	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse \
-	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/examples/*/*.py
+	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/bench/race/*.py $(CURDIR)/examples/*/*.py
 	cmake --preset lint
 	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
 

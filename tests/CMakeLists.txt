@@ -5,7 +5,7 @@ file(GLOB_RECURSE public_tests CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB_RECURSE internal_tests CONFIGURE_DEPENDS *_internal_test.cpp)
 list(REMOVE_ITEM public_tests ${internal_tests})
 
-add_library(test_support STATIC support/support.cpp)
+add_library(test_support STATIC support/random_program.cpp support/support.cpp)
 target_include_directories(test_support PUBLIC . ../include)
 target_link_libraries(test_support PUBLIC GTest::gmock_main)
 # Optimising the tests takes longer than running them.

@@ -6,7 +6,7 @@ def test_a_report_has_kernels_with_their_work_and_the_guards():
     report = f.explain(gf.ones(8, 16), gf.ones(16, 32), 2)
     first, second = report.kernels
     assert (first.operations[0], second.operations[-1]) == ("matmul", "softmax")
-    assert first.flops + second.flops == 8 * 32 * (2 * 16 + 2 + 5)
+    assert first.flops + second.flops == 8 * 32 * (2 * 16 + 2 + 5) + 8
     assert (first.bytes, second.bytes) == (4 * (8 * 16 + 16 * 32 + 8 * 32), 4 * 2 * 8 * 32)
     assert first.seconds > 0
     assert "argument 2 is 2" in report.guards

@@ -98,7 +98,9 @@ Tensor of_expand(In in) {
   return with_shape(apply(Prim::Sum, {in.g}, {.axes = repeated}), in.type.shape);
 }
 
-Tensor of_permute(In in) { return apply(Prim::Permute, {in.g}, {.axes = inverse(in.attributes.axes)}); }
+Tensor of_permute(In in) {
+  return apply(Prim::Permute, {in.g}, {.axes = inverse(in.attributes.axes)});
+}
 
 Tensor of_slice(In in) {
   const Attributes& at = in.attributes;

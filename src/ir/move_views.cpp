@@ -9,7 +9,8 @@ namespace {
 
 /// Whether it makes the axis before the last one the last.
 bool turns_rows_inward(const Node& node) {
-  return node.prim == Prim::Permute && node.attributes().axes.size() >= 2 && node.attributes().axes.back() + 2 == std::ssize(node.attributes().axes);
+  return node.prim == Prim::Permute && node.attributes().axes.size() >= 2 &&
+         node.attributes().axes.back() + 2 == std::ssize(node.attributes().axes);
 }
 
 /// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
@@ -21,7 +22,8 @@ NodeId transposed_product(Graph& graph, const Node& product, Axes order) {
   for (const NodeId operand : {product.operands[1], product.operands[0]})
     swapped.push_back(graph.add(Prim::Permute, {operand}, {.axes = swap}));
   for (int64_t& axis : order) axis = swap[static_cast<size_t>(axis)];
-  return graph.add(Prim::Permute, {graph.add(Prim::Contract, swapped, {}, product.origin)}, {.axes = order});
+  return graph.add(Prim::Permute, {graph.add(Prim::Contract, swapped, {}, product.origin)},
+                   {.axes = order});
 }
 
 /// Computes only the part that is used. The gradient of a padded image, or of one part of a
@@ -34,7 +36,8 @@ std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const At
   if (product.prim == Prim::Contract && axis + 2 >= rank) {
     NodeId& operand = operands[axis + 2 - rank];
     operand = graph.add(Prim::Slice, {operand}, slice);
-  } else if (product.prim == Prim::Convolve && axis >= 3 && !slice.sizes[1].is_symbolic() && hint(slice.sizes[1]) > 0) {
+  } else if (product.prim == Prim::Convolve && axis >= 3 && !slice.sizes[1].is_symbolic() &&
+             hint(slice.sizes[1]) > 0) {
     const Dim start = slice.sizes[0] * own.axes[axis - 3];
     const Dim rest = graph[operands[0]].type.shape[axis] - start;
     operands[0] = graph.add(Prim::Slice, {operands[0]}, {.axes = axis, .sizes = {start, rest}});
@@ -58,7 +61,8 @@ Graph move_views_to_operands(const Graph& graph) {
     if ((node.prim == Prim::Slice || turns_rows_inward(node)) && uses[node.operands[0]] == 1) {
       const Node product = result[renamed[node.operands[0]]];
       if (node.prim == Prim::Slice) {
-        if (const std::optional<NodeId> part = sliced_product(result, product, node.attributes())) return *part;
+        if (const std::optional<NodeId> part = sliced_product(result, product, node.attributes()))
+          return *part;
       } else if (product.prim == Prim::Contract) {
         return transposed_product(result, product, node.attributes().axes);
       }

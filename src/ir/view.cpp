@@ -81,12 +81,15 @@ View permuted(const View& view, const Axes& order) {
 
 Axes inverse(const Axes& order) {
   Axes back = order;
-  for (size_t i = 0; i < order.size(); ++i) back[static_cast<size_t>(order[i])] = static_cast<int64_t>(i);
+  for (size_t i = 0; i < order.size(); ++i)
+    back[static_cast<size_t>(order[i])] = static_cast<int64_t>(i);
   return back;
 }
 
 Axes memory_order(const View& view, size_t count) {
-  const auto moves = [&](size_t axis) { return !is(view.sizes[axis], 1) && !is(view.strides[axis], 0); };
+  const auto moves = [&](size_t axis) {
+    return !is(view.sizes[axis], 1) && !is(view.strides[axis], 0);
+  };
   std::vector<std::pair<int64_t, int64_t>> moving;
   for (size_t axis = 0; axis < count; ++axis) {
     if (moves(axis)) moving.emplace_back(-std::abs(hint(view.strides[axis])), axis);

@@ -6,6 +6,7 @@
 #include <gradfuse/shape.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "ops/operands.h"
@@ -27,8 +28,9 @@ constexpr int64_t least_recomputed_keys = 512;
 /// More would skip more of the masked scores, but each has code of its own.
 constexpr int64_t causal_blocks = 4;
 
-/// The inputs are the queries, the keys, the values, the scale, a mask, the factors of dropout, and the position of the first query. The mask and the factors are 0-d if there are none. Scaling and normalising are done where there are fewer
-/// elements than there are scores.
+/// The inputs are the queries, the keys, the values, the scale, a mask, the factors of dropout, and
+/// the position of the first query. The mask and the factors are 0-d if there are none. Scaling and
+/// normalising are done where there are fewer elements than there are scores.
 Tensor attend(Inputs in, bool causal) {
   const Tensor& mask = in[4];
   Tensor scores = apply(Prim::Contract, {widened(in[0]) * in[3], transposed(widened(in[1]))});
@@ -40,10 +42,12 @@ Tensor attend(Inputs in, bool causal) {
     const Tensor queries = along_axis(positions_along(shape[keys - 1], 0) + in[6], shape, keys - 1);
     scores = where(positions_along(shape, keys) <= queries, scores, -HUGE_VAL);
   }
-  const Tensor largest = keep_axes(apply(Prim::Max, {detach(scores)}, {.axes = keys}), shape, keys, true);
+  const Tensor largest =
+      keep_axes(apply(Prim::Max, {detach(scores)}, {.axes = keys}), shape, keys, true);
   const Tensor weights = exp(scores - where(largest == -HUGE_VAL, 0, largest));
   const Tensor total = sum(weights, Axes(keys), {.keepdim = true});
-  const Tensor mixed = apply(Prim::Contract, {in[5].dim() > 0 ? weights * in[5] : weights, widened(in[2])});
+  const Tensor mixed =
+      apply(Prim::Contract, {in[5].dim() > 0 ? weights * in[5] : weights, widened(in[2])});
   return cast(mixed * (1 / where(total == 0, 1, total)), in[0].dtype());
 }
 
@@ -54,17 +58,21 @@ Tensor attention(Inputs in, Settings settings) {
   return call_control({Control::Kind::Checkpoint, {trace(types_of(in), body)}}, in)[0];
 }
 
-/// Long causal attention takes its queries in a few blocks, each with only the keys that it may see.
+/// Long causal attention takes its queries in a few blocks, each with only the keys that it may
+/// see.
 Tensor attend_by_blocks(const Tensors& in, bool causal) {
   const size_t rows = in[0].shape().size() - 2;
   const Dim queries = in[0].shape()[rows];
   const Dim keys = in[1].shape()[rows];
   const bool is_long = hint(keys) >= least_recomputed_keys;
   const auto block = [&](const Tensors& own, int64_t first) {
-    return composite("attention", attention, {own[0], own[1], own[2], own[3], own[4], own[5], constant({int64}, first)},
+    return composite("attention", attention,
+                     {own[0], own[1], own[2], own[3], own[4], own[5], constant({int64}, first)},
                      Axes{causal ? 1 : 0, is_long ? 1 : 0});
   };
-  if (!causal || !is_long || keys.is_symbolic() || queries.is_symbolic() || hint(queries) < least_recomputed_keys) return block(in, 0);
+  if (!causal || !is_long || keys.is_symbolic() || queries.is_symbolic() ||
+      hint(queries) < least_recomputed_keys)
+    return block(in, 0);
 
   Tensors results;
   const int64_t step = hint(round_up(divide_up(queries, causal_blocks), 16));
@@ -89,12 +97,17 @@ Tensors with_one_batch(Tensors all) {
     if (batch) batch = broadcast_shapes(*batch, Shape(x.shape().begin(), x.shape().end() - 2));
   }
   if (!batch) {
-    fail<ShapeError>("the leading axes must broadcast, but got {}, {} and {}", type_of(all[0]), type_of(all[1]), type_of(all[2]));
+    fail<ShapeError>("the leading axes must broadcast, but got {}, {} and {}", type_of(all[0]),
+                     type_of(all[1]), type_of(all[2]));
   }
-  for (Tensor& x : all) {
+  // Symbols that are equal only by a guard have to become the same one.
+  const std::array<Shape, 3> matrices = {{{all[0].size(-2), all[0].size(-1)},
+                                          {all[1].size(-2), all[0].size(-1)},
+                                          {all[1].size(-2), all[2].size(-1)}}};
+  for (size_t i = 0; i < all.size(); ++i) {
     Shape shape = *batch;
-    shape.append(x.shape().end() - 2, x.shape().end());
-    x = broadcast_to(x, shape);
+    shape.append(matrices[i].begin(), matrices[i].end());
+    all[i] = broadcast_to(all[i], shape);
   }
   return all;
 }
@@ -138,11 +151,12 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
     const Tensors in = with_one_batch({q, k, v});
     TensorType scores{working_dtype(q.dtype()), in[0].shape()};
     scores.shape.back() = k.size(-2);
-    const Tensor scale = options.scale
-                             ? setting(q, *options.scale)
-                             : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
+    const Tensor scale = options.scale ? setting(q, *options.scale)
+                                       : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
     const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape) : scale;
-    const Tensor factors = options.dropout_p == 0 ? scale : dropout(constant(scores, true), options.dropout_p, {.training = true});
+    const Tensor factors = options.dropout_p == 0 ? scale
+                                                  : dropout(constant(scores, true),
+                                                            options.dropout_p, {.training = true});
     return attend_by_blocks({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
   });
 }

@@ -106,10 +106,12 @@ class Subscripts {
  private:
   void take(Ellipsis) { axis_ += static_cast<int64_t>(unnamed_); }
   void take(std::nullopt_t) { x_ = unsqueeze(x_, axis_++); }
-  
-  /// A whole axis is skipped, so that gradients of `x[:, 0]` and `x[:, 1]` are seen to be parts of one.
+
+  /// A whole axis is skipped, so that gradients of `x[:, 0]` and `x[:, 1]` are seen to be parts of
+  /// one.
   void take(const Slice& slice) {
-    if (slice.start || slice.stop || slice.step != 1) x_ = take_slice(x_, static_cast<size_t>(axis_), slice);
+    if (slice.start || slice.stop || slice.step != 1)
+      x_ = take_slice(x_, static_cast<size_t>(axis_), slice);
     ++axis_;
   }
 

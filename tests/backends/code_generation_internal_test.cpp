@@ -1,7 +1,10 @@
 #include <elf.h>
 
 #include <cstring>
+#include <regex>
+#include <set>
 
+#include "backends/native/blocking.h"
 #include "backends/native/kernel_code.h"
 #include "backends/native/loop_values.h"
 #include "backends/native/machine_code.h"
@@ -102,6 +105,50 @@ TEST(Targets, EveryKindOfKernelCompilesWithNoLibraryCall) {
         EXPECT_EQ(count_undefined_symbols(object), 0) << cpu << " " << dtype;
       }
     }
+  }
+}
+
+/// The registers that the assembly of a matrix product with an epilogue names.
+std::set<std::string> registers_in_product(const native::Target& target, const std::regex& form) {
+  gf::detail::Capture capture({.name = "product"});
+  const Tensor x = capture.add_input({gf::float32, {96, 192}});
+  const Tensors results = {gf::tanh(gf::matmul(x, gf::transpose(x, 0, 1)) + 1),
+                           gf::matmul(gf::transpose(x, 0, 1), x)};
+  std::set<std::string> names;
+  for (const Function& function :
+       functions_for(simplify(capture.finish(results, {}).graph), target)) {
+    const std::string text =
+        native::compile_object(function, "kernel", target, native::Form::Assembly);
+    for (std::sregex_iterator found(text.begin(), text.end(), form);
+         found != std::sregex_iterator(); ++found)
+      names.insert(found->str(1));
+  }
+  return names;
+}
+
+TEST(Targets, ProductsKeepTheirSumsInTheWidestRegisters) {
+  const auto x86 = [](const char* cpu) { return native::make_target("x86_64-linux-gnu", cpu); };
+  // These are the registers that fused multiply-adds write: 24 of 32, or 12 of 16.
+  EXPECT_GE(registers_in_product(x86("x86-64-v4"), std::regex(R"(vfmadd.*, %(zmm\d+))")).size(),
+            24U);
+  EXPECT_GE(registers_in_product(native::make_target("aarch64-linux-gnu", "neoverse-n1"),
+                                 std::regex(R"(fmla\s+(v\d+)\.4s)"))
+                .size(),
+            24U);
+  EXPECT_GE(registers_in_product(x86("x86-64-v3"), std::regex(R"(vfmadd.*, %(ymm\d+))")).size(),
+            12U);
+  EXPECT_THAT(registers_in_product(x86("x86-64-v3"), std::regex("(zmm)")), testing::IsEmpty());
+}
+
+TEST(Targets, BlocksFollowFromTheCaches) {
+  const native::Tile tile{Scalar::F32, 16, 6, 4};
+  const auto blocks = [&](const native::Caches& caches) {
+    return native::choose_blocking({4096, 4096}, 4096, tile, caches, {.threads = 1});
+  };
+  for (const native::Caches caches : {native::Caches{32 << 10, 512 << 10}, {64 << 10, 2 << 20}}) {
+    const auto [rows, columns, depth] = blocks(caches);
+    EXPECT_EQ(depth.size * 4 * 16, caches.first);
+    EXPECT_EQ(depth.size * columns.size * 4 * 4, caches.second);
   }
 }
 

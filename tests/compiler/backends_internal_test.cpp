@@ -31,18 +31,19 @@ TEST(PlanOptions, KeptBuffersServeTheNextRun) {
   const Graph graph = chain(Prim::Tanh);
   const std::array inputs = {sample({8, 8})};
   for (const bool keeps : {false, true}) {
-    const native::Plan plan({graph, native::dense_layouts(graph).views, {.keeps_buffers = keeps}},
+    const native::Plan plan({graph, {native::dense_layouts(graph).views}, {.keeps_buffers = keeps}},
                             {});
     std::set<void*> arenas;
     const auto note = [&](size_t, const native::Plan::Frame& frame) {
       arenas.insert(frame.address(2));
     };
     const native::Plan::Observer observer = note;
+    const native::Plan::Watch watch{&observer};
     // These take whatever a run has given back.
     std::vector<Buffer> others;
     for (int run = 0; run < 2; ++run) {
       gf::detail::Tensors outputs;
-      plan.run(inputs, {}, outputs, &observer);
+      plan.run(inputs, {}, outputs, &watch);
       others.emplace_back(static_cast<size_t>(plan.stats().arena_bytes));
     }
     EXPECT_EQ(arenas.size(), keeps ? 1U : 2U);

@@ -53,6 +53,11 @@ testing::AssertionResult matches_reference(const Program& program, const Tensors
 /// The program's only result, after checking that it is the same eager and compiled.
 Tensor both_ways(const std::function<Tensor(const Tensors&)>& program, const Tensors& inputs);
 
+/// A random mix of views, maps, reductions and contractions, and its gradients. Those reach
+/// combinations that no list of cases does. Its values may grow to `scale` times a few thousand
+/// elements.
+Program random_program(unsigned seed, int scale = 1);
+
 #define EXPECT_RAISES(ErrorType, statement, text)    \
   EXPECT_THAT([&] { static_cast<void>(statement); }, \
               testing::ThrowsMessage<ErrorType>(HasSubstr(text)))

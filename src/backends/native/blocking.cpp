@@ -5,13 +5,14 @@
 
 #include "core/symbolic.h"
 
-
 namespace gradfuse::detail::native {
 namespace {
 
 // A tile's rows of the left operand stay in the first cache, and a packed block of the right
-// operand in the second. 
-int64_t depth_bytes(const Caches& caches) { return static_cast<int64_t>(std::bit_floor(static_cast<size_t>(caches.first / 16))); }
+// operand in the second.
+int64_t depth_bytes(const Caches& caches) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<size_t>(caches.first / 16)));
+}
 constexpr int64_t least_width_bytes = 256;
 constexpr int64_t most_columns = 512;
 constexpr int64_t most_rows = 1056;
@@ -52,14 +53,15 @@ class Axis {
 
 }  // namespace
 
-Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile, const Caches& caches, const PlanOptions& options) {
+Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
+                         const Caches& caches, const PlanOptions& options) {
   const int threads = options.usable_threads();
   const int64_t item = bytes_of(tile.scalar);
   const Axis passes(depth, tile.lanes, depth_bytes(caches) / item);
   const auto column_bytes = std::bit_ceil(static_cast<size_t>(hint(passes.typical().size) * item));
-  const int64_t width =
-      std::clamp(caches.second / options.choices.blocks_per_cache / static_cast<int64_t>(column_bytes),
-                 least_width_bytes / item, most_columns);
+  const int64_t width = std::clamp(
+      caches.second / options.choices.blocks_per_cache / static_cast<int64_t>(column_bytes),
+      least_width_bytes / item, most_columns);
   Axis columns(shape.back(), tile.columns(), width);
   // With several passes, the block's sums need room in the cache too.
   Axis rows(shape[shape.size() - 2], tile.rows,

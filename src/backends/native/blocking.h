@@ -20,6 +20,7 @@ struct Blocking {
 
 /// How to cut up a contraction whose result has `shape`. Only the blocks of depth affect the
 /// result, and they do not depend on the options.
-Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile, const Caches& caches, const PlanOptions& options);
+Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
+                         const Caches& caches, const PlanOptions& options);
 
 }  // namespace gradfuse::detail::native

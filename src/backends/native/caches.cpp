@@ -18,7 +18,8 @@ int64_t bytes_of_level(int name, int level) {
     std::string type;
     int64_t kibibytes = 0;
     if (std::ifstream(folder + "/level") >> own_level && std::ifstream(folder + "/type") >> type &&
-        std::ifstream(folder + "/size") >> kibibytes && own_level == level && type != "Instruction") {
+        std::ifstream(folder + "/size") >> kibibytes && own_level == level &&
+        type != "Instruction") {
       return kibibytes << 10;
     }
   }

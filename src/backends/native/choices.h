@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "backends/native/target.h"
+
 namespace gradfuse::detail::native {
 
 /// Decisions about a plan that only its speed depends on. The defaults measure best on most graphs.
@@ -24,9 +26,11 @@ struct PlanOptions {
   Choices choices = {};
   /// Whether the plan is for one strip of many, each of which one thread runs.
   bool is_for_strip = false;
+  /// It must outlive the plan.
+  const Target* target = &host_target();
 
   int usable_threads() const;
-  PlanOptions within_strip() const { return {1, false, choices, true}; }
+  PlanOptions within_strip() const { return {1, false, choices, true, target}; }
 };
 
 }  // namespace gradfuse::detail::native

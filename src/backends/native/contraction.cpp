@@ -1,13 +1,11 @@
 #include <algorithm>
 
-
 #include "backends/native/blocking.h"
 #include "backends/native/conversions.h"
 #include "backends/native/kernel_builder.h"
 #include "backends/native/tiles.h"
 #include "backends/native/vector_axis.h"
 #include "core/allocator.h"
-
 
 namespace gradfuse::detail::native {
 namespace {
@@ -40,8 +38,7 @@ class Contraction {
         b_(op_.reads[1].view),
         row_axis_(op_.space.size() - 2),
         column_axis_(row_axis_ + 1),
-        tile_(choose_tile(op_.space,
-                          register_scalar(op_.dtype), source.target)),
+        tile_(choose_tile(op_.space, register_scalar(op_.dtype), source.target)),
         blocks_(choose_blocking(op_.space, a_.sizes.back(), tile_, source.target.caches, options)),
         builder_(source) {
     tile_.by_tables = op_.reads.size() > 2;
@@ -82,7 +79,8 @@ class Contraction {
       return true;
     }
     if (is(b_.strides[row_axis_], tile_.columns())) return false;
-    const int64_t bytes = hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
+    const int64_t bytes =
+        hint(blocks_.depth.extent) * hint(blocks_.columns.extent) * bytes_of(tile_.scalar);
     return bytes > largest_unpacked_bytes && hint(blocks_.rows.extent) > int64_t{2} * tile_.rows;
   }
 
@@ -91,8 +89,9 @@ class Contraction {
     const Dim& rows = blocks_.rows.extent;
     Tile tile = tile_;
     tile.rows = static_cast<int>(hint(round_up(hint(rows) % tile_.rows, 2)));
-    const bool pays = 40 * int64_t{tile_.rows - tile.rows} >= hint(rows) &&
-                      hint(product(op_.space) * blocks_.depth.extent) >= least_products_for_two_tiles;
+    const bool pays =
+        40 * int64_t{tile_.rows - tile.rows} >= hint(rows) &&
+        hint(product(op_.space) * blocks_.depth.extent) >= least_products_for_two_tiles;
     return !rows.is_symbolic() && tile.rows > 0 && pays ? std::optional(tile) : std::nullopt;
   }
 
@@ -146,7 +145,7 @@ class Contraction {
         in.rows = min(rows - row, tile_.rows);
         call_multiply(last ? select(in.rows <= last->rows, multiply_last, multiply) : multiply, in);
 
-const Value complete =
+        const Value complete =
             in_one_pass() ? in.rows : select(equal(pass + 1, passes), in.rows, 0);
         emit_epilogue(corner, in.c, complete, in.columns);
       });
@@ -162,7 +161,8 @@ const Value complete =
     in.c_row_stride = builder_.size(sums_stride_);
     const bool packed = packs();
     in.b = packed ? packed_ : block;
-    in.b_panel_stride = builder_.size(packed ? panel_stride_ : b_.strides[column_axis_] * tile_.columns());
+    in.b_panel_stride =
+        builder_.size(packed ? panel_stride_ : b_.strides[column_axis_] * tile_.columns());
     in.b_depth_stride = builder_.size(packed ? tile_.columns() : b_.strides[row_axis_]);
     if (!packed) return in;
 
@@ -225,7 +225,10 @@ KernelCode emit_packing(const KernelSource& source) {
     pack_block(builder, {scalar, lanes, 1, width / lanes}, view,
                {builder.address(builder.memory(from), op.dtype, view, corner),
                 builder.address(builder.memory(id), op.dtype, View::row_major(op.space), task),
-                builder.size(view.sizes[panel]), min(builder.size(view.sizes.back()) - column, width), {}, {},
+                builder.size(view.sizes[panel]),
+                min(builder.size(view.sizes.back()) - column, width),
+                {},
+                {},
                 builder.integer(0)});
   });
   return builder.finish_kernel(product(op.space) / lanes * 4);

@@ -44,7 +44,8 @@ void NativeExecutable::run_timed(List inputs, Sizes sizes, Tensors& outputs,
     const Plan::Watch watch{.seconds = seconds.data()};
     plan.run(inputs, symbols, outputs, &watch);
     for (size_t i = 0; i < seconds.size(); ++i) {
-      kernels.push_back({comma_list(operations_of(graph_, plan.summaries()[i].nodes)), start, seconds[i]});
+      kernels.push_back(
+          {comma_list(operations_of(graph_, plan.summaries()[i].nodes)), start, seconds[i]});
       start += seconds[i];
     }
   });
@@ -74,8 +75,8 @@ PlanOptions NativeExecutable::options_for(List inputs, Sizes sizes) const {
 
 std::shared_ptr<const Plan> NativeExecutable::make_plan(List inputs, Sizes sizes) const {
   const Layouts layouts = layouts_of(graph_, inputs);
-  return std::make_shared<const Plan>(Blueprint(graph_, {layouts.views}, options_for(inputs, sizes)),
-                                      layouts.symbols);
+  return std::make_shared<const Plan>(
+      Blueprint(graph_, {layouts.views}, options_for(inputs, sizes)), layouts.symbols);
 }
 
 }  // namespace gradfuse::detail::native

@@ -157,6 +157,9 @@ std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops) 
     if (ops.size() > 1) return std::nullopt;
     return Kernel{ops, program.ops[ops[0]].space};
   }
+  if (ops.size() > 1 &&
+      std::ranges::any_of(ops, [&](OpId id) { return program.ops[id].is_urgent; }))
+    return std::nullopt;
   // An update changes memory in place, so it takes in nothing but the ops that feed it.
   const auto is_update = [&](OpId id) { return program.ops[id].target.has_value(); };
   if (std::any_of(ops.begin(), ops.end() - 1, is_update)) return std::nullopt;

@@ -43,7 +43,8 @@ class ControlFlow final : public Flow {
     const Control& control = *callee_->control();
     for (const Graph& body : control.bodies) {
       Inputs inputs{dense_layouts(body).views};
-      for (size_t i = 0; control.is_loop() && i < body.inputs().size(); ++i) inputs.invariant.push_back(i < control.constants);
+      for (size_t i = 0; control.is_loop() && i < body.inputs().size(); ++i)
+        inputs.invariant.push_back(i < control.constants);
       plans_.emplace_back(Blueprint(body, inputs, options), body.symbols);
     }
   }
@@ -71,7 +72,7 @@ ControlRun::ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, co
   length_ = sizes[symbols];
   bytes_.assign(sizes + symbols + 1, sizes + symbols + 1 + input_count_ + output_count_);
   for (const Plan& plan : plans) frames_.emplace_back(plan, std::span(sizes, symbols));
-  }
+}
 
 int64_t ControlRun::bytes() const {
   int64_t total = std::max(frames_.front().bytes(), frames_.back().bytes());
@@ -80,7 +81,8 @@ int64_t ControlRun::bytes() const {
 }
 
 void ControlRun::place(std::byte* memory) {
-  for (size_t i = 0; i < control_.carries; ++i) spare_.push_back(std::exchange(memory, memory + spaced(bytes_[input_count_ + i])));
+  for (size_t i = 0; i < control_.carries; ++i)
+    spare_.push_back(std::exchange(memory, memory + spaced(bytes_[input_count_ + i])));
   for (Plan::Frame& frame : frames_) frame.place(memory);
 }
 
@@ -138,15 +140,18 @@ void ControlRun::repeat(void* const* inputs, void* const* outputs) {
   copy_carries(carries, outputs);
 }
 
-std::shared_ptr<const Flow> make_flow(const std::shared_ptr<const Subgraph>& callee, const Target& target, const PlanOptions& options) {
+std::shared_ptr<const Flow> make_flow(const std::shared_ptr<const Subgraph>& callee,
+                                      const PlanOptions& options) {
   if (callee->is_closed()) return make_closed_call(callee);
-  std::optional<RowSplit> split = options.is_for_strip ? std::nullopt : split_rows(*callee, target);
+  std::optional<RowSplit> split =
+      options.is_for_strip ? std::nullopt : split_rows(*callee, options.target->caches);
   return split ? make_split_scan(std::move(*split), options) : make_control_flow(callee, options);
 }
 
 }  // namespace
 
-std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> callee, const PlanOptions& options) {
+std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> callee,
+                                              const PlanOptions& options) {
   return std::make_shared<const ControlFlow>(std::move(callee), options);
 }
 
@@ -157,7 +162,7 @@ KernelCode emit_flow(const KernelSource& source, const PlanOptions& options) {
   const Op& op = source.program.ops[source.kernel.ops[0]];
   const Subgraph& callee = *op.call->callee;
   const Substitution sizes(callee.graph().symbols, op.call->sizes);
-  KernelCode code{.flow = make_flow(op.call->callee, source.target, options), .sizes = op.call->sizes};
+  KernelCode code{.flow = make_flow(op.call->callee, options), .sizes = op.call->sizes};
   for (const Read& read : op.reads)
     code.pointers.push_back({PointerArgument::Kind::Memory, read.source});
   if (callee.is_closed()) return code;

@@ -31,11 +31,12 @@ class Flow {
   virtual std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const = 0;
 };
 
-std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> callee, const PlanOptions& options);
+std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> callee,
+                                              const PlanOptions& options);
 std::shared_ptr<const Flow> make_closed_call(std::shared_ptr<const Subgraph> callee);
 
-/// The room for `bytes` in an arena. Blocks a multiple of a page apart would share a few sets of
-/// the cache.
+/// The room for `bytes` in an arena. Large blocks a multiple of a page apart would share a few sets
+/// of the cache.
 int64_t spaced(int64_t bytes);
 
 }  // namespace gradfuse::detail::native

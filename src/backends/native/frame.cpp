@@ -25,7 +25,7 @@ void run_tasks(KernelFunction* kernel, void* const* pointers, const int64_t* siz
 int64_t spaced(int64_t bytes) {
   constexpr auto line = static_cast<int64_t>(Buffer::alignment);
   const int64_t aligned = checked_add(bytes, line - 1) / line * line;
-  return aligned > 0 && aligned % 2048 == 0 ? aligned + 5 * line : aligned;
+  return aligned >= 8192 && aligned % 2048 == 0 ? aligned + 5 * line : aligned;
 }
 
 Plan::Frame::Frame(const Plan& plan, std::span<const int64_t> symbols)
@@ -39,7 +39,8 @@ Plan::Frame::Frame(const Plan& plan, std::span<const int64_t> symbols)
     const int64_t users = sizes_[step.work] < least_parallel_work
                               ? 1
                               : std::min<int64_t>(threads_, sizes_[step.tasks]);
-    bytes_ = std::max(bytes_, step.flow ? flows_.back()->bytes() : users * sizes_[step.scratch_bytes]);
+    bytes_ =
+        std::max(bytes_, step.flow ? flows_.back()->bytes() : users * sizes_[step.scratch_bytes]);
   }
   for (const Slot bytes : plan.block_bytes_) bytes_ = checked_add(bytes_, spaced(sizes_[bytes]));
   for (int64_t seen = plan.largest_arena_; seen < bytes_;)
@@ -73,7 +74,8 @@ inline void Plan::Frame::launch(const Step& step) {
   const int64_t tasks = sizes_[step.tasks];
   if (sizes_[step.work] >= least_parallel_work && threads_ > 1) {
     parallel_for(tasks, threads_, [&](int64_t begin, int64_t end, int thread) {
-      run_tasks(step.function, pointers, own_sizes, scratch_ + thread * sizes_[step.scratch_bytes], begin, end);
+      run_tasks(step.function, pointers, own_sizes, scratch_ + thread * sizes_[step.scratch_bytes],
+                begin, end);
     });
   } else if (tasks > 0) {
     run_tasks(step.function, pointers, own_sizes, scratch_, 0, tasks);

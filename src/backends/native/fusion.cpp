@@ -34,9 +34,8 @@ std::vector<Kernel> join_users(const Program& program, const Choices& choices) {
     }
     if (!kernel) fail("internal error: no kernel fits {}", describe(program, id));
     kernels[static_cast<size_t>(home)] = std::move(*kernel);
-    program.ops[id].for_each_source([&](OpId source) {
-      earliest_user[source] = std::max(earliest_user[source], home);
-    });
+    program.ops[id].for_each_source(
+        [&](OpId source) { earliest_user[source] = std::max(earliest_user[source], home); });
   }
   std::ranges::reverse(kernels);
   return kernels;

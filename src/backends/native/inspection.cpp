@@ -3,8 +3,6 @@
 #include <cmath>
 #include <set>
 
-
-
 namespace gradfuse::detail::native {
 
 Inspection::Inspection(const Graph& graph, std::span<const Tensor> inputs,
@@ -43,7 +41,8 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const Plan::Frame& 
 Tensors Inspection::run(FunctionRef<void(const std::vector<NodeId>&, const Values&)> visit) const {
   const auto show = [&](size_t kernel, const Plan::Frame& frame) {
     const Schedule& schedule = blueprint_.schedule;
-    visit(summarize(blueprint_.program, schedule, schedule.kernels[kernel]).nodes, values_left_by(kernel, frame));
+    visit(summarize(blueprint_.program, schedule, schedule.kernels[kernel]).nodes,
+          values_left_by(kernel, frame));
   };
   const Plan::Observer observer = show;
   const Plan::Watch watch{&observer};
@@ -58,7 +57,8 @@ std::vector<KernelRecord> Inspection::time_kernels() const {
   for (const KernelSummary& kernel : plan_.summaries()) {
     records.push_back({kernel.nodes, 0, hint(sizes_(kernel.bytes)), HUGE_VAL});
     for (const NodeId id : kernel.computed) {
-      if (counted.insert(id).second) records.back().operations += count_operations(graph_, id, sizes_);
+      if (counted.insert(id).second)
+        records.back().operations += count_operations(graph_, id, sizes_);
     }
   }
   for (int left = reach_of(graph_) == Reach::Nothing ? 5 : 1; left > 0; --left) {
@@ -66,7 +66,8 @@ std::vector<KernelRecord> Inspection::time_kernels() const {
     const Plan::Watch watch{.seconds = seconds.data()};
     Tensors outputs;
     plan_.run(inputs_, values_, outputs, &watch);
-    for (size_t i = 0; i < records.size(); ++i) records[i].seconds = std::min(records[i].seconds, seconds[i]);
+    for (size_t i = 0; i < records.size(); ++i)
+      records[i].seconds = std::min(records[i].seconds, seconds[i]);
   }
   return records;
 }

@@ -20,7 +20,6 @@ class Inspection {
   std::vector<KernelRecord> time_kernels() const;
 
  private:
-  
   Values values_left_by(size_t kernel, const Plan::Frame& frame) const;
 
   const Graph& graph_;

@@ -66,7 +66,8 @@ Value KernelBuilder::routine(Function function) {
 Value KernelBuilder::reserve_scratch(const Dim& bytes) {
   const Value start = offset(argument(Scratch), size(code_.scratch_bytes), I8);
   // The further line keeps parts of one size from sharing the same sets of the cache.
-  code_.scratch_bytes = code_.scratch_bytes + round_up(bytes, Buffer::alignment) + Buffer::alignment;
+  code_.scratch_bytes =
+      code_.scratch_bytes + round_up(bytes, Buffer::alignment) + Buffer::alignment;
   return start;
 }
 

@@ -9,7 +9,8 @@ KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options) {
     case OpKind::Transpose: return emit_transposition(source);
     case OpKind::Sort: return emit_sort(source);
     case OpKind::Factorize: return emit_factorization(source);
-    case OpKind::Flow: return first.strips ? emit_strips(source, options) : emit_flow(source, options);
+    case OpKind::Flow:
+      return first.strips ? emit_strips(source, options) : emit_flow(source, options);
     case OpKind::Filled: return {.tasks = 0};
     default:
       return source.kernel.contraction ? emit_contraction(source, options)

@@ -3,14 +3,18 @@
 namespace gradfuse::detail::native {
 
 Lowering::Lowering(const Graph& graph, const Target& target)
-    : graph_(graph), target_(target), ends_row_major_(ending_row_major(graph)), is_inner_concat_(inner_concatenations(graph)) {}
+    : graph_(graph),
+      target_(target),
+      ends_row_major_(ending_row_major(graph)),
+      is_inner_concat_(inner_concatenations(graph)) {}
 
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
   program_.values.resize(graph_.size());
   for (size_t i = 0; i < inputs.layouts.size(); ++i) {
     node_ = graph_.inputs()[i];
-    program_.values[node_] = {add({OpKind::Input, graph_[node_].type.dtype}).source, inputs.layouts[i]};
+    program_.values[node_] = {add({OpKind::Input, graph_[node_].type.dtype}).source,
+                              inputs.layouts[i]};
     program_.ops.back().is_invariant = is_loop_body_ && inputs.invariant[i];
   }
 
@@ -151,7 +155,8 @@ void Lowering::add_output(const TensorType& type, const Read& value, std::vector
   if (!whole) program_.ops.back().is_invariant = false;
 }
 
-Program lower(const Graph& graph, const Inputs& inputs, const Target& target, const Strips* strips) {
+Program lower(const Graph& graph, const Inputs& inputs, const Target& target,
+              const Strips* strips) {
   return Lowering(graph, target).run(inputs, strips);
 }
 

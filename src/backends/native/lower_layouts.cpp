@@ -39,7 +39,8 @@ Axes order_for_vectors(const Shape& sizes, size_t axes) {
 }
 
 size_t count_long_axes(const Node& node) {
-  return node.type.rank() - static_cast<size_t>(std::ranges::count_if(node.type.shape, [](const Dim& size) { return is(size, 1); }));
+  return node.type.rank() - static_cast<size_t>(std::ranges::count_if(
+                                node.type.shape, [](const Dim& size) { return is(size, 1); }));
 }
 
 bool keeps_order(const Node& node) {
@@ -48,7 +49,8 @@ bool keeps_order(const Node& node) {
   int64_t last = -1;
   for (size_t axis = 0; axis < node.type.rank(); ++axis) {
     if (is(node.type.shape[axis], 1)) continue;
-    if (std::exchange(last, node.attributes().axes[axis]) > node.attributes().axes[axis]) return false;
+    if (std::exchange(last, node.attributes().axes[axis]) > node.attributes().axes[axis])
+      return false;
   }
   return true;
 }
@@ -61,7 +63,8 @@ std::vector<bool> ending_row_major(const Graph& graph) {
   for (NodeId id = graph.size(); id-- > 0;) {
     wanted[id] = wanted[id] || !free[id];
     for (const NodeId operand : graph[id].operands) {
-      const bool merges = graph[id].prim == Prim::Reshape && count_long_axes(graph[id]) < count_long_axes(graph[operand]);
+      const bool merges = graph[id].prim == Prim::Reshape &&
+                          count_long_axes(graph[id]) < count_long_axes(graph[operand]);
       if (!merges && (!wanted[id] || !keeps_order(graph[id]))) free[operand] = true;
     }
   }
@@ -70,7 +73,8 @@ std::vector<bool> ending_row_major(const Graph& graph) {
 
 Op Lowering::copy_of(const Read& read) const {
   const bool transposes = !source(read).is_free() && is_transposition(read.view);
-  return {transposes ? OpKind::Transpose : OpKind::Map, source(read).dtype, read.view.sizes, {read}};
+  return {
+      transposes ? OpKind::Transpose : OpKind::Map, source(read).dtype, read.view.sizes, {read}};
 }
 
 Read Lowering::shared(Op op) {
@@ -78,7 +82,8 @@ Read Lowering::shared(Op op) {
   std::vector<OpId>& known = shared_[read.source];
   for (const OpId id : known) {
     const Op& other = program_.ops[id];
-    if (other.kind == op.kind && same(other.space, op.space) && same(other.reads[0].view, read.view))
+    if (other.kind == op.kind && same(other.space, op.space) &&
+        same(other.reads[0].view, read.view))
       return {id, View::row_major(op.space)};
   }
   const Read result = add(std::move(op));
@@ -90,7 +95,8 @@ Read Lowering::without_gathers(const Read& read) {
   const View once = without_repeats(read.view);
   const View walk = coalesced(read.view);
   // What is read many times over is worth gathering once.
-  const bool gathers_often = !walk.sizes.empty() && hint(walk.strides.back()) > 1 && hint(walk.sizes.back()) >= 16 &&
+  const bool gathers_often = !walk.sizes.empty() && hint(walk.strides.back()) > 1 &&
+                             hint(walk.sizes.back()) >= 16 &&
                              hint(product(once.sizes)) <= hint(product(walk.sizes)) / 8;
   if (source(read).is_free() || !(gathers_often || is_transposition(once))) return read;
   const Read turned = shared(copy_of({read.source, once}));
@@ -111,7 +117,9 @@ Axes Lowering::order_for(std::span<const Read> reads, size_t axes) const {
   }
   // A result is made row-major in the end, so the work that ends in one is too, unless that would
   // part it from the work before it.
-  return ends_row_major_[node_] && !(agree && follows_work) ? plain : order.value_or(order_for_vectors(reads[0].view.sizes, axes));
+  return ends_row_major_[node_] && !(agree && follows_work)
+             ? plain
+             : order.value_or(order_for_vectors(reads[0].view.sizes, axes));
 }
 
 Read Lowering::add_in_memory_order(Op op) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-
 #include "backends/native/lowering.h"
 #include "core/number.h"
 
@@ -14,8 +13,9 @@ constexpr int most_free_cost = 32;
 Read Lowering::add(Op op) {
   op.origin = origin_;
   op.node = node_;
-  op.is_invariant = is_loop_body_ && op.kind != OpKind::Empty && op.kind != OpKind::Flow && !op.target &&
-                    std::ranges::all_of(op.reads, [&](const Read& read) { return source(read).is_invariant; });
+  op.is_invariant =
+      is_loop_body_ && op.kind != OpKind::Empty && op.kind != OpKind::Flow && !op.target &&
+      std::ranges::all_of(op.reads, [&](const Read& read) { return source(read).is_invariant; });
   const size_t kept = op.space.size() - op.column_axes;
   const View view = View::row_major(Shape(op.space.begin(), op.space.begin() + kept));
   program_.ops.push_back(std::move(op));

@@ -163,7 +163,8 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
   }
 
   const Read filters = view(weight, Prim::Reshape, {.sizes = {shape[0], shape[2], depth}});
-  if (ends_row_major_[node_] && 2 * hint(depth) <= hint(shape[2]) && hint(count) >= 64 * hint(shape[1]))
+  if (ends_row_major_[node_] && 2 * hint(depth) <= hint(shape[2]) &&
+      hint(count) >= 64 * hint(shape[1]))
     return by_copied_windows(image, filters, shape);
 
   const OpId positions = add({OpKind::Index, int64}).source;

@@ -26,7 +26,10 @@ void Lowering::loop_over_strips(const std::shared_ptr<const StripLoop>& loop) {
     Read value = filled(flow, memory[i]);
     if (output.is_sum) {
       const DType dtype = source(value).dtype;
-      value = cast(reduce(Prim::Add, dtype, {value}, Axes(0)), graph_[output.node].type.dtype);
+      const bool large = hint(product(value.view.sizes)) > target_.caches.second;
+      value = reduce(Prim::Add, dtype, {value}, Axes(0));
+      program_.ops[value.source].is_urgent = large;
+      value = cast(value, graph_[output.node].type.dtype);
     }
     values[output.node] = {value.source, permuted(value.view, inverse(output.order))};
   }

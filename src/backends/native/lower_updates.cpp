@@ -10,7 +10,8 @@ std::vector<bool> inner_concatenations(const Graph& graph) {
   for (const NodeId id : graph.outputs) ++uses[id];
   for (NodeId id = 0; id < graph.size(); ++id) {
     for (const NodeId operand : graph[id].operands) {
-      inner[operand] = ++uses[operand] == 1 && graph[id].prim == Prim::Concat && graph[operand].prim == Prim::Concat;
+      inner[operand] = ++uses[operand] == 1 && graph[id].prim == Prim::Concat &&
+                       graph[operand].prim == Prim::Concat;
     }
   }
   return inner;
@@ -24,8 +25,10 @@ Read Lowering::update(Op op, Read target, const Axes& columns, const View& resul
   Axes rows = memory_order(permuted(target.view, order), count);
   // It can follow the work before it, and so fuse with that, if it still writes runs.
   const Axes given = memory_order(permuted(op.reads[0].view, order), count);
-  if (count > 0 && source(op.reads[0]).needs_kernel() && given[count - 1] == rows[count - 1]) rows = given;
-  std::ranges::transform(rows, order.begin(), [order](int64_t axis) { return order[static_cast<size_t>(axis)]; });
+  if (count > 0 && source(op.reads[0]).needs_kernel() && given[count - 1] == rows[count - 1])
+    rows = given;
+  std::ranges::transform(rows, order.begin(),
+                         [order](int64_t axis) { return order[static_cast<size_t>(axis)]; });
   target.view = permuted(target.view, order);
   for (Read& read : op.reads) {
     read.view = permuted(read.view, order);
@@ -56,7 +59,7 @@ Read Lowering::scatter(const Reads& in, size_t axis, Prim combine) {
 
 Read Lowering::concat(NodeId id) {
   const TensorType& type = graph_[id].type;
-  
+
   struct Part {
     NodeId node;
     Shape corner;
@@ -84,13 +87,17 @@ Read Lowering::concat(NodeId id) {
     return source(read).is_free() ? 0 : hint(product(read.view.sizes));
   };
   const Read& largest = program_.values[std::ranges::max(parts, {}, weight).node];
-  Read result = laid_out({OpKind::Empty, type.dtype, type.shape},
-                         ends_row_major_[id] ? in_order(type.rank()) : order_for({&largest, 1}, type.rank()));
+  Read result =
+      laid_out({OpKind::Empty, type.dtype, type.shape},
+               ends_row_major_[id] ? in_order(type.rank()) : order_for({&largest, 1}, type.rank()));
   for (const Part& part : parts) {
     Read target = result;
     target.view.sizes = graph_[part.node].type.shape;
-    for (size_t axis = 0; axis < type.rank(); ++axis) target.view.offset += part.corner[axis] * target.view.strides[axis];
-    result = update({.kind = OpKind::Update, .dtype = type.dtype, .reads = {program_.values[part.node]}}, target, {}, result.view);
+    for (size_t axis = 0; axis < type.rank(); ++axis)
+      target.view.offset += part.corner[axis] * target.view.strides[axis];
+    result =
+        update({.kind = OpKind::Update, .dtype = type.dtype, .reads = {program_.values[part.node]}},
+               target, {}, result.view);
   }
   return result;
 }
@@ -102,7 +109,8 @@ Read Lowering::overlap_add(const Read& windows, const Node& node) {
   const Shape& shape = node.type.shape;
   Read zeros = constant({dtype, shape}, false);
   if (is(product(sizes), 0)) return zeros;
-  if (same(at.sizes[1], sizes.back()) && is(at.sizes[2], 1) && same(at.sizes[0], sizes[at.axis()] * sizes.back())) {
+  if (same(at.sizes[1], sizes.back()) && is(at.sizes[2], 1) &&
+      same(at.sizes[0], sizes[at.axis()] * sizes.back())) {
     // The windows lie end to end.
     Axes order = in_order(shape.size());
     order.insert_at(at.axis() + 1, std::ssize(shape));
@@ -111,7 +119,8 @@ Read Lowering::overlap_add(const Read& windows, const Node& node) {
 
   Axes order = order_for({&windows, 1}, shape.size());
   order.pop_back();
-  const Read result = laid_out({OpKind::Map, dtype, shape, {zeros}}, ends_row_major_[node_] ? in_order(shape.size()) : order);
+  const Read result = laid_out({OpKind::Map, dtype, shape, {zeros}},
+                               ends_row_major_[node_] ? in_order(shape.size()) : order);
   const Read target =
       view(result, Prim::Window,
            {.axes = at.axes, .sizes = {sizes[at.axis()], sizes.back(), at.sizes[1], at.sizes[2]}});

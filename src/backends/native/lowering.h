@@ -34,7 +34,7 @@ class Lowering {
   const Op& source(const Read& read) const { return program_.ops[read.source]; }
   Read add(Op op);
   Read constant(const TensorType& type, const Number& value);
-  
+
   Read view(const Read& read, Prim prim, const Attributes& attributes);
   Read map(Prim prim, DType dtype, Reads reads);
   Read cast(const Read& read, DType dtype);
@@ -43,7 +43,7 @@ class Lowering {
   Read gather(const Read& from, const Read& index, size_t axis);
   Read add_map(Op op);
   std::optional<int> free_cost(const Op& map) const;
-  
+
   // In lower_layouts.cpp.
   /// In row-major order.
   Op copy_of(const Read& read) const;
@@ -87,7 +87,8 @@ class Lowering {
   NodeId node_ = 0;
 };
 
-/// For each node, whether it is an output, or all its uses need it row-major: they merge its axes, or lead to such a node in its own order.
+/// For each node, whether it is an output, or all its uses need it row-major: they merge its axes,
+/// or lead to such a node in its own order.
 std::vector<bool> ending_row_major(const Graph& graph);
 
 /// For each node, whether it is a concatenation that is only a part of another, as the padding of

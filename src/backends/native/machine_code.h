@@ -9,9 +9,11 @@
 /// All that the rest of the backend asks of LLVM.
 namespace gradfuse::detail::native {
 
-/// An object file that defines `function` under `name`, and needs no other symbol.
+enum class Form : uint8_t { Object, Assembly };
+
+/// An object file that defines `function` under `name`, and needs no other symbol, or its text.
 std::string compile_object(const loop::Function& function, const std::string& name,
-                           const Target& target);
+                           const Target& target, Form form = Form::Object);
 
 /// A function in executable memory, which is freed with the last handle of its name.
 class MachineCode {

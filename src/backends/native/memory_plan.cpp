@@ -9,16 +9,28 @@ constexpr uint32_t nowhere = UINT32_MAX;
 
 class Arena {
  public:
-  /// The smallest free block that is large enough, or else a new one.
+  /// The smallest free block that is large enough, or else the largest one, grown, or else a new
+  /// one.
   uint32_t take(const Dim& bytes, Shape& blocks) {
     auto best = free_.end();
+    auto smaller = free_.end();
     for (auto block = free_.begin(); block != free_.end(); ++block) {
-      if (!is_never_negative(blocks[*block] - bytes)) continue;
-      if (best == free_.end() || hint(blocks[*block]) <= hint(blocks[*best])) best = block;
+      // A small value might keep a large block for long.
+      if (hint(blocks[*block]) / 4 > hint(bytes) + 4096) continue;
+      if (is_never_negative(blocks[*block] - bytes)) {
+        if (best == free_.end() || hint(blocks[*block]) <= hint(blocks[*best])) best = block;
+      } else if (is_never_negative(bytes - blocks[*block])) {
+        if (smaller == free_.end() || hint(blocks[*block]) >= hint(blocks[*smaller]))
+          smaller = block;
+      }
     }
-    if (best == free_.end()) {
+    if (best == free_.end() && smaller == free_.end()) {
       blocks.push_back(bytes);
       return static_cast<uint32_t>(blocks.size() - 1);
+    }
+    if (best == free_.end()) {
+      best = smaller;
+      blocks[*best] = bytes;
     }
     const uint32_t block = *best;
     free_.erase(best);

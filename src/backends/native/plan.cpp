@@ -16,7 +16,7 @@ std::vector<KernelCode> emit_kernels(const Program& program, const Schedule& sch
                                      const PlanOptions& options) {
   std::vector<KernelCode> kernels;
   for (const Kernel& kernel : schedule.kernels) {
-    const KernelSource source{program, schedule.stored, kernel, host_target()};
+    const KernelSource source{program, schedule.stored, kernel, *options.target};
     kernels.push_back(emit_kernel(source, options));
     if (!logs(LogTopic::Kernels)) continue;
     std::string text =
@@ -47,14 +47,15 @@ int PlanOptions::usable_threads() const {
   return threads == 0 ? thread_count() : std::min(threads, thread_count());
 }
 
-Blueprint::Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions& options, const Target& target)
+Blueprint::Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions& options)
     : options(options),
       input_count(inputs.layouts.size()),
-      program(lower(graph, inputs, target)),
+      program(lower(graph, inputs, *options.target)),
       schedule(fuse(program, options.choices)) {
-  const Strips strips = find_strips(graph, program, schedule, target, !options.is_for_strip);
+  const Strips strips =
+      find_strips(graph, program, schedule, options.target->caches, !options.is_for_strip);
   if (!strips.loops.empty()) {
-    program = lower(graph, inputs, target, &strips);
+    program = lower(graph, inputs, *options.target, &strips);
     schedule = fuse(program, options.choices);
   }
   memory = plan_memory(program, schedule, input_count);
@@ -103,7 +104,11 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
                     std::span<const std::shared_ptr<const MachineCode>> code) {
   Step step{kernel.is_generated() ? reinterpret_cast<KernelFunction*>(code[0]->address())
                                   : kernel.host_function,
-            sizes_.slot(kernel.tasks), sizes_.slot(kernel.work), sizes_.slot(kernel.scratch_bytes), static_cast<uint32_t>(pointer_arguments_.size()), static_cast<uint32_t>(size_arguments_.size())};
+            sizes_.slot(kernel.tasks),
+            sizes_.slot(kernel.work),
+            sizes_.slot(kernel.scratch_bytes),
+            static_cast<uint32_t>(pointer_arguments_.size()),
+            static_cast<uint32_t>(size_arguments_.size())};
   for (const Dim& size : kernel.sizes) size_arguments_.push_back(sizes_.slot(size));
   for (const auto& [kind, id] : kernel.pointers) {
     const auto position = static_cast<uint32_t>(pointer_arguments_.size());
@@ -134,9 +139,9 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
   }
   std::unique_ptr<Frame> frame(spare_frame_.exchange(nullptr));
   if (!frame || !frame->serves(symbols)) {
- frame = std::make_unique<Frame>(*this, symbols);
- frame->allocate();
-}
+    frame = std::make_unique<Frame>(*this, symbols);
+    frame->allocate();
+  }
   run_in(*frame, inputs, outputs, watch);
   delete spare_frame_.exchange(frame.release());
 }

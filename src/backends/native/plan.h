@@ -18,7 +18,7 @@ class FlowRun;
 
 /// What a plan is made from.
 struct Blueprint {
-  Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions& options, const Target& target = host_target());
+  Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions& options);
 
   PlanOptions options;
   size_t input_count;
@@ -46,7 +46,8 @@ class Plan {
   ~Plan();
 
   /// As `Executable::run`, with a value for each of the plan's symbols.
-  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs, const Watch* watch = nullptr) const;
+  void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
+           const Watch* watch = nullptr) const;
 
   CodeStats stats() const;
   /// Its kernels in the order in which they run, with those of its loops over strips.
@@ -86,7 +87,8 @@ class Plan {
   /// `code` has the kernel's function, and then its routines.
   void add_step(const Program& program, const KernelCode& kernel, std::span<const uint32_t> places,
                 std::span<const std::shared_ptr<const MachineCode>> code);
-  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs, const Watch* watch) const;
+  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
+              const Watch* watch) const;
 
   PlanOptions options_;
   SizeTable sizes_;

@@ -43,7 +43,7 @@ enum class OpKind : uint8_t {
 
   // Each of these is a kernel of its own.
   Transpose,  // A copy whose source is contiguous along another axis than the last.
-  Pack,  // A right operand as panels: [batch..., panels, depth and padding, width].
+  Pack,       // A right operand as panels: [batch..., panels, depth and padding, width].
   Sort,       // The order of each row, descending if `value` is true.
   Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
   Flow,       // (inputs..., memory for each result...): what `call` or `strips` names
@@ -76,6 +76,8 @@ struct Op {
   std::shared_ptr<const StripLoop> strips = {};
   /// In a loop's body: whether its result is the same in every turn.
   bool is_invariant = false;
+  /// Whether it frees so much memory that it should not wait to fuse with its users.
+  bool is_urgent = false;
   Origin origin = {};
   /// The node that it was made for.
   NodeId node = 0;
@@ -84,7 +86,8 @@ struct Op {
   bool needs_kernel() const { return kind > OpKind::Empty && !is_free(); }
   bool stands_alone() const { return kind >= OpKind::Transpose; }
   bool only_copies() const {
-    return kind == OpKind::Transpose || kind == OpKind::Pack || (kind == OpKind::Map && prim == Prim::Alias);
+    return kind == OpKind::Transpose || kind == OpKind::Pack ||
+           (kind == OpKind::Map && prim == Prim::Alias);
   }
   template <class Visit>
   void for_each_source(const Visit& visit) const {
@@ -121,7 +124,8 @@ struct Inputs {
 };
 
 /// `graph` must be simplified.
-Program lower(const Graph& graph, const Inputs& inputs, const Target& target, const Strips* strips = nullptr);
+Program lower(const Graph& graph, const Inputs& inputs, const Target& target,
+              const Strips* strips = nullptr);
 
 std::string describe(const Program& program, OpId id);
 

@@ -12,7 +12,10 @@ constexpr int64_t least_bytes = int64_t{8} << 10;
 class Recomputer {
  public:
   Recomputer(const Program& program, Schedule& schedule)
-      : program_(program), schedule_(schedule), readers_(program.ops.size()), is_output_(program.ops.size()) {
+      : program_(program),
+        schedule_(schedule),
+        readers_(program.ops.size()),
+        is_output_(program.ops.size()) {
     for (const ProgramOutput& output : program.outputs) {
       if (output.op) is_output_[*output.op] = true;
     }
@@ -35,7 +38,8 @@ class Recomputer {
     for (const OpId id : kernel.ops) {
       program_.ops[id].for_each_source([&](OpId source) {
         std::vector<size_t>& readers = readers_[source];
-        if (!kernel.has(source) && std::ranges::count(readers, position) == 0) readers.push_back(position);
+        if (!kernel.has(source) && std::ranges::count(readers, position) == 0)
+          readers.push_back(position);
       });
     }
   }
@@ -48,13 +52,16 @@ class Recomputer {
     for (size_t i = 0; i < ops.size(); ++i) {
       const Op& op = program_.ops[ops[i]];
       cost += info(op.prim).cost;
-      if (op.kind != OpKind::Map || op.only_copies() || cost > most_repeated_cost) return std::nullopt;
+      if (op.kind != OpKind::Map || op.only_copies() || cost > most_repeated_cost)
+        return std::nullopt;
       for (const Read& read : op.reads) {
         const Op& source = program_.ops[read.source];
         const bool in_memory = !source.needs_kernel() || schedule_.stored[read.source];
-        const bool small = source.is_free() || !same(product(without_repeats(read.view).sizes), op.rows());
+        const bool small =
+            source.is_free() || !same(product(without_repeats(read.view).sizes), op.rows());
         std::vector<OpId>& list = in_memory ? large : ops;
-        if (!(in_memory && small) && std::ranges::count(list, read.source) == 0) list.push_back(read.source);
+        if (!(in_memory && small) && std::ranges::count(list, read.source) == 0)
+          list.push_back(read.source);
       }
     }
     // Reading more than the value itself would save nothing.

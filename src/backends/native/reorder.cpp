@@ -16,10 +16,11 @@ bool condenses(const Program& program, const Schedule& schedule, const Kernel& k
   double balance = 0;
   for (const OpId id : kernel.ops) {
     const Op& op = program.ops[id];
-    if (op.stands_alone() || op.target || op.prim == Prim::CheckIndex) return false;
+    if (op.stands_alone() || op.prim == Prim::CheckIndex) return false;
     if (schedule.stored[id]) balance -= 2 * bytes(id);
     for (const Read& read : op.reads) {
-      if (!kernel.has(read.source) && program.ops[read.source].needs_kernel() && sources.insert(read.source).second)
+      if (!kernel.has(read.source) && program.ops[read.source].needs_kernel() &&
+          sources.insert(read.source).second)
         balance += bytes(read.source);
     }
   }
@@ -37,9 +38,10 @@ void run_condensing_kernels_early(const Program& program, Schedule& schedule) {
     if (condenses(program, schedule, kernel)) {
       after = 0;
       for (const OpId id : kernel.ops) {
-        for (const Read& read : program.ops[id].reads) {
-          if (!kernel.has(read.source) && made_after[read.source] != SIZE_MAX) after = std::max(after, made_after[read.source]);
-        }
+        program.ops[id].for_each_source([&](OpId source) {
+          if (!kernel.has(source) && made_after[source] != SIZE_MAX)
+            after = std::max(after, made_after[source]);
+        });
       }
     }
     for (const OpId id : kernel.ops) made_after[id] = after;
@@ -47,7 +49,8 @@ void run_condensing_kernels_early(const Program& program, Schedule& schedule) {
   }
   std::ranges::sort(places);
   std::vector<Kernel> kernels;
-  for (const auto& [after, position] : places) kernels.push_back(std::move(schedule.kernels[position]));
+  for (const auto& [after, position] : places)
+    kernels.push_back(std::move(schedule.kernels[position]));
   schedule.kernels = std::move(kernels);
 }
 

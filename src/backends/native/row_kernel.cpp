@@ -15,7 +15,6 @@ namespace {
 using namespace loop;
 
 constexpr int64_t steps_per_task = 4096;
-constexpr int64_t most_narrow_terms = 64;
 
 /// One step of a reduction. Only the term is tested for NaN, which keeps the test off the chain of
 /// steps that wait for each other.
@@ -84,13 +83,15 @@ class RowKernel {
       steps *= std::max<int64_t>(hint(std::exchange(count, 1)), 1);
     }
     const size_t cut = row_order_[level];
-    const int64_t block = std::max<int64_t>(steps_per_task / steps / lanes_along(cut), 1) * lanes_along(cut);
+    const int64_t block =
+        std::max<int64_t>(steps_per_task / steps / lanes_along(cut), 1) * lanes_along(cut);
     counts[cut] = divide_up(counts[cut], block);
 
     builder_.for_each_task(counts, [&](const Values& task) {
       const Value begin = task[cut] * block;
       const Value extent = builder_.size(kernel_.rows[cut]);
-      emit_row_loops(level, begin, is(counts[cut], 1) ? extent : min(begin + block, extent), {task});
+      emit_row_loops(level, begin, is(counts[cut], 1) ? extent : min(begin + block, extent),
+                     {task});
     });
     const auto cost_of_16 = static_cast<int64_t>(std::ceil(16 * vector_.cost));
     return builder_.finish_kernel(product(kernel_.rows) * product(kernel_.columns) / 16 *
@@ -107,14 +108,16 @@ class RowKernel {
     const size_t axis = row_order_[level];
     const bool innermost = level + 1 == row_order_.size();
     // Only an innermost loop is worth a second body.
-    const auto ops = innermost && kernel_.columns.empty() ? std::span(kernel_.ops) : std::span<const OpId>();
+    const auto ops =
+        innermost && kernel_.columns.empty() ? std::span(kernel_.ops) : std::span<const OpId>();
     const VectorRange range{begin, end, kernel_.rows[axis], lanes_along(axis), ops};
     builder_.fold_vectors(range, {}, [&](Value row, Value active, const Values&) {
       at.index[axis] = row;
       if (innermost) {
         emit_stages({at.index, axis, range.lanes, active});
       } else {
-        emit_row_loops(level + 1, builder_.integer(0), builder_.size(kernel_.rows[row_order_[level + 1]]), at);
+        emit_row_loops(level + 1, builder_.integer(0),
+                       builder_.size(kernel_.rows[row_order_[level + 1]]), at);
       }
       return Values();
     });
@@ -135,8 +138,7 @@ class RowKernel {
     for (size_t i = column_order_.size(); i-- > 0;) {
       const size_t axis = kernel_.rows.size() + column_order_[i];
       scratch_layout_.strides[axis] = count;
-      count = count *
-              round_up(kernel_.columns[column_order_[i]], lanes_along(axis));
+      count = count * round_up(kernel_.columns[column_order_[i]], lanes_along(axis));
     }
     for (const auto& [id, stage] : stages_) {
       for (const Read& read : op(id).reads) {
@@ -234,21 +236,12 @@ class RowKernel {
     return totals;
   }
 
-  /// Floats are summed and multiplied in double precision, so that long sums do not drift. A few
-  /// terms in each lane cannot.
-  DType totals_dtype(const Op& reduction) const {
-    if (!is_floating_point(reduction.dtype)) return reduction.dtype;
-    const Dim columns = product(kernel_.columns);
-    const bool few = reduction.kind == OpKind::Reduce && reduction.prim == Prim::Add && !columns.is_symbolic() &&
-                     hint(columns) <= most_narrow_terms * (along_columns() ? vector_.lanes : 1);
-    return few && reduction.dtype == float32 ? float32 : float64;
-  }
-
+  /// Floats are summed and multiplied in double precision, so that long sums do not drift.
   Value identity(const Op& reduction) {
     const DType dtype = reduction.dtype;
     const bool real = is_floating_point(dtype);
     if (reduction.prim == Prim::Add || reduction.prim == Prim::Mul)
-      return literal(builder_, reduction.prim == Prim::Mul, totals_dtype(reduction));
+      return literal(builder_, reduction.prim == Prim::Mul, real ? float64 : dtype);
     const bool lowest = reduction.prim == Prim::Maximum;
     if (real) return literal(builder_, lowest ? -HUGE_VAL : HUGE_VAL, dtype);
     const int64_t highest = dtype == int64 ? INT64_MAX : INT32_MAX;

@@ -29,7 +29,7 @@ struct Target {
 };
 
 /// This machine, or the processor that `GRADFUSE_CPU` names, less any features that this machine
-/// lacks.
+/// lacks and with typical caches.
 const Target& host_target();
 
 /// Raises if the architecture has no such processor. `features` adjusts that processor's own.

@@ -212,7 +212,8 @@ Tile choose_tile(const Shape& shape, Scalar scalar, const Target& target) {
   // The sums, one row of the panel and one element of the left operand must fit in registers.
   const int widest = target.vector_registers >= 32 ? 4 : 2;
   Tile best{scalar, lanes, 6, widest};
-  for (const auto& [tile_rows, vectors] : {std::pair(4, widest), {2 * widest, 3}, {2 * widest, 2}, {8, 1}}) {
+  for (const auto& [tile_rows, vectors] :
+       {std::pair(4, widest), {2 * widest, 3}, {2 * widest, 2}, {8, 1}}) {
     const Tile tile{scalar, lanes, tile_rows, vectors};
     // Each further tile is more code to compile, so it has to be clearly better.
     if (cycles(tile) < 0.85 * cycles(best)) best = tile;

@@ -72,7 +72,8 @@ bool is_all_wide(const KernelSource& source) {
 /// Two registers at a time hide latency, but not the lanes that they leave idle along a short axis.
 int lanes_along(const KernelSource& source, const Dim& extent) {
   const int lanes = lanes_for(extent, source.target);
-  const bool halves = 8 * lanes > source.target.vector_bytes && !extent.is_symbolic() && is_all_wide(source) &&
+  const bool halves = 8 * lanes > source.target.vector_bytes && !extent.is_symbolic() &&
+                      is_all_wide(source) &&
                       5 * hint(round_up(extent, lanes / 2)) <= 4 * hint(round_up(extent, lanes));
   return halves ? lanes / 2 : lanes;
 }

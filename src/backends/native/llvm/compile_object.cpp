@@ -57,7 +57,7 @@ constinit Lazy<MachinePool> machines;
 }  // namespace
 
 std::string compile_object(const loop::Function& function, const std::string& name,
-                           const Target& target) {
+                           const Target& target, Form form) {
   const ForkGuard guard;  // LLVM has locks of its own.
   Machine machine = machines.get().take(target);
   const Owned<LLVMContextRef, LLVMContextDispose> context(LLVMContextCreate());
@@ -73,8 +73,9 @@ std::string compile_object(const loop::Function& function, const std::string& na
   if (const std::string message = take_message(problem); invalid) {
     fail("internal error: a kernel is not valid LLVM IR: {}", message);
   }
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(), LLVMObjectFile, &problem,
-                                          &emitted) != 0) {
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(),
+                                          form == Form::Object ? LLVMObjectFile : LLVMAssemblyFile,
+                                          &problem, &emitted) != 0) {
     fail("LLVM could not compile a kernel: {}", take_message(problem));
   }
   const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> object(emitted);

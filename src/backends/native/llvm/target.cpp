@@ -55,7 +55,9 @@ Target detect_host() {
     const std::string cpu = take_message(LLVMGetHostCPUName());
     // A processor newer than LLVM has no name there, but its features are known.
     const bool unnamed = cpu == "generic" && triple.starts_with("x86_64");
-    return make_target(triple, unnamed ? "x86-64" : cpu, features);
+    Target host = make_target(triple, unnamed ? "x86-64" : cpu, features);
+    host.caches = host_caches();
+    return host;
   }
   std::string lacking;
   for (const llvm::StringRef feature : split_features(features)) {
@@ -85,11 +87,7 @@ Target make_target(std::string_view triple, std::string_view cpu, std::string_vi
 
 const Target& host_target() {
   static constinit Lazy<Target> target;
-  return target.get([] {
-    Target host = detect_host();
-    host.caches = host_caches();
-    return host;
-  });
+  return target.get(detect_host);
 }
 
 }  // namespace gradfuse::detail::native

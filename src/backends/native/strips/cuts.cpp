@@ -52,7 +52,8 @@ Cuts of_contraction(const Node& node) {
   const int row = rank_of(node) - 2;
   const int column = row + 1;
   Cuts cuts = alike(node, row);
-  cuts.insert(cuts.end(), {{row, {row, uncut}}, {column, {uncut, column}}, {summed, {column, row}}});
+  cuts.insert(cuts.end(),
+              {{row, {row, uncut}}, {column, {uncut, column}}, {summed, {column, row}}});
   return cuts;
 }
 
@@ -83,7 +84,8 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
       }
       return cuts;
     case Prim::Permute:
-      for (Cut& cut : cuts) cut.operands[0] = static_cast<int>(axes[static_cast<size_t>(cut.result)]);
+      for (Cut& cut : cuts)
+        cut.operands[0] = static_cast<int>(axes[static_cast<size_t>(cut.result)]);
       return cuts;
     case Prim::Reshape: return of_reshape(first.type.shape, node.type.shape);
     case Prim::Window: return alike(node, rank - 1, axes[0]);

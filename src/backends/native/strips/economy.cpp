@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-
 namespace gradfuse::detail::native {
 namespace {
 
@@ -14,8 +13,6 @@ constexpr int64_t most_lanes = 64;
 constexpr int64_t ample_rows = 128;
 constexpr int64_t least_rows = 16;
 constexpr int64_t least_run_bytes = 128;
-/// As many bytes move in the time that a kernel takes to start.
-constexpr double launch_bytes = 1024;
 
 bool multiplies(Prim prim) { return prim == Prim::Contract || prim == Prim::Convolve; }
 
@@ -40,11 +37,21 @@ std::vector<Split> Economy::splits(NodeId id, size_t axis) const {
   std::vector<Split> found;
   for (int64_t wanted = least; wanted < 2 * most && least <= most; wanted *= 2) {
     const Split split = split_into(extent, std::min(wanted, most));
-    const bool huge = survey_.bytes(id) / wanted > cache_ && hint(extent) / wanted >= 2 * ample_rows;
-    
- if (!huge && hint(split.strips()) >= least) found.push_back(split);
+    const bool huge =
+        survey_.bytes(id) / wanted > cache_ && hint(extent) / wanted >= 2 * ample_rows;
+
+    if (!huge && hint(split.strips()) >= least) found.push_back(split);
   }
   return found;
+}
+
+int64_t Economy::run_bytes(NodeId id, const Cut& cut, const Split& split) const {
+  const TensorType& type = survey_.graph()[id].type;
+  const auto axis = static_cast<size_t>(cut.result);
+  const int64_t stride = std::abs(hint(survey_.layout(id).strides[axis]));
+  if (stride == 0) return INT64_MAX;
+  return std::max<int64_t>(hint(type.shape[axis]) / hint(split.strips()), 1) * stride *
+         static_cast<int64_t>(itemsize(type.dtype));
 }
 
 bool Economy::admits(NodeId id, const Cut& cut, const Split& split) const {
@@ -55,11 +62,9 @@ bool Economy::admits(NodeId id, const Cut& cut, const Split& split) const {
   const auto length = [&](NodeId value, int axis) {
     return hint(graph[value].type.shape[static_cast<size_t>(axis)]) / strips;
   };
-  if (cut.result >= 0 && !survey_.is_view(id) && survey_.bytes(id) > cache_ / 4) {
-    const int64_t stride = std::abs(hint(survey_.layout(id).strides[static_cast<size_t>(cut.result)]));
-    const int64_t run = length(id, cut.result) * stride * static_cast<int64_t>(itemsize(node.type.dtype));
-    if (stride != 0 && run < least_run_bytes) return false;
-  }
+  if (cut.result >= 0 && !survey_.is_view(id) && survey_.bytes(id) > cache_ / 4 &&
+      run_bytes(id, cut, split) < least_run_bytes)
+    return false;
 
   int64_t own_bytes = cut.result == summed ? 0 : survey_.bytes(id);
   int64_t shared = cut.result == summed ? survey_.bytes(id) : 0;
@@ -73,7 +78,8 @@ bool Economy::admits(NodeId id, const Cut& cut, const Split& split) const {
       shared += survey_.bytes(operand);
     }
   }
-  if (cut.result == summed && parallel_ && 2 * least_parallel_strips * shared > own_bytes) return false;
+  if (cut.result == summed && parallel_ && 2 * least_parallel_strips * shared > own_bytes)
+    return false;
   if (node.prim == Prim::Contract && shared > 0 && rows < least_rows) return false;
   return shared <= own_bytes / strips || (node.prim == Prim::Contract && rows >= ample_rows);
 }
@@ -84,12 +90,15 @@ void Economy::prune(Group& group) const {
   for (size_t i = group.members.size(); i-- > 0;) {
     const NodeId root = group.members[i];
     const auto is_small = [&](NodeId id) { return 4 * survey_.bytes(id) < survey_.bytes(root); };
-    if (!multiplies(graph[root].prim) || !std::ranges::all_of(graph[root].operands, is_small)) continue;
+    if (!multiplies(graph[root].prim) || !std::ranges::all_of(graph[root].operands, is_small))
+      continue;
 
     std::vector<bool> follows(graph.size());
     int64_t balance = 0;
     for (const NodeId id : std::span(group.members).subspan(i)) {
-      follows[id] = id == root || std::ranges::any_of(graph[id].operands, [&](NodeId operand) { return follows[operand]; });
+      follows[id] = id == root || std::ranges::any_of(graph[id].operands, [&](NodeId operand) {
+                      return follows[operand];
+                    });
       if (follows[id] && !survey_.is_view(id))
         balance += exports[id] ? -survey_.bytes(id) : survey_.stored_bytes(id);
     }
@@ -111,11 +120,20 @@ int64_t Economy::shared_bytes(const Group& group, NodeId id) const {
   return bytes;
 }
 
-double Economy::cost_of_member(const Group& group, NodeId id, bool exported, int64_t all_shared) const {
+double Economy::cost_of_member(const Group& group, NodeId id, bool exported,
+                               int64_t all_shared) const {
   const auto strips = static_cast<double>(hint(group.split.strips()));
   const auto bytes = static_cast<double>(survey_.bytes(id));
-  double cost = strips * static_cast<double>(shared_bytes(group, id)) * (all_shared > cache_ / 2 ? 0.25 : 0.05);
-  if (survey_.stored_bytes(id) > 0) cost += strips * launch_bytes;
+  double cost = strips * static_cast<double>(shared_bytes(group, id)) *
+                (all_shared > cache_ / 2 ? 0.25 : 0.05);
+  if (survey_.stored_bytes(id) > 0) {
+    // A kernel takes about as long to start as a thousandth of the cache takes to fill, and each
+    // run as a few lines.
+    cost += strips * static_cast<double>(cache_) / 1024;
+    if (!group.sums(id))
+      cost += bytes * least_run_bytes /
+              static_cast<double>(run_bytes(id, *group.cuts[id], group.split));
+  }
   if (!exported || survey_.is_view(id)) return cost;
   if (group.sums(id)) return cost + bytes * static_cast<double>(lanes(group.split, all_shared));
   if (survey_.stored_bytes(id) == 0) cost += bytes;
@@ -145,10 +163,12 @@ double Economy::gain(const Group& group) const {
   for (size_t i = group.members.size(); i-- > 0;) {
     const NodeId id = group.members[i];
     for (const NodeId operand : graph[id].operands)
-      last_use[operand] = std::max(last_use[operand], survey_.is_view(id) ? last_use[id] : made[id]);
+      last_use[operand] =
+          std::max(last_use[operand], survey_.is_view(id) ? last_use[id] : made[id]);
     gain -= cost_of_member(group, id, exports[id], all_shared);
     if (last_use[id] < 0 || group.sums(id)) continue;
-    const double share = (last_use[id] - made[id] <= cache_ / 2 ? 1 : 0.6) * (exports[id] ? 0.4 : 1);
+    const double share =
+        (last_use[id] - made[id] <= cache_ / 2 ? 1 : 0.6) * (exports[id] ? 0.4 : 1);
     gain += share * static_cast<double>(survey_.passed_bytes(id));
   }
   return gain;

@@ -10,8 +10,8 @@ namespace gradfuse::detail::native {
 class Economy {
  public:
   /// `parallel` is false within another loop's strip, which one thread runs.
-  Economy(const Survey& survey, const Target& target, bool parallel)
-      : survey_(survey), cache_(target.caches.second), parallel_(parallel) {}
+  Economy(const Survey& survey, const Caches& caches, bool parallel)
+      : survey_(survey), cache_(caches.second), parallel_(parallel) {}
 
   /// The ways worth trying to split an axis of a value.
   std::vector<Split> splits(NodeId id, size_t axis) const;
@@ -24,6 +24,8 @@ class Economy {
   int64_t lanes(const Split& split, int64_t bytes_of_totals) const;
 
  private:
+  /// How much of a strip of a value lies in one piece.
+  int64_t run_bytes(NodeId id, const Cut& cut, const Split& split) const;
   double cost_of_member(const Group& group, NodeId id, bool exported, int64_t shared_bytes) const;
   int64_t shared_bytes(const Group& group, NodeId id) const;
 
@@ -32,7 +34,9 @@ class Economy {
   bool parallel_;
 };
 
-/// A value of no more bytes than this stays in the cache without strips.
-inline int64_t largest_cached_value(const Target& target) { return target.caches.second / 4; }
+/// A value of no more bytes than this stays in the cache without further strips.
+inline int64_t largest_cached_value(const Caches& caches, bool parallel) {
+  return caches.second / (parallel ? 4 : 2);
+}
 
 }  // namespace gradfuse::detail::native

@@ -63,7 +63,8 @@ bool NodeOrder::grow_forward(const Survey& survey, Group& group, Choose choose) 
       return true;
     };
     if (!taken_[id]) {
-      const bool adds_terms = graph_[id].prim == Prim::Add && std::ranges::all_of(operands, is_term);
+      const bool adds_terms =
+          graph_[id].prim == Prim::Add && std::ranges::all_of(operands, is_term);
       group.cuts[id] = adds_terms ? &sum_of_sums : choose(id, agrees);
     }
     grew = grew || group.has(id);
@@ -100,7 +101,8 @@ void NodeOrder::take(const Group& group) {
   std::vector<bool> waits(graph_.size());
   for (const NodeId id : nodes_) {
     for (const NodeId operand : graph_[id].operands) {
-      if (!group.has(id) && (group.has(operand) || waits[leader_[operand]])) waits[leader_[id]] = true;
+      if (!group.has(id) && (group.has(operand) || waits[leader_[operand]]))
+        waits[leader_[id]] = true;
     }
   }
   // Up to the last member, what does not wait for the group comes before it.

@@ -17,13 +17,20 @@ constexpr int64_t least_operations = 1'000'000;
 constexpr int64_t least_strip_bytes = 2048;
 constexpr int most_steps_from_a_constant = 16;
 
-int64_t bytes_of(const TensorType& type) { return hint(type.numel()) * static_cast<int64_t>(itemsize(type.dtype)); }
+int64_t bytes_of(const TensorType& type) {
+  return hint(type.numel()) * static_cast<int64_t>(itemsize(type.dtype));
+}
 
 /// Follows the first axis of the carries and slices through a body, and builds that of one strip.
 class Splitter {
  public:
   Splitter(const Control& scan, Dim rows, int64_t strips)
-      : scan_(scan), body_(scan.bodies[0]), rows_(std::move(rows)), split_{strips, 1}, axes_(body_.size(), uncut), uses_(body_.size()) {
+      : scan_(scan),
+        body_(scan.bodies[0]),
+        rows_(std::move(rows)),
+        split_{strips, 1},
+        axes_(body_.size(), uncut),
+        uses_(body_.size()) {
     for (const NodeId id : body_.outputs) ++uses_[id];
     for (NodeId id = 0; id < body_.size(); ++id) {
       for (const NodeId operand : body_[id].operands) ++uses_[operand];
@@ -37,7 +44,8 @@ class Splitter {
     std::vector<std::optional<Cut>> cuts(body_.size());
     for (NodeId id = 0; id < body_.size(); ++id) {
       if (body_[id].prim == Prim::Call) return std::nullopt;
-      if (std::ranges::all_of(body_[id].operands, [&](NodeId x) { return axes_[x] == uncut; })) continue;
+      if (std::ranges::all_of(body_[id].operands, [&](NodeId x) { return axes_[x] == uncut; }))
+        continue;
       cuts[id] = cut_after_operands(id);
       if (!cuts[id]) return std::nullopt;
       axes_[id] = cuts[id]->result;
@@ -47,15 +55,19 @@ class Splitter {
   }
 
  private:
-  bool has_rows(NodeId id) const { return body_[id].type.rank() > 0 && same(body_[id].type.shape[0], rows_); }
+  bool has_rows(NodeId id) const {
+    return body_[id].type.rank() > 0 && same(body_[id].type.shape[0], rows_);
+  }
 
   std::optional<Cut> cut_after_operands(NodeId id) {
     const Node& node = body_[id];
-    if (std::ranges::any_of(node.operands, [&](NodeId x) { return axes_[x] == summed; })) return cut_of_terms(id);
+    if (std::ranges::any_of(node.operands, [&](NodeId x) { return axes_[x] == summed; }))
+      return cut_of_terms(id);
     for (const Cut& cut : cuts_of(body_, id)) {
       bool agrees = split_.suits(body_, id, cut);
       for (size_t i = 0; i < cut.operands.size(); ++i)
-        agrees = agrees && (axes_[node.operands[i]] == uncut || axes_[node.operands[i]] == cut.operands[i]);
+        agrees = agrees &&
+                 (axes_[node.operands[i]] == uncut || axes_[node.operands[i]] == cut.operands[i]);
       if (agrees) return cut;
     }
     return std::nullopt;
@@ -64,14 +76,17 @@ class Splitter {
   /// Terms may be rearranged, added up, and added to one carry that nothing else reads.
   std::optional<Cut> cut_of_terms(NodeId id) {
     const Node& node = body_[id];
-    const bool rearranges = node.prim == Prim::Reshape || node.prim == Prim::Permute || node.prim == Prim::Neg;
+    const bool rearranges =
+        node.prim == Prim::Reshape || node.prim == Prim::Permute || node.prim == Prim::Neg;
     if (!rearranges && node.prim != Prim::Add) return std::nullopt;
     Cut cut{summed};
     for (const NodeId operand : node.operands) {
       cut.operands.push_back(axes_[operand]);
       const auto base = bases_.find(operand);
       if (axes_[operand] == summed && base == bases_.end()) continue;
-      if (rearranges || uses_[operand] != 1 || !bases_.emplace(id, base == bases_.end() ? operand : base->second).second) return std::nullopt;
+      if (rearranges || uses_[operand] != 1 ||
+          !bases_.emplace(id, base == bases_.end() ? operand : base->second).second)
+        return std::nullopt;
     }
     return cut;
   }
@@ -84,7 +99,8 @@ class Splitter {
     std::vector<Cut> cuts = cuts_of(body_, id);
     if (axis == uncut || node.prim == Prim::Input) cuts = {{axis}};
     const auto cut = std::ranges::find(cuts, axis, &Cut::result);
-    if (cut == cuts.end() || steps > most_steps_from_a_constant || !split_.suits(body_, id, *cut)) return false;
+    if (cut == cuts.end() || steps > most_steps_from_a_constant || !split_.suits(body_, id, *cut))
+      return false;
     for (size_t i = 0; i < cut->operands.size(); ++i) {
       if (!demand(node.operands[i], cut->operands[i], steps + 1)) return false;
     }
@@ -104,7 +120,8 @@ class Splitter {
       const NodeId output = body_.outputs[i];
       const bool carries = i < scan_.carries;
       const NodeId carry = carries ? body_.inputs()[scan_.constants + i] : output;
-      const bool total = carries && bases_.contains(output) && bases_[output] == carry && axes_[carry] == uncut && uses_[output] == 1;
+      const bool total = carries && bases_.contains(output) && bases_[output] == carry &&
+                         axes_[carry] == uncut && uses_[output] == 1;
       if (total) roles_[scan_.constants + i] = Role::Total;
       roles_.push_back(total ? Role::Total : axes_[carry] == uncut ? Role::Shared : Role::Rows);
       if (!total && !demand(output, roles_.back() == Role::Rows ? 0 : uncut)) return false;
@@ -136,7 +153,8 @@ class Splitter {
     for (size_t i = 0; i < body_.inputs().size(); ++i) {
       const TensorType& type = body_[body_.inputs()[i]].type;
       const int axis = roles_[i] == Role::Rows ? 0 : uncut;
-      made[{body_.inputs()[i], axis}] = strip.add_input({type.dtype, split_.strip_of(type.shape, axis, 1)});
+      made[{body_.inputs()[i], axis}] =
+          strip.add_input({type.dtype, split_.strip_of(type.shape, axis, 1)});
     }
     const auto add = [&](NodeId id, const Cut& cut) {
       NodeIds operands = body_[id].operands;
@@ -148,12 +166,14 @@ class Splitter {
       if (body_[id].prim == Prim::Input) continue;
       if (cuts[id]) add(id, *cuts[id]);
       if (is_whole_[id]) add(id, {uncut});
-      for (auto part = demanded_.lower_bound({id, 0}); part != demanded_.end() && part->first.first == id; ++part)
+      for (auto part = demanded_.lower_bound({id, 0});
+           part != demanded_.end() && part->first.first == id; ++part)
         add(id, part->second);
     }
     for (size_t i = 0; i < body_.outputs.size(); ++i) {
       constexpr std::array axes = {uncut, 0, summed};
-      strip.outputs.push_back(made.at({body_.outputs[i], axes[static_cast<size_t>(roles_[body_.inputs().size() + i])]}));
+      strip.outputs.push_back(made.at(
+          {body_.outputs[i], axes[static_cast<size_t>(roles_[body_.inputs().size() + i])]}));
     }
     Control control = scan_;
     control.bodies[0] = std::move(strip);
@@ -175,20 +195,23 @@ class Splitter {
 };
 
 /// Into how many strips `rows` rows are best cut, or 1.
-int64_t count_strips(const Control& scan, int64_t rows, const Target& target) {
+int64_t count_strips(const Control& scan, int64_t rows, const Caches& caches) {
   const Graph& body = scan.bodies[0];
   const Substitution typical(body.symbols, concrete(body.symbols));
   int64_t operations = 0, largest = 0, weights = 0;
   for (NodeId id = 0; id < body.size(); ++id) {
     const Node& node = body[id];
     operations += count_operations(body, id, typical);
-    if (node.type.rank() > 0 && hint(node.type.shape[0]) % rows == 0 && info(node.prim).kind == PrimKind::Elementwise)
+    if (node.type.rank() > 0 && hint(node.type.shape[0]) % rows == 0 &&
+        info(node.prim).kind == PrimKind::Elementwise)
       largest = std::max(largest, bytes_of(node.type));
     if (node.prim == Prim::Contract) weights += bytes_of(body[node.operands[1]].type);
   }
-  if (static_cast<double>(operations) * static_cast<double>(hint(scan.length)) < least_operations) return 1;
-  // Each strip reads all the weights in every step. From beyond the cache, that takes many rows to hide.
-  const bool cached = weights <= target.caches.second / 2;
+  if (static_cast<double>(operations) * static_cast<double>(hint(scan.length)) < least_operations)
+    return 1;
+  // Each strip reads all the weights in every step. From beyond the cache, that takes many rows to
+  // hide.
+  const bool cached = weights <= caches.second / 2;
   const int64_t least_rows = weights == 0 ? 1 : cached ? 8 : 64;
   int64_t strips = std::min({most_strips, rows / least_rows, largest / least_strip_bytes});
   while (strips > 1 && (rows % strips != 0 || strips % 2 != 0)) --strips;
@@ -197,7 +220,7 @@ int64_t count_strips(const Control& scan, int64_t rows, const Target& target) {
 
 }  // namespace
 
-std::optional<RowSplit> split_rows(const Subgraph& scan, const Target& target) {
+std::optional<RowSplit> split_rows(const Subgraph& scan, const Caches& caches) {
   const Control& control = *scan.control();
   const Graph& body = control.bodies[0];
   // The batch is the first axis of the last carry: a backward scan has its totals first.
@@ -205,8 +228,9 @@ std::optional<RowSplit> split_rows(const Subgraph& scan, const Target& target) {
     const Shape& shape = body[body.outputs[i]].type.shape;
     if (shape.empty()) continue;
     if (shape[0].is_symbolic() || hint(shape[0]) < 2) break;
-    const int64_t strips = count_strips(control, hint(shape[0]), target);
-    std::optional<RowSplit> split = strips > 1 ? Splitter(control, shape[0], strips).run() : std::nullopt;
+    const int64_t strips = count_strips(control, hint(shape[0]), caches);
+    std::optional<RowSplit> split =
+        strips > 1 ? Splitter(control, shape[0], strips).run() : std::nullopt;
     if (split && same(split->scan->graph().symbols, scan.graph().symbols)) return split;
     break;
   }

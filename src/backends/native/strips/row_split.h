@@ -23,7 +23,7 @@ struct RowSplit {
 };
 
 /// Nothing if the rows mix, or if there is too little to gain.
-std::optional<RowSplit> split_rows(const Subgraph& scan, const Target& target);
+std::optional<RowSplit> split_rows(const Subgraph& scan, const Caches& caches);
 
 /// It takes the same arguments as the flow of the whole scan.
 std::shared_ptr<const Flow> make_split_scan(RowSplit split, const PlanOptions& options);

@@ -11,13 +11,18 @@ namespace {
 /// Each try walks the graph a few times. This bounds the search at about a second.
 constexpr int64_t most_visits = 30'000'000;
 
-/// A group grows from each large intermediate value, along the axis and with the split that gain most.
+/// A group grows from each large intermediate value, along the axis and with the split that gain
+/// most.
 class Search {
  public:
-  Search(const Survey& survey, const Target& target, bool parallel)
-      : survey_(survey), graph_(survey.graph()), economy_(survey, target, parallel), order_(graph_) {
+  Search(const Survey& survey, const Caches& caches, bool parallel)
+      : survey_(survey),
+        graph_(survey.graph()),
+        economy_(survey, caches, parallel),
+        order_(graph_) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (std::min(survey.passed_bytes(id), survey.bytes(id)) > largest_cached_value(target) &&
+      if (std::min(survey.passed_bytes(id), survey.bytes(id)) >
+              largest_cached_value(caches, parallel) &&
           !survey.users(id).empty())
         seeds_.push_back(id);
     }
@@ -28,7 +33,8 @@ class Search {
     Strips strips;
     std::set<std::vector<int64_t>> fruitless;
     for (const NodeId seed : seeds_) {
-      if (order_.is_taken(seed) || visits_ > most_visits || fruitless.contains(kind_of(seed))) continue;
+      if (order_.is_taken(seed) || visits_ > most_visits || fruitless.contains(kind_of(seed)))
+        continue;
       if (const std::optional<Group> group = best_group(seed)) {
         order_.take(*group);
         strips.loops.push_back(loop_for(*group));
@@ -44,8 +50,10 @@ class Search {
   /// Equal for the same value in each layer of a model, which need not all be tried.
   std::vector<int64_t> kind_of(NodeId id) const {
     std::vector<int64_t> kind = {static_cast<int64_t>(graph_[id].prim), survey_.bytes(id)};
-    for (const NodeId operand : graph_[id].operands) kind.push_back(static_cast<int64_t>(graph_[operand].prim));
-    for (const NodeId user : survey_.users(id)) kind.push_back(static_cast<int64_t>(graph_[user].prim));
+    for (const NodeId operand : graph_[id].operands)
+      kind.push_back(static_cast<int64_t>(graph_[operand].prim));
+    for (const NodeId user : survey_.users(id))
+      kind.push_back(static_cast<int64_t>(graph_[user].prim));
     return kind;
   }
 
@@ -100,10 +108,10 @@ class Search {
 }  // namespace
 
 Strips find_strips(const Graph& graph, const Program& program, const Schedule& schedule,
-                   const Target& target, bool parallel) {
+                   const Caches& caches, bool parallel) {
   for (OpId id = 0; id < program.ops.size(); ++id) {
-    if (stored_bytes_of(program, schedule, id) > largest_cached_value(target))
-      return Search(Survey(graph, program, schedule), target, parallel).run();
+    if (stored_bytes_of(program, schedule, id) > largest_cached_value(caches, parallel))
+      return Search(Survey(graph, program, schedule), caches, parallel).run();
   }
   return {};
 }

@@ -12,7 +12,8 @@ using Role = RowSplit::Role;
 template <class Real>
 void add_to(void* total, const std::byte* terms, int64_t bytes) {
   const std::span all(static_cast<Real*>(total), static_cast<size_t>(bytes) / sizeof(Real));
-  std::ranges::transform(all, std::span(reinterpret_cast<const Real*>(terms), all.size()), all.begin(), std::plus());
+  std::ranges::transform(all, std::span(reinterpret_cast<const Real*>(terms), all.size()),
+                         all.begin(), std::plus());
 }
 
 /// The first strip has the real totals and shared outputs. The others have copies of their own.
@@ -27,14 +28,18 @@ class SplitScanRun final : public FlowRun {
     for (size_t i = inputs_; i < bytes_.size(); ++i) {
       const bool carries = i - inputs_ < scan_.carries;
       own_offsets_.push_back(own_bytes_);
-      if (split.roles[i] != Role::Rows) own_bytes_ += spaced(carries ? bytes_[i] : bytes_[i] * length);
+      if (split.roles[i] != Role::Rows)
+        own_bytes_ += spaced(carries ? bytes_[i] : bytes_[i] * length);
       if (split.roles[i] == Role::Total) zero_bytes_ = std::max(zero_bytes_, spaced(bytes_[i]));
       if (split.roles[i] == Role::Rows && carries) sizes_[symbols + 1 + i] /= split.strips;
     }
-    for (int64_t i = 0; i < std::min<int64_t>(threads, split.strips); ++i) runs_.push_back(strip.prepare(sizes_.data()));
+    for (int64_t i = 0; i < std::min<int64_t>(threads, split.strips); ++i)
+      runs_.push_back(strip.prepare(sizes_.data()));
   }
 
-  int64_t bytes() const override { return zero_bytes_ + split_.strips * own_bytes_ + std::ssize(runs_) * runs_[0]->bytes(); }
+  int64_t bytes() const override {
+    return zero_bytes_ + split_.strips * own_bytes_ + std::ssize(runs_) * runs_[0]->bytes();
+  }
 
   void place(std::byte* memory) override {
     zeros_ = memory;
@@ -65,7 +70,8 @@ class SplitScanRun final : public FlowRun {
   void* address(void* const* pointers, size_t position, int64_t strip) const {
     const Role role = split_.roles[position];
     if (role == Role::Rows || strip == 0)
-      return static_cast<std::byte*>(pointers[position]) + strip * (bytes_[position] / split_.strips);
+      return static_cast<std::byte*>(pointers[position]) +
+             strip * (bytes_[position] / split_.strips);
     if (position >= inputs_) return own_memory(position, strip);
     return role == Role::Total ? zeros_ : pointers[position];
   }
@@ -84,7 +90,9 @@ class SplitScanRun final : public FlowRun {
 class SplitScan final : public Flow {
  public:
   SplitScan(RowSplit split, const PlanOptions& options)
-      : split_(std::move(split)), strip_(make_control_flow(split_.scan, options.within_strip())), options_(options) {}
+      : split_(std::move(split)),
+        strip_(make_control_flow(split_.scan, options.within_strip())),
+        options_(options) {}
 
   CodeStats stats() const override { return strip_->stats(); }
   std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const override {

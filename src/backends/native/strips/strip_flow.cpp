@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
-
 #include <numeric>
 
 #include "backends/native/flow.h"
@@ -42,7 +41,7 @@ class StripRun final : public FlowRun {
     const Timer timer;
     for (Worker& worker : workers_) {
       worker.warm = nullptr;
-      
+
       worker.seconds.assign(seconds ? plan_.summaries().size() : 0, 0);
     }
     parallel_try(tasks_, static_cast<int>(workers_.size()), [&](int64_t task, int thread) {
@@ -57,7 +56,7 @@ class StripRun final : public FlowRun {
     std::deque<Plan::Frame> frames;
     /// The one that ran last, and so still has what all strips share.
     Plan::Frame* warm = nullptr;
-    
+
     std::vector<double> seconds;
   };
 
@@ -66,7 +65,8 @@ class StripRun final : public FlowRun {
   }
 
   void* address(void* const* pointers, size_t position, int64_t turn) const {
-    return static_cast<std::byte*>(pointers[position]) + steps_[2 * position] + turn * steps_[2 * position + 1];
+    return static_cast<std::byte*>(pointers[position]) + steps_[2 * position] +
+           turn * steps_[2 * position + 1];
   }
 
   void run_task(Worker& worker, int64_t task, void* const* pointers) {
@@ -74,14 +74,18 @@ class StripRun final : public FlowRun {
       if (loop_.outputs[i].is_sum)
         std::memset(address(pointers, at, task), 0, static_cast<size_t>(steps_[2 * at + 1]));
     }
-    const auto first_of = [&](int64_t lane) { return loop_.lanes > 0 ? strips_ * lane / tasks_ : lane; };
-    for (int64_t strip = first_of(task); strip < first_of(task + 1); ++strip) run_strip(worker, strip, task, pointers);
+    const auto first_of = [&](int64_t lane) {
+      return loop_.lanes > 0 ? strips_ * lane / tasks_ : lane;
+    };
+    for (int64_t strip = first_of(task); strip < first_of(task + 1); ++strip)
+      run_strip(worker, strip, task, pointers);
   }
 
   void run_strip(Worker& worker, int64_t strip, int64_t lane, void* const* pointers) {
     Plan::Frame& frame = strip + 1 == strips_ ? worker.frames.back() : worker.frames.front();
     size_t input = 0;
-    for (; input < loop_.inputs.size(); ++input) frame.input(input) = address(pointers, input, strip);
+    for (; input < loop_.inputs.size(); ++input)
+      frame.input(input) = address(pointers, input, strip);
     for (size_t i = 0; i < loop_.outputs.size(); ++i) {
       const bool is_sum = loop_.outputs[i].is_sum;
       frame.output(i) = address(pointers, loop_.inputs.size() + i, is_sum ? lane : strip);
@@ -95,9 +99,11 @@ class StripRun final : public FlowRun {
   /// Gives each kernel its part of the time that has passed.
   void share_out(double passed, double* seconds) const {
     double total = 0;
-    for (const Worker& worker : workers_) total = std::accumulate(worker.seconds.begin(), worker.seconds.end(), total);
+    for (const Worker& worker : workers_)
+      total = std::accumulate(worker.seconds.begin(), worker.seconds.end(), total);
     for (const Worker& worker : workers_) {
-      for (size_t i = 0; total > 0 && i < worker.seconds.size(); ++i) seconds[i] += passed * worker.seconds[i] / total;
+      for (size_t i = 0; total > 0 && i < worker.seconds.size(); ++i)
+        seconds[i] += passed * worker.seconds[i] / total;
     }
   }
 
@@ -110,8 +116,12 @@ class StripRun final : public FlowRun {
 
 class StripFlow final : public Flow {
  public:
-  StripFlow(std::shared_ptr<const StripLoop> loop, const Blueprint& body, const Shape& symbols, const PlanOptions& options)
-      : loop_(std::move(loop)), plan_(body, symbols), symbol_count_(symbols.size()), options_(options) {}
+  StripFlow(std::shared_ptr<const StripLoop> loop, const Blueprint& body, const Shape& symbols,
+            const PlanOptions& options)
+      : loop_(std::move(loop)),
+        plan_(body, symbols),
+        symbol_count_(symbols.size()),
+        options_(options) {}
 
   CodeStats stats() const override { return plan_.stats(); }
 
@@ -128,7 +138,8 @@ class StripFlow final : public Flow {
   }
 
   std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const override {
-    return std::make_unique<StripRun>(*loop_, plan_, std::span(sizes, symbol_count_), options_.usable_threads());
+    return std::make_unique<StripRun>(*loop_, plan_, std::span(sizes, symbol_count_),
+                                      options_.usable_threads());
   }
 
  private:
@@ -184,7 +195,7 @@ KernelCode emit_strips(const KernelSource& source, const PlanOptions& options) {
   if (loop.length.is_symbolic()) code.sizes.back() = loop.split.length;
   code.sizes.append(steps.begin(), steps.end());
   code.flow = std::make_shared<const StripFlow>(
-      op.strips, Blueprint(loop.body, inputs, options.within_strip(), source.target), symbols, options);
+      op.strips, Blueprint(loop.body, inputs, options.within_strip()), symbols, options);
   return code;
 }
 

@@ -14,7 +14,8 @@ class LoopBuilder {
       : survey_(survey),
         graph_(survey.graph()),
         group_(group),
-        loop_{group.split, group.split.is_even() ? group.split.length : make_symbol(group.split.length)} {}
+        loop_{group.split,
+              group.split.is_even() ? group.split.length : make_symbol(group.split.length)} {}
 
   StripLoop build() {
     loop_.members = group_.members;
@@ -43,7 +44,8 @@ class LoopBuilder {
   NodeId add_node(NodeId id, const Cut& cut) {
     NodeIds operands = graph_[id].operands;
     for (size_t i = 0; i < operands.size(); ++i) operands[i] = value(operands[i], cut.operands[i]);
-    return made_for(id, add_strip(loop_.body, graph_[id], cut, operands, loop_.split, loop_.length));
+    return made_for(id,
+                    add_strip(loop_.body, graph_[id], cut, operands, loop_.split, loop_.length));
   }
 
   /// How the body can compute a literal for itself, if it can.
@@ -63,11 +65,13 @@ class LoopBuilder {
   /// It recurses only through literals, which have few steps.
   NodeId value(NodeId id, int axis) {
     if (const auto found = known_.find({id, axis}); found != known_.end()) return found->second;
-    if (const std::optional<Cut> cut = cut_of_literal(id, axis)) return known_[{id, axis}] = add_node(id, *cut);
+    if (const std::optional<Cut> cut = cut_of_literal(id, axis))
+      return known_[{id, axis}] = add_node(id, *cut);
     loop_.inputs.push_back({id, axis});
     const TensorType& type = graph_[id].type;
     return known_[{id, axis}] = made_for(
-               id, loop_.body.add_input({type.dtype, loop_.split.strip_of(type.shape, axis, loop_.length)}));
+               id, loop_.body.add_input(
+                       {type.dtype, loop_.split.strip_of(type.shape, axis, loop_.length)}));
   }
 
   void add_output(NodeId id) {

@@ -26,7 +26,8 @@ Survey::Survey(const Graph& graph, const Program& program, const Schedule& sched
   for (const Kernel& kernel : schedule.kernels) {
     for (const OpId id : kernel.ops) {
       for (const Read& read : program.ops[id].reads) {
-        if (!kernel.has(read.source) && program.ops[read.source].needs_kernel()) passed[program.owner(read.source)] = true;
+        if (!kernel.has(read.source) && program.ops[read.source].needs_kernel())
+          passed[program.owner(read.source)] = true;
       }
     }
   }
@@ -41,9 +42,9 @@ Survey::Survey(const Graph& graph, const Program& program, const Schedule& sched
     const Node& node = graph[id];
     const PrimKind kind = info(node.prim).kind;
     facts_[id].bytes = typical_bytes(node.type.numel(), node.type.dtype);
-    bool literal = (kind == PrimKind::Source || kind == PrimKind::View ||
-                    kind == PrimKind::Elementwise) &&
-                   node.prim != Prim::Input && node.prim != Prim::CheckIndex;
+    bool literal =
+        (kind == PrimKind::Source || kind == PrimKind::View || kind == PrimKind::Elementwise) &&
+        node.prim != Prim::Input && node.prim != Prim::CheckIndex;
     int steps = kind == PrimKind::Elementwise ? info(node.prim).cost : 1;
     for (const NodeId operand : node.operands) {
       facts_[operand].users.push_back(id);

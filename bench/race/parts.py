@@ -1,0 +1,38 @@
+"""What workloads are made of."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from engines import Engine, Function
+
+# A function, and its arguments as NumPy arrays.
+Task = tuple[Function, Any]
+# It takes an engine, and how many times its usual batch to work on.
+Workload = Callable[[Engine, int], Task]
+
+_random = np.random.default_rng(0)
+
+
+def noise(*shape: int, scale: float = 1.0, dtype: Any = np.float32) -> Any:
+    return (scale * _random.standard_normal(shape)).astype(dtype)
+
+
+def classes(count: int, *shape: int) -> Any:
+    return _random.integers(count, size=shape)
+
+
+def layers(*widths: int) -> list[Any]:
+    return [(noise(a, b, scale=a**-0.5), noise(b, scale=0.01)) for a, b in pairwise(widths)]
+
+
+def kernels(inputs: int, outputs: int) -> Any:
+    return noise(outputs, inputs, 3, 3, scale=(9 * inputs) ** -0.5), noise(outputs, scale=0.01)
+
+
+def perceptron(weights: list[Any], x: Any, activation: Function = lambda x: x) -> Any:
+    """The activation comes between the layers."""
+    for number, (weight, bias) in enumerate(weights):
+        x = (activation(x) if number else x) @ weight + bias
+    return x
