@@ -58,6 +58,8 @@ bool Economy::admits(NodeId id, const Cut& cut, const Split& split) const {
   const Graph& graph = survey_.graph();
   const Node& node = graph[id];
   if (survey_.is_literal(id) || !split.suits(graph, id, cut)) return false;
+  // A value that only repeats is the same in each strip, and would tie unrelated work together.
+  if (node.prim == Prim::Expand && cut.operands[0] == uncut) return false;
   const int64_t strips = hint(split.strips());
   const auto length = [&](NodeId value, int axis) {
     return hint(graph[value].type.shape[static_cast<size_t>(axis)]) / strips;
