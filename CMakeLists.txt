@@ -5,6 +5,7 @@ project(gradfuse VERSION 0.1.0 DESCRIPTION "grad and compile for C++" LANGUAGES 
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GRADFUSE_BUILD_EXAMPLES "Build the examples" OFF)
 option(GRADFUSE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(GRADFUSE_BUILD_MPI "Build gradfuse::mpi" OFF)
 option(GRADFUSE_BUILD_PYTHON "Build the Python extension" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -17,6 +18,9 @@ add_compile_options(-Wall -Wextra -Wpedantic)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+if(GRADFUSE_BUILD_MPI)
+  add_subdirectory(mpi)
+endif()
 include(cmake/install.cmake)
 
 if(GRADFUSE_BUILD_EXAMPLES)

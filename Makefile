@@ -1,30 +1,38 @@
 # Each target installs the packages that it lacks, and then calls the CMake presets. A build folder
 # is configured for the parts that the target needs, so that the demo needs no test library.
 
-SOURCES = $(shell find bench examples include python src tests -name '*.h' -o -name '*.cpp')
+SOURCES = $(shell find bench examples include mpi python src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo examples test oracle bench bench-peers race scaling sweep docs lint format clean
+MODEL = distilbert/distilgpt2
+
+.PHONY: demo gpt2 examples test oracle bench bench-peers race scaling sweep docs lint format clean
 
 demo: examples
 	build/release/examples/fashion_mnist $(ARGS)
 
+gpt2: examples
+	build/release/examples/gpt2 $(or $(ARGS),generate "The best way to learn is") \
+	  --model "$$(scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors)"
+
 examples:
-	@scripts/install-packages build demo
+	@scripts/install-packages build demo mpi
 	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF -DGRADFUSE_BUILD_BENCHMARKS=OFF
 	cmake --build --preset release
 
 test: build/venv/ready
-	@scripts/install-packages build demo test bench
+	@scripts/install-packages build demo test mpi bench
 	cmake --workflow --preset release
 	cmake --workflow --preset sanitize
 
-oracle:
-	@scripts/install-packages build demo python
+oracle: build/venv/ready
+	@scripts/install-packages build demo test mpi bench
+	cmake --preset release
+	cmake --build --preset release --target gpt2
 	scripts/beside-peers -m pytest python/oracle
 
 bench:
 	@scripts/install-packages build demo bench
-	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF
+	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF -DGRADFUSE_BUILD_MPI=OFF
 	cmake --build --preset release
 	build/release/bench/gradfuse_bench $(ARGS)
 
@@ -41,19 +49,19 @@ scaling:
 	scripts/beside-peers bench/race/scaling.py
 
 sweep: build/venv/ready
-	@scripts/install-packages build demo test bench
+	@scripts/install-packages build demo test mpi bench
 	cmake --preset release
 	cmake --build --preset release --target math_sweep
 	build/release/tests/math_sweep
 
 docs: build/venv/ready
-	@scripts/install-packages build demo test bench
+	@scripts/install-packages build demo test mpi bench
 	cmake --preset release
 	cmake --build --preset release --target _core
 	PYTHONPATH=build/release/python build/venv/bin/python -B scripts/list_operations.py >docs/operations.md
 
 lint: build/venv/ready
-	@scripts/install-packages build demo test bench lint
+	@scripts/install-packages build demo test mpi bench lint
 	scripts/check-layers
 	shellcheck .ci/run $(filter-out %.py,$(wildcard scripts/*)) tests/*.sh
 	@clang-format-19 --dry-run --Werror $(SOURCES)
@@ -62,7 +70,7 @@ lint: build/venv/ready
 	cmake --preset release
 	cmake --build --preset release --target _core_stub
 	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse \
-	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/bench/race/*.py $(CURDIR)/examples/*/*.py
+	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/bench/race/*.py $(CURDIR)/examples/*.py $(CURDIR)/examples/*/*.py
 	cmake --preset lint
 	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
 

@@ -7,8 +7,9 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "common/progress_bar.h"
 #include "counting_backend.h"
-#include "progress_bar.h"
+#include "ranks.h"
 
 namespace gf = gradfuse;
 
@@ -21,20 +22,34 @@ struct Settings {
   double lr = 1e-3;
   uint64_t seed = 0;
   std::string backend = "native";
+  std::string model = "mlp";
+  std::filesystem::path checkpoint;
 };
 
 // A model is a struct. Its fields tell `parameters` where the variables are.
 struct Mlp final : gf::nn::Module<Mlp> {
   gf::nn::Linear hidden{784, 256}, out{256, 10};
   GRADFUSE_FIELDS(hidden, out)
-  gf::Tensor forward(const gf::Tensor& x) const { return out(gf::relu(hidden(x))); }
+  gf::Tensor forward(const gf::Tensor& x) const { return out(gf::relu(hidden(gf::flatten(x, 1)))); }
+};
+
+struct Cnn final : gf::nn::Module<Cnn> {
+  gf::nn::Conv2d first{1, 32, 3, {.padding = 1}}, second{32, 64, 3, {.padding = 1}};
+  gf::nn::Dropout dropout{0.25};
+  gf::nn::Linear hidden{64 * 7 * 7, 128}, out{128, 10};
+  GRADFUSE_FIELDS(first, second, dropout, hidden, out)
+  gf::Tensor forward(const gf::Tensor& images) const {
+    gf::Tensor x = gf::max_pool2d(gf::relu(first(gf::unsqueeze(images, 1))), 2);
+    x = gf::max_pool2d(gf::relu(second(x)), 2);
+    return out(gf::relu(hidden(dropout(gf::flatten(x, 1)))));
+  }
 };
 
 // Any struct with fields is a tree, so it can be batched and passed to a compiled function.
 struct Examples {
   gf::Tensor images, labels;
   GRADFUSE_FIELDS(images, labels)
-  gf::Tensor pixels() const { return gf::flatten(images, 1) / 255; }
+  gf::Tensor pixels() const { return images / 255; }
 };
 
 Examples load(const std::filesystem::path& folder, const std::string& part) {
@@ -45,45 +60,79 @@ Examples load(const std::filesystem::path& folder, const std::string& part) {
   return {file(part + "-images-idx3-ubyte"), file(part + "-labels-idx1-ubyte")};
 }
 
+/// All that a run needs to go on as if it had never stopped.
+template <class Model>
+struct Training {
+  Model model;
+  gf::optim::Adam adam;
+  gf::Generator shuffling;
+  gf::Variable epochs_done;
+  GRADFUSE_FIELDS(model, adam, shuffling, epochs_done)
+};
+
+template <class Model>
+Training<Model> start_or_resume(const Settings& settings) {
+  // With one seed, all ranks start from the same weights and see the same order.
+  gf::manual_seed(settings.seed);
+  Model model;
+  const gf::optim::Adam adam(gf::parameters(model), {.lr = settings.lr});
+  Training<Model> run{std::move(model), adam, gf::Generator(~settings.seed),
+                      gf::Variable(gf::zeros({}, {gf::int64}), {.trainable = false})};
+  if (std::filesystem::exists(settings.checkpoint)) gf::io::load_into(run, settings.checkpoint);
+  return run;
+}
+
+template <class Model>
 void train(const Settings& settings) {
   const Examples training = load(settings.data, "train");
   const Examples test = load(settings.data, "t10k");
-
-  gf::manual_seed(settings.seed);
-  const Mlp model;
-  const gf::optim::Adam adam(gf::parameters(model), {.lr = settings.lr});
+  const Training<Model> run = start_or_resume<Model>(settings);
+  const Ranks ranks;
 
   // The body runs once. The forward pass, the backward pass and Adam become a few fused kernels.
-  const auto step = gf::compile([&](const Examples& batch) {
+  const auto step = gf::compile([&](const Examples& whole) {
+    const Examples batch = ranks.own_part(whole);
     gf::GradientTape tape;
-    gf::Tensor loss = gf::cross_entropy(model(batch.pixels()), batch.labels);
-    adam.step(tape.gradient(loss, adam.parameters()));
+    const gf::Tensor own = gf::cross_entropy(run.model(batch.pixels()), batch.labels);
+    const auto [loss, gradients] =
+        ranks.mean(std::pair(own, tape.gradient(own, run.adam.parameters())));
+    run.adam.step(gradients);
     return loss;
   });
   const auto accuracy = gf::compile([&](const Examples& all) {
-    return gf::mean(gf::argmax(model(all.pixels()), 1) == all.labels, {}, {.dtype = gf::float32});
+    const gf::PhaseScope evaluating(gf::Phase::Eval);
+    return gf::mean(gf::argmax(run.model(all.pixels()), 1) == all.labels, {},
+                    {.dtype = gf::float32});
   });
 
-  for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+  for (int epoch = run.epochs_done.template item<int>() + 1; epoch <= settings.epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
+    // Dropout differs between ranks and between epochs.
+    gf::manual_seed(settings.seed + static_cast<uint64_t>(epoch * ranks.count + ranks.own));
     // A smaller last batch would be a second signature, and so a second capture.
-    const gf::io::Batches batches(training, settings.batch_size, {.drop_last = true});
+    const gf::io::Batches batches(training, settings.batch_size,
+                                  {.drop_last = true, .generator = run.shuffling});
     if (batches.size() == 0) throw gf::Error("the batch size is larger than the training set");
     double loss = 0;
     for (ProgressBar bar("epoch " + std::to_string(epoch), batches.size());
          const Examples& batch : batches) {
-      loss += step(batch).item<double>() / static_cast<double>(batches.size());
+      loss += gf::Tensor(step(batch)).item<double>() / static_cast<double>(batches.size());
       bar.advance();
     }
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    std::printf("epoch %2d   loss %.4f   test accuracy %.2f%%   %.2f s\n", epoch, loss,
-                100 * accuracy(test).item<double>(), seconds.count());
     // The learning rate is a variable, so the compiled step sees each new value.
-    adam.lr() *= 0.85;
+    run.adam.lr() *= 0.85;
+    run.epochs_done.assign(epoch);
+    if (ranks.own > 0) continue;
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    if (!settings.checkpoint.empty()) gf::io::save(settings.checkpoint, run);
+    std::printf("epoch %2d   loss %.4f   test accuracy %.2f%%   %.2f s\n", epoch, loss,
+                100 * gf::Tensor(accuracy(test)).item<double>(), seconds.count());
+    std::fflush(stdout);
   }
   const gf::CompileStats stats = step.stats();
-  std::cout << "steps " << stats.calls << "   captures " << stats.captures << "   kernels "
-            << stats.kernels << "\n";
+  if (ranks.own == 0)
+    std::cout << "steps " << stats.calls << "   captures " << stats.captures << "   kernels "
+              << stats.kernels << "\n";
 }
 
 }  // namespace
@@ -98,10 +147,14 @@ int main(int argc, char** argv) try {
   app.add_option("--lr", settings.lr, "The learning rate of the first epoch");
   app.add_option("--seed", settings.seed, "Fixes the first weights and the order of the data");
   app.add_option("--backend", settings.backend, "What runs the graphs, such as counting");
+  app.add_option("--model", settings.model, "A perceptron, or a convolutional network")
+      ->check(CLI::IsMember({"mlp", "cnn"}));
+  app.add_option("--checkpoint", settings.checkpoint, "Written after each epoch, and resumed from")
+      ->type_name("FILE");
   CLI11_PARSE(app, argc, argv);
   gf::compiler::register_backend(counting_backend, "counting");
   gf::compiler::set_default_backend(settings.backend);
-  train(settings);
+  (settings.model == "cnn" ? train<Cnn> : train<Mlp>)(settings);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << "\n";
   return 1;

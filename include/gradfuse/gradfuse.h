@@ -10,6 +10,7 @@
 #include <gradfuse/control_flow.h>
 #include <gradfuse/custom_derivatives.h>
 #include <gradfuse/dim.h>
+#include <gradfuse/dist.h>
 #include <gradfuse/dtype.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/error.h>

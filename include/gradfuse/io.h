@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/checkpoints.h>
 #include <gradfuse/random.h>
 #include <gradfuse/tree.h>
 
@@ -13,6 +14,12 @@ namespace io {
 
 /// Reads an IDX file, plain or gzipped, as MNIST is stored. 16-bit integers give `int32`.
 GRADFUSE_API Tensor load_idx(const std::filesystem::path& path);
+
+/// Reads NumPy's format, in either order of axes and of bytes. Integers of a width that has no
+/// dtype get the next wider one.
+GRADFUSE_API Tensor load_npy(const std::filesystem::path& path);
+/// If this raises, an older file is still whole.
+GRADFUSE_API void save_npy(const std::filesystem::path& path, const Operand& x);
 
 struct BatchOptions {
   bool shuffle = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/detail/tree_nodes.h>
 #include <gradfuse/operand.h>
 #include <gradfuse/tensor.h>
 
@@ -23,11 +24,33 @@ class GRADFUSE_API Generator {
   void manual_seed(uint64_t seed) const;
   uint64_t initial_seed() const;
 
+  /// The seed and the count of draws, as two `int64`s.
+  Tensor get_state() const;
+  void set_state(const Operand& state) const;
+
  private:
   friend detail::Access;
 
   std::shared_ptr<detail::GeneratorState> state_;
 };
+
+namespace detail {
+
+/// A number by which `generator_with` finds the generator, for as long as it exists.
+GRADFUSE_API uint64_t listed_id(const Generator& generator);
+GRADFUSE_API Generator generator_with(uint64_t id);
+
+/// In a tree, a generator is static, and is compared by identity. Checkpoints hold its state.
+template <>
+struct TreeNode<Generator> {
+  using Values = Generator;
+  static void write(TreeWriter& writer, const Generator& generator) {
+    writer.generator(listed_id(generator));
+  }
+  static Generator read(TreeReader& reader) { return generator_with(reader.number<uint64_t>()); }
+};
+
+}  // namespace detail
 
 /// The generator that serves when none is given. Its seed starts as 0.
 GRADFUSE_API const Generator& default_generator();

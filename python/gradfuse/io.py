@@ -1,12 +1,49 @@
-"""Reading data and cutting it into batches."""
+"""Files, checkpoints and batches."""
 
-from collections.abc import Iterator
-from typing import Any
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from . import _core
 from ._core import _load_idx as load_idx
+from ._core import _load_metadata as load_metadata
+from ._core import _load_npy as load_npy
+from ._core import _load_safetensors as load_safetensors
+from ._core import _save_npy as save_npy
 
-__all__ = ["Batches", "load_idx"]
+__all__ = [
+    "Batches",
+    "LoadReport",
+    "load_idx",
+    "load_into",
+    "load_metadata",
+    "load_npy",
+    "load_safetensors",
+    "save",
+    "save_npy",
+]
+
+Path = str | os.PathLike[str]
+
+
+class LoadReport(NamedTuple):
+    """The names that are in the tree but not among the tensors, and the other way round."""
+
+    missing: list[str]
+    unexpected: list[str]
+
+
+def save(path: Path, tree: Any, *, metadata: Mapping[str, str] | None = None) -> None:
+    """Writes a tree's tensors, variables and generators as safetensors, a tied variable once."""
+    _core._save(path, tree, dict(metadata or {}))
+
+
+def load_into(
+    tree: Any, source: Path | Mapping[str, _core.Tensor], *, strict: bool = True
+) -> LoadReport:
+    """Assigns to the variables and generators of a tree, or to none if it raises."""
+    tensors = dict(source) if isinstance(source, Mapping) else load_safetensors(source)
+    return LoadReport(*_core._load_into(tree, tensors, strict))
 
 
 class Batches:

@@ -131,7 +131,10 @@ void bind_compile(nb::module_& module);
 void bind_marks(nb::module_& module);
 
 void bind_function_transforms(nb::module_& module);
-void bind_training(nb::module_& module);
+void bind_modules(nb::module_& module);
+void bind_optimizers(nb::module_& module);
+void bind_data(nb::module_& module);
+void bind_dist(nb::module_& module);
 
 void bind_session(nb::module_& module);
 void bind_traces(nb::module_& module);

@@ -59,14 +59,20 @@ struct Entered {
 
   Shared object;
   Context::Scope scope;
+  /// Whether its `with` has ended while an inner one has not.
+  bool is_left = false;
 };
 
 void leave(nb::handle self, const nb::args&) {
   auto& open = detail::per_thread<std::deque<Entered>>();
-  if (open.empty() || !open.back().object->is(self))
+  const auto own =
+      std::ranges::find_if(open, [&](const Entered& entered) { return entered.object->is(self); });
+  if (own != open.end()) own->is_left = true;
+  const bool in_order = own != open.end() && open.back().is_left;
+  while (!open.empty() && open.back().is_left) open.pop_back();
+  if (!in_order)
     detail::fail(
         "ExecutionContext: contexts must be left on their own thread, the innermost first");
-  open.pop_back();
 }
 
 /// Python may keep a default context after its thread has ended.

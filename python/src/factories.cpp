@@ -27,7 +27,11 @@ void bind_random(const Binder& def) {
                         "A source of random numbers: a seed and a count of draws.")
       .def(nb::init<uint64_t>(), "seed"_a = 0)
       .def("manual_seed", &Generator::manual_seed, "seed"_a, "Starts again from the seed.")
-      .def("initial_seed", &Generator::initial_seed, "The last seed.");
+      .def("initial_seed", &Generator::initial_seed, "The last seed.")
+      .def("get_state", &Generator::get_state, "The seed and the count of draws, as a tensor.")
+      .def(
+          "set_state", [](const Generator& self, const Tensor& state) { self.set_state(state); },
+          "state"_a, "Goes on from what get_state gave.");
   module.def(
       "default_generator", [] { return default_generator(); },
       "The generator that serves when none is given.");

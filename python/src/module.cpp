@@ -13,7 +13,10 @@ NB_MODULE(_core, module) {
   bind_trees(module);
   bind_transforms(module);
   bind_function_transforms(module);
-  bind_training(module);
+  bind_modules(module);
+  bind_optimizers(module);
+  bind_data(module);
+  bind_dist(module);
   bind_backends(module);
   bind_compile(module);
   bind_marks(module);

@@ -28,6 +28,23 @@ nb::object import(const char* module, const char* name) {
   return nb::module_::import_(module).attr(name);
 }
 
+/// A C++ class that is a tree.
+template <class T>
+struct Native {
+  const char* name;
+
+  /// Whether it is of this kind.
+  bool read(std::string_view kind, TreeReader& reader, nb::object& found) const {
+    if (kind == name) found = nb::cast(detail::TreeNode<T>::read(reader));
+    return kind == name;
+  }
+};
+
+constexpr std::tuple natives = {
+    Native<optim::SGD>{"SGD"},           Native<optim::Adam>{"Adam"},
+    Native<optim::AdamW>{"AdamW"},       Native<optim::LBFGS>{"LBFGS"},
+    Native<optim::Schedule>{"Schedule"}, Native<Generator>{"Generator"}};
+
 class Writer {
  public:
   /// With `values_only`, a variable has the same structure as a tensor.
@@ -95,13 +112,14 @@ class Writer {
       for (size_t i = 0; const nb::handle child : object) write_child(i++, child);
       return true;
     }
-    return write_native<optim::SGD>(object, "SGD") || write_native<optim::Adam>(object, "Adam");
+    return std::apply([&](const auto&... kind) { return (write_native(object, kind) || ...); },
+                      natives);
   }
 
   template <class T>
-  bool write_native(nb::handle object, const char* kind) {
+  bool write_native(nb::handle object, const Native<T>& kind) {
     if (!nb::isinstance<T>(object)) return false;
-    out_.text(kind);
+    out_.text(kind.name);
     detail::TreeNode<T>::write(out_, nb::cast<const T&>(object));
     return true;
   }
@@ -202,8 +220,10 @@ nb::object read(TreeReader& reader, Place place) {
   if (kind == "int") return nb::int_(reader.number<int64_t>());
   if (kind == "str") return nb::cast(reader.text());
   if (kind == "constant") return read_identity(reader);
-  if (kind == "SGD") return nb::cast(detail::TreeNode<optim::SGD>::read(reader));
-  if (kind == "Adam") return nb::cast(detail::TreeNode<optim::Adam>::read(reader));
+  nb::object native;
+  if (std::apply([&](const auto&... each) { return (each.read(kind, reader, native) || ...); },
+                 natives))
+    return native;
   if (kind == "object") return read_object(reader, place);
   const nb::object type = read_identity(reader);
   return type.attr("_make")(read_entries(reader, place).values());

@@ -1,6 +1,7 @@
 import inspect
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from test_processes import run
@@ -183,3 +184,50 @@ def test_sessions_and_their_handles():
             with pytest.raises(gf.HandleError) as caught:
                 call(ref)
             assert caught.value.kind == kind
+
+
+def test_backward_takes_the_tape_that_has_the_targets():
+    context, w = gf.ExecutionContext.tape(), gf.Variable(gf.tensor(3.0))
+    for step in (1, 2):
+        with context:
+            earlier = w * w
+            context.backward(earlier, [w])
+        assert context.grad(w).item() == 6 * step
+    with context, pytest.raises(gf.AutodiffError, match="targets from one tape"):
+        context.backward([earlier, w * 10], [w])
+
+
+def test_a_context_that_is_left_too_early_ends_with_the_inner_one():
+    outer, inner = gf.ExecutionContext(), gf.ExecutionContext()
+    before = gf.current_context()
+    outer.__enter__()
+    with inner, pytest.raises(gf.Error, match="innermost first"):
+        outer.__exit__(None, None, None)
+    assert gf.current_context() is before
+
+
+def test_a_sink_can_add_its_traces_to_a_tape():
+    tape, x = gf.GradientTape(), gf.tensor(3.0)
+    tape.watch(x)
+
+    class Copier(gf.Sink):
+        def on_trace(self, trace):
+            tape.record_trace(trace)
+
+    context = gf.ExecutionContext()
+    context.sink = Copier()
+    with context:
+        y = x * x
+    assert tape.gradient(y, x).item() == 6
+
+
+def test_a_second_thread_cannot_use_a_session_meanwhile():
+    session = gf.Session()
+    x = session.input(gf.tensor(3.0))
+
+    def meddle(value):
+        with ThreadPoolExecutor(1) as pool, pytest.raises(gf.Error, match="one thread"):
+            pool.submit(session.gradient, x, [x]).result()
+        return value * value
+
+    assert session.value(session.gradient(session.apply(meddle, x), [x])[0]).item() == 6

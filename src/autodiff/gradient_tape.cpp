@@ -11,11 +11,22 @@ namespace gradfuse {
 
 using namespace detail;
 
-Tape& detail::owned_tape(const GradientTape& tape) {
+namespace {
+
+/// Unlike `owned_tape`, this also serves a sink or an observer.
+Tape& open_tape(const GradientTape& tape) {
   const std::shared_ptr<Tape>& state = Access::state(tape);
   if (!state) fail<AutodiffError>("needs a tape, but got a moved-from one");
-  state->check_owner();
+  state->check_open();
   return *state;
+}
+
+}  // namespace
+
+Tape& detail::owned_tape(const GradientTape& tape) {
+  Tape& state = open_tape(tape);
+  state.check_owner();
+  return state;
 }
 
 Unlisted::Unlisted() : before_(std::exchange(current_level().unlisted, true)) {}
@@ -113,13 +124,14 @@ void GradientTape::record_operation(const std::string& name, const std::vector<T
 
 void GradientTape::record_trace(const OpTrace& trace, Location where) {
   const OpScope op("record_trace", where);
-  owned_tape(*this).add_trace(trace);
+  (current_capture() ? owned_tape : open_tape)(*this).add_trace(trace);
 }
 
 std::vector<OpTrace> GradientTape::operations() const {
   const OpScope op("operations", Place());
   std::vector<OpTrace> traces;
-  for (const Recording::Listed& listed : owned_tape(*this).recording().operations)
+  for (const Recording::Listed& listed :
+       (current_capture() ? owned_tape : open_tape)(*this).recording().operations)
     traces.push_back(listed.trace);
   return traces;
 }

@@ -36,6 +36,29 @@ GraphSink* find_graph_sink(Sink* sink) {
   return dynamic_cast<GraphSink*>(sink);
 }
 
+/// The one that has recorded the targets, and the stopped one if both have.
+ExecutionContext::TapePointer tape_for(const std::vector<tree::Leaf>& targets,
+                                       const ExecutionContext::TapePointer& stopped,
+                                       const ExecutionContext::TapePointer& open) {
+  if (!stopped && !open) fail<AutodiffError>("needs a tape, but this context has recorded none");
+  if (!stopped || !open) return stopped ? stopped : open;
+  const auto has_more = [&](const GradientTape& tape, const GradientTape& other) {
+    const auto has = [](const GradientTape& own, const tree::Leaf& target) {
+      const auto& state = Access::state(own);
+      return state && !state->recording().followed_nodes(target).empty();
+    };
+    return std::ranges::any_of(targets, [&](const tree::Leaf& target) {
+      return has(tape, target) && !has(other, target);
+    });
+  };
+  if (!has_more(*open, *stopped)) return stopped;
+  if (has_more(*stopped, *open))
+    fail<AutodiffError>(
+        "needs targets from one tape, but some are from the one that stopped last and some from "
+        "the one that is recording");
+  return open;
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -138,8 +161,7 @@ std::vector<ExecutionContext::TapePointer> ExecutionContext::tape_stack() const 
 void ExecutionContext::backward_flat(const std::vector<tree::Leaf>& targets, WriteTrees sources,
                                      const GradientOptions& options, Location where) {
   const OpScope op("backward", where);
-  const TapePointer tape = own_->last_stopped ? own_->last_stopped : current_tape();
-  if (!tape) fail<AutodiffError>("needs a tape, but this context has recorded none");
+  const TapePointer tape = tape_for(targets, own_->last_stopped, current_tape());
   const std::vector<tree::Leaf> leaves = flatten_written(sources).leaves;
   const std::vector<tree::Leaf> found =
       owned_tape(*tape).gradient(targets, leaves, sources, options);

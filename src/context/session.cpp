@@ -1,6 +1,8 @@
 #include "context/session.h"
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
 
 #include "autodiff/tape.h"
 #include "runtime/apply.h"
@@ -10,14 +12,14 @@
 namespace gradfuse {
 namespace detail {
 
-struct SessionState {
+struct SessionContents {
   struct Entry {
     Tensor value;
     /// What a gradient for it is taken with respect to.
     tree::Leaf source;
   };
 
-  RefIdentity identity;
+  RefIdentity identity = {};
   std::vector<Entry> tensors = {};
   std::vector<int64_t> nats = {};
   /// For the tensors of traces, by id.
@@ -69,11 +71,43 @@ struct SessionState {
   }
 };
 
+struct SessionState : SessionContents {
+  std::atomic<std::thread::id> user = {};
+  int uses = 0;
+  /// Itself, if its session has let go of it while it is in use.
+  std::unique_ptr<SessionState> orphan = {};
+};
+
 namespace {
 
-SessionState& state_of(const Session& session) {
-  if (!Access::state(session)) fail("needs a session, but got a moved-from one");
-  return *Access::state(session);
+/// A session's state, which this thread has to itself meanwhile.
+class Held {
+ public:
+  explicit Held(const Session& session) : state_(Access::state(session).get()) {
+    if (!state_) fail("needs a session, but got a moved-from one");
+    std::thread::id user;
+    if (!state_->user.compare_exchange_strong(user, std::this_thread::get_id()) &&
+        user != std::this_thread::get_id())
+      fail("one thread may use a session at a time, but another is using it");
+    ++state_->uses;
+  }
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  ~Held() {
+    if (--state_->uses > 0) return;
+    const std::unique_ptr<SessionState> last = std::move(state_->orphan);
+    state_->user = std::thread::id();
+  }
+
+  SessionContents& operator*() const { return *state_; }
+  SessionContents* operator->() const { return state_; }
+
+ private:
+  SessionState* state_;
+};
+
+void let_go(std::unique_ptr<SessionState> state) {
+  if (SessionState* own = state.get(); own && own->uses > 0) own->orphan = std::move(state);
 }
 
 int64_t natural(int64_t n) {
@@ -84,7 +118,8 @@ int64_t natural(int64_t n) {
 }  // namespace
 
 void add_references(Session& session, OpTrace& trace) {
-  SessionState& state = state_of(session);
+  const Held held(session);
+  SessionContents& state = *held;
   const auto refer = [&](const Tensor& tensor) {
     if (!tensor.defined()) return TensorRef();
     // A borrowed tensor may have changed since it was last seen.
@@ -99,13 +134,12 @@ void add_references(Session& session, OpTrace& trace) {
 
 std::vector<TensorRef> apply_in(Session& session, const std::vector<AnyRef>& refs,
                                 SessionFunction function) {
-  SessionState* state = nullptr;
+  const Held state(session);
   std::optional<Tape::Attachment> attachment;
   std::vector<Tensor> arguments;
   {
     const OpScope op("apply", Place());
     session.validate(refs);
-    state = &state_of(session);
     attachment.emplace(state->own_tape());
     for (const AnyRef& ref : refs) {
       const auto* tensor = std::get_if<TensorRef>(&ref);
@@ -126,14 +160,20 @@ std::vector<TensorRef> apply_in(Session& session, const std::vector<AnyRef>& ref
 
 using namespace detail;
 
-Session::Session() : state_(std::make_unique<SessionState>(RefIdentity{fresh_id(), 0})) {}
+Session::Session() : state_(std::make_unique<SessionState>()) {
+  state_->identity = {fresh_id(), 0};
+}
 Session::Session(Session&& other) noexcept = default;
-Session& Session::operator=(Session&& other) noexcept = default;
-Session::~Session() = default;
+Session& Session::operator=(Session&& other) noexcept {
+  let_go(std::exchange(state_, std::move(other.state_)));
+  return *this;
+}
+Session::~Session() { let_go(std::move(state_)); }
 
 TensorRef Session::input(const Tensor& tensor) {
   const OpScope op("input", Place());
-  SessionState& state = state_of(*this);
+  const Held held(*this);
+  SessionContents& state = *held;
   Tape& tape = state.own_tape();
   // With an id of its own, it is another source than the same tensor given again.
   const Tensor own = detail::apply(Prim::Alias, {unborrowed(tensor)});
@@ -143,7 +183,8 @@ TensorRef Session::input(const Tensor& tensor) {
 
 TensorRef Session::use(const Variable& variable) {
   const OpScope op("use", Place());
-  SessionState& state = state_of(*this);
+  const Held held(*this);
+  SessionContents& state = *held;
   Tape& tape = state.own_tape();
   const Tape::Attachment attachment(tape);
   tape.watch(variable);
@@ -157,17 +198,19 @@ std::vector<TensorRef> Session::apply_flat(const std::vector<AnyRef>& refs,
 
 Tensor Session::value(const TensorRef& ref) const {
   const OpScope op("value", Place());
+  const Held state(*this);
   validate(ref);
-  return state_of(*this)[ref].value;
+  return (*state)[ref].value;
 }
 
 std::vector<TensorRef> Session::gradient(const TensorRef& target,
                                          const std::vector<TensorRef>& sources,
                                          const SessionGradientOptions& options) {
   const OpScope op("gradient", Place());
+  const Held held(*this);
   validate(target);
   validate(sources);
-  SessionState& state = state_of(*this);
+  SessionContents& state = *held;
   std::vector<tree::Leaf> leaves;
   for (const TensorRef& source : sources) leaves.push_back(state[source].source);
   const auto names = [&](TreeWriter& writer) {
@@ -185,44 +228,48 @@ std::vector<TensorRef> Session::gradient(const TensorRef& target,
 
 NatRef Session::input_nat(int64_t n) {
   const OpScope op("input_nat", Place());
-  SessionState& state = state_of(*this);
+  const Held held(*this);
+  SessionContents& state = *held;
   state.nats.push_back(natural(n));
   return {std::ssize(state.nats) - 1, state.identity};
 }
 
 int64_t Session::get_nat(const NatRef& ref) const {
   const OpScope op("get_nat", Place());
+  const Held state(*this);
   validate(ref);
-  return state_of(*this)[ref];
+  return (*state)[ref];
 }
 
 void Session::set_nat(const NatRef& ref, int64_t n) {
   const OpScope op("set_nat", Place());
+  const Held state(*this);
   validate(ref);
-  state_of(*this)[ref] = natural(n);
+  (*state)[ref] = natural(n);
 }
 
-RefIdentity Session::identity() const { return state_of(*this).identity; }
+RefIdentity Session::identity() const { return Held(*this)->identity; }
 
 void Session::validate(const TensorRef& ref) const {
   const OpScope op("validate", Place());
-  state_of(*this).check(ref);
+  Held(*this)->check(ref);
 }
 
 void Session::validate(const NatRef& ref) const {
   const OpScope op("validate", Place());
-  state_of(*this).check(ref);
+  Held(*this)->check(ref);
 }
 
 void Session::validate(const std::vector<AnyRef>& refs) const {
   const OpScope op("validate", Place());
   for (size_t i = 0; i < refs.size(); ++i)
-    std::visit([&](const auto& ref) { state_of(*this).check(ref, i); }, refs[i]);
+    std::visit([&](const auto& ref) { Held(*this)->check(ref, i); }, refs[i]);
 }
 
 void Session::reset() {
   const OpScope op("reset", Place());
-  SessionState& state = state_of(*this);
+  const Held held(*this);
+  SessionContents& state = *held;
   if (state.tape->attached) fail("a session cannot be reset while it applies a function");
   state = {{state.identity.owner, state.identity.generation + 1}};
 }

@@ -12,6 +12,8 @@
 #include <new>
 #include <vector>
 
+#include "io/input_file.h"
+
 namespace gradfuse::io {
 namespace {
 
@@ -103,7 +105,12 @@ Tensor load_idx(const std::filesystem::path& path) {
   const uint32_t type = magic >> 8U;
   const uint32_t rank = magic & 0xffU;
   if (type < 0x08 || type > 0x0e || type == 0x0a || rank > most_axes) {
-    reader.raise(fmt::format("is not an IDX file: it starts with {:#010x}", magic));
+    std::string start(64, '\0');
+    for (unsigned i = 0; i < 4; ++i) start[i] = static_cast<char>(magic >> (24 - 8 * i));
+    start.resize(4 + reader.read_some(start.data() + 4, start.size() - 4));
+    const std::optional<std::string> other = files::recognise(start);
+    reader.raise(other ? "is not an IDX file, but " + *other
+                       : fmt::format("is not an IDX file: it starts with {:#010x}", magic));
   }
   Shape shape;
   size_t count = 1;

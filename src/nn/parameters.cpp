@@ -1,5 +1,6 @@
-#include <gradfuse/nn.h>
+#include <gradfuse/module.h>
 
+#include <unordered_map>
 #include <unordered_set>
 
 namespace gradfuse::detail {
@@ -14,6 +15,28 @@ NamedVariables trainable_variables(const std::vector<std::pair<std::string, tree
     }
   }
   return found;
+}
+
+std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dtype) {
+  if (!is_floating_point(dtype))
+    throw DTypeError("cast: needs a floating-point dtype, but got " +
+                     std::string(to_string(dtype)));
+  std::vector<tree::Leaf> result;
+  std::unordered_map<uint64_t, size_t> first_places;
+  for (const tree::Leaf& leaf : leaves) {
+    const Variable* variable = leaf.variable();
+    const size_t first = variable
+                             ? first_places.try_emplace(variable->id(), result.size()).first->second
+                             : result.size();
+    if (first < result.size()) {
+      result.push_back(result[first]);
+      continue;
+    }
+    Tensor value = leaf.value();
+    if (is_floating_point(value.dtype())) value = value.to(dtype);
+    result.push_back(variable ? tree::Leaf(Variable(value, {variable->trainable()})) : value);
+  }
+  return result;
 }
 
 }  // namespace gradfuse::detail

@@ -1,6 +1,5 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/optim.h>
-#include <gradfuse/tape.h>
 
 #include <cmath>
 
@@ -10,50 +9,71 @@ namespace gradfuse::optim {
 
 using namespace common;
 
-Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
-    : parameters_(checked_parameters("Adam", std::move(parameters))),
-      lr_(scalar_state(checked_setting("Adam", "lr", options.lr))),
-      step_(scalar_state(0)),
-      exp_avg_(zeroed_state(parameters_)),
-      exp_avg_sq_(zeroed_state(parameters_)),
-      betas_(checked_setting("Adam", "the first of betas", options.betas.first, 1),
-             checked_setting("Adam", "the second of betas", options.betas.second, 1)),
-      eps_(checked_setting("Adam", "eps", options.eps)),
-      weight_decay_(checked_setting("Adam", "weight_decay", options.weight_decay)) {}
+namespace {
 
-Adam::Adam(FromFields, std::vector<Variable> parameters, Variable lr, Variable step,
-           std::vector<Variable> exp_avg, std::vector<Variable> exp_avg_sq,
-           std::pair<double, double> betas, double eps, double weight_decay)
-    : parameters_(std::move(parameters)),
-      lr_(std::move(lr)),
-      step_(std::move(step)),
-      exp_avg_(std::move(exp_avg)),
-      exp_avg_sq_(std::move(exp_avg_sq)),
-      betas_(std::move(betas)),
-      eps_(eps),
-      weight_decay_(weight_decay) {}
+template <class Options>
+std::vector<Group> make_groups(std::string_view name,
+                               const std::vector<ParameterGroup<Options>>& given) {
+  std::vector<Group> groups;
+  std::vector<Variable> all;
+  for (const auto& [parameters, options] : given) {
+    groups.push_back(make_group(
+        name, parameters, options.lr,
+        {{"beta1", checked_setting(name, "the first of betas", options.betas.first, 1)},
+         {"beta2", checked_setting(name, "the second of betas", options.betas.second, 1)},
+         {"eps", options.eps},
+         {"weight_decay", options.weight_decay}}));
+    groups.back().state = {{"exp_avg", zeroed_state(parameters)},
+                           {"exp_avg_sq", zeroed_state(parameters)}};
+    all.insert(all.end(), parameters.begin(), parameters.end());
+  }
+  checked_parameters(name, all);
+  return groups;
+}
+
+template <bool Decoupled>
+void adam_step(const Group& group, std::span<const Tensor> slopes, const Tensor& step,
+               Updates& updates) {
+  const double beta1 = group.settings.at("beta1"), beta2 = group.settings.at("beta2");
+  const double decay = group.settings.at("weight_decay");
+  const auto correction = [&](double beta) { return 1 - exp(step * std::log(beta)); };
+  const Tensor step_size = detach(group.lr) / correction(beta1);
+  const Tensor spread_scale = 1 / sqrt(correction(beta2));
+  for (size_t i = 0; i < slopes.size(); ++i) {
+    const Variable& exp_avg = group.state.at("exp_avg")[i];
+    const Variable& exp_avg_sq = group.state.at("exp_avg_sq")[i];
+    auto [value, g] = value_and_gradient(group.parameters[i], slopes[i], Decoupled ? 0 : decay);
+    if (Decoupled && decay != 0) value = value * (1 - detach(group.lr) * decay).to(value.dtype());
+    const Tensor mean = beta1 * detach(exp_avg) + (1 - beta1) * g;
+    const Tensor mean_square = beta2 * detach(exp_avg_sq) + (1 - beta2) * g * g;
+    const Tensor spread =
+        sqrt(mean_square) * spread_scale.to(value.dtype()) + group.settings.at("eps");
+    updates.add(exp_avg, mean);
+    updates.add(exp_avg_sq, mean_square);
+    updates.add(group.parameters[i], value - step_size.to(value.dtype()) * mean / spread);
+  }
+}
+
+}  // namespace
+
+Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
+    : Adam(std::vector{ParameterGroup<AdamOptions>{std::move(parameters), options}}) {}
+
+Adam::Adam(const std::vector<ParameterGroup<AdamOptions>>& groups)
+    : Optimizer(FromFields(), make_groups("Adam", groups)) {}
 
 void Adam::step(const std::vector<Tensor>& gradients) const {
-  check_gradients("Adam", parameters_, gradients);
-  const detail::Unlisted unlisted;
-  const auto [beta1, beta2] = betas_;
-  const Tensor step = detach(step_) + 1;
-  const auto correction = [&](double beta) { return 1 - exp(step * std::log(beta)); };
-  const Tensor step_size = detach(lr_) / correction(beta1);
-  const Tensor spread_scale = 1 / sqrt(correction(beta2));
+  step_groups("Adam", groups_, gradients, adam_step<false>);
+}
 
-  Updates updates;
-  updates.add(step_, step);
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    const auto [value, g] = value_and_gradient(parameters_[i], gradients[i], weight_decay_);
-    const Tensor mean = beta1 * detach(exp_avg_[i]) + (1 - beta1) * g;
-    const Tensor mean_square = beta2 * detach(exp_avg_sq_[i]) + (1 - beta2) * g * g;
-    const Tensor spread = sqrt(mean_square) * spread_scale.to(value.dtype()) + eps_;
-    updates.add(exp_avg_[i], mean);
-    updates.add(exp_avg_sq_[i], mean_square);
-    updates.add(parameters_[i], value - step_size.to(value.dtype()) * mean / spread);
-  }
-  updates.commit();
+AdamW::AdamW(std::vector<Variable> parameters, const AdamWOptions& options)
+    : AdamW(std::vector{ParameterGroup<AdamWOptions>{std::move(parameters), options}}) {}
+
+AdamW::AdamW(const std::vector<ParameterGroup<AdamWOptions>>& groups)
+    : Optimizer(FromFields(), make_groups("AdamW", groups)) {}
+
+void AdamW::step(const std::vector<Tensor>& gradients) const {
+  step_groups("AdamW", groups_, gradients, adam_step<true>);
 }
 
 }  // namespace gradfuse::optim

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/operand.h>
+#include <gradfuse/optim.h>
 
 #include <string_view>
 #include <utility>
@@ -44,5 +44,16 @@ class Updates {
  private:
   std::vector<std::pair<Variable, Tensor>> updates_;
 };
+
+using Group = detail::OptimizerGroup;
+
+/// Raises if a setting is negative.
+Group make_group(std::string_view name, std::vector<Variable> parameters, double lr,
+                 std::map<std::string, double> settings);
+
+/// It takes a group, its gradients, and the number of this step from 1 on.
+using GroupStep = void (*)(const Group&, std::span<const Tensor>, const Tensor&, Updates&);
+void step_groups(std::string_view name, const std::vector<Group>& groups,
+                 const std::vector<Tensor>& gradients, GroupStep step);
 
 }  // namespace gradfuse::optim::common

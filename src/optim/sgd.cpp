@@ -1,6 +1,5 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/optim.h>
-#include <gradfuse/tape.h>
 
 #include "optim/common.h"
 
@@ -9,39 +8,40 @@ namespace gradfuse::optim {
 using namespace common;
 
 SGD::SGD(std::vector<Variable> parameters, const SGDOptions& options)
-    : parameters_(checked_parameters("SGD", std::move(parameters))),
-      lr_(scalar_state(checked_setting("SGD", "lr", options.lr))),
-      momentum_(checked_setting("SGD", "momentum", options.momentum)),
-      weight_decay_(checked_setting("SGD", "weight_decay", options.weight_decay)),
-      nesterov_(options.nesterov) {
-  if (nesterov_ && momentum_ == 0) throw Error("SGD: nesterov needs a momentum, but got 0");
-  if (momentum_ != 0) momentum_buffer_ = zeroed_state(parameters_);
+    : SGD(std::vector{ParameterGroup<SGDOptions>{std::move(parameters), options}}) {}
+
+SGD::SGD(const std::vector<ParameterGroup<SGDOptions>>& groups) : Optimizer(FromFields(), {}) {
+  for (const auto& [parameters, options] : groups) {
+    if (options.nesterov && options.momentum == 0)
+      throw Error("SGD: nesterov needs a momentum, but got 0");
+    Group& group = groups_.emplace_back(make_group("SGD", parameters, options.lr,
+                                                   {{"momentum", options.momentum},
+                                                    {"weight_decay", options.weight_decay},
+                                                    {"nesterov", options.nesterov ? 1 : 0}}));
+    if (options.momentum != 0) group.state["momentum_buffer"] = zeroed_state(parameters);
+  }
+  checked_parameters("SGD", parameters());
 }
 
-SGD::SGD(FromFields, std::vector<Variable> parameters, Variable lr,
-         std::vector<Variable> momentum_buffer, double momentum, double weight_decay, bool nesterov)
-    : parameters_(std::move(parameters)),
-      lr_(std::move(lr)),
-      momentum_buffer_(std::move(momentum_buffer)),
-      momentum_(momentum),
-      weight_decay_(weight_decay),
-      nesterov_(nesterov) {}
-
 void SGD::step(const std::vector<Tensor>& gradients) const {
-  check_gradients("SGD", parameters_, gradients);
-  const detail::Unlisted unlisted;
-  const Tensor lr = detach(lr_);
-  Updates updates;
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    auto [value, direction] = value_and_gradient(parameters_[i], gradients[i], weight_decay_);
-    if (momentum_ != 0) {
-      const Tensor velocity = momentum_ * detach(momentum_buffer_[i]) + direction;
-      updates.add(momentum_buffer_[i], velocity);
-      direction = nesterov_ ? direction + momentum_ * velocity : velocity;
-    }
-    updates.add(parameters_[i], value - lr.to(value.dtype()) * direction);
-  }
-  updates.commit();
+  step_groups(
+      "SGD", groups_, gradients,
+      [](const Group& group, std::span<const Tensor> slopes, const Tensor&, Updates& updates) {
+        const double momentum = group.settings.at("momentum");
+        const Tensor lr = detach(group.lr);
+        for (size_t i = 0; i < slopes.size(); ++i) {
+          auto [value, direction] =
+              value_and_gradient(group.parameters[i], slopes[i], group.settings.at("weight_decay"));
+          if (momentum != 0) {
+            const Variable& buffer = group.state.at("momentum_buffer")[i];
+            const Tensor velocity = momentum * detach(buffer) + direction;
+            updates.add(buffer, velocity);
+            direction =
+                group.settings.at("nesterov") != 0 ? direction + momentum * velocity : velocity;
+          }
+          updates.add(group.parameters[i], value - lr.to(value.dtype()) * direction);
+        }
+      });
 }
 
 }  // namespace gradfuse::optim

@@ -1,7 +1,11 @@
 #include "runtime/draws.h"
 
-#include <atomic>
+#include <gradfuse/factories.h>
 
+#include <atomic>
+#include <unordered_map>
+
+#include "core/mutex.h"
 #include "runtime/capture.h"
 #include "runtime/operation.h"
 #include "runtime/values.h"
@@ -24,6 +28,23 @@ namespace {
 
 constinit thread_local RepeatedDraws* repeated = nullptr;
 
+/// The generators that have been in a tree.
+struct Listed {
+  std::mutex mutex;
+  std::unordered_map<uint64_t, std::weak_ptr<GeneratorState>> states;
+  size_t next_sweep = 64;
+};
+
+constinit Lazy<Listed> listed;
+
+void refuse_capture(const GeneratorState& state, const char* name) {
+  if (current_capture() && current_capture_id() != state.made_in) {
+    fail<compiler::GraphCaptureError>(
+        "{} cannot be captured, since a compiled function's body runs only once. Call it outside",
+        name);
+  }
+}
+
 std::pair<Tensor, Tensor> as_tensors(std::pair<int64_t, int64_t> draw) {
   return {constant({int64}, draw.first), constant({int64}, draw.second)};
 }
@@ -31,6 +52,27 @@ std::pair<Tensor, Tensor> as_tensors(std::pair<int64_t, int64_t> draw) {
 }  // namespace
 
 uint64_t id_of(const Generator& generator) { return Access::state(generator)->id; }
+
+uint64_t listed_id(const Generator& generator) {
+  Listed& all = listed.get();
+  const Lock lock(all.mutex);
+  if (all.states.size() >= all.next_sweep) {
+    std::erase_if(all.states, [](const auto& entry) { return entry.second.expired(); });
+    all.next_sweep = 2 * all.states.size() + 64;
+  }
+  all.states.try_emplace(id_of(generator), Access::state(generator));
+  return id_of(generator);
+}
+
+Generator generator_with(uint64_t id) {
+  Generator generator;
+  Listed& all = listed.get();
+  const Lock lock(all.mutex);
+  const auto found = all.states.find(id);
+  Access::state(generator) = found == all.states.end() ? nullptr : found->second.lock();
+  if (!Access::state(generator)) fail("a tree cannot be rebuilt once its generator is gone");
+  return generator;
+}
 
 RepeatedDraws::RepeatedDraws(const OpAttributes& attributes)
     : before_(std::exchange(repeated, this)) {
@@ -82,16 +124,29 @@ Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>())
 }
 
 void Generator::manual_seed(uint64_t seed) const {
-  if (current_capture() && current_capture_id() != state_->made_in) {
-    fail<compiler::GraphCaptureError>(
-        "manual_seed cannot be captured, since a compiled function's body runs only once. Seed the "
-        "generator before the call");
-  }
+  refuse_capture(*state_, "manual_seed");
   state_->seed = seed;
   state_->draws = 0;
 }
 
 uint64_t Generator::initial_seed() const { return state_->seed; }
+
+Tensor Generator::get_state() const {
+  refuse_capture(*state_, "get_state");
+  return tensor<int64_t>({static_cast<int64_t>(state_->seed.load()), state_->draws.load()});
+}
+
+void Generator::set_state(const Operand& state) const {
+  const OpScope op("set_state", Access::state(state).where);
+  const Tensor value = state.tensor();
+  if (value.dtype() != int64 || value.shape() != Shape(2))
+    fail("needs a seed and a count of draws as int64[2], but got {}", type_of(value));
+  refuse_capture(*state_, "set_state");
+  const std::vector<int64_t> numbers = value.to_vector<int64_t>();
+  if (numbers[1] < 0) fail("the count of draws must not be negative, but got {}", numbers[1]);
+  state_->seed = static_cast<uint64_t>(numbers[0]);
+  state_->draws = numbers[1];
+}
 
 const Generator& default_generator() {
   static constinit Lazy<Generator> generator;

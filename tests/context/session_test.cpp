@@ -191,4 +191,17 @@ TEST(Session, AContextThatRecordsNothingKeepsNothing) {
   });
 }
 
+TEST(Session, MayBeReplacedWhileItAppliesAFunction) {
+  gf::Session session;
+  const gf::TensorRef x = session.input(floats({3}));
+  const gf::TensorRef y = session.apply(
+      [&](const Tensor& value) {
+        session = gf::Session();
+        return value * value;
+      },
+      x);
+  EXPECT_EQ(y.identity.owner, x.identity.owner);
+  EXPECT_RAISES(gf::HandleError, session.value(y), "another session");
+}
+
 }  // namespace

@@ -56,6 +56,8 @@ struct TreeDescription {
   std::vector<std::pair<std::string, std::string>> statics;
   /// The paths of the plain numbers among those.
   std::vector<std::string> number_paths;
+  /// The path and the id of each generator.
+  std::vector<std::pair<std::string, uint64_t>> generators;
 };
 
 /// The `index`-th name in the text of a `GRADFUSE_FIELDS` list.
@@ -107,6 +109,10 @@ class GRADFUSE_API TreeWriter {
   void identity(int64_t number) {
     append(&number, sizeof number);
     if (description_) note("object #" + std::to_string(number));
+  }
+  void generator(uint64_t id) {
+    identity(static_cast<int64_t>(id));
+    if (description_) description_->generators.emplace_back(path(), id);
   }
   void text(std::string_view text);
 

@@ -87,6 +87,20 @@ struct TreeNode<Dim> {
 };
 
 template <>
+struct TreeNode<Shape> {
+  using Values = Shape;
+  static void write(TreeWriter& writer, const Shape& shape) {
+    writer.length(shape.size());
+    for (size_t i = 0; i < shape.size(); ++i) write_child(writer, i, shape[i]);
+  }
+  static Shape read(TreeReader& reader) {
+    Shape shape;
+    for (size_t left = reader.length(); left > 0; --left) shape.push_back(read_child<Dim>(reader));
+    return shape;
+  }
+};
+
+template <>
 struct TreeNode<std::string> {
   using Values = std::string;
   static void write(TreeWriter& writer, std::string_view text) { writer.text(text); }

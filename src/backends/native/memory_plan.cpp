@@ -1,6 +1,7 @@
 #include "backends/native/memory_plan.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace gradfuse::detail::native {
 namespace {
@@ -12,28 +13,29 @@ class Arena {
   /// The smallest free block that is large enough, or else the largest one, grown, or else a new
   /// one.
   uint32_t take(const Dim& bytes, Shape& blocks) {
-    auto best = free_.end();
-    auto smaller = free_.end();
-    for (auto block = free_.begin(); block != free_.end(); ++block) {
+    // Comparing symbolic sizes is slow, so the hints pick the candidates. The last freed wins a
+    // tie.
+    auto best = free_.rend();
+    const auto misfit = [&](uint32_t block) {
+      const int64_t spare = hint(blocks[block]) - hint(bytes);
+      return std::pair(spare < 0, std::abs(spare));
+    };
+    for (auto block = free_.rbegin(); block != free_.rend(); ++block) {
+      const Dim& room = blocks[*block];
       // A small value might keep a large block for long.
-      if (hint(blocks[*block]) / 4 > hint(bytes) + 4096) continue;
-      if (is_never_negative(blocks[*block] - bytes)) {
-        if (best == free_.end() || hint(blocks[*block]) <= hint(blocks[*best])) best = block;
-      } else if (is_never_negative(bytes - blocks[*block])) {
-        if (smaller == free_.end() || hint(blocks[*block]) >= hint(blocks[*smaller]))
-          smaller = block;
-      }
+      if (hint(room) / 4 > hint(bytes) + 4096 ||
+          (best != free_.rend() && misfit(*block) >= misfit(*best)))
+        continue;
+      if (is_never_negative(hint(room) < hint(bytes) ? bytes - room : room - bytes)) best = block;
+      if (best == block && hint(room) == hint(bytes)) break;
     }
-    if (best == free_.end() && smaller == free_.end()) {
+    if (best == free_.rend()) {
       blocks.push_back(bytes);
       return static_cast<uint32_t>(blocks.size() - 1);
     }
-    if (best == free_.end()) {
-      best = smaller;
-      blocks[*best] = bytes;
-    }
     const uint32_t block = *best;
-    free_.erase(best);
+    if (hint(blocks[block]) < hint(bytes)) blocks[block] = bytes;
+    free_.erase(std::prev(best.base()));
     return block;
   }
 

@@ -1,0 +1,150 @@
+#include <fmt/core.h>
+#include <gradfuse/checkpoints.h>
+#include <gradfuse/elementwise.h>
+#include <gradfuse/reductions.h>
+#include <gradfuse/tape.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "io/safetensors.h"
+
+namespace gradfuse::detail {
+namespace {
+
+/// A tensor, a variable or a generator, with every path that leads to it.
+struct Part {
+  std::variant<Tensor, Variable, Generator> held;
+  std::vector<std::string> paths = {};
+
+  Tensor value() const {
+    if (const auto* generator = std::get_if<Generator>(&held)) return generator->get_state();
+    return held.index() == 0 ? std::get<Tensor>(held) : std::get<Variable>(held).value();
+  }
+};
+
+std::vector<Part> parts_of(std::string_view caller, const NamedTree& tree) {
+  std::vector<Part> parts;
+  std::unordered_map<uint64_t, size_t> positions;
+  std::set<std::string> paths;
+  const auto add = [&](const std::string& path, Part part, std::optional<uint64_t> id) {
+    if (!paths.insert(path).second)
+      throw Error(fmt::format("{}: two values of the tree have the path \"{}\"", caller, path));
+    const size_t position =
+        id ? positions.try_emplace(*id, parts.size()).first->second : parts.size();
+    if (position == parts.size()) parts.push_back(std::move(part));
+    parts[position].paths.push_back(path);
+  };
+  for (size_t i = 0; i < tree.flat.leaves.size(); ++i) {
+    const tree::Leaf& leaf = tree.flat.leaves[i];
+    const std::string& path = tree.description.leaf_paths[i];
+    if (const Variable* variable = leaf.variable()) {
+      add(path, {*variable}, variable->id());
+    } else if (leaf.value().defined()) {
+      add(path, {leaf.value()}, std::nullopt);
+    } else {
+      throw Error(fmt::format("{}: the tensor at \"{}\" has no value", caller, path));
+    }
+  }
+  for (const auto& [path, id] : tree.description.generators) add(path, {generator_with(id)}, id);
+  return parts;
+}
+
+std::string type_name(const Tensor& x) {
+  return fmt::format("{}{}", to_string(x.dtype()), to_string(x.shape()));
+}
+
+/// The tensor for a part, under any of its paths.
+std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tensors) {
+  const Tensor old = part.value();
+  std::optional<Tensor> first;
+  for (const std::string& path : part.paths) {
+    const auto found = tensors.find(path);
+    if (found == tensors.end()) continue;
+    const Tensor& value = found->second;
+    if (!value.defined())
+      throw Error(fmt::format("load_into: the tensor for \"{}\" has no value", path));
+    const auto problem = [&] {
+      return fmt::format("load_into: \"{}\" must be {}, but got {}", path, type_name(old),
+                         type_name(value));
+    };
+    if (value.shape() != old.shape()) throw ShapeError(problem());
+    if (value.dtype() != old.dtype() &&
+        !(is_floating_point(value.dtype()) && is_floating_point(old.dtype())))
+      throw DTypeError(problem());
+    if (!first) {
+      first = value;
+    } else if (!all(logical_or(value == *first, logical_and(isnan(value), isnan(*first))))) {
+      throw FormatError(
+          fmt::format(R"(load_into: "{}" and "{}" are one variable, but got different values)",
+                      part.paths[0], path));
+    }
+  }
+  return first;
+}
+
+std::string list_names(std::string_view kind, const std::vector<std::string>& names) {
+  constexpr size_t most = 8;
+  if (names.empty()) return "";
+  std::string text = fmt::format(" {}:", kind);
+  for (size_t i = 0; i < std::min(names.size(), most); ++i)
+    text += fmt::format("{} \"{}\"", i == 0 ? "" : ",", names[i]);
+  return text + (names.size() > most ? fmt::format(" and {} more.", names.size() - most) : ".");
+}
+
+}  // namespace
+
+void save_tree(const std::filesystem::path& path, const NamedTree& tree,
+               const io::SaveOptions& options) {
+  const Unlisted unlisted;
+  io::NamedTensors tensors;
+  for (const Part& part : parts_of("save", tree)) tensors[part.paths[0]] = part.value();
+  io::files::save_safetensors(path, tensors, options.metadata);
+}
+
+io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
+                         const io::LoadOptions& options) {
+  const Unlisted unlisted;
+  io::LoadReport report;
+  std::vector<std::pair<Part, Tensor>> updates;
+  std::set<std::string> expected;
+  for (Part& part : parts_of("load_into", tree)) {
+    if (std::holds_alternative<Tensor>(part.held)) {
+      if (!options.strict) continue;
+      throw Error(fmt::format(
+          "load_into: only a variable can be loaded into, but \"{}\" is a tensor", part.paths[0]));
+    }
+    expected.insert(part.paths.begin(), part.paths.end());
+    if (const std::optional<Tensor> value = find_value(part, tensors)) {
+      updates.emplace_back(std::move(part), *value);
+    } else {
+      report.missing.push_back(part.paths[0]);
+    }
+  }
+  for (const auto& [name, value] : tensors) {
+    if (!expected.contains(name)) report.unexpected.push_back(name);
+  }
+  if (options.strict && !(report.missing.empty() && report.unexpected.empty())) {
+    throw FormatError("load_into: the names must be those of the tree." +
+                      list_names("Missing", report.missing) +
+                      list_names("Unexpected", report.unexpected));
+  }
+
+  // All that can fail, which includes copying, comes before the first assignment.
+  for (auto& [part, value] : updates) {
+    if (std::holds_alternative<Generator>(part.held)) Generator().set_state(value);
+    value = Variable(value.to(part.value().dtype()), {.trainable = false}).value();
+  }
+  for (const auto& [part, value] : updates) {
+    if (const auto* generator = std::get_if<Generator>(&part.held)) {
+      generator->set_state(value);
+    } else {
+      std::get<Variable>(part.held).assign(value);
+    }
+  }
+  return report;
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,144 @@
+#include "io/input_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <gradfuse/factories.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cctype>
+#include <cerrno>
+
+namespace gradfuse::io::files {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::array dtypes = {bool_,   uint8,    int8,    int32,  int64,
+                               float16, bfloat16, float32, float64};
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+Encoding encoding_of(DType dtype) {
+  const char kind = dtype == bool_             ? 'b'
+                    : dtype == uint8           ? 'u'
+                    : dtype == bfloat16        ? 'B'
+                    : is_floating_point(dtype) ? 'f'
+                                               : 'i';
+  return {kind, itemsize(dtype)};
+}
+
+uint64_t little_endian(std::string_view bytes) {
+  uint64_t value = 0;
+  for (size_t i = bytes.size(); i-- > 0;) value = value << 8U | static_cast<uint8_t>(bytes[i]);
+  return value;
+}
+
+std::optional<std::string> recognise(std::string_view start) {
+  if (start.empty()) return "empty";
+  if (start.starts_with("PK\x03\x04"))
+    return "a zip archive, such as a PyTorch pickle or an .npz file";
+  if (start.starts_with("\x1f\x8b")) return "a gzip file";
+  if (start.starts_with("\x93NUMPY")) return "an .npy file";
+  if (start.size() > 8 && start[8] == '{' && little_endian(start.substr(4, 4)) == 0)
+    return "a safetensors file";
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)
+    return "a pickle, which could run any code and so is never loaded";
+
+  if (start.starts_with("\xef\xbb\xbf")) start.remove_prefix(3);
+  start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
+  if (start.starts_with("version https://git-lfs"))
+    return "a Git LFS pointer. Fetch the file itself with git lfs pull";
+  const std::string_view line = start.substr(0, std::min<size_t>(start.find_first_of("\r\n"), 60));
+  const auto prints = [](char c) { return std::isprint(static_cast<unsigned char>(c)) != 0; };
+  if (line.empty() || !std::ranges::all_of(line, prints)) return std::nullopt;
+  if (line[0] == '<') return "an HTML or XML page, such as a server sends for an error";
+  return line.size() >= 8 ? std::optional(fmt::format("text that starts with \"{}\"", line))
+                          : std::nullopt;
+}
+
+InputFile::InputFile(std::string_view loader, const std::filesystem::path& path)
+    : name_(fmt::format("{}: {}", loader, path.string())) {
+  // A pipe must not make it wait.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) raise("cannot be opened: " + last_error());
+  const std::unique_ptr<const int, void (*)(const int*)> closer(
+      &descriptor, [](const int* own) { close(*own); });
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0) raise("cannot be read: " + last_error());
+  if (!S_ISREG(status.st_mode))
+    raise(S_ISDIR(status.st_mode) ? "is a folder" : "is not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) raise("is empty");
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (start == MAP_FAILED) raise("cannot be mapped: " + last_error());
+  mapping_ = std::shared_ptr<void>(start, [size](void* own) { munmap(own, size); });
+  bytes_ = {static_cast<const char*>(start), size};
+}
+
+void InputFile::raise(std::string_view problem) const {
+  throw FormatError(fmt::format("{} {}", name_, problem));
+}
+
+void InputFile::raise_not(std::string_view format, std::string_view reason) const {
+  const std::optional<std::string> other = recognise(bytes_);
+  raise(other && other != format ? fmt::format("is not {}, but {}", format, *other)
+                                 : fmt::format("is not {}: {}", format, reason));
+}
+
+size_t InputFile::bytes_for(std::string_view what, const std::vector<uint64_t>& sizes,
+                            size_t item) const {
+  constexpr size_t most_axes = 32;
+  constexpr uint64_t most_elements = uint64_t{1} << 48;
+  if (sizes.size() > most_axes)
+    raise(fmt::format("gives {} {} axes, but the most is {}", what, sizes.size(), most_axes));
+  uint64_t count = 1;
+  uint64_t bound = 1;  // Empty axes count as one, since the others must be sane too.
+  for (const uint64_t size : sizes) {
+    if (size > most_elements / bound)
+      raise(fmt::format("gives {} sizes that are impossibly large", what));
+    count *= size;
+    bound *= std::max<uint64_t>(size, 1);
+  }
+  return count * item;
+}
+
+Tensor InputFile::decode(std::string_view what, std::string_view data, Encoding encoding,
+                         const std::vector<uint64_t>& sizes) const {
+  Shape shape;
+  for (const uint64_t size : sizes) shape.push_back(static_cast<int64_t>(size));
+  std::string swapped;
+  if (std::exchange(encoding.big_endian, false) && encoding.size > 1) {
+    swapped = data;
+    for (size_t at = 0; at < swapped.size(); at += encoding.size)
+      std::ranges::reverse(std::span(swapped).subspan(at, encoding.size));
+    data = swapped;
+  }
+  if (encoding.kind == 'b' && std::ranges::any_of(data, [](char c) { return c != 0 && c != 1; }))
+    raise(fmt::format("has a boolean that is neither 0 nor 1 in {}", what));
+
+  if (const auto* dtype = std::ranges::find(dtypes, encoding, encoding_of); dtype != dtypes.end()) {
+    const bool in_place =
+        swapped.empty() && reinterpret_cast<uintptr_t>(data.data()) % encoding.size == 0;
+    return in_place ? detail::borrow(data.data(), *dtype, shape, {.owner = mapping_}, {})
+                    : detail::copy_in(data.data(), *dtype, shape, {}, {});
+  }
+  std::vector<int64_t> values;
+  values.reserve(data.size() / encoding.size);
+  for (size_t at = 0; at < data.size(); at += encoding.size) {
+    const uint64_t bits = little_endian(data.substr(at, encoding.size));
+    if (bits > INT64_MAX)
+      raise(fmt::format("has the number {} in {}, which no dtype holds", bits, what));
+    values.push_back(encoding.kind == 'i' ? static_cast<int16_t>(bits)
+                                          : static_cast<int64_t>(bits));
+  }
+  return detail::copy_in(values.data(), int64, shape, {encoding.size == 2 ? int32 : int64}, {});
+}
+
+}  // namespace gradfuse::io::files

@@ -1,0 +1,229 @@
+#include "io/safetensors.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
+#include "io/input_file.h"
+#include "io/output.h"
+
+// A file is the length of its header in eight bytes, that header in JSON, and then the elements.
+namespace gradfuse::io {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace files;
+using Json = nlohmann::json;
+
+constexpr std::string_view metadata_key = "__metadata__";
+constexpr size_t most_json_bytes = 100'000'000;
+constexpr int most_depth = 16;
+
+struct NamedEncoding {
+  std::string_view name;
+  Encoding encoding;
+};
+
+constexpr std::array<NamedEncoding, 13> encodings = {{
+    {"BOOL", {'b', 1}},
+    {"U8", {'u', 1}},
+    {"U16", {'u', 2}},
+    {"U32", {'u', 4}},
+    {"U64", {'u', 8}},
+    {"I8", {'i', 1}},
+    {"I16", {'i', 2}},
+    {"I32", {'i', 4}},
+    {"I64", {'i', 8}},
+    {"F16", {'f', 2}},
+    {"BF16", {'B', 2}},
+    {"F32", {'f', 4}},
+    {"F64", {'f', 8}},
+}};
+
+/// The parser alone would take any depth, and the last of two equal names.
+Json parse_object(const InputFile& file, std::string_view text) {
+  if (text.size() > most_json_bytes)
+    file.raise(
+        fmt::format("has {} bytes of JSON, but the most is {}", text.size(), most_json_bytes));
+  size_t names = 0;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    depth += c == '{' || c == '[' ? 1 : c == '}' || c == ']' ? -1 : 0;
+    if (depth > most_depth) file.raise("has JSON that is nested too deeply");
+    if (depth == 1 && c == ':') ++names;
+  }
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object()) file.raise("is damaged: its JSON is not a valid object");
+  if (json.size() != names) file.raise("has one name twice");
+  return json;
+}
+
+class Archive {
+ public:
+  Archive(std::string_view loader, const fs::path& path) : file_(loader, path) {
+    const std::string_view bytes = file_.bytes();
+    const uint64_t length = little_endian(bytes.substr(0, 8));
+    if (length > most_json_bytes || (bytes.size() > 8 && bytes[8] != '{'))
+      file_.raise_not("a safetensors file", "it does not start with a header");
+    if (bytes.size() < 8 + length) file_.raise("is truncated within its header");
+    header_ = parse_object(file_, bytes.substr(8, length));
+    data_ = bytes.substr(8 + length);
+  }
+
+  Metadata metadata() const {
+    Metadata found;
+    const auto entry = header_.find(metadata_key);
+    if (entry == header_.end() || entry->is_null()) return found;
+    if (!entry->is_object() ||
+        !std::all_of(entry->begin(), entry->end(), std::mem_fn(&Json::is_string)))
+      file_.raise("has metadata that is not all text");
+    return entry->get<Metadata>();
+  }
+
+  NamedTensors tensors() const {
+    std::vector<Entry> entries;
+    for (const auto& [name, entry] : header_.items()) {
+      if (name != metadata_key) entries.push_back(parse(name, entry));
+    }
+    // Tied weights may have the very same bytes.
+    std::ranges::sort(entries, {}, &Entry::range);
+    for (size_t i = 1; i < entries.size(); ++i) {
+      if (entries[i].range != entries[i - 1].range && entries[i].range[0] < entries[i - 1].range[1])
+        file_.raise(fmt::format(R"(has data for "{}" and "{}" that overlap)", entries[i - 1].name,
+                                entries[i].name));
+    }
+    NamedTensors found;
+    for (const auto& [name, encoding, sizes, range] : entries)
+      found[name] = file_.decode('"' + name + '"', data_.substr(range[0], range[1] - range[0]),
+                                 encoding, sizes);
+    return found;
+  }
+
+ private:
+  struct Entry {
+    std::string name;
+    Encoding encoding;
+    std::vector<uint64_t> sizes, range;
+  };
+
+  std::vector<uint64_t> numbers(const std::string& name, const Json& entry, const char* key) const {
+    const auto list = entry.find(key);
+    if (list == entry.end() || !list->is_array() ||
+        !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_number_unsigned)))
+      file_.raise(fmt::format("has no valid {} for \"{}\"", key, name));
+    return list->get<std::vector<uint64_t>>();
+  }
+
+  Entry parse(const std::string& name, const Json& entry) const {
+    const auto dtype = entry.find("dtype");
+    if (dtype == entry.end() || !dtype->is_string())
+      file_.raise(fmt::format("has no dtype for \"{}\"", name));
+    const auto* known =
+        std::ranges::find(encodings, dtype->get<std::string>(), &NamedEncoding::name);
+    if (known == encodings.end())
+      file_.raise(fmt::format("has \"{}\" as {}, which has no dtype here", name,
+                              dtype->get<std::string>()));
+    Entry found{name, known->encoding, numbers(name, entry, "shape"),
+                numbers(name, entry, "data_offsets")};
+    const size_t bytes = file_.bytes_for('"' + name + '"', found.sizes, found.encoding.size);
+    if (found.range.size() != 2 || found.range[1] < found.range[0] ||
+        found.range[1] - found.range[0] != bytes)
+      file_.raise(fmt::format(
+          "has offsets for \"{}\" that are not {} bytes apart, as its shape needs", name, bytes));
+    if (found.range[1] > data_.size())
+      file_.raise(fmt::format("is truncated: \"{}\" ends at byte {} of the data, but there are {}",
+                              name, found.range[1], data_.size()));
+    return found;
+  }
+
+  InputFile file_;
+  Json header_;
+  std::string_view data_;
+};
+
+NamedTensors load_shards(const fs::path& path) {
+  const InputFile file("load_safetensors", path);
+  if (!file.bytes()
+           .substr(std::min(file.bytes().find_first_not_of(" \t\r\n"), file.bytes().size()))
+           .starts_with('{'))
+    file.raise_not("an index of shards", "it is not JSON");
+  const Json index = parse_object(file, file.bytes());
+  const auto places = index.find("weight_map");
+  if (places == index.end() || !places->is_object())
+    file.raise("is not an index of shards: it has no weight_map");
+  std::map<std::string, NamedTensors> shards;
+  NamedTensors all;
+  for (const auto& [name, place] : places->items()) {
+    const fs::path shard = place.is_string() ? place.get<std::string>() : "";
+    if (shard.empty() || shard.is_absolute() || std::ranges::count(shard, "..") > 0)
+      file.raise(fmt::format("does not give a file in its own folder for \"{}\"", name));
+    if (!shards.contains(shard))
+      shards[shard] = Archive("load_safetensors", path.parent_path() / shard).tensors();
+    const auto found = shards[shard].find(name);
+    if (found == shards[shard].end())
+      file.raise(fmt::format("puts \"{}\" in {}, which does not have it", name, shard.string()));
+    all.insert(*found);
+  }
+  return all;
+}
+
+}  // namespace
+
+NamedTensors load_safetensors(const fs::path& path) {
+  std::error_code absent;
+  if (fs::is_directory(path, absent)) {
+    const fs::path index = path / "model.safetensors.index.json";
+    return fs::exists(index, absent)
+               ? load_shards(index)
+               : Archive("load_safetensors", path / "model.safetensors").tensors();
+  }
+  return path.extension() == ".json" ? load_shards(path)
+                                     : Archive("load_safetensors", path).tensors();
+}
+
+Metadata load_metadata(const fs::path& path) { return Archive("load_metadata", path).metadata(); }
+
+void files::save_safetensors(const fs::path& path, const NamedTensors& tensors,
+                             const Metadata& metadata) {
+  if (tensors.contains(std::string(metadata_key)))
+    throw FormatError("save: the format keeps the name __metadata__ for itself");
+  Json header = Json::object();
+  if (!metadata.empty()) header[std::string(metadata_key)] = metadata;
+  std::vector<Tensor> data;
+  size_t end = 0;
+  // With the widest elements first, each is aligned.
+  for (size_t item = 8; item > 0; item /= 2) {
+    for (const auto& [name, tensor] : tensors) {
+      if (itemsize(tensor.dtype()) != item) continue;
+      std::vector<int64_t> sizes;
+      for (const Dim& size : tensor.shape()) sizes.push_back(size.specialize());
+      const size_t begin = std::exchange(end, end + bytes_of(tensor));
+      header[name] = {{"dtype", std::ranges::find(encodings, encoding_of(tensor.dtype()),
+                                                  &NamedEncoding::encoding)
+                                    ->name},
+                      {"shape", sizes},
+                      {"data_offsets", {begin, end}}};
+      data.push_back(tensor);
+    }
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const Json::type_error&) {
+    throw FormatError("save: names and metadata must be UTF-8 text, but one is not");
+  }
+  text.append(-(text.size() + 8) % 64, ' ');
+  std::string length;
+  for (unsigned shift = 0; shift < 64; shift += 8)
+    length += static_cast<char>(text.size() >> shift);
+  write_tensors("save", path, length + text, data);
+}
+
+}  // namespace gradfuse::io

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <gradfuse/checkpoints.h>
+
+namespace gradfuse::io::files {
+
+void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
+                      const Metadata& metadata);
+
+}  // namespace gradfuse::io::files
