@@ -4,15 +4,15 @@
 SOURCES = $(shell find bench examples include mpi python src tests -name '*.h' -o -name '*.cpp')
 
 MODEL = distilbert/distilgpt2
+DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
-.PHONY: demo gpt2 examples test oracle bench bench-peers race scaling sweep docs lint format clean
+.PHONY: demo gpt2 examples test oracle bench bench-peers bench-gpt2 race scaling sweep docs lint format clean
 
 demo: examples
 	build/release/examples/fashion_mnist $(ARGS)
 
 gpt2: examples
-	build/release/examples/gpt2 $(or $(ARGS),generate "The best way to learn is") \
-	  --model "$$(scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors)"
+	build/release/examples/gpt2 $(or $(ARGS),generate "The best way to learn is") --model "$$($(DOWNLOAD))"
 
 examples:
 	@scripts/install-packages build demo mpi
@@ -39,6 +39,10 @@ bench:
 bench-peers:
 	@scripts/install-packages build python
 	scripts/beside-peers bench/beside_peers.py
+
+bench-gpt2: examples
+	@scripts/install-packages python
+	scripts/beside-peers bench/gpt2_beside_pytorch.py build/release/examples/gpt2 "$$($(DOWNLOAD))"
 
 race:
 	@scripts/install-packages build python

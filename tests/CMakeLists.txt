@@ -50,5 +50,6 @@ if(TARGET _core)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
 endif()
 if(TARGET fashion_mnist)
-  add_suite(examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh $<TARGET_FILE_DIR:fashion_mnist>)
+  add_suite(examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh $<TARGET_FILE_DIR:fashion_mnist>
+    $<$<TARGET_EXISTS:gradfuse_mpi>:mpi>)
 endif()

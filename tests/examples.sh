@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the examples, whose folder is the argument, as their users would.
+# Runs the examples, whose folder is the argument, as their users would. A second argument, mpi, says
+# that they were built with it.
 set -euo pipefail
 examples=$1
 demo=$examples/fashion_mnist
@@ -36,3 +37,24 @@ expect 0 '<svg.*t = 0.4.*</svg>' cat "$work/b.svg"
 expect 0 'the pole ends at (17[5-9]|18[0-5]) degrees' "$examples/cart_pole" --plot "$work/c.svg"
 expect 0 '<svg.*pole \(rad\).*</svg>' cat "$work/c.svg"
 expect 1 'missing/c.svg' "$examples/cart_pole" --steps 1 --plot "$work/missing/c.svg"
+
+# A run that is killed, once it has saved, resumes to the same bits.
+expect 0 'epoch  4' "$demo" --epochs 4 --checkpoint "$work/whole"
+"$demo" --epochs 4 --checkpoint "$work/resumed" >/dev/null &
+until [[ -e $work/resumed ]] || ! kill -0 $!; do sleep 0.01; done
+kill -KILL $! || true
+wait || true
+expect 0 'steps [0-9]+' "$demo" --epochs 4 --checkpoint "$work/resumed"
+cmp "$work/whole" "$work/resumed"
+expect 1 'Missing: "model.first.weight"' "$demo" --model cnn --checkpoint "$work/whole"
+
+if [[ ${2:-} == mpi ]]; then
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  mpirun=(timeout 120 mpirun --oversubscribe)
+  options=(--epochs 2 --batch-size 6000)
+  alone=$("$demo" "${options[@]}" | grep -o 'epoch  2   loss [0-9]\.[0-9]\{3\}')
+  expect 0 "$alone" "${mpirun[@]}" -n 2 "$demo" "${options[@]}"
+  expect 1 'rank 1 differs from rank 0' "${mpirun[@]}" -n 1 "$demo" : -n 1 "$demo" --model cnn
+  expect 1 'cannot be opened' "${mpirun[@]}" -n 1 "$demo" : -n 1 "$demo" --data "$work/none"
+  expect 1 'rank 1 has ended' "${mpirun[@]}" -n 1 "$demo" --epochs 2 : -n 1 "$demo" --epochs 1
+fi

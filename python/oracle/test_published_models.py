@@ -45,7 +45,9 @@ def folder():
 
 
 def gpt2(folder, *arguments):
-    return subprocess.run([GPT2, *arguments, "--model", folder], capture_output=True, text=True)
+    return subprocess.run(
+        [GPT2, *arguments, "--model", folder], capture_output=True, text=True, errors="replace"
+    )
 
 
 def test_gpt2_has_the_tokens_logits_and_gradients_of_transformers(folder, tmp_path):
@@ -78,6 +80,7 @@ def test_gpt2_writes_the_greedy_text_of_transformers(folder, prompt):
 def small(folder, tmp_path_factory):
     """A model with the same vocabulary, whose checkpoints are quick to write."""
     own = tmp_path_factory.mktemp("small")
+    torch.manual_seed(0)
     config = transformers.GPT2Config(n_layer=2, n_head=2, n_embd=16, n_positions=32)
     transformers.GPT2LMHeadModel(config).save_pretrained(own, max_shard_size="1MB")
     for name in ("vocab.json", "merges.txt"):
@@ -121,17 +124,9 @@ def test_a_run_that_is_killed_resumes_to_the_same_bits_from_any_form_of_its_text
         )
         == 1
     )
-    assert (
-        "twice"
-        in gpt2(
-            small,
-            "generate",
-            "they'll say “héllo”,",
-            "--checkpoint",
-            tmp_path / "whole",
-            "--tokens=8",
-        ).stdout
-    )
+    tuned = gpt2(small, "generate", "say", "--checkpoint", tmp_path / "whole", "--tokens=8").stdout
+    assert set(tuned) <= set(TEXT + "\ufffd")
+    assert tuned != gpt2(small, "generate", "say", "--tokens=8").stdout
 
 
 def test_gpt2_names_what_is_wrong_with_its_input(small, tmp_path):

@@ -64,4 +64,18 @@ TEST(Optimizers, RefuseBadArgumentsAndChangeNothing) {
   EXPECT_TRUE(has_values(p, {1}));
 }
 
+TEST(Lbfgs, FindsAMinimumAndChangesNothingIfItsClosureRaises) {
+  const Variable x(gf::tensor({-1.2, 1.0}));
+  const gf::optim::LBFGS lbfgs(
+      {x}, {.max_iter = 100, .line_search_fn = gf::optim::LineSearch::StrongWolfe});
+  const auto valley = [&] { return 100 * gf::square(x[1] - x[0] * x[0]) + gf::square(1 - x[0]); };
+  int calls = 0;
+  EXPECT_RAISES(gf::Error,
+                lbfgs.step([&] { return ++calls < 5 ? valley() : throw gf::Error("stop"); }),
+                "stop");
+  EXPECT_TRUE(has_values(x, {-1.2, 1}));
+  EXPECT_TRUE(has_values(lbfgs.step(valley), {24.2}, 1e-12));
+  EXPECT_TRUE(has_values(x, {1, 1}, 1e-4));
+}
+
 }  // namespace
