@@ -62,6 +62,7 @@ class Pool {
       share.next.store(tasks * thread / threads_, std::memory_order_relaxed);
       share.end = tasks * (thread + 1) / threads_;
     }
+    callers_core_.store(current_core(), std::memory_order_relaxed);
     present_.store(open, std::memory_order_release);
     ++jobs_;
     if (sleepers_ > 0) jobs_.notify_all();
@@ -120,6 +121,10 @@ class Pool {
   [[noreturn]] void serve(int thread) {
     while (true) {
       const uint32_t seen = jobs_.load();
+      // The system may wake a worker on its waker's core and leave both there, most of all in a
+      // virtual machine, where an idle core can look busy.
+      if (const int core = current_core(); core >= 0 && core == callers_core_.load(std::memory_order_relaxed))
+        leave_core(core, thread + 1);
       if (join()) {
         if (thread < threads_) take_part(thread);
         present_.fetch_sub(1, std::memory_order_release);
@@ -138,6 +143,7 @@ class Pool {
   alignas(cache_line) std::atomic<uint32_t> jobs_ = 0;
   std::atomic<uint32_t> present_ = 0;  // The workers in the job, plus `open` while more may join.
   std::atomic<int> sleepers_ = 0;
+  std::atomic<int> callers_core_ = -1;
   const TaskRange* work_ = nullptr;
   int threads_ = 0;
   int64_t chunk_ = 1;

@@ -15,10 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 int64_t affinity_limit() {
-#ifdef __linux__
   cpu_set_t set;
   if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
-#endif
   return std::thread::hardware_concurrency();
 }
 
@@ -52,6 +50,16 @@ int64_t control_group_limit() {
 
 int usable_cores() {
   return static_cast<int>(std::max<int64_t>(std::min(affinity_limit(), control_group_limit()), 1));
+}
+
+int current_core() { return sched_getcpu(); }
+
+void leave_core(int core, int cores) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < cores) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 }  // namespace gradfuse::detail::native
