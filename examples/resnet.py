@@ -89,9 +89,8 @@ def main() -> None:
     except (gf.Error, OSError, UnicodeError) as error:
         sys.exit(f"error: {error}")
     for chance, number in zip(best.values.tolist(), best.indices.tolist(), strict=True):
-        print(
-            f"{chance:6.1%}  class {number:3}  {names[number] if number < len(names) else ''}".rstrip()
-        )
+        name = names[number] if number < len(names) else ""
+        print(f"{chance:6.1%}  class {number:3}  {name}".rstrip())
 
 
 if __name__ == "__main__":

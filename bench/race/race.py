@@ -28,9 +28,11 @@ def race(workload: str, engines: list[str]) -> dict[str, Figures]:
             print(f"{workload:12}{engine:15}{error}", flush=True)
             continue
         finished[engine] = own
-        line = f"{workload:12}{engine:15}{own.step * 1e3:9.3f} ms   first {own.first:6.2f} s {own.peak_mib:5.0f} MiB"
+        line = f"{workload:12}{engine:15}{own.step * 1e3:9.3f} ms"
+        line += f"   first {own.first:6.2f} s {own.peak_mib:5.0f} MiB"
         if own.operations:
-            line += f"{own.operations / own.step / 1e9:6.0f} GFLOPS {own.passed_bytes / own.step / 1e9:5.1f} GB/s"
+            line += f"{own.operations / own.step / 1e9:6.0f} GFLOPS"
+            line += f"{own.passed_bytes / own.step / 1e9:6.1f} GB/s"
         print(line, flush=True)
     return finished
 
@@ -76,7 +78,7 @@ def main() -> None:
     speed, start = geometric_mean(speeds.values()), geometric_mean(starts)
     print(", ".join(f"{name} {ratio:.2f}" for name, ratio in speeds.items()))
     print(
-        f"{speed:.2f} times the fastest peer, and a first call {start:.1f} times as quick as jax.jit's"
+        f"{speed:.2f} times the fastest peer; the first call is {start:.1f} times as quick as jax's"
     )
     if options.chart:
         options.chart.write_text(chart.draw("Speed of a step, over the fastest peer's", speeds))

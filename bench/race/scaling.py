@@ -1,4 +1,4 @@
-"""How gradfuse's time and memory change with threads, with the batch, and with attention's length."""
+"""How gradfuse's time and memory change with threads, the batch, and attention's length."""
 
 import os
 
@@ -6,7 +6,7 @@ import workloads
 from measure import Figures, measure
 
 # A shared machine's speed drifts, so the settings take turns and the best of each counts.
-ROUNDS = 3
+ROUNDS = 2
 
 
 def best_of(name: str, *settings: tuple[int, int]) -> list[Figures]:

@@ -40,7 +40,7 @@ class Linear(Module):
 
 
 class Embedding(Module):
-    """A row of `weight` for each index. The row `padding_idx` starts as zeros, and gets no gradient."""
+    """A row of `weight` for each index. That of `padding_idx` starts as zeros, and stays so."""
 
     def __init__(
         self,

@@ -29,7 +29,8 @@ import transformers
 
 ROOT = Path(__file__).parents[2]
 GPT2 = ROOT / "build" / "release" / "examples" / "gpt2"
-TEXT = "It's 9:45 — and they'll say “héllo”,  twice.\n\n\tПривет, 世界! ٣٤ नमस्ते 🙂<|endoftext|> The end "
+TEXT = "It's 9:45 — and they'll say “héllo”,  twice.\n\n"
+TEXT += "\tПривет, 世界! ٣٤ नमस्ते 🙂<|endoftext|> The end "
 
 
 def download(model, *files):

@@ -35,13 +35,15 @@ assert shared.stats().captures == 1
 for a, b in zip(gf.parameters(model), gf.parameters(alone)):
     np.testing.assert_allclose(a.numpy(), b.numpy(), rtol=0, atol=1e-12)
 
-mixed = {"half": gf.full((2,), rank + 1, dtype=gf.float16), "count": gf.tensor(2**60 + rank), "none": gf.zeros(0)}
+mixed = {"half": gf.full((2,), rank + 1, dtype=gf.float16), "count": gf.tensor(2**60 + rank)}
+mixed["none"] = gf.zeros(0)
 assert [x.tolist() for x in dist.all_reduce(mixed).values()] == [[3, 3], 2**61 + 1, []]
 
 # The losses of the ranks add up to 3 (x0^2 + x1^2)^2, at x0 = 1 and x1 = 2.
 loss = lambda x: (rank + 1) * dist.all_reduce(x * x) ** 2
 x = gf.tensor(rank + 1.0)
-for gradient in (gf.grad(loss), gf.compile(gf.grad(loss), fullgraph=True), gf.grad(gf.compile(loss, fullgraph=True))):
+whole = gf.compile(fullgraph=True)
+for gradient in (gf.grad(loss), whole(gf.grad(loss)), gf.grad(whole(loss))):
     assert gradient(x).item() == 60 * (rank + 1)
 assert gf.grad(gf.grad(loss))(x).item() == [132, 204][rank]
 
@@ -52,7 +54,8 @@ print("done")
 """
 
 DIFFERENT = """
-for tree in (gf.ones(2 + rank), {"ab"[rank]: gf.ones(2)}, [gf.ones(2)] * rank, gf.ones(2).to([gf.float32, gf.float64][rank])):
+x = gf.ones(2)
+for tree in (x[rank:], {"ab"[rank]: x}, [x] * rank, x.to([gf.float32, gf.float64][rank])):
     for call in (dist.all_reduce, dist.broadcast, gf.compile(dist.all_reduce)):
         try:
             call(tree)

@@ -123,7 +123,8 @@ class Pool {
       const uint32_t seen = jobs_.load();
       // The system may wake a worker on its waker's core and leave both there, most of all in a
       // virtual machine, where an idle core can look busy.
-      if (const int core = current_core(); core >= 0 && core == callers_core_.load(std::memory_order_relaxed))
+      if (const int core = current_core();
+          core >= 0 && core == callers_core_.load(std::memory_order_relaxed))
         leave_core(core, thread + 1);
       if (join()) {
         if (thread < threads_) take_part(thread);

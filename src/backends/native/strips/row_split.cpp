@@ -199,20 +199,26 @@ int64_t count_strips(const Control& scan, int64_t rows, const Caches& caches) {
   const Graph& body = scan.bodies[0];
   const Substitution typical(body.symbols, concrete(body.symbols));
   int64_t operations = 0, largest = 0, weights = 0;
+  bool sums_products = false;
   for (NodeId id = 0; id < body.size(); ++id) {
     const Node& node = body[id];
     operations += count_operations(body, id, typical);
     if (node.type.rank() > 0 && hint(node.type.shape[0]) % rows == 0 &&
         info(node.prim).kind == PrimKind::Elementwise)
       largest = std::max(largest, bytes_of(node.type));
-    if (node.prim == Prim::Contract) weights += bytes_of(body[node.operands[1]].type);
+    if (node.prim != Prim::Contract) continue;
+    const bool over_rows =
+        is(body[node.operands[0]].type.shape.back(), rows) && !is(node.type.shape[0], rows);
+    sums_products = sums_products || over_rows;
+    weights += bytes_of(over_rows ? node.type : body[node.operands[1]].type);
   }
   if (static_cast<double>(operations) * static_cast<double>(hint(scan.length)) < least_operations)
     return 1;
   // Each strip reads all the weights in every step. From beyond the cache, that takes many rows to
   // hide.
   const bool cached = weights <= caches.second / 2;
-  const int64_t least_rows = weights == 0 ? 1 : cached ? 8 : 64;
+  // It also writes all of any weight's gradient that the loop sums.
+  const int64_t least_rows = weights == 0 ? 1 : !cached ? 64 : sums_products ? 32 : 8;
   int64_t strips = std::min({most_strips, rows / least_rows, largest / least_strip_bytes});
   while (strips > 1 && (rows % strips != 0 || strips % 2 != 0)) --strips;
   return cached || strips >= 8 ? std::max<int64_t>(strips, 1) : 1;
