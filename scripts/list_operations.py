@@ -62,7 +62,10 @@ def code_of(header: str) -> str:
 
 def cpp_signatures(header: str) -> Iterator[tuple[str, str]]:
     """Pairs of a name and one of its signatures."""
-    every_header = " ".join(code_of(path.stem) for path in HEADERS.glob("*.h"))
+    # The layers have options of the same names.
+    every_header = " ".join(
+        code_of(path.stem) for path in HEADERS.glob("*.h") if path.stem != "layers"
+    )
     for name, parameters in re.findall(r"GRADFUSE_API [\w:<>]+ (\w+)\((.*?)\);", code_of(header)):
         shown = []
         for parameter in split(parameters):

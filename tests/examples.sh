@@ -46,7 +46,7 @@ kill -KILL $! || true
 wait || true
 expect 0 'steps [0-9]+' "$demo" --epochs 4 --checkpoint "$work/resumed"
 cmp "$work/whole" "$work/resumed"
-expect 1 'Missing: "model.first.weight"' "$demo" --model cnn --checkpoint "$work/whole"
+expect 1 '"model.hidden.weight" must be' "$demo" --model cnn --checkpoint "$work/whole"
 
 if [[ ${2:-} == mpi ]]; then
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -76,8 +76,9 @@ Training<Model> start_or_resume(const Settings& settings) {
   gf::manual_seed(settings.seed);
   Model model;
   const gf::optim::Adam adam(gf::parameters(model), {.lr = settings.lr});
-  Training<Model> run{std::move(model), adam, gf::Generator(~settings.seed),
+  Training<Model> run{std::move(model), adam, gf::Generator(),
                       gf::Variable(gf::zeros({}, {gf::int64}), {.trainable = false})};
+  run.shuffling.set_state(gf::default_generator().get_state());
   if (std::filesystem::exists(settings.checkpoint)) gf::io::load_into(run, settings.checkpoint);
   return run;
 }

@@ -5,6 +5,7 @@
 #include "core/cell.h"
 #include "core/tree.h"
 #include "runtime/apply.h"
+#include "runtime/values.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -24,11 +25,22 @@ tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
 ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree::Flat&)> body,
                                Location where) {
   tree::Flat flat = flatten_written(inputs);
+  // A model may count things in integer variables, which get zeros. A placeholder is their source.
+  const auto counts = [](const tree::Leaf& leaf) {
+    return leaf.variable() && !is_floating_point(type_of_leaf(leaf).dtype);
+  };
+  std::vector<tree::Leaf> sources = flat.leaves;
   const TransformTape tape;
   {
     const OpScope op("grad", where);
-    require_floating_sources(flat.leaves, inputs);
-    for (tree::Leaf& leaf : flat.leaves) tape->watch(leaf = with_fresh_id(leaf));
+    for (tree::Leaf& source : sources) {
+      if (counts(source)) source = constant({float32}, false);
+    }
+    require_floating_sources(sources, inputs);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      tape->watch(sources[i] = with_fresh_id(sources[i]));
+      if (!counts(flat.leaves[i])) flat.leaves[i] = sources[i];
+    }
   }
   const tree::Leaf value = body(flat);
 
@@ -37,7 +49,11 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
       type.rank() != 0 || !is_floating_point(type.dtype)) {
     fail<AutodiffError>("the function must return a floating-point scalar, but returned {}", type);
   }
-  flat.leaves = tape->gradient({&value, 1}, flat.leaves, inputs, {.allow_unused = true});
+  const std::vector<tree::Leaf> found =
+      tape->gradient({&value, 1}, sources, inputs, {.allow_unused = true});
+  for (size_t i = 0; i < found.size(); ++i)
+    flat.leaves[i] =
+        counts(flat.leaves[i]) ? constant(type_of_leaf(flat.leaves[i]), false) : found[i];
   return {value.value(), std::move(flat)};
 }
 

@@ -44,7 +44,8 @@ TEST(PlanOptions, KeptBuffersServeTheNextRun) {
     for (int run = 0; run < 2; ++run) {
       gf::detail::Tensors outputs;
       plan.run(inputs, {}, outputs, &watch);
-      others.emplace_back(static_cast<size_t>(plan.stats().arena_bytes));
+      for (int i = 0; i < 64; ++i)
+        others.emplace_back(static_cast<size_t>(plan.stats().arena_bytes));
     }
     EXPECT_EQ(arenas.size(), keeps ? 1U : 2U);
   }

@@ -36,7 +36,7 @@ TEST(Checkpoints, ARunThatResumesEndsWithTheSameBits) {
   resumed.take_steps(4);
   EXPECT_TRUE(close(resumed.model.weight, whole.model.weight));
   EXPECT_TRUE(close(resumed.adam.lr(), whole.adam.lr()));
-  EXPECT_TRUE(has_values(resumed.generator.get_state(), {7, 14}));
+  EXPECT_TRUE(close(resumed.generator.get_state(), whole.generator.get_state()));
 }
 
 // Users' checkpoints have these names, so they must never change.
