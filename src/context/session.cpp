@@ -26,7 +26,7 @@ struct SessionContents {
   std::unordered_map<uint64_t, TensorRef> traced = {};
   std::shared_ptr<Tape> tape = std::make_shared<Tape>(TapeOptions(), Tape::Extent::Gradients);
 
-  TensorRef add(const Tensor& value, std::optional<tree::Leaf> source = {}) {
+  TensorRef add(const Tensor& value, const std::optional<tree::Leaf>& source = {}) {
     const Tensor own = unborrowed(value);
     tensors.push_back({own, source.value_or(own)});
     return {std::ssize(tensors) - 1, identity};

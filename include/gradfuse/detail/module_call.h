@@ -33,7 +33,7 @@ auto call_module(const Module& module, Args&&... args) {
   if (const ModuleHooks& hooks = module_hooks(); !hooks.on_forward_begin && !hooks.on_forward_end)
     return module.forward(std::forward<Args>(args)...);
 
-  // A hook may replace the hooks.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a hook may replace the hooks.
   const ModuleHooks hooks = module_hooks();
   const ModuleRef self(Access(), module);
   std::vector<Tensor> inputs;
