@@ -121,6 +121,7 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with no values, there is none to refuse.
 Transaction::~Transaction() { commit({}); }
 
 void Transaction::commit(std::span<Tensor> values) {

@@ -12,6 +12,7 @@ std::vector<std::string> paths_of(const Tree& tree) {
   return paths;
 }
 
+// NOLINTBEGIN(bugprone-unchecked-optional-access): the layers are built with these variables.
 TEST(Sequential, NamesItsLayersByPositionAndIsRebuiltByTransforms) {
   const nn::Sequential model(
       nn::Conv1d(2, 3, 2, {.bias = false}), gf::relu, nn::BatchNorm1d(3, {.affine = false}),
@@ -55,6 +56,8 @@ TEST(Cast, ConvertsFloatsAndKeepsTiesAndCounters) {
   EXPECT_EQ(norm.weight->dtype(), gf::float32);
   EXPECT_RAISES(gf::DTypeError, nn::cast(norm, gf::int32), "floating-point");
 }
+
+// NOLINTEND(bugprone-unchecked-optional-access)
 
 TEST(Layers, NameWhatIsWrongWithTheirSizes) {
   EXPECT_RAISES(gf::ShapeError, nn::Conv2d(3, 4, 3, {.groups = 2}), "Conv2d: groups must divide");

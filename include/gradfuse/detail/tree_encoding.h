@@ -160,7 +160,7 @@ class GRADFUSE_API TreeReader {
   template <class T>
   T number() {
     T value;
-    std::memcpy(&value, take(bytes_, sizeof value).data(), sizeof value);
+    std::memcpy(&value, take(bytes_, sizeof value).data(), sizeof value);  // NOLINT(bugprone-*)
     return value;
   }
   size_t length() { return number<size_t>(); }

@@ -110,8 +110,9 @@ class Splitter {
 
   bool find_roles(const std::vector<std::optional<Cut>>& cuts) {
     for (NodeId id = 0; id < body_.size(); ++id) {
-      for (size_t i = 0; cuts[id] && i < cuts[id]->operands.size(); ++i) {
-        if (!demand(body_[id].operands[i], cuts[id]->operands[i])) return false;
+      const Cut cut = cuts[id].value_or(Cut{uncut});
+      for (size_t i = 0; i < cut.operands.size(); ++i) {
+        if (!demand(body_[id].operands[i], cut.operands[i])) return false;
       }
     }
     const size_t inputs = body_.inputs().size();
