@@ -30,6 +30,7 @@ using Targets = std::array<int, most_operands>;
 RegionPointer make_region(Prim prim, const Targets& targets, std::span<const Tensor* const> given,
                           const SizeClasses::Symbols& symbols) {
   Capture capture({.name = fmt::format("the derivative of {}", info(prim).name)});
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): names are literals.
   const OriginScope origin({info(prim).name.data(), {}, true});
   std::array<Tensor, Slots> in;
   for (size_t slot = 0; slot < Slots; ++slot) {

@@ -63,8 +63,7 @@ BatchNorm<Rank>::BatchNorm(const Dim& num_features, const BatchNormOptions& opti
 
 template <int Rank>
 Tensor BatchNorm<Rank>::forward(const Operand& x) const {
-  if (const Tensor value = x.tensor();
-      value.dim() != Rank + 2 && !(Rank == 1 && value.dim() == 2)) {
+  if (const Tensor value = x.tensor(); value.dim() != Rank + 2 && (Rank != 1 || value.dim() != 2)) {
     throw ShapeError(fmt::format("BatchNorm{}d: needs {} axes, but got {}", Rank,
                                  Rank == 1 ? "2 or 3" : "4", to_string(value.shape())));
   }

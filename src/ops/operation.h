@@ -68,7 +68,7 @@ class Argument {
  public:
   template <class T>
   Argument(const T& value)
-      : value_(&value), write_([](TraceWriter& writer, const void* own) {
+      : value_(&value), write_([](TraceWriter& writer, const void* own) {  // NOLINT(bugprone-*)
           writer.write({}, *static_cast<const T*>(own));
         }) {
     if constexpr (std::same_as<T, Operand>) where_ = Access::state(value).where;

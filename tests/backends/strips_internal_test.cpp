@@ -38,7 +38,7 @@ class WithSmallCaches {
       if (op.strips) loops.push_back(op.strips);
       if (op.call && native::split_rows(*op.call->callee, target_.caches)) ++split_scans;
     }
-    plan_.emplace(blueprint, layouts.symbols);
+    plan_ = std::make_unique<native::Plan>(blueprint, layouts.symbols);
   }
 
   Tensors run(const Tensors& inputs) const {
@@ -79,7 +79,7 @@ class WithSmallCaches {
   native::Target target_ = native::host_target();
   Tensors outside_;
   Graph graph_, optimized_;
-  std::optional<native::Plan> plan_;
+  std::unique_ptr<native::Plan> plan_;
 };
 
 Tensors doubles(std::initializer_list<gf::Shape> shapes) {

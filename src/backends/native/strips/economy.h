@@ -26,7 +26,7 @@ class Economy {
  private:
   /// How much of a strip of a value lies in one piece.
   int64_t run_bytes(NodeId id, const Cut& cut, const Split& split) const;
-  double cost_of_member(const Group& group, NodeId id, bool exported, int64_t shared_bytes) const;
+  double cost_of_member(const Group& group, NodeId id, bool exported, int64_t all_shared) const;
   int64_t shared_bytes(const Group& group, NodeId id) const;
 
   const Survey& survey_;
