@@ -1,15 +1,20 @@
 # Each target installs the packages that it lacks, and then calls the CMake presets. A build folder
 # is configured for the parts that the target needs, so that the demo needs no test library.
 
-SOURCES = $(shell find bench examples include mpi python src tests -name '*.h' -o -name '*.cpp')
+SOURCES = $(shell find bench examples include mpi python src tests -name '*.[ch]' -o -name '*.cpp')
 
 MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
-.PHONY: demo gpt2 examples test oracle bench bench-peers bench-gpt2 race scaling sweep docs lint format clean
+.PHONY: demo demo-c gpt2 examples test oracle bench bench-peers bench-gpt2 race scaling sweep docs lint format clean
 
 demo: examples
 	build/release/examples/fashion_mnist $(ARGS)
+
+demo-c: examples
+	build/release/examples/fashion_mnist --epochs 2 --emit build/model.o $(ARGS)
+	cc -Ibuild -o build/classify examples/plain_c/main.c build/model.o -lm
+	gzip -dc /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz | build/classify | sort | uniq -c
 
 gpt2: examples
 	build/release/examples/gpt2 $(or $(ARGS),generate "The best way to learn is") --model "$$($(DOWNLOAD))"
@@ -72,10 +77,12 @@ lint: build/venv/ready
 	build/venv/bin/ruff format --check
 	build/venv/bin/ruff check
 	cmake --preset release
-	cmake --build --preset release --target _core_stub
+	cmake --build --preset release --target _core_stub fashion_mnist
 	cd build/release/python && ../../venv/bin/mypy --config-file $(CURDIR)/pyproject.toml gradfuse \
 	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/bench/race/*.py $(CURDIR)/examples/*.py $(CURDIR)/examples/*/*.py
 	cmake --preset lint
+	build/release/examples/fashion_mnist --epochs 1 --emit build/lint/model.o
+	clang-tidy-19 -quiet examples/plain_c/main.c -- -std=c11 -isystem build/lint
 	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
 
 format: build/venv/ready

@@ -1,3 +1,4 @@
+find_package(Eigen3 3.4 REQUIRED)
 find_package(GTest REQUIRED)
 
 # Most tests use the library as a program does. Those named *_internal_test.cpp link its objects.
@@ -5,18 +6,20 @@ file(GLOB_RECURSE public_tests CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB_RECURSE internal_tests CONFIGURE_DEPENDS *_internal_test.cpp)
 list(REMOVE_ITEM public_tests ${internal_tests})
 
-add_library(test_support STATIC support/random_program.cpp support/support.cpp)
+add_library(test_support STATIC support/allocations.cpp support/c_program.cpp
+  support/random_program.cpp support/support.cpp)
 target_include_directories(test_support PUBLIC . ../include)
 target_link_libraries(test_support PUBLIC GTest::gmock_main)
 # Optimising the tests takes longer than running them.
 target_compile_options(test_support PUBLIC -O0)
+target_compile_definitions(test_support PUBLIC TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_precompile_headers(test_support PRIVATE support/support.h)
 
 add_executable(public_tests ${public_tests})
-target_link_libraries(public_tests PRIVATE test_support gradfuse::gradfuse ZLIB::ZLIB)
+target_link_libraries(public_tests PRIVATE test_support gradfuse::gradfuse Eigen3::Eigen ZLIB::ZLIB)
 target_precompile_headers(public_tests REUSE_FROM test_support)
 add_executable(internal_tests ${internal_tests})
-target_link_libraries(internal_tests PRIVATE test_support gradfuse_objects)
+target_link_libraries(internal_tests PRIVATE test_support gradfuse_objects nlohmann_json::nlohmann_json)
 
 add_executable(math_sweep sweep/main.cpp)
 target_link_libraries(math_sweep PRIVATE gradfuse::gradfuse)
@@ -46,6 +49,8 @@ add_suite(package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURC
   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
 if(TARGET _core)
+  add_executable(program_exchange export/exchange.cpp)
+  target_link_libraries(program_exchange PRIVATE gradfuse::gradfuse)
   add_suite(python COMMAND ${Python_EXECUTABLE} -m pytest ${PROJECT_SOURCE_DIR}/python/tests
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
 endif()

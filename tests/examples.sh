@@ -38,6 +38,17 @@ expect 0 'the pole ends at (17[5-9]|18[0-5]) degrees' "$examples/cart_pole" --pl
 expect 0 '<svg.*pole \(rad\).*</svg>' cat "$work/c.svg"
 expect 1 'missing/c.svg' "$examples/cart_pole" --steps 1 --plot "$work/missing/c.svg"
 
+expect 0 'the pole ends at (17[89]|18[0-2]) degrees and -?0\.0' "$examples/ilqr" --plot "$work/i.svg"
+
+# The C program gets as many images right as the model that it was emitted from.
+accuracy=$("$demo" --epochs 1 --emit "$work/model.o" | grep -Po 'accuracy \K[0-9.]+')
+cc -std=c11 -Wall -Wextra -Werror -I"$work" -o "$work/classify" \
+  "$(dirname "$0")/../examples/plain_c/main.c" "$work/model.o" -lm
+right=$(paste <(gzip -dc "$data/t10k-labels-idx1-ubyte.gz" | od -An -v -j8 -tu1 -w1) \
+  <(gzip -dc "$data/t10k-images-idx3-ubyte.gz" | "$work/classify") | awk '$1 == $2' | wc -l)
+expect 0 '^-?[0-2]\s*$' echo $((right - ${accuracy/./}))
+expect 1 'must be an IDX file' "$work/classify" <"$data/t10k-images-idx3-ubyte.gz"
+
 # A run that is killed, once it has saved, resumes to the same bits.
 expect 0 'epoch  4' "$demo" --epochs 4 --checkpoint "$work/whole"
 "$demo" --epochs 4 --checkpoint "$work/resumed" >/dev/null &

@@ -23,7 +23,7 @@ struct Settings {
   uint64_t seed = 0;
   std::string backend = "native";
   std::string model = "mlp";
-  std::filesystem::path checkpoint;
+  std::filesystem::path checkpoint, object;
 };
 
 // A model is a struct. Its fields tell `parameters` where the variables are.
@@ -83,6 +83,13 @@ Training<Model> start_or_resume(const Settings& settings) {
   return run;
 }
 
+/// The object takes any number of images, as bytes, and gives a score for each class.
+void emit(const auto& model, const gf::Tensor& images, const std::filesystem::path& path) {
+  const auto scores = [&](const gf::Tensor& bytes) { return model(Examples{bytes, {}}.pixels()); };
+  gf::export_program(scores, gf::compiler::mark_dynamic(gf::narrow(images, 0, 0, 64), 0))
+      .emit_object(path, {.name = "model"});
+}
+
 template <class Model>
 void train(const Settings& settings) {
   const Examples training = load(settings.data, "train");
@@ -130,10 +137,11 @@ void train(const Settings& settings) {
                 100 * gf::Tensor(accuracy(test)).item<double>(), seconds.count());
     std::fflush(stdout);
   }
+  if (ranks.own > 0) return;
+  if (!settings.object.empty()) emit(run.model, test.images, settings.object);
   const gf::CompileStats stats = step.stats();
-  if (ranks.own == 0)
-    std::cout << "steps " << stats.calls << "   captures " << stats.captures << "   kernels "
-              << stats.kernels << "\n";
+  std::cout << "steps " << stats.calls << "   captures " << stats.captures << "   kernels "
+            << stats.kernels << "\n";
 }
 
 }  // namespace
@@ -151,6 +159,9 @@ int main(int argc, char** argv) try {
   app.add_option("--model", settings.model, "A perceptron, or a convolutional network")
       ->check(CLI::IsMember({"mlp", "cnn"}));
   app.add_option("--checkpoint", settings.checkpoint, "Written after each epoch, and resumed from")
+      ->type_name("FILE");
+  app.add_option("--emit", settings.object,
+                 "Writes the trained model as an object file, with a C header")
       ->type_name("FILE");
   CLI11_PARSE(app, argc, argv);
   gf::compiler::register_backend(counting_backend, "counting");

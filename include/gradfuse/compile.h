@@ -2,6 +2,7 @@
 
 #include <gradfuse/backends.h>
 #include <gradfuse/explanation.h>
+#include <gradfuse/prepared.h>
 #include <gradfuse/tree.h>
 
 #include <functional>
@@ -61,6 +62,7 @@ class GRADFUSE_API CompiledCore {
                   const WriteTrees* context) const;
   compiler::Explanation explain(const std::type_info& types, WriteTrees arguments, Body body,
                                 const WriteTrees* context) const;
+  Prepared prepare(WriteTrees arguments, Body body) const;
   CompileStats stats() const;
 
   /// Raises if the function rebound a tensor in an argument, which its caller would not see.
@@ -121,6 +123,14 @@ class Compiled {
         *fn_, [&](const auto&... parts) { return core_.explain(parts..., nullptr); }, args...);
   }
 
+  /// Machine code for arguments of these dtypes and sizes, for real-time loops. It runs nothing.
+  /// The function must not assign, draw random numbers, read values or make opaque calls.
+  template <class... Args>
+  Prepared prepare(const Args&... args) const {
+    return detail::with_flat_call(
+        *fn_, [&](const auto&, const auto&... parts) { return core_.prepare(parts...); }, args...);
+  }
+
   CompileStats stats() const { return core_.stats(); }
 
  private:
@@ -143,17 +153,20 @@ class Function<Result(Args...)> {
   Function(const Compiled<Fn>& compiled)
       : call_(compiled),
         explain_([compiled](const auto&... args) { return compiled.explain(args...); }),
+        prepare_([compiled](const auto&... args) { return compiled.prepare(args...); }),
         core_(compiled.core_) {}
 
   Result operator()(const std::remove_reference_t<Args>&... args) const { return call_(args...); }
   compiler::Explanation explain(const std::remove_reference_t<Args>&... args) const {
     return explain_(args...);
   }
+  Prepared prepare(const std::remove_reference_t<Args>&... args) const { return prepare_(args...); }
   CompileStats stats() const { return core_.stats(); }
 
  private:
   std::function<Result(const std::remove_reference_t<Args>&...)> call_;
   std::function<compiler::Explanation(const std::remove_reference_t<Args>&...)> explain_;
+  std::function<Prepared(const std::remove_reference_t<Args>&...)> prepare_;
   detail::CompiledCore core_;
 };
 
@@ -172,6 +185,8 @@ Compiled<Fn> compile(Fn fn, const CompileOptions& options = {},
 
 /// Whether this thread is capturing.
 GRADFUSE_API bool is_compiling();
+/// Whether it is capturing for `export_program`.
+GRADFUSE_API bool is_exporting();
 
 /// Forgets every function's captures, and every assumed constant. Marks, backends and compiled
 /// kernels stay.

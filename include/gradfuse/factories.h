@@ -28,6 +28,9 @@ GRADFUSE_API Tensor copy_in(const void* data, DType dtype, const Shape& shape,
                             const TensorOptions& options, Location where);
 GRADFUSE_API Tensor borrow(const void* data, DType dtype, const Shape& shape,
                            const BlobOptions& options, Location where);
+/// `data` lies in a read-only mapping of a file. It is copied at once if it is not aligned.
+GRADFUSE_API Tensor borrow_mapped(const void* data, DType dtype, const Shape& shape,
+                                  std::shared_ptr<const void> mapping);
 /// Notes the length of a list at `depth` in nested data, and raises if it is ragged.
 GRADFUSE_API void note_length(Shape& shape, size_t depth, size_t length, Location where);
 

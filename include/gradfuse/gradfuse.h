@@ -15,6 +15,7 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/error.h>
 #include <gradfuse/explanation.h>
+#include <gradfuse/export.h>
 #include <gradfuse/factories.h>
 #include <gradfuse/handles.h>
 #include <gradfuse/indexing.h>
@@ -30,6 +31,7 @@
 #include <gradfuse/operand.h>
 #include <gradfuse/optim.h>
 #include <gradfuse/phase.h>
+#include <gradfuse/prepared.h>
 #include <gradfuse/random.h>
 #include <gradfuse/reductions.h>
 #include <gradfuse/session.h>
@@ -37,6 +39,7 @@
 #include <gradfuse/shape.h>
 #include <gradfuse/sinks.h>
 #include <gradfuse/sorting.h>
+#include <gradfuse/status.h>
 #include <gradfuse/tape.h>
 #include <gradfuse/tensor.h>
 #include <gradfuse/trace.h>

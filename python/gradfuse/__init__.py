@@ -13,6 +13,9 @@ from ._errors import HandleError as HandleError
 from ._errors import IndexError as IndexError
 from ._errors import LinAlgError as LinAlgError
 from ._errors import ShapeError as ShapeError
+from ._export import ExportedProgram as ExportedProgram
+from ._export import export_program as export_program
+from ._export import load_program as load_program
 from ._scan import scan as scan
 from ._transforms import check_grads as check_grads
 from ._transforms import grad as grad

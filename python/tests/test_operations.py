@@ -14,7 +14,7 @@ NOT_OPERATIONS = {
     *("grad", "value_and_grad", "compile", "vjp", "jvp", "jacrev", "jacfwd", "hessian", "vmap"),
     *("check_grads", "checkpoint", "scan", "cond", "while_loop", "compile_nested_output"),
     *("manual_seed", "default_generator", "get_num_threads", "set_num_threads", "current_phase"),
-    *("backward_of", "current_context"),
+    *("backward_of", "current_context", "export_program", "load_program"),
 }
 
 

@@ -49,7 +49,8 @@ T value_of(const std::string& name, const compiler::Option& value) {
 }
 
 BackendPointer make_native(const Options& options) {
-  if (options.empty()) return unowned(native_backend());
+  static constinit Lazy<BackendPointer> plain;
+  if (options.empty()) return plain.get([] { return native_backend({}); });
   NativeOptions native;
   for (const auto& [name, value] : options) {
     if (name == "threads") {

@@ -200,7 +200,7 @@ tree::Flat CaptureCache::run_eagerly(const Arguments& arguments, Body body) {
 
 tree::Flat CaptureCache::capture(const Arguments& arguments, Body body) {
   const std::shared_ptr<Specialization> made = start_specialization(arguments);
-  const Journal journal;
+  std::optional<Journal> journal(std::in_place);
   const Rehearsal rehearsal;
   std::optional<tree::Flat> eager_result = made->capture(
       arguments, body,
@@ -215,6 +215,8 @@ tree::Flat CaptureCache::capture(const Arguments& arguments, Body body) {
   if (std::string reason; !made->signature().matches(arguments, sizes, &reason)) {
     fail("internal error: {} does not match its own capture: {}", settings_.name, reason);
   }
+  // With nothing to undo, it would only keep the variables from being updated in place.
+  if (journal->empty()) journal.reset();
   return made->run(arguments, std::move(sizes));
 }
 

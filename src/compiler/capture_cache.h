@@ -30,6 +30,7 @@ class CaptureCache final : public Forgetful {
 
   tree::Flat call(const Arguments& arguments, Body body);
   compiler::Explanation explain(const Arguments& arguments, Body body);
+  const CacheSettings& settings() const { return settings_; }
   CompileStats stats() const;
   void forget() override;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/capture_cache.h"
+#include "compiler/whole_capture.h"
 #include "core/tree.h"
 
 namespace gradfuse::detail {
@@ -31,6 +32,15 @@ tree::Flat CompiledCore::call(const std::type_info& types, WriteTrees arguments,
 compiler::Explanation CompiledCore::explain(const std::type_info& types, WriteTrees arguments,
                                             Body body, const WriteTrees* context) const {
   return existing(cache_).explain(Arguments(types, arguments, context), body);
+}
+
+Prepared CompiledCore::prepare(WriteTrees arguments, Body body) const {
+  const OpScope op("prepare", Location());
+  const CacheSettings& settings = existing(cache_).settings();
+  if (const EntryPointer& backend = settings.backend.entry; backend && backend->name != "native")
+    fail("needs a function of the backend \"native\", but {} has {}", settings.name,
+         describe(*backend));
+  return prepare_function(settings.name, flatten_written(arguments), body);
 }
 
 CompileStats CompiledCore::stats() const { return cache_ ? cache_->stats() : CompileStats(); }

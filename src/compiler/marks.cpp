@@ -84,7 +84,7 @@ void raise_disallowed(const std::string& name) {
 tree::Flat call_opaque(Opacity opacity, const std::string& name, const NamedTree& arguments,
                        std::function<NamedTree(const tree::Flat&)> function,
                        const TreeFunction* out_shapes) {
-  current_capture()->refuse_lanes(name);
+  current_capture()->admit_opaque(name);
   if (opacity == Opacity::Tensors) refuse_numbers(name, arguments, "argument");
   const auto flat =
       std::make_shared<FlatFunction>(opacity, name, arguments.flat, std::move(function));

@@ -3,28 +3,10 @@
 #include <unordered_map>
 
 #include "core/tree.h"
-#include "runtime/apply.h"
 #include "runtime/trace.h"
-#include "runtime/values.h"
 #include "runtime/variables.h"
 
 namespace gradfuse::detail {
-namespace {
-
-/// Inside another capture, a guard may have shown sizes to be equal that the types still tell
-/// apart.
-Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const Tensor> inputs,
-                                  const Shape& sizes) {
-  const Graph& graph = region->graph();
-  const Substitution bound(graph.symbols, sizes);
-  Tensors declared;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    declared.push_back(with_shape(inputs[i], bound(graph[graph.inputs()[i]].type.shape)));
-  }
-  return call(region, declared, sizes);
-}
-
-}  // namespace
 
 std::optional<tree::Flat> Specialization::capture(const Arguments& arguments,
                                                   CompiledCore::Body body,
@@ -82,10 +64,7 @@ tree::Flat Specialization::run(const Arguments& arguments, Shape sizes) const {
   sizes.append(symbols.begin() + sizes.size(), symbols.end());
   std::optional<Journal> journal;  // A disabled function assigns at once.
   if (region_->reach() == Reach::Effects) journal.emplace();
-  Tensors outputs = feeds_.feed(arguments.flat.leaves, [&](std::span<const Tensor> inputs) {
-    return current_capture() ? call_with_declared_shapes(region_, inputs, sizes)
-                             : call(region_, inputs, sizes);
-  });
+  Tensors outputs = feeds_.call(arguments.flat.leaves, region_, sizes);
 
   tree::Flat result{{}, structure_};
   result.leaves.reserve(results_.size());

@@ -46,6 +46,10 @@ compiler::CaptureDisabled::~CaptureDisabled() { runs_uncompiled = state_->was_un
 
 bool compiler::is_compiling() { return current_capture() != nullptr; }
 
+bool compiler::is_exporting() {
+  return current_capture() && current_capture()->purpose() == Purpose::Export;
+}
+
 void compiler::reset() {
   std::vector<std::weak_ptr<Forgetful>> all;
   {

@@ -28,6 +28,12 @@ bool is_claimed(const Cell* cell) {
   return !cell->is_token && cell->claimed_in_generation == process_generation();
 }
 
+/// Whether a reader has to wait, which it then notes.
+bool is_blocked(const Cell* cell) {
+  if (cell->is_overwritten) cell->is_awaited = true;
+  return cell->is_overwritten;
+}
+
 /// Whether the cell's claimant waits, perhaps through others, for this thread.
 bool leads_back(const Cell* cell) {
   for (; cell && is_claimed(cell); cell = cell->claimant->waits_for) {
@@ -79,8 +85,11 @@ Cell& real_cell(const Variable& variable) {
 }
 
 Tensor load(const Cell& cell) {
-  const Lock lock(cells_mutex);
-  return cell.value;
+  while (true) {
+    const uint32_t seen = claims_released.load();
+    if (const Lock lock(cells_mutex); !is_blocked(&cell)) return cell.value;
+    claims_released.wait(seen);
+  }
 }
 
 int64_t assignment_time() { return clock; }
@@ -100,7 +109,16 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
       const Lock lock(cells_mutex);
       this_thread.waits_for = nullptr;
       const auto taken = std::ranges::find_if(writes, is_claimed);
-      if (taken == writes.end()) {
+      if (taken != writes.end()) {
+        if (leads_back(*taken)) {
+          fail<compiler::GraphCaptureError>(
+              "an opaque function assigns a variable ({}) that a call on another thread assigns, "
+              "and "
+              "that call waits for this one",
+              (*taken)->type);
+        }
+        this_thread.waits_for = *taken;
+      } else if (std::ranges::count_if(reads, is_blocked) == 0) {
         for (Cell* cell : writes) {
           cell->claimed_in_generation = process_generation();
           cell->claimant = &this_thread;
@@ -109,13 +127,6 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
         for (const Cell* cell : reads) values.push_back(cell->value);
         return;
       }
-      if (leads_back(*taken)) {
-        fail<compiler::GraphCaptureError>(
-            "an opaque function assigns a variable ({}) that a call on another thread assigns, and "
-            "that call waits for this one",
-            (*taken)->type);
-      }
-      this_thread.waits_for = *taken;
     }
     claims_released.wait(seen);
   }
@@ -123,6 +134,15 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
 
 // NOLINTNEXTLINE(bugprone-exception-escape): with no values, there is none to refuse.
 Transaction::~Transaction() { commit({}); }
+
+bool Transaction::take_over(Cell& cell, const Tensor& value) {
+  const Lock lock(cells_mutex);
+  if (std::exchange(cell.is_awaited, false) || Access::state(value) != Access::state(cell.value) ||
+      !is_held_only_by(value, 2))
+    return false;
+  if (!overwriting_) overwriting_.emplace();
+  return cell.is_overwritten = true;
+}
 
 void Transaction::commit(std::span<Tensor> values) {
   if (claimed_.empty()) return;
@@ -139,9 +159,13 @@ void Transaction::commit(std::span<Tensor> values) {
       std::swap(claimed_[i]->value, values[i]);
       claimed_[i]->assigned_at = now;
     }
-    for (Cell* cell : claimed_) cell->claimed_in_generation = 0;
+    for (Cell* cell : claimed_) {
+      cell->claimed_in_generation = 0;
+      cell->is_overwritten = false;
+    }
   }
   claimed_ = {};
+  overwriting_.reset();
   ++claims_released;
   claims_released.notify_all();
 }

@@ -3,8 +3,10 @@
 #include <gradfuse/variable.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 
+#include "core/mutex.h"
 #include "core/tensor_state.h"
 
 namespace gradfuse::detail {
@@ -37,6 +39,10 @@ struct Cell {
   uint32_t claimed_in_generation = 0;
   const Claimant* claimant = nullptr;
   int64_t assigned_at = 0;
+  /// Whether its claimant may be writing into `value`, so that readers have to wait.
+  bool is_overwritten = false;
+  /// Whether a reader has had to wait. The next claimant then leaves the value alone.
+  mutable bool is_awaited = false;
 };
 
 inline Cell& cell_of(const Variable& variable) { return *Access::state(variable); }
@@ -66,11 +72,17 @@ class Transaction {
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction();
 
+  /// Whether the call may write into `value`, which it has read from a cell that it will assign.
+  /// If so, others wait to read the cell, so nothing that the call runs may wait for them.
+  bool take_over(Cell& cell, const Tensor& value);
+
   /// Swaps a value, `retained`, with that of each cell in `writes`, at one instant.
   void commit(std::span<Tensor> values);
 
  private:
   std::span<Cell* const> claimed_;
+  /// A child must not see half an update.
+  std::optional<ForkGuard> overwriting_;
 };
 
 /// Assigns to one cell, and returns what it held.

@@ -23,7 +23,9 @@ bool guarded(const Dim& left, Guard::Relation relation, const Dim& right, bool a
 
 struct Spelling {
   static std::string constant(int64_t value) { return std::to_string(value); }
-  static std::string symbol(const Factor& factor) { return fmt::format("s{}", factor.symbol); }
+  std::string symbol(const Factor& factor) const {
+    return names ? (*names)(to_dim(factor)) : fmt::format("s{}", factor.symbol);
+  }
   static std::string add(const std::string& a, const std::string& b) {
     if (a == "0") return b;
     return b.starts_with('-') ? a + " - " + b.substr(1) : a + " + " + b;
@@ -38,6 +40,8 @@ struct Spelling {
   static std::string group(const std::string& text) {
     return text.find_first_of(" *") == std::string::npos ? text : "(" + text + ")";
   }
+
+  const SymbolNames* names = nullptr;
 };
 
 }  // namespace
@@ -81,6 +85,11 @@ bool operator<(const Dim& a, const Dim& b) {
 
 std::string to_string(const Dim& dim) {
   Spelling spelling;
+  return evaluate_in(spelling, dim);
+}
+
+std::string detail::to_string(const Dim& dim, SymbolNames names) {
+  Spelling spelling{&names};
   return evaluate_in(spelling, dim);
 }
 

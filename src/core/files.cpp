@@ -47,11 +47,15 @@ void OutputFile::write(std::string_view bytes) {
     check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
 }
 
-std::error_code OutputFile::commit(Durability durability) {
-  if (error_) return error_;
+std::error_code OutputFile::close(Durability durability) {
+  if (error_ || !file_) return error_;
   if (durability == Durability::OnDisk) check(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
   check(std::fclose(std::exchange(file_, nullptr)) == 0);
-  if (!error_) check(rename(temporary_.c_str(), path_.c_str()) == 0);
+  return error_;
+}
+
+std::error_code OutputFile::commit(Durability durability) {
+  if (!close(durability)) check(rename(temporary_.c_str(), path_.c_str()) == 0);
   if (!error_) temporary_.clear();
   return error_;
 }

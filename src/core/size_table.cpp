@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/diagnostics.h"
 #include "core/polynomial.h"
 #include "core/symbolic.h"
 
@@ -19,10 +18,7 @@ SizeTable::Slot SizeTable::constant(int64_t value) {
 }
 
 SizeTable::Slot SizeTable::symbol(const Factor& factor) const {
-  const Dim wanted = to_dim(factor);
-  const Dim* found = std::ranges::find_if(symbols_, [&](const Dim& s) { return same(s, wanted); });
-  if (found == symbols_.end()) fail("internal error: the size {} is not bound", wanted);
-  return static_cast<Slot>(found - symbols_.begin());
+  return static_cast<Slot>(position_of(to_dim(factor), symbols_));
 }
 
 SizeTable::Slot SizeTable::add(Slot a, Slot b) {

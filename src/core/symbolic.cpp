@@ -79,6 +79,12 @@ SmallVector<int64_t, 8> hints_of(const Shape& shape) {
   return values;
 }
 
+size_t position_of(const Dim& symbol, const Shape& symbols) {
+  const Dim* found = std::ranges::find_if(symbols, [&](const Dim& s) { return same(s, symbol); });
+  if (found == symbols.end()) fail("internal error: the size {} is not bound", symbol);
+  return static_cast<size_t>(found - symbols.begin());
+}
+
 void collect_symbols(const Dim& dim, Shape& symbols) {
   if (!dim.is_symbolic()) return;
   struct {
@@ -126,10 +132,15 @@ bool Guard::holds(const Substitution& sizes) const {
 }
 
 std::string to_string(const Guard& guard) {
+  return to_string(guard, [](const Dim& symbol) { return gradfuse::to_string(symbol); });
+}
+
+std::string to_string(const Guard& guard, SymbolNames names) {
   const bool equality = guard.relation == Guard::Relation::Equal;
   const char* if_true = equality ? "==" : "<";
   const char* if_false = equality ? "!=" : ">=";
-  return fmt::format("{} {} {}", guard.left, guard.answer ? if_true : if_false, guard.right);
+  return fmt::format("{} {} {}", to_string(guard.left, names), guard.answer ? if_true : if_false,
+                     to_string(guard.right, names));
 }
 
 int64_t checked_add(int64_t a, int64_t b) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/detail/function_ref.h>
 #include <gradfuse/dim.h>
 
 #include <optional>
@@ -47,6 +48,9 @@ SmallVector<int64_t, 8> hints_of(const Shape& shape);
 inline Dim in_message(const Dim& size) { return hint(size); }
 inline Shape in_message(const Shape& shape) { return concrete(shape); }
 
+/// Raises if it is not among them.
+size_t position_of(const Dim& symbol, const Shape& symbols);
+
 /// Adds the symbols of `dim` that are not yet in `symbols`.
 void collect_symbols(const Dim& dim, Shape& symbols);
 
@@ -80,6 +84,11 @@ struct Guard {
 };
 
 std::string to_string(const Guard& guard);
+
+/// With other names for the symbols.
+using SymbolNames = FunctionRef<std::string(const Dim&)>;
+std::string to_string(const Dim& dim, SymbolNames names);
+std::string to_string(const Guard& guard, SymbolNames names);
 
 /// These raise a `ShapeError` on overflow.
 int64_t checked_add(int64_t a, int64_t b);

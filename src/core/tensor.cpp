@@ -102,11 +102,15 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, const BlobOptio
   if (strides.size() != type.rank()) {
     fail<ShapeError>("needs one stride for each axis of {}, but got {}", type, strides.size());
   }
-  auto storage = std::make_shared<Storage>();
-  storage->borrowed = true;
-  storage->owner = options.owner;
-  auto* bytes = static_cast<std::byte*>(const_cast<void*>(data));
-  return make_view(std::move(type), std::move(storage), bytes, std::move(strides));
+  return make_borrowed(std::move(type), const_cast<void*>(data), std::move(strides),
+                       {options.owner});
+}
+
+Tensor borrow_mapped(const void* data, DType dtype, const Shape& shape,
+                     std::shared_ptr<const void> mapping) {
+  const Tensor view = make_borrowed({dtype, shape}, const_cast<void*>(data),
+                                    row_major_strides(shape), {std::move(mapping), true});
+  return reinterpret_cast<uintptr_t>(data) % itemsize(dtype) == 0 ? view : retained(view);
 }
 
 Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOptions& options,

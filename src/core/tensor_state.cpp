@@ -1,5 +1,8 @@
 #include "core/tensor_state.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <atomic>
 
 #include "core/capture_hooks.h"
@@ -51,6 +54,23 @@ Tensor allocate_in(TensorType&& type, std::pmr::memory_resource* allocator) {
   allocate(elements, shape.empty() ? 1 : checked_multiply(hint(shape[0]), elements.strides[0]),
            state->type.dtype, allocator);
   return Access::make<Tensor>(std::move(state));
+}
+
+/// So that a model's weights do not count twice while they are loaded.
+void drop_pages(std::string_view mapped) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t before = reinterpret_cast<uintptr_t>(mapped.data()) % page;
+  if (mapped.size() >= page)
+    madvise(const_cast<char*>(mapped.data()) - before, before + mapped.size(), MADV_DONTNEED);
+}
+
+Tensor own_copy(const Tensor& tensor) {
+  const TensorState& state = state_of(tensor);
+  Tensor copy = allocate_in(TensorType(state.type), nullptr);
+  copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
+  Access::state(copy)->id = state.id;
+  if (state.elements.storage->mapped && state.elements.contiguous) drop_pages(bytes_in(tensor));
+  return copy;
 }
 
 bool is_row_major(const Shape& shape, const Strides& strides) {
@@ -153,28 +173,38 @@ bool is_borrowed(const Tensor& tensor) {
 }
 
 Tensor retained(const Tensor& tensor) {
-  const TensorState& state = state_of(tensor);
-  const Storage* storage = state.elements.storage.get();
-  if (!storage || (!storage->borrowed && !storage->owner)) return tensor;
-  Tensor copy = allocate_in(TensorType(state.type), nullptr);
-  copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
-  Access::state(copy)->id = state.id;
-  return copy;
+  const Storage* storage = state_of(tensor).elements.storage.get();
+  return !storage || (!storage->borrowed && !storage->owner) ? tensor : own_copy(tensor);
+}
+
+Tensor as_contiguous(const Tensor& tensor) {
+  return elements_of(tensor).contiguous ? retained(tensor) : own_copy(tensor);
+}
+
+std::string_view bytes_in(const Tensor& tensor) {
+  const TensorType& type = type_of(tensor);
+  return {reinterpret_cast<const char*>(elements_of(tensor).data),
+          static_cast<size_t>(hint(type.numel())) * itemsize(type.dtype)};
 }
 
 bool have_same_bits(const Tensor& a, const Tensor& b) {
-  const auto bits = [](const Tensor& x) {
-    std::vector<std::byte> bytes(static_cast<size_t>(hint(type_of(x).numel())) *
-                                 itemsize(x.dtype()));
-    copy_elements(x, x.dtype(), bytes.data(), {});
-    return bytes;
-  };
-  return same(type_of(a), type_of(b)) && bits(a) == bits(b);
+  return same(type_of(a), type_of(b)) && bytes_in(as_contiguous(a)) == bytes_in(as_contiguous(b));
 }
 
-Tensor make_borrowed(TensorType type, void* data, Strides strides) {
+bool is_held_only_by(const Tensor& tensor, int holders) {
+  const Elements& elements = state_of(tensor).elements;
+  const bool alone =
+      Access::state(tensor).use_count() == holders && elements.storage.use_count() == 1;
+  // Another thread may only just have finished reading it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return alone && elements.contiguous && elements.data == elements.storage->buffer.data();
+}
+
+Tensor make_borrowed(TensorType type, void* data, Strides strides, Lender lender) {
   auto storage = std::make_shared<Storage>();
   storage->borrowed = true;
+  storage->mapped = lender.mapped;
+  storage->owner = std::move(lender.owner);
   return make_view(std::move(type), std::move(storage), static_cast<std::byte*>(data),
                    std::move(strides));
 }

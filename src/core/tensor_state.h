@@ -30,6 +30,8 @@ struct Storage {
   LiveBytes live;
   /// Whether the memory is a user's, who may change it between calls.
   bool borrowed = false;
+  /// Whether it is a read-only mapping of a file, whose pages can be dropped and read again.
+  bool mapped = false;
   /// What keeps borrowed memory, or that of a context's allocator.
   std::shared_ptr<const void> owner;
 };
@@ -115,10 +117,24 @@ inline Tensor unborrowed(const Tensor& tensor) {
   return is_borrowed(tensor) ? retained(tensor) : tensor;
 }
 
+/// The same value in row-major order, in the library's own memory.
+Tensor as_contiguous(const Tensor& tensor);
+/// Of a real tensor that is contiguous.
+std::string_view bytes_in(const Tensor& tensor);
+
 /// Whether two real tensors have one type and the same elements, bit for bit.
 bool have_same_bits(const Tensor& a, const Tensor& b);
+
+/// As in `Storage`.
+struct Lender {
+  std::shared_ptr<const void> owner = {};
+  bool mapped = false;
+};
 /// A view of memory that something else owns, and may change.
-Tensor make_borrowed(TensorType type, void* data, Strides strides);
+Tensor make_borrowed(TensorType type, void* data, Strides strides, Lender lender = {});
+
+/// Whether a result could take the memory of a real tensor, if all its `holders` gave it up.
+bool is_held_only_by(const Tensor& tensor, int holders);
 
 /// Calls `visit` with the address of each element, in row-major order.
 template <class Visit>

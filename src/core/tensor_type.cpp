@@ -10,6 +10,11 @@ std::string to_string(const TensorType& type) {
   return fmt::format("{}{}", type.dtype, type.shape);
 }
 
+bool same(std::span<const TensorType> a, std::span<const TensorType> b) {
+  return std::ranges::equal(a, b,
+                            [](const TensorType& x, const TensorType& y) { return same(x, y); });
+}
+
 void check_shape(const Shape& shape) {
   if (shape.size() > max_rank) {
     fail<ShapeError>("a tensor can have at most {} axes, but got {}", max_rank, shape.size());

@@ -24,6 +24,8 @@ inline bool same(const TensorType& a, const TensorType& b) {
   return a.dtype == b.dtype && same(a.shape, b.shape);
 }
 
+bool same(std::span<const TensorType> a, std::span<const TensorType> b);
+
 inline TensorType in_message(const TensorType& type) { return {type.dtype, concrete(type.shape)}; }
 
 /// For example "float32[128, 784]".

@@ -46,6 +46,7 @@ std::optional<std::string> recognise(std::string_view start) {
     return "a zip archive, such as a PyTorch pickle or an .npz file";
   if (start.starts_with("\x1f\x8b")) return "a gzip file";
   if (start.starts_with("\x93NUMPY")) return "an .npy file";
+  if (start.starts_with("GRADFUSE")) return "a program file";
   if (start.size() > 8 && start[8] == '{' && little_endian(start.substr(4, 4)) == 0)
     return "a safetensors file";
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)
@@ -124,10 +125,8 @@ Tensor InputFile::decode(std::string_view what, std::string_view data, Encoding 
     raise(fmt::format("has a boolean that is neither 0 nor 1 in {}", what));
 
   if (const auto* dtype = std::ranges::find(dtypes, encoding, encoding_of); dtype != dtypes.end()) {
-    const bool in_place =
-        swapped.empty() && reinterpret_cast<uintptr_t>(data.data()) % encoding.size == 0;
-    return in_place ? detail::borrow(data.data(), *dtype, shape, {.owner = mapping_}, {})
-                    : detail::copy_in(data.data(), *dtype, shape, {}, {});
+    return swapped.empty() ? detail::borrow_mapped(data.data(), *dtype, shape, mapping_)
+                           : detail::copy_in(data.data(), *dtype, shape, {}, {});
   }
   std::vector<int64_t> values;
   values.reserve(data.size() / encoding.size);

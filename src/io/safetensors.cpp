@@ -1,12 +1,11 @@
 #include "io/safetensors.h"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 
-#include "io/input_file.h"
+#include "io/json.h"
 #include "io/output.h"
 
 // A file is the length of its header in eight bytes, that header in JSON, and then the elements.
@@ -15,11 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace files;
-using Json = nlohmann::json;
 
 constexpr std::string_view metadata_key = "__metadata__";
-constexpr size_t most_json_bytes = 100'000'000;
-constexpr int most_depth = 16;
 
 struct NamedEncoding {
   std::string_view name;
@@ -41,29 +37,6 @@ constexpr std::array<NamedEncoding, 13> encodings = {{
     {"F32", {'f', 4}},
     {"F64", {'f', 8}},
 }};
-
-/// The parser alone would take any depth, and the last of two equal names.
-Json parse_object(const InputFile& file, std::string_view text) {
-  if (text.size() > most_json_bytes)
-    file.raise(
-        fmt::format("has {} bytes of JSON, but the most is {}", text.size(), most_json_bytes));
-  size_t names = 0;
-  int depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    depth += c == '{' || c == '[' ? 1 : c == '}' || c == ']' ? -1 : 0;
-    if (depth > most_depth) file.raise("has JSON that is nested too deeply");
-    if (depth == 1 && c == ':') ++names;
-  }
-  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) file.raise("is damaged: its JSON is not a valid object");
-  if (json.size() != names) file.raise("has one name twice");
-  return json;
-}
 
 class Archive {
  public:

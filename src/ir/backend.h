@@ -40,6 +40,13 @@ struct Profile {
   std::vector<KernelRecord> kernels = {};
 };
 
+/// An input that nothing will read after the run, and an output of its type that may take its
+/// memory.
+struct Handover {
+  size_t input, output;
+};
+using Handovers = std::span<const Handover>;
+
 /// A graph that is ready to run. Any number of threads may run it at once.
 class Executable {
  public:
@@ -50,7 +57,15 @@ class Executable {
   virtual void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
                    Tensors& outputs) const = 0;
 
-  /// The same, and it appends the times of its kernels, if it has any.
+  /// Whether `run_over` can save memory. Such an executable runs no code of the user's.
+  virtual bool takes_handovers() const { return false; }
+  /// As `run`. If it raises, no input has changed.
+  virtual void run_over(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
+                        Tensors& outputs, Handovers /*handovers*/) const {
+    run(inputs, sizes, outputs);
+  }
+
+  /// As `run`, and it appends the times of its kernels, if it has any.
   virtual void run_timed(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
                          Tensors& outputs, std::vector<KernelTime>& /*kernels*/) const {
     run(inputs, sizes, outputs);

@@ -145,6 +145,15 @@ Shape used_symbols(const Graph& graph) {
   return symbols;
 }
 
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const NodeId id : graph.outputs) ++uses[id];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) ++uses[operand];
+  }
+  return uses;
+}
+
 std::vector<bool> ancestors(const Graph& graph, std::span<const NodeId> roots) {
   std::vector<bool> reached(graph.size());
   for (const NodeId root : roots) reached[root] = true;

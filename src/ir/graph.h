@@ -141,6 +141,10 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
 Reach reach_of(const Graph& graph);
+/// The first callee at any depth that is closed, or null.
+const Subgraph* find_closed_callee(const Graph& graph);
+/// For each node, how often it is an operand or an output.
+std::vector<int> count_uses(const Graph& graph);
 
 /// The arithmetic operations of a node, if `sizes` makes its sizes fixed. A `while` counts one
 /// step.

@@ -51,11 +51,7 @@ std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const At
 }  // namespace
 
 Graph move_views_to_operands(const Graph& graph) {
-  std::vector<int> uses(graph.size());
-  for (const NodeId output : graph.outputs) ++uses[output];
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    for (const NodeId operand : graph[id].operands) ++uses[operand];
-  }
+  const std::vector<int> uses = count_uses(graph);
   return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
     const Node& node = graph[id];
     if ((node.prim == Prim::Slice || turns_rows_inward(node)) && uses[node.operands[0]] == 1) {

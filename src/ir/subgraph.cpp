@@ -7,14 +7,40 @@
 namespace gradfuse::detail {
 namespace {
 
-void check_carries(const Control& control) {
-  const Graph& body = control.bodies[0];
-  for (size_t i = 0; i < control.carries; ++i) {
-    const TensorType& before = body[body.inputs()[control.constants + i]].type;
-    if (!same(before, body[body.outputs[i]].type)) {
-      fail("internal error: carry {} changes from {} to {}", i, before, body[body.outputs[i]].type);
-    }
+bool is_well_formed(const Control& control) {
+  using enum Control::Kind;
+  const size_t least = control.kind == Cond ? 2 : 1;
+  if (control.bodies.size() < least ||
+      control.bodies.size() > (control.kind >= CustomJvp ? 2 : least))
+    return false;
+  const std::vector<TensorType> inputs = input_types(control.bodies[0]);
+  const std::vector<TensorType> outputs = output_types(control.bodies[0]);
+  if (control.constants + control.carries > inputs.size() ||
+      control.carries > (control.is_loop() ? outputs.size() : 0) ||
+      (!control.length.is_symbolic() && hint(control.length) < 0))
+    return false;
+  const auto varying = std::span(inputs).subspan(control.constants);
+  const auto starts_with_flag = [](std::span<const TensorType> types) {
+    return !types.empty() && same(types[0], TensorType{bool_});
+  };
+  const std::vector<TensorType> other_inputs = input_types(control.bodies.back());
+  const std::vector<TensorType> other_outputs = output_types(control.bodies.back());
+  switch (control.kind) {
+    case Scan:
+      return same(varying.first(control.carries), std::span(outputs).first(control.carries));
+    case While:
+      return control.carries == outputs.size() && same(varying, outputs) &&
+             starts_with_flag(varying);
+    case Cond:
+      return starts_with_flag(inputs) && same(inputs, other_inputs) && same(outputs, other_outputs);
+    default: break;
   }
+  if (control.bodies.size() == 1) return true;
+  const std::span<const TensorType> given = control.kind == CustomJvp ? varying : outputs;
+  return other_inputs.size() == inputs.size() + given.size() &&
+         same(std::span(other_inputs).first(inputs.size()), inputs) &&
+         same(std::span(other_inputs).last(given.size()), given) &&
+         other_outputs.size() == (control.kind == CustomJvp ? outputs.size() : varying.size());
 }
 
 }  // namespace
@@ -27,7 +53,7 @@ Subgraph::Subgraph(Control control) {
                                 "checkpoint", "custom_jvp", "custom_vjp"};
   name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
   reach_ = control.host ? control.host->reach() : Reach::Nothing;
-  check_carries(control);
+  if (!is_well_formed(control)) fail("the bodies of {} do not fit its inputs and outputs", name_);
   collect_symbols(control.length, graph_.symbols);
   for (const Graph& body : control.bodies) {
     for (const Dim& symbol : used_symbols(body)) collect_symbols(symbol, graph_.symbols);
@@ -93,6 +119,19 @@ std::vector<TensorType> output_types(const Graph& graph) {
   std::vector<TensorType> types;
   for (const NodeId output : graph.outputs) types.push_back(graph[output].type);
   return types;
+}
+
+const Subgraph* find_closed_callee(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].prim != Prim::Call) continue;
+    const Subgraph& callee = *graph[id].attributes().callee;
+    if (callee.is_closed()) return &callee;
+    for (const Graph& body :
+         callee.control() ? std::span(callee.control()->bodies) : std::span(&callee.graph(), 1)) {
+      if (const Subgraph* found = find_closed_callee(body)) return found;
+    }
+  }
+  return nullptr;
 }
 
 Reach reach_of(const Graph& graph) {

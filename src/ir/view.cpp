@@ -70,6 +70,11 @@ Axes moved_last(size_t rank, const Axes& last) {
   return order;
 }
 
+void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride) {
+  view.sizes.insert_at(axis, size);
+  view.strides.insert_at(axis, stride);
+}
+
 View permuted(const View& view, const Axes& order) {
   View result{.offset = view.offset};
   for (const int64_t axis : order) {

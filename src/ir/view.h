@@ -25,6 +25,8 @@ std::optional<View> apply_view(const View& view, Prim prim, const Attributes& at
 Axes moved_last(size_t rank, const Axes& last);
 inline Axes in_order(size_t rank) { return moved_last(rank, {}); }
 
+void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride);
+
 View permuted(const View& view, const Axes& order);
 
 /// The order that undoes `order`.

@@ -31,14 +31,14 @@ void describe_step(OpTrace& trace, Prim prim, std::span<const Tensor> operands,
 }
 
 Tensors call_exactly(const RegionPointer& region, std::span<const Tensor> inputs,
-                     const Shape& sizes) {
+                     const Shape& sizes, Handovers handovers = {}) {
   Capture* capture = current_capture();
   Tensors results;
   if (capture) {
     results = capture->add_call(inputs, {.sizes = sizes, .callee = region});
   } else {
     require_real(inputs);
-    execute(*region, inputs, hints_of(sizes), results);
+    execute(*region, inputs, hints_of(sizes), results, handovers);
   }
   if (has_recorders())
     record_step(Prim::Call, inputs, {.sizes = capture ? sizes : concrete(sizes), .callee = region},
@@ -94,13 +94,15 @@ Tensor apply(Prim prim, std::span<const Tensor> operands, const Attributes& attr
   return result;
 }
 
-Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes) {
+Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes,
+             Handovers handovers) {
   Tensors results;
   const auto describe = [&](OpTrace& trace) {
     describe_step(trace, Prim::Call, inputs, {.callee = region});
   };
   Operation::run(describe, Operation::Steps::Always, [&] {
-    results = call_for_recorders(region, inputs, sizes);
+    results = handovers.empty() ? call_for_recorders(region, inputs, sizes)
+                                : call_exactly(region, inputs, sizes, handovers);
     return std::span<const Tensor>(results);
   });
   return results;

@@ -18,8 +18,10 @@ inline Tensor apply(Prim prim, std::initializer_list<Tensor> operands,
   return apply(prim, std::span(operands), attributes);
 }
 
-/// Applies a region as one operation. `sizes` has a value for each of its symbols.
-Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes);
+/// Applies a region as one operation. `sizes` has a value for each of its symbols. There must be no
+/// handovers if anything records or observes the call.
+Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes,
+             Handovers handovers = {});
 
 /// The value of each node of `graph`, found by applying them in turn. `known` gives the values of
 /// the inputs and of any other nodes, and is undefined for the rest. It begins at `first`.

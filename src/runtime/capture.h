@@ -15,6 +15,9 @@ namespace gradfuse::detail {
 /// How often a captured function runs in one call.
 enum class Runs : uint8_t { Once, AnyNumberOfTimes, InLanes };
 
+/// What a graph is for. One that is prepared or exported runs no code of the user's.
+enum class Purpose : uint8_t { Call, Prepare, Export };
+
 struct CaptureOptions {
   /// What messages call the function.
   std::string name;
@@ -27,6 +30,7 @@ struct CaptureOptions {
   Runs runs = Runs::Once;
   /// If set, and reading a value raises, it gets the reason.
   std::string* reason_to_stop = nullptr;
+  Purpose purpose = Purpose::Call;
 };
 
 /// What a function did, as a graph.
@@ -58,8 +62,13 @@ class Capture final : public CaptureHooks {
   /// That of the innermost compiled function around this capture, or null if there is none.
   BackendPointer backend() const;
 
-  /// Raises if `function` would be mapped over lanes.
-  void refuse_lanes(std::string_view function) const;
+  /// That of the outermost capture.
+  Purpose purpose() const {
+    return outer_capture() ? outer_capture()->purpose() : options_.purpose;
+  }
+
+  /// Raises if an opaque `function` would be mapped over lanes, prepared or exported.
+  void admit_opaque(std::string_view function) const;
   /// What `tensors` are in this call, for the first run of an opaque `function`. It runs what has
   /// been captured, and assigns and draws nothing.
   Tensors real_values(std::span<const Tensor> tensors, std::string_view function);

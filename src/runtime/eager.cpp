@@ -59,7 +59,7 @@ Tensor take_view(Prim prim, const Tensor& x, const Attributes& attributes) {
 }  // namespace
 
 void execute(const Region& region, std::span<const Tensor> inputs, std::span<const int64_t> sizes,
-             Tensors& outputs) {
+             Tensors& outputs, Handovers handovers) {
   if (gives_meta(inputs)) {
     const Substitution values(region.graph().symbols, Shape(sizes.begin(), sizes.end()));
     for (const TensorType& type : output_types(region.graph()))
@@ -71,8 +71,10 @@ void execute(const Region& region, std::span<const Tensor> inputs, std::span<con
   const double seconds = region.stopwatch().time([&] {
     if (kernels)
       region.executable().run_timed(inputs, sizes, outputs, *kernels);
-    else
+    else if (handovers.empty())
       region.executable().run(inputs, sizes, outputs);
+    else
+      region.executable().run_over(inputs, sizes, outputs, handovers);
   });
   if (operation) operation->count_seconds(seconds);
 }

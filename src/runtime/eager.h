@@ -12,6 +12,6 @@ Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attrib
 /// Runs a region on real tensors, as `Executable::run` does. If one of them is meta, or the context
 /// is, the outputs are meta and nothing is compiled.
 void execute(const Region& region, std::span<const Tensor> inputs, std::span<const int64_t> sizes,
-             Tensors& outputs);
+             Tensors& outputs, Handovers handovers = {});
 
 }  // namespace gradfuse::detail

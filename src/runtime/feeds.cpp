@@ -1,15 +1,18 @@
 #include "runtime/feeds.h"
 
 #include "core/cell.h"
+#include "runtime/apply.h"
 #include "runtime/capture.h"
 #include "runtime/draws.h"
 #include "runtime/opaque.h"
+#include "runtime/operation.h"
+#include "runtime/values.h"
 #include "runtime/variables.h"
 
 namespace gradfuse::detail {
 namespace {
 
-using Run = FunctionRef<Tensors(std::span<const Tensor>)>;
+using Run = FunctionRef<Tensors(std::span<const Tensor>, Handovers)>;
 using Inputs = SmallVector<Tensor, 32>;
 
 Tensors run_captured(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run, Capture& capture) {
@@ -21,7 +24,7 @@ Tensors run_captured(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run,
     if (use.differentiated) capture.note_differentiated(use.in(leaves));
   }
   for (const size_t input : feeds.differentiated) capture.note_differentiated(inputs[input]);
-  Tensors outputs = run(inputs);
+  Tensors outputs = run(inputs, {});
   size_t next = outputs.size() - assigned;
   for (const Feeds::VariableUse& use : feeds.variables) {
     if (use.assigned) capture.assign(use.in(leaves), outputs[next++]);
@@ -30,7 +33,37 @@ Tensors run_captured(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run,
   return outputs;
 }
 
-Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run) {
+/// Below this, an old value is not worth a lock.
+constexpr size_t least_bytes_in_place = size_t{64} << 10;
+
+/// Whether nothing would keep the inputs of a call, or need them again afterwards.
+bool may_update_in_place(const Region& region) {
+  const ContextBase& context = this_context();
+  return !has_recorders() && !Journal::is_open() && context.observers.size() == 0 &&
+         !context.sink && !context.allocator && region.executable().takes_handovers();
+}
+
+SmallVector<Handover, 32> hand_over(const Feeds& feeds, std::span<Cell* const> writes,
+                                    const Inputs& inputs, const Region& region,
+                                    Transaction& transaction) {
+  SmallVector<Handover, 32> handovers;
+  size_t next = 0;
+  for (const Feeds::VariableUse& use : feeds.variables) {
+    if (!use.assigned) continue;
+    const size_t output = region.graph().outputs.size() - writes.size() + next;
+    Cell& cell = *writes[next++];
+    if (!use.input || static_cast<size_t>(hint(cell.type.numel())) * itemsize(cell.type.dtype) <
+                          least_bytes_in_place)
+      continue;
+    if (handovers.empty() && !may_update_in_place(region)) break;
+    if (transaction.take_over(cell, inputs[*use.input])) handovers.push_back({*use.input, output});
+  }
+  return handovers;
+}
+
+/// `region` is what `run` calls, if that is all it does.
+Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run,
+                     const Region* region) {
   SmallVector<Cell*, 32> reads;
   SmallVector<Cell*, 32> writes;
   for (const Feeds::VariableUse& use : feeds.variables) {
@@ -51,7 +84,8 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run)
   };
   const Enclosure::Listener listener = check;
   const Enclosure enclosure(&listener);
-  Tensors outputs = run(inputs);
+  Tensors outputs = region ? run(inputs, hand_over(feeds, writes, inputs, *region, transaction))
+                           : run(inputs, {});
   const std::span<Tensor> assigned = std::span(outputs).last(writes.size());
   transaction.commit(assigned);
   auto before = assigned.begin();
@@ -71,6 +105,29 @@ Inputs plain_inputs(const Feeds& feeds, Leaves leaves, bool takes_draws) {
   for (const auto& [input, generator, count] : feeds.draws)
     std::tie(inputs[input], inputs[input + 1]) = reserve_draws(generator, takes_draws ? count : 0);
   return inputs;
+}
+
+Tensors feed_to(const Feeds& feeds, Leaves leaves, Run run, const Region* region) {
+  Inputs inputs = plain_inputs(feeds, leaves, /*takes_draws=*/true);
+  for (const uint64_t id : feeds.hidden) Capture::note_hidden_use(id);
+  if (feeds.variables.empty() && feeds.draws.empty() && feeds.differentiated.empty())
+    return run(inputs, {});
+  Capture* capture = current_capture();
+  return capture ? run_captured(feeds, leaves, inputs, run, *capture)
+                 : run_for_real(feeds, leaves, inputs, run, region);
+}
+
+/// Inside another capture, a guard may have shown sizes to be equal that the types still tell
+/// apart.
+Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const Tensor> inputs,
+                                  const Shape& sizes) {
+  const Graph& graph = region->graph();
+  const Substitution bound(graph.symbols, sizes);
+  Tensors declared;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    declared.push_back(with_shape(inputs[i], bound(graph[graph.inputs()[i]].type.shape)));
+  }
+  return call(region, declared, sizes);
 }
 
 }  // namespace
@@ -119,13 +176,18 @@ void Feeds::check_use(Leaves leaves, std::span<const Tensor> inputs, Use use, ui
   }
 }
 
-Tensors Feeds::feed(Leaves leaves, Run run) const {
-  Inputs inputs = plain_inputs(*this, leaves, /*takes_draws=*/true);
-  for (const uint64_t id : hidden) Capture::note_hidden_use(id);
-  if (variables.empty() && draws.empty() && differentiated.empty()) return run(inputs);
-  Capture* capture = current_capture();
-  return capture ? run_captured(*this, leaves, inputs, run, *capture)
-                 : run_for_real(*this, leaves, inputs, run);
+Tensors Feeds::feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)> run) const {
+  return feed_to(
+      *this, leaves, [&](std::span<const Tensor> inputs, Handovers) { return run(inputs); },
+      nullptr);
+}
+
+Tensors Feeds::call(Leaves leaves, const RegionPointer& region, const Shape& sizes) const {
+  const auto run = [&](std::span<const Tensor> inputs, Handovers handovers) {
+    return current_capture() ? call_with_declared_shapes(region, inputs, sizes)
+                             : detail::call(region, inputs, sizes, handovers);
+  };
+  return feed_to(*this, leaves, run, region.get());
 }
 
 }  // namespace gradfuse::detail

@@ -10,6 +10,7 @@
 
 #include "core/tensor_state.h"
 #include "runtime/enclosure.h"
+#include "runtime/region.h"
 
 namespace gradfuse::detail {
 
@@ -58,6 +59,8 @@ struct Feeds {
   /// Gives `run` the inputs of one call. It returns the outputs, of which the last are the new
   /// values of the assigned variables. Those are assigned, and the others returned.
   Tensors feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)> run) const;
+  /// The same as a call of `region`. A large variable that nothing else holds is updated in place.
+  Tensors call(Leaves leaves, const RegionPointer& region, const Shape& sizes) const;
   /// The inputs that a call would get now. It takes no draws.
   Tensors peek(Leaves leaves) const;
 

@@ -61,7 +61,12 @@ void Rehearsal::go_on(size_t& effects_seen, FunctionRef<void()> part) {
   part();
 }
 
-void Capture::refuse_lanes(std::string_view function) const {
+void Capture::admit_opaque(std::string_view function) const {
+  if (purpose() != Purpose::Call) {
+    fail<compiler::GraphCaptureError>(
+        "{} is opaque, so it cannot be {}. Call it outside, or give it a substitute_in_graph",
+        function, purpose() == Purpose::Export ? "exported" : "prepared");
+  }
   for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
     if (capture->options_.runs == Runs::InLanes) raise_opaque_in_lanes(function);
   }

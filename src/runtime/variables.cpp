@@ -65,6 +65,8 @@ Journal::~Journal() {
   for (auto& [id, first] : first_values_) exchange(real_cell(first.first), std::move(first.second));
 }
 
+bool Journal::is_open() { return innermost_journal != nullptr; }
+
 void Journal::note(const Variable& variable, const Tensor& before) {
   for (Journal* journal = innermost_journal; journal; journal = journal->outer_) {
     journal->first_values_.try_emplace(variable.id(), variable, before);

@@ -24,6 +24,8 @@ class Journal {
   Journal& operator=(const Journal&) = delete;
   ~Journal();
 
+  static bool is_open();
+  bool empty() const { return first_values_.empty(); }
   /// Notes what a variable held before an assignment, in every open journal.
   static void note(const Variable& variable, const Tensor& before);
 

@@ -100,7 +100,8 @@ TEST(Targets, EveryKindOfKernelCompilesWithNoLibraryCall) {
     const native::Target target = native::make_target(triple, cpu);
     for (const gf::DType dtype : {gf::uint8, gf::int64, gf::float16, gf::bfloat16, gf::float64}) {
       for (const Function& function : functions_for(varied_graph(dtype), target)) {
-        const std::string object = native::compile_object(function, "kernel", target);
+        const std::string object =
+            native::compile_object(std::array{native::Definition{&function, "kernel"}}, target);
         EXPECT_EQ(read_at<Elf64_Ehdr>(object, 0).e_machine, machine);
         EXPECT_EQ(count_undefined_symbols(object), 0) << cpu << " " << dtype;
       }
@@ -117,8 +118,8 @@ std::set<std::string> registers_in_product(const native::Target& target, const s
   std::set<std::string> names;
   for (const Function& function :
        functions_for(simplify(capture.finish(results, {}).graph), target)) {
-    const std::string text =
-        native::compile_object(function, "kernel", target, native::Form::Assembly);
+    const std::string text = native::compile_object(
+        std::array{native::Definition{&function, "kernel"}}, target, native::Form::Assembly);
     for (std::sregex_iterator found(text.begin(), text.end(), form);
          found != std::sregex_iterator(); ++found)
       names.insert(found->str(1));

@@ -20,7 +20,9 @@ class OutputFile {
 
   /// After an error, this does nothing.
   void write(std::string_view bytes);
-  /// Gives the first error of all.
+  /// These give the first error of all. The first leaves only the renaming to the second.
+  std::error_code close(Durability durability);
+
   std::error_code commit(Durability durability);
 
  private:

@@ -116,6 +116,7 @@ class GRADFUSE_API TreeWriter {
   }
   void text(std::string_view text);
 
+  static std::string spell(const FieldName& name);
   /// An aggregate is rebuilt by position, so a list in another order would swap its members.
   static void check_order(const char* names, std::initializer_list<const void*> fields);
 
@@ -131,7 +132,7 @@ class GRADFUSE_API TreeWriter {
     }
   }
   static std::string spell(const Number& number);
-  static std::string spell(const FieldName& name);
+
   static std::string spell(const std::string& key) { return key; }
   [[noreturn]] static void raise_too_deep();
 

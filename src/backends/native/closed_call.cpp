@@ -10,7 +10,9 @@ namespace {
 class ClosedRun final : public FlowRun {
  public:
   ClosedRun(const Subgraph& callee, const NativeExecutable* native, const int64_t* sizes)
-      : callee_(callee), native_(native), sizes_(sizes, sizes + callee.graph().symbols.size()) {}
+      : callee_(callee),
+        sizes_(sizes, sizes + callee.graph().symbols.size()),
+        native_(native ? &native->for_sizes(sizes_) : nullptr) {}
 
   void run(void* const* pointers, double*) override {
     const Graph& graph = callee_.graph();
@@ -42,8 +44,8 @@ class ClosedRun final : public FlowRun {
   }
 
   const Subgraph& callee_;
-  const NativeExecutable* native_;
   SmallVector<int64_t, 8> sizes_;
+  const NativeExecutable* native_;
 };
 
 class ClosedCall final : public Flow {

@@ -1,6 +1,7 @@
 #include "backends/native/code_cache.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <exception>
 #include <unordered_map>
@@ -28,7 +29,7 @@ class CodeCache {
     const std::string name = "gradfuse_" + fingerprint(full_key);
     std::optional<std::string> object = disk_.find(full_key);
     if (!object) {
-      object = compile_object(function, name, target_);
+      object = compile_object(std::array{Definition{&function, name}}, target_);
       disk_.store(full_key, *object);
       ++compiled;
     }

@@ -14,8 +14,22 @@ using List = std::span<const Tensor>;
 using Sizes = std::span<const int64_t>;
 
 NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& options)
-    : graph_(optimize(graph)), options_(options) {
+    : graph_(optimize(graph)),
+      options_(options),
+      has_closed_call_(find_closed_callee(graph_) != nullptr) {
   verify(graph_);
+  if (options.follows_sizes && !graph_.symbols.empty())
+    scale_.emplace(graph_, host_target().caches);
+}
+
+const NativeExecutable& NativeExecutable::for_sizes(Sizes sizes) const {
+  const int scale = scale_ ? scale_->of(sizes) : 0;
+  if (scale == 0) return *this;
+  return *other_scales_.find_or_make(scale, [&] {
+    NativeOptions options = options_;
+    options.follows_sizes = false;
+    return std::make_shared<const NativeExecutable>(with_hints(graph_, sizes), options);
+  });
 }
 
 template <class Use>
@@ -31,21 +45,28 @@ void NativeExecutable::with_plan(List inputs, Sizes sizes, const Use& use) const
 }
 
 void NativeExecutable::run(List inputs, Sizes sizes, Tensors& outputs) const {
-  with_plan(inputs, sizes,
-            [&](const Plan& plan, Sizes symbols) { plan.run(inputs, symbols, outputs); });
+  run_over(inputs, sizes, outputs, {});
+}
+
+void NativeExecutable::run_over(List inputs, Sizes sizes, Tensors& outputs,
+                                Handovers handovers) const {
+  for_sizes(sizes).with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
+    plan.run(inputs, symbols, outputs, nullptr, handovers);
+  });
 }
 
 void NativeExecutable::run_timed(List inputs, Sizes sizes, Tensors& outputs,
                                  std::vector<KernelTime>& kernels) const {
   const Timer timer;
-  with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
+  const NativeExecutable& own = for_sizes(sizes);
+  own.with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
     double start = timer.seconds();
     std::vector<double> seconds(plan.summaries().size());
     const Plan::Watch watch{.seconds = seconds.data()};
     plan.run(inputs, symbols, outputs, &watch);
     for (size_t i = 0; i < seconds.size(); ++i) {
       kernels.push_back(
-          {comma_list(operations_of(graph_, plan.summaries()[i].nodes)), start, seconds[i]});
+          {comma_list(operations_of(own.graph_, plan.summaries()[i].nodes)), start, seconds[i]});
       start += seconds[i];
     }
   });
@@ -55,12 +76,15 @@ CodeStats NativeExecutable::stats() const {
   CodeStats total;
   if (const Plan* plan = dense_plan_.peek()) total = plan->stats();
   strided_plans_.for_each([&](const Plan& plan) { total.include(plan.stats()); });
+  other_scales_.for_each([&](const NativeExecutable& other) { total.include(other.stats()); });
   return total;
 }
 
 std::optional<Profile> NativeExecutable::profile(List inputs, Sizes sizes) const {
-  return Profile{graph_,
-                 Inspection(graph_, inputs, sizes, options_for(inputs, sizes)).time_kernels()};
+  const NativeExecutable& own = for_sizes(sizes);
+  return Profile{
+      own.graph_,
+      Inspection(own.graph_, inputs, sizes, own.options_for(inputs, sizes)).time_kernels()};
 }
 
 const Plan& NativeExecutable::dense_plan(List inputs, Sizes sizes) const {

@@ -2,25 +2,31 @@
 
 #include "backends/native/native.h"
 #include "backends/native/plan.h"
+#include "backends/native/scale.h"
 #include "core/hash.h"
 #include "core/lru_cache.h"
 #include "core/published.h"
 
 namespace gradfuse::detail::native {
 
-/// A graph, with a plan for each layout of its inputs.
+/// A graph, with a plan for each layout of its inputs and each scale of its sizes.
 class NativeExecutable final : public Executable {
  public:
   NativeExecutable(const Graph& graph, const NativeOptions& options);
 
   void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
            Tensors& outputs) const override;
+  bool takes_handovers() const override { return !has_closed_call_; }
+  void run_over(std::span<const Tensor> inputs, std::span<const int64_t> sizes, Tensors& outputs,
+                Handovers handovers) const override;
   void run_timed(std::span<const Tensor> inputs, std::span<const int64_t> sizes, Tensors& outputs,
                  std::vector<KernelTime>& kernels) const override;
   CodeStats stats() const override;
   std::optional<Profile> profile(std::span<const Tensor> inputs,
                                  std::span<const int64_t> sizes) const override;
 
+  /// This one, or one that it owns for sizes of another scale.
+  const NativeExecutable& for_sizes(std::span<const int64_t> sizes) const;
   /// The plan for contiguous inputs.
   const Plan& dense_plan(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
   const Plan* known_dense_plan() const { return dense_plan_.peek(); }
@@ -38,7 +44,11 @@ class NativeExecutable final : public Executable {
 
   Graph graph_;
   NativeOptions options_;
+  bool has_closed_call_;
   mutable Published<Plan> dense_plan_;
+  std::optional<Scale> scale_;
+  /// There are so few scales that none is ever dropped.
+  mutable LruCache<int, const NativeExecutable> other_scales_{SIZE_MAX};
   mutable LruCache<Key, const Plan, KeyHash> strided_plans_{most_layouts};
 };
 

@@ -1,165 +1,187 @@
-#include <algorithm>
-#include <atomic>
 #include <cmath>
 
-#include "backends/native/kernel_code.h"
-#include "core/allocator.h"
+#include "backends/native/kernel_builder.h"
+#include "backends/native/math/math.h"
+#include "backends/native/vector_axis.h"
 
+// Unblocked loops over row-major matrices of `float64`, with vectors along the rows.
 namespace gradfuse::detail::native {
 namespace {
 
-// These are the only kernels that are not generated. Like the others, they neither allocate nor
-// throw. Their inner loops run along rows, so that the compiler vectorises them.
+using namespace loop;
+using enum Scalar;
+
+void count(Value begin, Value end, FunctionRef<void(Value)> body) {
+  begin.builder->repeat(begin, end, like(begin, 1), body);
+}
 
 struct Matrix {
-  double* data;
-  int64_t rows, columns;
+  Value data, rows, columns;
+  int lanes;
 
-  double* operator[](int64_t row) const { return data + row * columns; }
-  void assign(const Matrix& other) const { std::copy_n(other.data, rows * columns, data); }
+  Value at(Value row, Term auto column) const {
+    return offset(offset(data, row * columns, F64), column, F64);
+  }
+  Value get(Value row, Term auto column) const {
+    return data.builder->load(at(row, column), {F64});
+  }
+  void set(Value row, Term auto column, Value value) const {
+    data.builder->store(at(row, column), value);
+  }
+  Value zero() const { return like(rows, 0); }
 
-  /// Subtracts `share` of row `from` from row `to`, in the columns from `first` on.
-  void subtract(int64_t to, double share, int64_t from, int64_t first = 0) const {
-    double* __restrict target = (*this)[to];
-    const double* __restrict source = (*this)[from];
-    for (int64_t j = first; j < columns; ++j) target[j] -= share * source[j];
+  /// Gives `change` the vectors of some rows from column `first` on, and stores those that it
+  /// returns in the first of those rows.
+  void update(const Values& starts, Value first, FunctionRef<Values(const Values&)> change) const {
+    Builder& builder = *data.builder;
+    builder.repeat(first, columns, builder.integer(lanes), [&](Value column) {
+      const Value active = lanes == 1 ? Value() : min(columns - column, lanes);
+      Values old;
+      for (const Value& start : starts)
+        old.push_back(builder.load(offset(start, column, F64), {F64, lanes}, active));
+      const Values changed = change(old);
+      for (size_t i = 0; i < changed.size(); ++i)
+        builder.store(offset(starts[i], column, F64), changed[i], active);
+    });
   }
-  void divide(int64_t row, double divisor) const {
-    for (int64_t j = 0; j < columns; ++j) (*this)[row][j] /= divisor;
+  void assign(const Matrix& other) const {
+    count(zero(), rows, [&](Value row) {
+      update({at(row, 0), other.at(row, 0)}, zero(),
+             [](const Values& old) { return Values{old[1]}; });
+    });
   }
-  void swap(int64_t a, int64_t b) const {
-    std::swap_ranges((*this)[a], (*this)[a + 1], (*this)[b]);
+  /// Subtracts `share` of row `from` from row `to`.
+  void subtract(Value to, Value share, Value from, Value first) const {
+    update({at(to, 0), at(from, 0)}, first,
+           [&](const Values& old) { return Values{old[0] - share * old[1]}; });
+  }
+  void divide(Value row, Value divisor, Value first) const {
+    update({at(row, 0)}, first, [&](const Values& old) { return Values{old[0] / divisor}; });
+  }
+  void swap(Value a, Value b) const {
+    update({at(a, 0), at(b, 0)}, zero(), [](const Values& old) { return Values{old[1], old[0]}; });
   }
 };
 
 /// One matrix of the batch.
 struct Task {
+  Builder& builder;
   Matrix a, b, out, scratch;
-  CheckReport* report;
+  Value n = a.rows, zero = a.zero(), one = like(n, 1);
+
+  void only_if(Value condition, FunctionRef<void()> body) const {
+    builder.when(condition, {}, [&] {
+      body();
+      return Values();
+    });
+  }
+
+  void cholesky() const {
+    const Matrix& upper = scratch;
+    builder.fold(zero, n, one, {builder.integer(1, Bool)}, [&](Value i, const Values& so_far) {
+      count(i, n, [&](Value j) { upper.set(i, j, a.get(j, i)); });
+      count(zero, i, [&](Value k) { upper.subtract(i, upper.get(k, i), k, i); });
+      const Value positive = so_far[0] & (upper.get(i, i) > 0);
+      const Value root = compute(Opcode::Sqrt, upper.get(i, i));
+      upper.divide(i, root, i + 1);
+      upper.set(i, i, root);
+      count(zero, i + 1, [&](Value j) { out.set(i, j, select(positive, upper.get(j, i), NAN)); });
+      count(i + 1, n, [&](Value j) { out.set(i, j, select(positive, like(root, 0), NAN)); });
+      return Values{positive};
+    });
+  }
+
+  void solve_lower() const {
+    out.assign(b);
+    count(zero, n, [&](Value i) {
+      count(zero, i, [&](Value k) { out.subtract(i, a.get(i, k), k, zero); });
+      out.divide(i, a.get(i, i), zero);
+    });
+  }
+
+  /// Makes the scratch the upper triangle of `a`, with partial pivoting, and does the same to the
+  /// rows of `beside`, if there is one. Returns the sign of the permutation.
+  Value eliminate(const Matrix* beside) const {
+    const Matrix& upper = scratch;
+    upper.assign(a);
+    return builder.fold(zero, n, one, {builder.real(1, F64)}, [&](Value i, const Values& sign) {
+      const auto size = [&](Value row) { return compute(Opcode::Abs, upper.get(row, i)); };
+      const Value pivot =
+          builder.fold(i + 1, n, one, {i, size(i)}, [&](Value row, const Values& best) {
+            const Value own = size(row);
+            return Values{select(own > best[1], row, best[0]), max(best[1], own)};
+          })[0];
+      only_if(pivot > i, [&] {
+        upper.swap(i, pivot);
+        if (beside) beside->swap(i, pivot);
+      });
+      const Value divisor = upper.get(i, i);
+      count(i + 1, select(equal(divisor, 0), zero, n), [&](Value row) {
+        const Value share = upper.get(row, i) / divisor;
+        upper.subtract(row, share, i, i + 1);
+        if (beside) beside->subtract(row, share, i, zero);
+      });
+      return Values{select(pivot > i, compute(Opcode::Neg, sign[0]), sign[0])};
+    })[0];
+  }
+
+  /// `report` may be empty.
+  void solve(Value report) const {
+    out.assign(b);
+    eliminate(&out);
+    count(zero, n, [&](Value done) {
+      const Value i = n - 1 - done;
+      const Value pivot = scratch.get(i, i);
+      if (report) builder.emit(Opcode::StoreFirst, {I64}, {report, i + 1, equal(pivot, 0)});
+      count(i + 1, n, [&](Value k) { out.subtract(i, scratch.get(i, k), k, zero); });
+      out.divide(i, pivot, zero);
+    });
+  }
+
+  void log_det() const {
+    const Values first = {eliminate(nullptr), builder.real(0, F64)};
+    const Values last = builder.fold(zero, n, one, first, [&](Value i, const Values& so_far) {
+      const Value pivot = scratch.get(i, i);
+      const Value sign =
+          select(pivot > 0, so_far[0], select(pivot < 0, like(pivot, 0) - so_far[0], 0));
+      return Values{sign, so_far[1] + math::log(compute(Opcode::Abs, pivot))};
+    });
+    out.set(zero, 0, last[0]);
+    out.set(zero, 1, last[1]);
+  }
 };
-
-void cholesky(const Task& task) {
-  const int64_t n = task.a.rows;
-  const Matrix& upper = task.scratch;
-  for (int64_t i = 0; i < n; ++i) {
-    for (int64_t j = i; j < n; ++j) upper[i][j] = task.a[j][i];
-    for (int64_t k = 0; k < i; ++k) upper.subtract(i, upper[k][i], k, i);
-    if (!(upper[i][i] > 0)) {
-      std::fill(task.out[i], task.out[n], NAN);
-      return;
-    }
-    const double root = upper[i][i] = std::sqrt(upper[i][i]);
-    for (int64_t j = i + 1; j < n; ++j) upper[i][j] /= root;
-    for (int64_t j = 0; j < n; ++j) task.out[i][j] = j <= i ? upper[j][i] : 0;
-  }
-}
-
-void solve_lower(const Task& task) {
-  task.out.assign(task.b);
-  for (int64_t i = 0; i < task.a.rows; ++i) {
-    for (int64_t k = 0; k < i; ++k) task.out.subtract(i, task.a[i][k], k);
-    task.out.divide(i, task.a[i][i]);
-  }
-}
-
-/// Makes `a` upper triangular, with partial pivoting, and does the same to the rows of `b`. Returns
-/// the sign of the permutation.
-double eliminate(const Matrix& a, const Matrix& b) {
-  double sign = 1;
-  for (int64_t i = 0; i < a.rows; ++i) {
-    int64_t pivot = i;
-    for (int64_t row = i + 1; row < a.rows; ++row) {
-      if (std::abs(a[row][i]) > std::abs(a[pivot][i])) pivot = row;
-    }
-    if (pivot != i) {
-      a.swap(i, pivot);
-      b.swap(i, pivot);
-      sign = -sign;
-    }
-    for (int64_t row = i + 1; row < a.rows && a[i][i] != 0; ++row) {
-      const double share = a[row][i] / a[i][i];
-      a.subtract(row, share, i, i + 1);
-      b.subtract(row, share, i);
-    }
-  }
-  return sign;
-}
-
-void solve(const Task& task) {
-  const Matrix& upper = task.scratch;
-  upper.assign(task.a);
-  task.out.assign(task.b);
-  eliminate(upper, task.out);
-  for (int64_t i = upper.rows; i-- > 0;) {
-    if (upper[i][i] == 0 && task.report) {
-      std::atomic_ref(task.report->index).store(i + 1);
-      std::atomic_ref(task.report->failed).store(1);
-    }
-    for (int64_t k = i + 1; k < upper.rows; ++k) task.out.subtract(i, upper[i][k], k);
-    task.out.divide(i, upper[i][i]);
-  }
-}
-
-void log_det(const Task& task) {
-  task.scratch.assign(task.a);
-  double sign = eliminate(task.scratch, {task.scratch.data, task.a.rows, 0});
-  double logarithm = 0;
-  for (int64_t i = 0; i < task.a.rows; ++i) {
-    const double pivot = task.scratch[i][i];
-    sign = pivot > 0 ? sign : pivot < 0 ? 0 - sign : 0;
-    logarithm += std::log(std::abs(pivot));
-  }
-  task.out[0][0] = sign;
-  task.out[0][1] = logarithm;
-}
-
-/// The pointers are a, b, the result and perhaps a report. The sizes are the rows and the columns
-/// of b, the elements of one result, and whether there is a report.
-template <void (*Work)(const Task&)>
-void for_each_matrix(void* const* pointers, const int64_t* sizes, void* scratch, int64_t begin,
-                     int64_t end) {
-  const int64_t n = sizes[0];
-  const int64_t columns = sizes[1];
-  for (int64_t i = begin; i < end; ++i) {
-    const auto start = [&](size_t argument, int64_t count) {
-      return static_cast<double*>(pointers[argument]) + i * count;
-    };
-    Work({{start(0, n * n), n, n},
-          {start(1, n * columns), n, columns},
-          {start(2, sizes[2]), n, columns},
-          {static_cast<double*>(scratch), n, n},
-          sizes[3] != 0 ? static_cast<CheckReport*>(pointers[3]) : nullptr});
-  }
-}
-
-KernelFunction* function_for(Prim prim) {
-  switch (prim) {
-    case Prim::Cholesky: return for_each_matrix<cholesky>;
-    case Prim::Solve: return for_each_matrix<solve>;
-    case Prim::SolveLower: return for_each_matrix<solve_lower>;
-    default: return for_each_matrix<log_det>;
-  }
-}
 
 }  // namespace
 
 KernelCode emit_factorization(const KernelSource& source) {
-  using enum PointerArgument::Kind;
   const OpId id = source.kernel.ops[0];
   const Op& op = source.program.ops[id];
   const Shape& shape = op.reads.back().view.sizes;
   const size_t batch_axes = shape.size() - 2;
   const Dim& n = shape[batch_axes];
-  const bool raises = std::get<bool>(op.value);
+  const Dim batch = product(std::span(shape).first(batch_axes));
 
-  KernelCode code{.host_function = function_for(op.prim)};
-  code.pointers = {{Memory, op.reads[0].source}, {Memory, op.reads.back().source}, {Memory, id}};
-  if (raises) code.pointers.push_back({Report, id});
-  code.sizes = {n, shape.back(), product(std::span(op.space).subspan(batch_axes)), raises ? 1 : 0};
-  code.tasks = product(std::span(shape).first(batch_axes));
-  code.scratch_bytes = round_up(n * n * sizeof(double), Buffer::alignment);
-  code.work = code.tasks * n * n * (n + shape.back());
-  return code;
+  KernelBuilder builder(source);
+  const Value scratch = builder.reserve_scratch(n * n * sizeof(double));
+  builder.for_each_task(batch, [&](const Values& index) {
+    const auto matrix = [&](Value memory, const Dim& step, const Dim& columns) {
+      return Matrix{offset(memory, index[0] * builder.size(step), F64), builder.size(n),
+                    builder.size(columns),
+                    std::min(lanes_for(columns, source.target), source.target.vector_bytes / 8)};
+    };
+    const Task task{
+        builder, matrix(builder.memory(op.reads[0].source), n * n, n),
+        matrix(builder.memory(op.reads.back().source), n * shape.back(), shape.back()),
+        matrix(builder.memory(id), product(std::span(op.space).subspan(batch_axes)), shape.back()),
+        matrix(scratch, 0, n)};
+    switch (op.prim) {
+      case Prim::Cholesky: return task.cholesky();
+      case Prim::Solve: return task.solve(op.has_check() ? builder.report(id) : Value());
+      case Prim::SolveLower: return task.solve_lower();
+      default: return task.log_det();
+    }
+  });
+  return builder.finish_kernel(batch * n * n * (n + shape.back()));
 }
 
 }  // namespace gradfuse::detail::native

@@ -41,12 +41,8 @@ class ControlFlow final : public Flow {
   ControlFlow(std::shared_ptr<const Subgraph> callee, const PlanOptions& options)
       : callee_(std::move(callee)) {
     const Control& control = *callee_->control();
-    for (const Graph& body : control.bodies) {
-      Inputs inputs{dense_layouts(body).views};
-      for (size_t i = 0; control.is_loop() && i < body.inputs().size(); ++i)
-        inputs.invariant.push_back(i < control.constants);
-      plans_.emplace_back(Blueprint(body, inputs, options), body.symbols);
-    }
+    for (const Graph& body : control.bodies)
+      plans_.emplace_back(Blueprint(body, inputs_of(control, body), options), body.symbols);
   }
 
   CodeStats stats() const override {
@@ -155,14 +151,24 @@ std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> ca
   return std::make_shared<const ControlFlow>(std::move(callee), options);
 }
 
-/// The pointers are those of the inputs and of the outputs, which are all dense. The sizes are the
-/// callee's symbols. For a loop or a branch, the length follows, and then the bytes of each input
-/// and output of a body.
+Inputs inputs_of(const Control& control, const Graph& body) {
+  Inputs inputs{dense_layouts(body).views};
+  for (size_t i = 0; control.is_loop() && i < body.inputs().size(); ++i)
+    inputs.invariant.push_back(i < control.constants);
+  return inputs;
+}
+
 KernelCode emit_flow(const KernelSource& source, const PlanOptions& options) {
+  KernelCode code = arguments_of_call(source);
+  code.flow = make_flow(source.program.ops[source.kernel.ops[0]].call->callee, options);
+  return code;
+}
+
+KernelCode arguments_of_call(const KernelSource& source) {
   const Op& op = source.program.ops[source.kernel.ops[0]];
   const Subgraph& callee = *op.call->callee;
   const Substitution sizes(callee.graph().symbols, op.call->sizes);
-  KernelCode code{.flow = make_flow(op.call->callee, options), .sizes = op.call->sizes};
+  KernelCode code{.sizes = op.call->sizes};
   for (const Read& read : op.reads)
     code.pointers.push_back({PointerArgument::Kind::Memory, read.source});
   if (callee.is_closed()) return code;

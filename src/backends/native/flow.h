@@ -31,6 +31,23 @@ class Flow {
   virtual std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const = 0;
 };
 
+/// The pointers are those of the inputs and of the outputs, which are all dense. The sizes are the
+/// callee's symbols. For a loop or a branch, the length follows, and then the bytes of each input
+/// and output of a body.
+KernelCode arguments_of_call(const KernelSource& source);
+Inputs inputs_of(const Control& control, const Graph& body);
+
+/// How a kernel that is a loop over strips runs its body.
+struct StripCall {
+  /// The pointers are those of the inputs and of the outputs. The sizes are the body's symbols, the
+  /// units, and for each pointer its offset and the bytes from one strip, or lane, to the next.
+  KernelCode arguments;
+  Inputs inputs;
+  /// If the length of a strip is one, it is the last.
+  Shape symbols;
+};
+StripCall describe_strips(const KernelSource& source);
+
 std::shared_ptr<const Flow> make_control_flow(std::shared_ptr<const Subgraph> callee,
                                               const PlanOptions& options);
 std::shared_ptr<const Flow> make_closed_call(std::shared_ptr<const Subgraph> callee);

@@ -1,7 +1,9 @@
 #include "backends/native/formulas.h"
 
 #include <array>
+#include <cmath>
 
+#include "backends/native/conversions.h"
 #include "backends/native/loop_values.h"
 #include "backends/native/math/division.h"
 #include "backends/native/math/math.h"
@@ -96,6 +98,24 @@ Value emit_formula(Prim prim, const Values& operands) {
     case Prim::RandomBits: return threefry(a, b);
     default: fail("internal error: the native backend has no formula for {}", info(prim).name);
   }
+}
+
+Value identity_of(Builder& builder, Prim prim, DType dtype) {
+  const bool real = is_floating_point(dtype);
+  if (prim == Prim::Add || prim == Prim::Mul)
+    return literal(builder, prim == Prim::Mul, real ? float64 : dtype);
+  const bool lowest = prim == Prim::Maximum;
+  if (real) return literal(builder, lowest ? -HUGE_VAL : HUGE_VAL, dtype);
+  const int64_t highest = dtype == int64 ? INT64_MAX : INT32_MAX;
+  return literal(builder, lowest ? -highest - 1 : highest, dtype);
+}
+
+/// Only the term is tested for NaN, which keeps the test off the chain of
+/// steps that wait for each other.
+Value combine(Prim prim, Value total, Value term) {
+  if ((prim != Prim::Maximum && prim != Prim::Minimum) || !is_float(total.type().scalar))
+    return emit_formula(prim, {total, term});
+  return select(is_nan(term), term, prim == Prim::Maximum ? max(total, term) : min(total, term));
 }
 
 }  // namespace gradfuse::detail::native

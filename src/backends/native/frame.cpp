@@ -11,12 +11,9 @@ namespace {
 /// In vector instructions. Less is done sooner than a second thread can be told and awaited.
 constexpr int64_t least_parallel_work = 12'000;
 
-// Clang's check of function types reads a tag before the callee, which generated code does not
-// have.
-#ifdef __clang__
-__attribute__((no_sanitize("function")))
-#endif
-void run_tasks(KernelFunction* kernel, void* const* pointers, const int64_t* sizes, void* scratch, int64_t begin, int64_t end) {
+GRADFUSE_CALLS_GENERATED_CODE void run_tasks(KernelFunction* kernel, void* const* pointers,
+                                             const int64_t* sizes, void* scratch, int64_t begin,
+                                             int64_t end) {
   kernel(pointers, sizes, scratch, begin, end);
 }
 

@@ -102,11 +102,8 @@ class Merger {
 
 }  // namespace
 
-Schedule fuse(const Program& program, const Choices& choices) {
-  Merger merger(program, choices);
-  for (Kernel& kernel : join_users(program, choices)) merger.add(std::move(kernel));
-  Schedule schedule{merger.take(), std::vector<bool>(program.ops.size())};
-
+void find_stored_ops(const Program& program, Schedule& schedule) {
+  schedule.stored.assign(program.ops.size(), false);
   for (const ProgramOutput& output : program.outputs) {
     if (output.op) schedule.stored[*output.op] = true;
   }
@@ -118,8 +115,16 @@ Schedule fuse(const Program& program, const Choices& choices) {
       });
     }
   }
+}
+
+Schedule fuse(const Program& program, const Choices& choices) {
+  Merger merger(program, choices);
+  for (Kernel& kernel : join_users(program, choices)) merger.add(std::move(kernel));
+  Schedule schedule{merger.take()};
+  find_stored_ops(program, schedule);
   recompute_cheap_values(program, schedule);
   run_condensing_kernels_early(program, schedule);
+  unroll_small_kernels(program, schedule);
   return schedule;
 }
 

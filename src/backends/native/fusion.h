@@ -22,6 +22,8 @@ struct Kernel {
   std::optional<Dim> chunked_columns = {};
   /// If set, the rows are this op's axes, and the other ops are its epilogue.
   std::optional<OpId> contraction = {};
+  /// An unrolled kernel has no axes. Its ops are small, and keep all their elements in registers.
+  enum class Form : uint8_t { Loops, Unrolled } form = Form::Loops;
 
   bool has(OpId op) const;
   /// Whether a loop needs to run it in its first turn only.
@@ -35,7 +37,7 @@ struct Schedule {
   /// In the order in which they run.
   std::vector<Kernel> kernels;
   /// For each op, whether its result goes to memory, for an output or for another kernel.
-  std::vector<bool> stored;
+  std::vector<bool> stored = {};
 };
 
 /// The kernel that does all of `ops`, if there is one and it is worth having.
@@ -47,6 +49,13 @@ void recompute_cheap_values(const Program& program, Schedule& schedule);
 /// Moves a kernel that makes little of much, such as a weight's gradient, up to where its operands
 /// are made. They are still in the cache there, and their memory is free sooner.
 void run_condensing_kernels_early(const Program& program, Schedule& schedule);
+
+/// Makes one unrolled kernel of each run of kernels so small that starting them is most of their
+/// time.
+void unroll_small_kernels(const Program& program, Schedule& schedule);
+
+/// Sets `stored` for the outputs, and for what one kernel takes from another.
+void find_stored_ops(const Program& program, Schedule& schedule);
 
 /// Gives each op that is needed and not free to a kernel.
 Schedule fuse(const Program& program, const Choices& choices);

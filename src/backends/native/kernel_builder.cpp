@@ -226,8 +226,7 @@ void KernelBuilder::emit_op(OpId id, const Position& at) {
 void KernelBuilder::emit_check(OpId id, Value index, const Position& at) {
   Value bad = (index < 0) | (index >= size(source_.program.ops[id].size));
   if (index.type().lanes > 1 && at.active) bad = bad & lane_mask(at);
-  emit(Opcode::StoreFirst, index.type(),
-       {pointer({PointerArgument::Kind::Report, id}), index, bad});
+  emit(Opcode::StoreFirst, index.type(), {report(id), index, bad});
 }
 
 void KernelBuilder::emit_update(const Op& op, Value value, const Position& at) {

@@ -33,6 +33,8 @@ class KernelBuilder : public loop::Builder {
 
   loop::Value size(const Dim& size);
   loop::Value memory(OpId op);
+  /// The `CheckReport` of an op.
+  loop::Value report(OpId op) { return pointer({PointerArgument::Kind::Report, op}); }
   loop::Value routine(loop::Function function);
   /// The start of `bytes` of scratch memory, aligned to a cache line.
   loop::Value reserve_scratch(const Dim& bytes);
@@ -51,6 +53,8 @@ class KernelBuilder : public loop::Builder {
   loop::Value active_lanes(loop::Value index, loop::Value end, const Dim& unit, int lanes);
   static loop::Value lane_mask(const Position& at);
 
+  /// Of a free op that is the same everywhere.
+  loop::Value free_value(const Op& op);
   /// The value of one of `op`'s reads.
   loop::Value operand(const Op& op, const Read& read, const Position& at);
   /// Computes a map, a fetch or an update.
@@ -78,7 +82,7 @@ class KernelBuilder : public loop::Builder {
                             bool changes = false);
   void store_elements(OpId op, const View& view, const Position& at, loop::Value value,
                       loop::Value shift = {});
-  loop::Value free_value(const Op& op);
+
   void emit_check(OpId id, loop::Value index, const Position& at);
 
   const KernelSource& source_;

@@ -3,6 +3,7 @@
 namespace gradfuse::detail::native {
 
 KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options) {
+  if (source.kernel.form == Kernel::Form::Unrolled) return emit_unrolled_kernel(source);
   const Op& first = source.program.ops[source.kernel.ops[0]];
   switch (first.kind) {
     case OpKind::Pack: return emit_packing(source);

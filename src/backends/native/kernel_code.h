@@ -34,8 +34,7 @@ struct PointerArgument {
 /// A kernel's code, and how to call it. The code names no op, so equal kernels share it.
 struct KernelCode {
   loop::Function function = {};
-  /// If set, it runs in place of `function`.
-  KernelFunction* host_function = nullptr;
+
   /// If set, there is no function: the pointers and sizes are a `Flow`'s.
   std::shared_ptr<const Flow> flow = {};
   /// Functions that it calls, which many kernels share.
@@ -47,7 +46,7 @@ struct KernelCode {
   /// About how many vector instructions all tasks take.
   Dim work = 0;
 
-  bool is_generated() const { return !host_function && !flow && !is(tasks, 0); }
+  bool is_generated() const { return !flow && !is(tasks, 0); }
 };
 
 /// What generating a kernel needs to know.
@@ -63,6 +62,7 @@ KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options);
 
 // One for each kind of kernel.
 KernelCode emit_row_kernel(KernelSource source);
+KernelCode emit_unrolled_kernel(const KernelSource& source);
 KernelCode emit_contraction(const KernelSource& source, const PlanOptions& options);
 KernelCode emit_transposition(const KernelSource& source);
 KernelCode emit_sort(const KernelSource& source);

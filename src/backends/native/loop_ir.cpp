@@ -155,6 +155,11 @@ void Builder::repeat(Value begin, Value end, Value step, FunctionRef<void(Value)
   });
 }
 
+void Builder::go_on_if(Value counter, Value condition) {
+  // A loop of one turn has no instruction.
+  if (!counter.constant()) emit(Opcode::GoOnIf, {}, {counter, condition});
+}
+
 Values Builder::when(Value condition, const Values& otherwise, FunctionRef<Values()> body) {
   const Value turns = lanewise(Opcode::ConvertUnsigned, Scalar::I64, {condition});
   return fold(integer(0), turns, integer(1), otherwise,
@@ -198,6 +203,7 @@ std::string serialize(const Function& function) {
 std::string to_string(const Function& function) {
   constexpr std::array scalars = {"bool", "i8", "i16", "i32", "i64", "f16", "f32", "f64", "ptr"};
   constexpr std::array opcodes = {"argument",
+                                  "global",
                                   "constant",
                                   "lane_index",
                                   "shuffle",
@@ -233,9 +239,11 @@ std::string to_string(const Function& function) {
                                   "call",
                                   "loop",
                                   "carried",
+                                  "go_on_if",
                                   "end_loop",
-                                  "result"};
-  static_assert(opcodes.size() == static_cast<size_t>(Opcode::Result) + 1);
+                                  "result",
+                                  "return"};
+  static_assert(opcodes.size() == static_cast<size_t>(Opcode::Return) + 1);
 
   std::string text;
   size_t indent = 2;

@@ -29,6 +29,7 @@ struct Type {
 /// leading lanes that take part; without it, all do.
 enum class Opcode : uint8_t {
   Argument,  // position
+  Global,    // The position, among its object's definitions, of an earlier one. Gives its address.
   Constant,  // an integer, or the bits of a double
   LaneIndex,
   Shuffle,  // (a, b) for each lane, the lane of a then b that it takes
@@ -65,8 +66,10 @@ enum class Opcode : uint8_t {
   Call,        // (function, arguments...)
   Loop,        // (begin, end, step, first values...) Opens a body, and is its counter.
   Carried,     // (loop) position: that value in this turn
+  GoOnIf,      // (loop, condition) This turn is the last, unless the condition holds.
   EndLoop,     // (loop, next values...)
   Result,      // (loop) position: that value after the last turn
+  Return,      // (value) Only as the last instruction.
 };
 
 /// Functions of the C library, for arguments that are too rare to deserve inline code.
@@ -79,7 +82,7 @@ struct Instruction {
   SmallVector<int64_t, 1> immediates = {};
 };
 
-/// A function with no result. An operand is the position of an earlier instruction.
+/// An operand is the position of an earlier instruction.
 struct Function {
   std::vector<Scalar> parameters;
   std::vector<Instruction> instructions = {};
@@ -131,6 +134,8 @@ class Builder {
   Values fold(Value begin, Value end, Value step, const Values& first,
               FunctionRef<Values(Value, const Values&)> body);
   void repeat(Value begin, Value end, Value step, FunctionRef<void(Value)> body);
+  /// Ends the loop of `counter` after this turn, unless `condition` holds.
+  void go_on_if(Value counter, Value condition);
   /// `body()` if `condition` holds, or else `otherwise`. Work with no effect may run regardless.
   Values when(Value condition, const Values& otherwise, FunctionRef<Values()> body);
 

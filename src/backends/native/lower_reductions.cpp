@@ -10,11 +10,6 @@ namespace {
 /// With fewer output channels, most lanes of a register tile would be idle.
 constexpr int64_t least_tiled_channels = 4;
 
-void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride) {
-  view.sizes.insert_at(axis, size);
-  view.strides.insert_at(axis, stride);
-}
-
 /// How many columns each chunk of a reduction should have, or 0 if it needs no chunks. This depends
 /// on sizes alone, so the thread count never changes a result.
 int64_t chunk_columns(const Op& reduction) {

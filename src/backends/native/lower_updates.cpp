@@ -5,12 +5,11 @@
 namespace gradfuse::detail::native {
 
 std::vector<bool> inner_concatenations(const Graph& graph) {
-  std::vector<int> uses(graph.size());
+  const std::vector<int> uses = count_uses(graph);
   std::vector<bool> inner(graph.size());
-  for (const NodeId id : graph.outputs) ++uses[id];
   for (NodeId id = 0; id < graph.size(); ++id) {
     for (const NodeId operand : graph[id].operands) {
-      inner[operand] = ++uses[operand] == 1 && graph[id].prim == Prim::Concat &&
+      inner[operand] = uses[operand] == 1 && graph[id].prim == Prim::Concat &&
                        graph[operand].prim == Prim::Concat;
     }
   }

@@ -1,19 +1,36 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "backends/native/loop_ir.h"
 #include "backends/native/target.h"
+
+// Clang's check of function types reads a tag before the callee, which generated code does not
+// have.
+#ifdef __clang__
+#define GRADFUSE_CALLS_GENERATED_CODE __attribute__((no_sanitize("function")))
+#else
+#define GRADFUSE_CALLS_GENERATED_CODE
+#endif
 
 /// All that the rest of the backend asks of LLVM.
 namespace gradfuse::detail::native {
 
 enum class Form : uint8_t { Object, Assembly };
 
-/// An object file that defines `function` under `name`, and needs no other symbol, or its text.
-std::string compile_object(const loop::Function& function, const std::string& name,
-                           const Target& target, Form form = Form::Object);
+/// A function, or read-only bytes. It must outlive the call that takes it.
+struct Definition {
+  std::variant<const loop::Function*, std::string_view> content;
+  /// Empty if only its own object uses it.
+  std::string name = {};
+};
+
+/// An object file that needs no symbol but the C library's, or its text.
+std::string compile_object(std::span<const Definition> definitions, const Target& target,
+                           Form form = Form::Object);
 
 /// A function in executable memory, which is freed with the last handle of its name.
 class MachineCode {

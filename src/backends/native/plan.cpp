@@ -62,7 +62,10 @@ Blueprint::Blueprint(const Graph& graph, const Inputs& inputs, const PlanOptions
 }
 
 Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
-    : options_(blueprint.options), sizes_(symbols), input_count_(blueprint.input_count) {
+    : options_(blueprint.options),
+      sizes_(symbols),
+      input_count_(blueprint.input_count),
+      overwriting_(blueprint.program, blueprint.schedule, input_count_) {
   const Program& program = blueprint.program;
   const MemoryPlan& memory = blueprint.memory;
   const std::vector<KernelCode> kernels = emit_kernels(program, blueprint.schedule, options_);
@@ -102,8 +105,7 @@ Plan::~Plan() { delete spare_frame_; }
 void Plan::add_step(const Program& program, const KernelCode& kernel,
                     std::span<const uint32_t> places,
                     std::span<const std::shared_ptr<const MachineCode>> code) {
-  Step step{kernel.is_generated() ? reinterpret_cast<KernelFunction*>(code[0]->address())
-                                  : kernel.host_function,
+  Step step{kernel.is_generated() ? reinterpret_cast<KernelFunction*>(code[0]->address()) : nullptr,
             sizes_.slot(kernel.tasks),
             sizes_.slot(kernel.work),
             sizes_.slot(kernel.scratch_bytes),
@@ -130,11 +132,11 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
-               const Watch* watch) const {
+               const Watch* watch, Handovers handovers) const {
   if (!options_.keeps_buffers) {
     Frame frame(*this, symbols);
     frame.allocate();
-    run_in(frame, inputs, outputs, watch);
+    run_in(frame, inputs, outputs, watch, handovers);
     return;
   }
   std::unique_ptr<Frame> frame(spare_frame_.exchange(nullptr));
@@ -142,18 +144,22 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
     frame = std::make_unique<Frame>(*this, symbols);
     frame->allocate();
   }
-  run_in(*frame, inputs, outputs, watch);
+  run_in(*frame, inputs, outputs, watch, handovers);
   delete spare_frame_.exchange(frame.release());
 }
 
 void Plan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
-                  const Watch* watch) const {
+                  const Watch* watch, Handovers handovers) const {
   for (size_t i = 0; i < inputs.size(); ++i) frame.input(i) = state_of(inputs[i]).elements.data;
   outputs.reserve(outputs.size() + outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     TensorType type{outputs_[i].dtype};
     for (const Slot slot : outputs_[i].shape) type.shape.push_back(frame.size(slot));
-    outputs.push_back(allocate_tensor(std::move(type)));
+    const bool offered = !handovers.empty() && handovers[0].output == i;
+    outputs.push_back(offered && overwriting_.allows(handovers[0])
+                          ? make_alias(inputs[handovers[0].input])
+                          : allocate_tensor(std::move(type)));
+    if (offered) handovers = handovers.subspan(1);
     frame.output(i) = state_of(outputs.back()).elements.data;
   }
   frame.run(watch ? *watch : Watch());

@@ -7,6 +7,7 @@
 #include "backends/native/kernel_code.h"
 #include "backends/native/machine_code.h"
 #include "backends/native/memory_plan.h"
+#include "backends/native/overwriting.h"
 #include "backends/native/summary.h"
 #include "core/allocator.h"
 #include "core/size_table.h"
@@ -45,9 +46,10 @@ class Plan {
   Plan(const Blueprint& blueprint, const Shape& symbols);
   ~Plan();
 
-  /// As `Executable::run`, with a value for each of the plan's symbols.
+  /// As `Executable::run_over`, with a value for each of the plan's symbols. The handovers are in
+  /// the order of their outputs.
   void run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
-           const Watch* watch = nullptr) const;
+           const Watch* watch = nullptr, Handovers handovers = {}) const;
 
   CodeStats stats() const;
   /// Its kernels in the order in which they run, with those of its loops over strips.
@@ -87,14 +89,15 @@ class Plan {
   /// `code` has the kernel's function, and then its routines.
   void add_step(const Program& program, const KernelCode& kernel, std::span<const uint32_t> places,
                 std::span<const std::shared_ptr<const MachineCode>> code);
-  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
-              const Watch* watch) const;
+  void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs, const Watch* watch,
+              Handovers handovers) const;
 
   PlanOptions options_;
   SizeTable sizes_;
   std::vector<Output> outputs_;
   std::vector<Slot> block_bytes_;
   size_t input_count_;
+  Overwriting overwriting_;
   uint32_t place_count_ = 0;
   std::vector<void*> fixed_addresses_;
   std::vector<Step> steps_;

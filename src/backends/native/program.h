@@ -85,6 +85,10 @@ struct Op {
   bool is_free() const { return (kind >= OpKind::Constant && kind <= OpKind::Index) || free_cost; }
   bool needs_kernel() const { return kind > OpKind::Empty && !is_free(); }
   bool stands_alone() const { return kind >= OpKind::Transpose; }
+  bool has_check() const {
+    return prim == Prim::CheckIndex || (kind == OpKind::Factorize && std::get<bool>(value));
+  }
+  bool may_fail() const { return kind == OpKind::Flow || has_check(); }
   bool only_copies() const {
     return kind == OpKind::Transpose || kind == OpKind::Pack ||
            (kind == OpKind::Map && prim == Prim::Alias);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <map>
 #include <set>
 
@@ -15,14 +14,6 @@ namespace {
 using namespace loop;
 
 constexpr int64_t steps_per_task = 4096;
-
-/// One step of a reduction. Only the term is tested for NaN, which keeps the test off the chain of
-/// steps that wait for each other.
-Value combine(Prim prim, Value total, Value term) {
-  if ((prim != Prim::Maximum && prim != Prim::Minimum) || !is_float(total.type().scalar))
-    return emit_formula(prim, {total, term});
-  return select(is_nan(term), term, prim == Prim::Maximum ? max(total, term) : min(total, term));
-}
 
 /// When each op of a kernel runs. An even stage is work on whole rows, and an odd stage is one pass
 /// over the columns. A reduction's result is there from the stage after its own.
@@ -236,16 +227,8 @@ class RowKernel {
     return totals;
   }
 
-  /// Floats are summed and multiplied in double precision, so that long sums do not drift.
   Value identity(const Op& reduction) {
-    const DType dtype = reduction.dtype;
-    const bool real = is_floating_point(dtype);
-    if (reduction.prim == Prim::Add || reduction.prim == Prim::Mul)
-      return literal(builder_, reduction.prim == Prim::Mul, real ? float64 : dtype);
-    const bool lowest = reduction.prim == Prim::Maximum;
-    if (real) return literal(builder_, lowest ? -HUGE_VAL : HUGE_VAL, dtype);
-    const int64_t highest = dtype == int64 ? INT64_MAX : INT32_MAX;
-    return literal(builder_, lowest ? -highest - 1 : highest, dtype);
+    return identity_of(builder_, reduction.prim, reduction.dtype);
   }
 
   Value accumulate(const Op& reduction, Value total, const Position& at) {

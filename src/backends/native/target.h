@@ -33,6 +33,11 @@ struct Target {
 const Target& host_target();
 
 /// Raises if the architecture has no such processor. `features` adjusts that processor's own.
-Target make_target(std::string_view triple, std::string_view cpu, std::string_view features = {});
+Target make_target(std::string_view triple, std::string_view cpu, std::string_view features = {},
+                   std::string_view setting = "GRADFUSE_CPU");
+
+/// What `emit_object` takes: Linux on x86-64 or AArch64. An empty triple is this machine's, an
+/// empty `cpu` the baseline, and "native" is `host_target`.
+Target emission_target(std::string_view triple, std::string_view cpu);
 
 }  // namespace gradfuse::detail::native

@@ -5,6 +5,7 @@
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/Triple.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
 #include "backends/native/llvm/handles.h"
@@ -68,7 +69,8 @@ Target detect_host() {
 
 }  // namespace
 
-Target make_target(std::string_view triple, std::string_view cpu, std::string_view features) {
+Target make_target(std::string_view triple, std::string_view cpu, std::string_view features,
+                   std::string_view setting) {
   Target target{std::string(triple), std::string(cpu), std::string(features)};
   if (triple.starts_with("x86_64") &&
       llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) != llvm::X86::CK_None) {
@@ -79,10 +81,25 @@ Target make_target(std::string_view triple, std::string_view cpu, std::string_vi
     target.fused_multiply_add = true;
     target.converts_float16 = true;
   } else {
-    fail("the target CPU (GRADFUSE_CPU) must be one that LLVM knows for {}, but got \"{}\"", triple,
+    fail("the target CPU ({}) must be one that LLVM knows for {}, but got \"{}\"", setting, triple,
          cpu);
   }
   return target;
+}
+
+Target emission_target(std::string_view triple, std::string_view cpu) {
+  const llvm::Triple host(host_target().triple);
+  const llvm::Triple wanted = triple.empty() ? host : llvm::Triple(llvm::Triple::normalize(triple));
+  const bool x86 = wanted.getArch() == llvm::Triple::x86_64 && !wanted.isX32();
+  const bool arm = wanted.getArch() == llvm::Triple::aarch64 &&
+                   wanted.getEnvironment() != llvm::Triple::GNUILP32;
+  if (!(x86 || arm) || !wanted.isOSLinux() || !wanted.isOSBinFormatELF())
+    fail("the triple must be like x86_64-linux-gnu or aarch64-linux-gnu, but got \"{}\"", triple);
+  if (cpu != "native")
+    return make_target(wanted.str(), !cpu.empty() ? cpu : x86 ? "x86-64" : "generic", {}, "cpu");
+  if (wanted.getArch() != host.getArch())
+    fail("the cpu \"native\" needs this machine's architecture, but got the triple \"{}\"", triple);
+  return host_target();
 }
 
 const Target& host_target() {

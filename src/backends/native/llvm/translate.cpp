@@ -29,23 +29,31 @@ LLVMOpcode binary_opcode(Opcode opcode, bool real) {
   }
 }
 
+std::optional<Scalar> result_of(const Function& function) {
+  if (function.instructions.empty() || function.instructions.back().opcode != Opcode::Return)
+    return std::nullopt;
+  return function.instructions.back().type.scalar;
+}
+
 class Translator {
  public:
   Translator(const Function& function, const std::string& name, const Target& target,
-             LLVMModuleRef module)
+             LLVMModuleRef module, std::span<const Ref> globals)
       : function_(function),
         target_(target),
-        writer_(module, name, function.parameters, target),
+        globals_(globals),
+        writer_(module, name, function.parameters, result_of(function), target),
         builder_(writer_.builder()) {}
 
-  void run() {
+  Ref run() {
     for (const Instruction& instruction : function_.instructions) {
       Refs in;
       for (const uint32_t operand : instruction.operands) in.push_back(values_[operand]);
       values_.push_back(instruction.opcode < Opcode::Read ? compute(instruction, in)
                                                           : perform(instruction, in));
     }
-    LLVMBuildRetVoid(builder_);
+    if (!result_of(function_)) LLVMBuildRetVoid(builder_);
+    return writer_.function();
   }
 
  private:
@@ -54,6 +62,7 @@ class Translator {
     Ref end, step;
     LLVMBasicBlockRef before, body, after;
     Refs first, carried = {}, results = {};
+    Ref goes_on = nullptr;
   };
 
   Scalar operand_scalar(const Instruction& instruction) const {
@@ -66,6 +75,7 @@ class Translator {
     const bool real = is_float(result.scalar);
     switch (opcode) {
       case Opcode::Argument: return LLVMGetParam(writer_.function(), unsigned(immediates[0]));
+      case Opcode::Global: return globals_[static_cast<size_t>(immediates[0])];
       case Opcode::Constant:
         return real ? LLVMConstReal(type, std::bit_cast<double>(immediates[0]))
                     : writer_.integer(immediates[0], result.scalar);
@@ -124,6 +134,8 @@ class Translator {
       case Opcode::Call: return call(in);
       case Opcode::Loop: return open_loop(in);
       case Opcode::Carried: return loops_.at(in[0]).carried[static_cast<size_t>(immediates[0])];
+      case Opcode::GoOnIf: loops_.at(in[0]).goes_on = in[1]; return nullptr;
+      case Opcode::Return: return LLVMBuildRet(builder_, in[0]);
       case Opcode::EndLoop: close_loop(in); return nullptr;
       case Opcode::Result: return loops_.at(in[0]).results[static_cast<size_t>(immediates[0])];
       default: return writer_.load(in[0], type, optional(1));
@@ -140,7 +152,7 @@ class Translator {
   Ref call(Refs& in) const {
     std::vector<LLVMTypeRef> types;
     for (size_t i = 1; i < in.size(); ++i) types.push_back(LLVMTypeOf(in[i]));
-    return LLVMBuildCall2(builder_, writer_.procedure_type(types), in[0], in.data() + 1,
+    return LLVMBuildCall2(builder_, writer_.function_type(types), in[0], in.data() + 1,
                           unsigned(types.size()), "");
   }
 
@@ -171,8 +183,9 @@ class Translator {
     LLVMBasicBlockRef last = LLVMGetInsertBlock(builder_);
     Ref next = LLVMBuildAdd(builder_, in[0], loop.step, "");
     LLVMAddIncoming(in[0], &next, &last, 1);
-    LLVMBuildCondBr(builder_, LLVMBuildICmp(builder_, LLVMIntSLT, next, loop.end, ""), loop.body,
-                    loop.after);
+    Ref again = LLVMBuildICmp(builder_, LLVMIntSLT, next, loop.end, "");
+    if (loop.goes_on) again = LLVMBuildAnd(builder_, again, loop.goes_on, "");
+    LLVMBuildCondBr(builder_, again, loop.body, loop.after);
     LLVMMoveBasicBlockAfter(loop.after, last);
     LLVMPositionBuilderAtEnd(builder_, loop.after);
     for (size_t i = 0; i < loop.carried.size(); ++i) {
@@ -184,6 +197,7 @@ class Translator {
 
   const Function& function_;
   const Target& target_;
+  std::span<const Ref> globals_;
   FunctionWriter writer_;
   LLVMBuilderRef builder_;
   Refs values_;
@@ -192,9 +206,9 @@ class Translator {
 
 }  // namespace
 
-void translate(const Function& function, const std::string& name, const Target& target,
-               LLVMModuleRef module) {
-  Translator(function, name, target, module).run();
+Ref translate(const Function& function, const std::string& name, const Target& target,
+              LLVMModuleRef module, std::span<const Ref> globals) {
+  return Translator(function, name, target, module, globals).run();
 }
 
 }  // namespace gradfuse::detail::native

@@ -18,14 +18,15 @@ bool is_vector(Ref value) { return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVec
 }  // namespace
 
 FunctionWriter::FunctionWriter(LLVMModuleRef module, const std::string& name,
-                               std::span<const Scalar> parameters, const Target& target)
+                               std::span<const Scalar> parameters, std::optional<Scalar> result,
+                               const Target& target)
     : module_(module),
       context_(LLVMGetModuleContext(module)),
       builder_(LLVMCreateBuilderInContext(context_)),
       target_(target) {
   std::vector<LLVMTypeRef> types;
   for (const Scalar parameter : parameters) types.push_back(type({parameter}));
-  function_ = LLVMAddFunction(module, name.c_str(), procedure_type(types));
+  function_ = LLVMAddFunction(module, name.c_str(), function_type(types, result));
   add_attribute(function_, "nounwind");
   LLVMPositionBuilderAtEnd(builder(), new_block());
 }
@@ -53,9 +54,10 @@ LLVMTypeRef FunctionWriter::type(Type type) const {
   return type.lanes == 1 ? element : LLVMVectorType(element, unsigned(type.lanes));
 }
 
-LLVMTypeRef FunctionWriter::procedure_type(std::vector<LLVMTypeRef> parameters) const {
-  return LLVMFunctionType(LLVMVoidTypeInContext(context_), parameters.data(),
-                          unsigned(parameters.size()), 0);
+LLVMTypeRef FunctionWriter::function_type(std::vector<LLVMTypeRef> parameters,
+                                          std::optional<Scalar> result) const {
+  return LLVMFunctionType(result ? type({*result}) : LLVMVoidTypeInContext(context_),
+                          parameters.data(), unsigned(parameters.size()), 0);
 }
 
 Ref FunctionWriter::integer(int64_t value, Scalar scalar) const {

@@ -19,13 +19,15 @@ class FunctionWriter {
   using Ref = LLVMValueRef;
 
   FunctionWriter(LLVMModuleRef module, const std::string& name,
-                 std::span<const loop::Scalar> parameters, const Target& target);
+                 std::span<const loop::Scalar> parameters, std::optional<loop::Scalar> result,
+                 const Target& target);
 
   LLVMBuilderRef builder() const { return builder_.get(); }
   Ref function() const { return function_; }
   LLVMBasicBlockRef new_block() const;
   LLVMTypeRef type(loop::Type type) const;
-  LLVMTypeRef procedure_type(std::vector<LLVMTypeRef> parameters) const;
+  LLVMTypeRef function_type(std::vector<LLVMTypeRef> parameters,
+                            std::optional<loop::Scalar> result = {}) const;
 
   Ref integer(int64_t value, loop::Scalar scalar = loop::Scalar::I64) const;
   Ref integers(std::span<const int64_t> values, loop::Scalar scalar) const;

@@ -30,11 +30,7 @@ class Splitter {
         rows_(std::move(rows)),
         split_{strips, 1},
         axes_(body_.size(), uncut),
-        uses_(body_.size()) {
-    for (const NodeId id : body_.outputs) ++uses_[id];
-    for (NodeId id = 0; id < body_.size(); ++id) {
-      for (const NodeId operand : body_[id].operands) ++uses_[operand];
-    }
+        uses_(count_uses(body_)) {
     for (size_t i = scan.constants; i < body_.inputs().size(); ++i) {
       if (has_rows(body_.inputs()[i])) axes_[body_.inputs()[i]] = 0;
     }

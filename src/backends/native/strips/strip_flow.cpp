@@ -11,8 +11,6 @@
 namespace gradfuse::detail::native {
 namespace {
 
-/// The pointers are those of the inputs and of the outputs. The sizes are the body's symbols, the
-/// units, and for each pointer its offset and the bytes from one strip, or lane, to the next.
 class StripRun final : public FlowRun {
  public:
   StripRun(const StripLoop& loop, const Plan& plan, std::span<const int64_t> symbols, int threads)
@@ -163,7 +161,7 @@ Shape symbols_of(const StripLoop& loop, std::span<const View> layouts) {
 
 }  // namespace
 
-KernelCode emit_strips(const KernelSource& source, const PlanOptions& options) {
+StripCall describe_strips(const KernelSource& source) {
   const Op& op = source.program.ops[source.kernel.ops[0]];
   const StripLoop& loop = *op.strips;
   KernelCode code;
@@ -194,8 +192,14 @@ KernelCode emit_strips(const KernelSource& source, const PlanOptions& options) {
   code.sizes = symbols;
   if (loop.length.is_symbolic()) code.sizes.back() = loop.split.length;
   code.sizes.append(steps.begin(), steps.end());
+  return {std::move(code), std::move(inputs), symbols};
+}
+
+KernelCode emit_strips(const KernelSource& source, const PlanOptions& options) {
+  const auto& loop = source.program.ops[source.kernel.ops[0]].strips;
+  auto [code, inputs, symbols] = describe_strips(source);
   code.flow = std::make_shared<const StripFlow>(
-      op.strips, Blueprint(loop.body, inputs, options.within_strip()), symbols, options);
+      loop, Blueprint(loop->body, inputs, options.within_strip()), symbols, options);
   return code;
 }
 

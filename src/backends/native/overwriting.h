@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/native/fusion.h"
+#include "ir/backend.h"
+
+namespace gradfuse::detail::native {
+
+/// Tells which outputs of a schedule could be written over which of its inputs.
+class Overwriting {
+ public:
+  Overwriting(const Program& program, const Schedule& schedule, size_t inputs);
+
+  /// Whether nothing can fail, and nothing reads an element of the input, once that element of the
+  /// output has been written.
+  bool allows(const Handover& handover) const {
+    return last_read_[handover.input] <= first_write_[handover.output] &&
+           last_failure_ < first_write_[handover.output];
+  }
+
+ private:
+  /// A kernel's position, and an op's within it.
+  using Moment = std::pair<int64_t, int64_t>;
+
+  std::vector<Moment> last_read_, first_write_;
+  Moment last_failure_ = {-1, 0};
+};
+
+}  // namespace gradfuse::detail::native

@@ -1,0 +1,44 @@
+#include "backends/native/scale.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "ir/passes.h"
+
+namespace gradfuse::detail::native {
+
+Scale::Scale(const Graph& graph, const Caches& caches)
+    : least_bytes_(caches.second / 8), table_(graph.symbols) {
+  Dim largest = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const PrimKind kind = info(node.prim).kind;
+    if (kind == PrimKind::View || node.prim == Prim::Constant ||
+        std::ranges::none_of(node.type.shape, &Dim::is_symbolic))
+      continue;
+    const auto item = static_cast<int64_t>(itemsize(node.type.dtype));
+    if (hint(product(concrete(node.type.shape))) > hint(largest) / item)
+      largest = node.type.numel() * item;
+  }
+  typical_bytes_ = std::max(hint(largest), least_bytes_);
+  bytes_ = table_.slot(largest);
+}
+
+int Scale::of(std::span<const int64_t> sizes) const {
+  SmallVector<int64_t, 16> storage;
+  const int64_t bytes = std::max(table_.evaluate(sizes, storage)[bytes_], least_bytes_);
+  const auto fours = [](int64_t ratio) {
+    return static_cast<int>(std::bit_width(static_cast<uint64_t>(ratio)) - 1) / 2;
+  };
+  return bytes >= typical_bytes_ ? fours(bytes / typical_bytes_) : -fours(typical_bytes_ / bytes);
+}
+
+Graph with_hints(const Graph& graph, std::span<const int64_t> sizes) {
+  Shape symbols;
+  for (const int64_t size : sizes) symbols.push_back(make_symbol(size));
+  Graph result = with_sizes(graph, Substitution(graph.symbols, symbols));
+  result.symbols = symbols;
+  return result;
+}
+
+}  // namespace gradfuse::detail::native

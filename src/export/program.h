@@ -1,0 +1,52 @@
+#pragma once
+
+#include <gradfuse/export.h>
+
+#include "runtime/feeds.h"
+
+namespace gradfuse::detail {
+
+/// One capture of an entry point.
+struct ProgramCase {
+  std::vector<Guard> guards;
+  Outline result;
+  /// Its graph is as `capture_whole` gives it, and has all the symbols of its overload.
+  RegionPointer region;
+  /// Its variables are the program's weights, and it draws from the default generator.
+  Feeds feeds;
+
+  const Graph& graph() const { return region->graph(); }
+  std::vector<TensorType> result_types() const;
+};
+
+/// One signature of an entry point.
+struct Overload {
+  Outline arguments;
+  /// The first has the types of the arguments, in which each symbol is the size of some axis. The
+  /// others serve where some of those are 1.
+  std::vector<ProgramCase> cases;
+
+  const Shape& symbols() const { return cases[0].graph().symbols; }
+  std::vector<TensorType> argument_types() const;
+  /// The first argument and axis whose size is the symbol, if there is one.
+  std::optional<std::pair<size_t, size_t>> source_of(const Dim& symbol) const;
+};
+
+struct ProgramState {
+  std::map<std::string, std::vector<Overload>, std::less<>> entries;
+  std::map<std::string, Variable> weights;
+};
+
+RegionPointer region_for(const std::string& entry_point, Graph graph);
+
+/// Raises for a program that has been moved from.
+const ProgramState& state_of(const ExportedProgram& program);
+
+/// Each leaf and static value by its dotted path. Nones and empty containers have none.
+std::map<std::string, const Outline*> parts_by_path(const Outline& outline);
+/// For each leaf in turn.
+std::vector<std::string> leaf_paths(const Outline& outline);
+/// Such as "a tensor" or "2.5".
+std::string describe(const Outline& part);
+
+}  // namespace gradfuse::detail
