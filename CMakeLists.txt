@@ -17,6 +17,7 @@ add_compile_options(-Wall -Wextra -Wpedantic)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 add_subdirectory(src)
 if(GRADFUSE_BUILD_MPI)
   add_subdirectory(mpi)

@@ -6,7 +6,8 @@ SOURCES = $(shell find bench examples include mpi python src tests -name '*.[ch]
 MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
-.PHONY: demo demo-c gpt2 examples test oracle bench bench-peers bench-gpt2 race scaling sweep docs lint format clean
+.PHONY: demo demo-c gpt2 examples test soak fuzz oracle bench bench-peers bench-gpt2 race scaling sweep \
+  extension docs lint format clean
 
 demo: examples
 	build/release/examples/fashion_mnist $(ARGS)
@@ -28,6 +29,15 @@ test: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
 	cmake --workflow --preset release
 	cmake --workflow --preset sanitize
+	cmake --workflow --preset threads
+
+soak: extension
+	PYTHONPATH=build/release/python:python/tests GRADFUSE_CACHE_DIR=build/soak \
+	  build/venv/bin/python -B -m random_programs $(ARGS)
+
+fuzz:
+	@scripts/install-packages build demo test
+	cmake --workflow --preset fuzz
 
 oracle: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
@@ -63,10 +73,12 @@ sweep: build/venv/ready
 	cmake --build --preset release --target math_sweep
 	build/release/tests/math_sweep
 
-docs: build/venv/ready
+extension: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
 	cmake --preset release
 	cmake --build --preset release --target _core
+
+docs: extension
 	PYTHONPATH=build/release/python build/venv/bin/python -B scripts/list_operations.py >docs/operations.md
 
 lint: build/venv/ready
@@ -83,7 +95,7 @@ lint: build/venv/ready
 	cmake --preset lint
 	build/release/examples/fashion_mnist --epochs 1 --emit build/lint/model.o
 	clang-tidy-19 -quiet examples/plain_c/main.c -- -std=c11 -isystem build/lint
-	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/).*'
+	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/|.*/manual.cpp).*'
 
 format: build/venv/ready
 	@scripts/install-packages lint

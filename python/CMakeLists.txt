@@ -7,6 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN gradfuse ${sources})
 target_link_libraries(_core PRIVATE gradfuse_objects)
+compile_in_batches(_core)
 file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };\n")
 target_link_options(_core PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:--as-needed)

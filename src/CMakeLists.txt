@@ -14,6 +14,9 @@ target_precompile_headers(gradfuse_objects PRIVATE
   <algorithm> <fmt/core.h> <functional> <map> <memory> <mutex> <optional> <ranges> <span> <string>
   <unordered_map> <variant> <vector>)
 
+# These have their own definitions, are replaced by tests, and bring short names into scope.
+compile_in_batches(gradfuse_objects EXCEPT backends/native/code_cache.cpp core/allocator.cpp ir/prim.cpp)
+
 # Cached kernels are valid only for the code generator that made them.
 file(GLOB generator_sources CONFIGURE_DEPENDS backends/native/llvm/* backends/native/loop_ir.*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator_sources})
@@ -34,6 +37,6 @@ target_include_directories(gradfuse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_link_libraries(gradfuse PRIVATE gradfuse_objects)
 # LLVM stays hidden, so that a program can use another LLVM beside this one. The library is never
 # unloaded, since its worker threads run until the process ends.
-target_link_options(gradfuse PRIVATE
-  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:-Bsymbolic-functions
-  LINKER:-z,nodelete)
+set_target_properties(gradfuse PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(gradfuse PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--gc-sections LINKER:--as-needed LINKER:-Bsymbolic-functions LINKER:-z,nodelete)

@@ -7,7 +7,7 @@ file(GLOB_RECURSE internal_tests CONFIGURE_DEPENDS *_internal_test.cpp)
 list(REMOVE_ITEM public_tests ${internal_tests})
 
 add_library(test_support STATIC support/allocations.cpp support/c_program.cpp
-  support/random_program.cpp support/support.cpp)
+  support/guard_pages.cpp support/random_program.cpp support/support.cpp)
 target_include_directories(test_support PUBLIC . ../include)
 target_link_libraries(test_support PUBLIC GTest::gmock_main)
 # Optimising the tests takes longer than running them.
@@ -21,6 +21,18 @@ target_precompile_headers(public_tests REUSE_FROM test_support)
 add_executable(internal_tests ${internal_tests})
 target_link_libraries(internal_tests PRIVATE test_support gradfuse_objects nlohmann_json::nlohmann_json)
 
+compile_in_batches(public_tests)
+compile_in_batches(internal_tests)
+
+# The library once more, with guard pages around each result and arena. A suite preloads it.
+add_library(guarded SHARED support/guard_pages.cpp support/guarded_allocator.cpp
+  $<FILTER:$<TARGET_OBJECTS:gradfuse_objects>,EXCLUDE,core/allocator>)
+add_library(dependencies_of_objects INTERFACE)
+target_link_libraries(dependencies_of_objects INTERFACE gradfuse_objects)
+target_include_directories(guarded PRIVATE .)
+target_link_libraries(guarded PRIVATE dependencies_of_objects)
+target_link_options(guarded PRIVATE $<TARGET_PROPERTY:gradfuse,LINK_OPTIONS>)
+
 add_executable(math_sweep sweep/main.cpp)
 target_link_libraries(math_sweep PRIVATE gradfuse::gradfuse)
 
@@ -31,8 +43,14 @@ function(add_suite name)
     GRADFUSE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache ${suite_ENVIRONMENT})
 endfunction()
 
-add_suite(backends COMMAND public_tests --gtest_filter=Native*)
+foreach(side start end)
+  add_suite(backends_guarded_${side} COMMAND public_tests --gtest_filter=Native*:InPlace*:ControlFlow*
+    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:guarded> GUARDED_SIDE=${side})
+endforeach()
 add_suite(library COMMAND public_tests --gtest_filter=-Native*)
+# What runs on several threads, for ThreadSanitizer.
+add_suite(threads COMMAND public_tests --gtest_filter=*Thread*:*OneAfterAnother*:NativeLoops*:*Parallel*
+  ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
 add_suite(internals COMMAND internal_tests)
 add_suite(sweep COMMAND math_sweep 1021)
 
@@ -54,7 +72,20 @@ if(TARGET _core)
   add_suite(python COMMAND ${Python_EXECUTABLE} -m pytest ${PROJECT_SOURCE_DIR}/python/tests
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
 endif()
+if(TARGET _core AND TARGET gradfuse_mpi)
+  set(extract ${PROJECT_SOURCE_DIR}/python/tests/manual.py)
+  file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+  add_custom_command(OUTPUT manual.cpp COMMAND ${Python_EXECUTABLE} -B ${extract} manual.cpp
+    DEPENDS ${extract} ${pages})
+  add_executable(manual manual.cpp)
+  target_link_libraries(manual PRIVATE test_support gradfuse::mpi)
+  target_compile_options(manual PRIVATE -Wno-unused)
+  add_suite(manual COMMAND manual)
+endif()
 if(TARGET fashion_mnist)
   add_suite(examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh $<TARGET_FILE_DIR:fashion_mnist>
     $<$<TARGET_EXISTS:gradfuse_mpi>:mpi>)
+endif()
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
+  add_subdirectory(fuzz)
 endif()

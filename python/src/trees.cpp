@@ -93,7 +93,11 @@ class Writer {
       out_.number(size.specialize());
     } else if (PyUnicode_CheckExact(object.ptr())) {
       out_.text("str");
-      out_.text(nb::cast<std::string>(object));
+      std::string text;
+      if (!nb::try_cast(object, text))
+        detail::fail<FormatError>("a tree's strings must be valid Unicode, but got {}",
+                                  nb::repr(object).c_str());
+      out_.text(text);
     } else {
       return false;
     }
@@ -136,6 +140,11 @@ class Writer {
       for (const nb::handle field : import("dataclasses", "fields")(object)) {
         fields[field.attr("name")] = nb::getattr(object, field.attr("name"));
       }
+    } else if (nb::isinstance(object, import("gradfuse._export", "ExportedProgram"))) {
+      // As a static function, it would hide its weights from gradients and checkpoints.
+      detail::fail<DTypeError>(
+          "a tree cannot hold an ExportedProgram. Close over it, and put its weights() in the "
+          "tree");
     } else if (PyCallable_Check(object.ptr()) != 0 ||
                nb::isinstance(object, import("enum", "Enum"))) {
       out_.text("constant");

@@ -63,12 +63,21 @@ def test_every_operation_comes_back_from_a_file(case, dtype, tmp_path):
     assert_agree(through_a_file(program, tmp_path)(*inputs), run(*inputs))
 
 
+def draws(case, dtype):
+    gf.manual_seed(0)
+    first = gf.rand(()).item()
+    gf.manual_seed(0)
+    case.call(gf, *gradfuse_inputs(case, dtype))
+    return gf.rand(()).item() != first
+
+
 @pytest.mark.parametrize("first", range(0, len(SAMPLE), 100))
-def test_every_operation_is_emitted(first, tmp_path):
-    inputs = [gradfuse_inputs(*each) for each in SAMPLE[first : first + 100]]
+def test_every_operation_that_draws_nothing_is_emitted(first, tmp_path):
+    batch = [each for each in SAMPLE[first : first + 100] if not draws(*each)]
+    inputs = [gradfuse_inputs(*each) for each in batch]
 
     def run(inputs):
-        calls = zip(SAMPLE[first:], inputs, strict=False)
+        calls = zip(batch, inputs, strict=True)
         return [x for (case, _), own in calls for x in leaves(case.call(gf, *own))]
 
     library = linked(gf.export_program(run, (inputs,), phase=gf.Phase.Train), tmp_path)
@@ -191,3 +200,36 @@ def test_a_file_of_version_1_still_works():
         found = value_and_gradient(functools.partial(program.call, name), x)
         assert_agree(found, value_and_gradient(getattr(model, name), x), "float32")
     assert_agree(program.weights()["calls"].value(), model.calls.value())
+
+
+def test_a_program_is_no_part_of_a_tree_since_its_weights_would_be_left_out(tmp_path):
+    program = gf.export_program(nn.Linear(3, 2), gf.ones(4, 3))
+    with pytest.raises(gf.DTypeError, match=r"put its weights\(\) in the tree"):
+        gf.io.save(tmp_path / "file", {"body": program})
+
+
+@pytest.mark.parametrize(
+    ("example", "given"),
+    [((), (None,)), (([None],), ([],)), (({},), ({"mask": None},)), ((None,), ([],))],
+)
+def test_nones_and_empty_containers_must_be_the_examples(example, given):
+    x = gf.ones(1)
+    program = gf.export_program(lambda x, *rest: x + 1, (x, *example))
+    assert program(x, *example).item() == 2
+    with pytest.raises(gf.ShapeError, match="argument 1"):
+        program(x, *given)
+
+
+def test_equal_tensors_stay_two_weights_and_each_capture_shares_them():
+    mean, shift = gf.zeros(3), gf.zeros(3)
+    example = compiler.mark_dynamic(gf.ones(2, 3), 0)
+    program = gf.export_program(lambda y: (y - mean) * gf.tensor([2.0] * 3) + shift, example)
+    assert len(program.weights()) == 3
+    program.weights()["constant0"].assign(gf.ones(3))
+    assert program(gf.ones(1, 3)).tolist() == program(example)[:1].tolist() == [[0, 0, 0]]
+
+
+def test_an_error_says_that_a_marked_size_of_one_was_taken_as_two():
+    example = (compiler.mark_dynamic(gf.ones(1, 3), 0), gf.ones(1, 3))
+    with pytest.raises(gf.ShapeError, match="Axis 0 of argument 0 is marked dynamic"):
+        gf.export_program(lambda a, b: gf.concat([a, b], 1), example)

@@ -238,4 +238,18 @@ def test_loading_into_a_tree_is_all_or_nothing():
     assert gf.io.load_into(tree, {"a": one, "c": one}, strict=False) == (["b"], ["c"])
     assert tree["a"].item() == 1
     with pytest.raises(gf.Error, match='"0" is a tensor'):
-        gf.io.load_into([one], {"0": one})
+        gf.io.load_into([one], {"0": one + 1})
+    assert gf.io.load_into([one], {"0": gf.ones(1)}) == ([], [])
+
+    meta = gf.ExecutionContext()
+    meta.backend = "meta"
+    with meta:
+        unreal = gf.ones(1)
+    with pytest.raises(gf.Error, match="meta"):
+        gf.io.load_into(tree, {"a": one + 1, "b": unreal})
+    assert tree["a"].item() == 1
+
+
+def test_a_name_that_is_no_text_is_refused(tmp_path):
+    with pytest.raises(gf.FormatError, match="valid Unicode"):
+        gf.io.save(tmp_path / "file", {"\udc80": gf.ones(1)})

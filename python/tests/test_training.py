@@ -82,3 +82,10 @@ def test_dropout_and_batch_norm_follow_the_phase():
         assert layer(x).tolist() == [[-1], [0], [1]]
         raise KeyError
     assert gf.current_phase() == gf.Phase.Train
+
+
+def test_clipping_passes_over_the_counters_in_a_modules_gradient():
+    model = gf.nn.Sequential(gf.nn.Linear(3, 2), gf.nn.BatchNorm1d(2))
+    gradient = gf.grad(lambda m: m(gf.randn(4, 3)).exp().sum())(model)
+    clipped = gf.optim.clip_grad_norm(gradient, 0.01)
+    assert gf.optim.grad_norm(clipped).item() == pytest.approx(0.01, 1e-3)

@@ -13,7 +13,6 @@
 namespace gradfuse::detail {
 namespace {
 
-using enum Control::Kind;
 using List = std::span<const Tensor>;
 
 /// A body for a whole batch. Its outputs are mapped: those in `outputs`, or all.
@@ -52,7 +51,7 @@ Tensors run_branch(const Graph& body, const Batch& operands, const Tensor& takes
     for (const NodeId id : taken.outputs) zeros.push_back(constant(taken[id].type, false));
     return zeros;
   });
-  return call_control({Cond, {taken, skipped}}, inputs);
+  return call_control({Control::Kind::Cond, {taken, skipped}}, inputs);
 }
 
 Tensors select_by_lane(const Control& cond, const Batch& operands, const Dim& size) {
@@ -75,7 +74,7 @@ Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& map
         trace(types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
     const Graph stay =
         trace(types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
-    return call_control({Cond, {go, stay}}, inputs);
+    return call_control({Control::Kind::Cond, {go, stay}}, inputs);
   });
   Tensors inputs = operands.widened(size, &mapped);
   inputs.insert_at(flag, any(inputs[flag]));
@@ -86,7 +85,8 @@ Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& map
     next.insert_at(0, any(next[0]));
     return next;
   });
-  Tensors results = call_control({While, {body}, loop.constants, loop.carries + 1}, inputs);
+  Tensors results =
+      call_control({Control::Kind::While, {body}, loop.constants, loop.carries + 1}, inputs);
   results.erase_at(0);
   return results;
 }
@@ -98,9 +98,10 @@ Batch call_control_batched(const Control& control, const Batch& operands, const 
   const Graph& body = control.bodies[0];
   Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
   Mask outputs(body.outputs.size(), true);
-  if (control.kind == Cond && inputs[0]) return {select_by_lane(control, operands, size), outputs};
-  const bool by_lane = control.kind == While && inputs[control.constants];
-  if (by_lane || control.kind >= CustomJvp)
+  if (control.kind == Control::Kind::Cond && inputs[0])
+    return {select_by_lane(control, operands, size), outputs};
+  const bool by_lane = control.kind == Control::Kind::While && inputs[control.constants];
+  if (by_lane || control.kind >= Control::Kind::CustomJvp)
     std::fill(inputs.begin() + static_cast<ptrdiff_t>(control.constants), inputs.end(), true);
   if (by_lane) return {loop_by_lane(control, operands, inputs, size), outputs};
 

@@ -8,7 +8,6 @@
 namespace gradfuse::detail {
 namespace {
 
-using enum Control::Kind;
 using List = std::span<const Tensor>;
 
 void refuse_numbers(const NamedTree& carry) {
@@ -105,7 +104,7 @@ Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
   const Surroundings around({&if_true, &if_false});
   const Tensors inputs = followed_by(followed_by({&predicate, 1}, operands),
                                      followed_by(around.constants(), around.state()));
-  Control cond{Cond};
+  Control cond{Control::Kind::Cond};
   for (const size_t function : {0U, 1U}) {
     cond.bodies.push_back(trace(types_of(inputs), [&](List in) {
       Tensors state = followed_by(in.last(around.state().size()), {});
@@ -122,11 +121,12 @@ Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
 
 Tensors unbounded_loop(const Captured& condition, const Captured& body, List first) {
   Loop loop({&condition, &body});
-  const Tensors results = loop.run({While}, followed_by(loop.run_first(0, first), first), {},
-                                   [](List carries, List, Loop::Run run) {
-                                     const Tensors next = run(1, carries.subspan(1));
-                                     return followed_by(run(0, next), next);
-                                   });
+  const Tensors results =
+      loop.run({Control::Kind::While}, followed_by(loop.run_first(0, first), first), {},
+               [](List carries, List, Loop::Run run) {
+                 const Tensors next = run(1, carries.subspan(1));
+                 return followed_by(run(0, next), next);
+               });
   return {results.begin() + 1, results.end()};
 }
 
@@ -134,8 +134,8 @@ Tensors scan_steps(const Captured& step, List first, List stacks, const Dim& len
   const auto run_step = [](List carries, List slices, Loop::Run run) {
     return run(0, followed_by(carries, slices));
   };
-  return Loop({&step}).run({.kind = Scan, .length = length, .reverse = reverse}, first, stacks,
-                           run_step);
+  return Loop({&step}).run({.kind = Control::Kind::Scan, .length = length, .reverse = reverse},
+                           first, stacks, run_step);
 }
 
 /// A scan, whose steps do nothing once the condition has failed. Its first carry says whether it

@@ -11,7 +11,6 @@
 namespace gradfuse::detail {
 namespace {
 
-using enum Control::Kind;
 using List = std::span<const Tensor>;
 
 /// Runs a body, and then its backward pass.
@@ -22,7 +21,7 @@ Tensors recompute(const Graph& body, List inputs, const Mask& active, List seeds
 
 Tensors pull_back_cond(const Control& cond, List operands, const Mask& active, List seeds) {
   const Tensors inputs = followed_by(operands, those_defined(seeds));
-  Control backward{Cond};
+  Control backward{Control::Kind::Cond};
   for (const Graph& body : cond.bodies) {
     backward.bodies.push_back(trace(types_of(inputs), [&](List in) {
       const Tensors found =
@@ -41,7 +40,7 @@ Tensors pull_back_cond(const Control& cond, List operands, const Mask& active, L
 /// Applies a custom rule, or its transpose, to `linear`.
 Tensors apply_custom(const Control& custom, List operands, const Mask& active, List linear,
                      bool transposes) {
-  const char* name = custom.kind == CustomJvp ? "custom_jvp" : "custom_vjp";
+  const char* name = custom.kind == Control::Kind::CustomJvp ? "custom_jvp" : "custom_vjp";
   for (size_t i = 0; i < custom.constants; ++i) {
     if (!active[i]) continue;
     fail<AutodiffError>(
@@ -109,12 +108,12 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
 Tensors pull_back_control(const Control& control, List operands, List results, const Mask& active,
                           List seeds) {
   switch (control.kind) {
-    case Scan: return pull_back_scan(control, operands, results, active, seeds);
-    case While:
+    case Control::Kind::Scan: return pull_back_scan(control, operands, results, active, seeds);
+    case Control::Kind::While:
       fail<AutodiffError>("reverse mode needs a while_loop with max_steps, but got one without");
-    case Cond: return pull_back_cond(control, operands, active, seeds);
+    case Control::Kind::Cond: return pull_back_cond(control, operands, active, seeds);
     case Control::Kind::Opaque: return pull_back_opaque(control, operands, active, seeds);
-    case Checkpoint: {
+    case Control::Kind::Checkpoint: {
       Tensors again;
       for (const Tensor& operand : operands) again.push_back(apply(Prim::Barrier, {operand}));
       return recompute(control.bodies[0], again, active, seeds);
@@ -122,8 +121,8 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
     default: {
       Tensors none;
       none.resize(control.constants);
-      return followed_by(none,
-                         apply_custom(control, operands, active, seeds, control.kind == CustomJvp));
+      return followed_by(none, apply_custom(control, operands, active, seeds,
+                                            control.kind == Control::Kind::CustomJvp));
     }
   }
 }
@@ -133,9 +132,10 @@ Tensors push_forward_control(const Control& control, List operands, List tangent
   const Graph& body = control.bodies[0];
   Mask outputs;
   for (const NodeId id : body.outputs) outputs.push_back(is_floating_point(body[id].type.dtype));
-  if (control.kind >= CustomJvp) {
-    Tensors found = apply_custom(control, operands, defined_among(tangents),
-                                 tangents.subspan(control.constants), control.kind == CustomVjp);
+  if (control.kind >= Control::Kind::CustomJvp) {
+    Tensors found =
+        apply_custom(control, operands, defined_among(tangents),
+                     tangents.subspan(control.constants), control.kind == Control::Kind::CustomVjp);
     for (size_t i = 0; i < found.size(); ++i) {
       if (!outputs[i]) found[i] = {};
     }

@@ -8,7 +8,6 @@
 #include "core/tree.h"
 
 namespace gradfuse::detail {
-namespace {
 
 constexpr size_t most_entries = 1024;
 
@@ -56,8 +55,6 @@ std::string spell_types(std::span<const Tensor> tensors) {
 }
 
 bool is_input(const tree::Leaf& leaf) { return leaf.tensor() || cell_of(*leaf.variable()).holder; }
-
-}  // namespace
 
 class NestingCache : public LruCache<std::string, ResultForms> {
  public:

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <vector>
 
-#include "core/context.h"
 #include "core/diagnostics.h"
 #include "core/mutex.h"
 
@@ -80,7 +79,6 @@ class BlockCache {
 };
 
 constinit Lazy<BlockCache> cache;
-constinit std::atomic<int64_t> live = 0, peak = 0;
 
 void* allocate_fresh(size_t capacity) {
   void* memory = nullptr;
@@ -94,20 +92,6 @@ void* allocate_fresh(size_t capacity) {
 
 }  // namespace
 
-LiveBytes::LiveBytes(size_t bytes) : bytes_(static_cast<int64_t>(bytes)) {
-  const int64_t now = live.fetch_add(bytes_, std::memory_order_relaxed) + bytes_;
-  for (int64_t seen = peak.load(std::memory_order_relaxed); seen < now;)
-    peak.compare_exchange_weak(seen, now);
-  int64_t& own_peak = Access::state(this_context()).stats.peak_bytes;
-  own_peak = std::max(own_peak, now);
-}
-
-LiveBytes::~LiveBytes() {
-  if (bytes_ != 0) live.fetch_sub(bytes_, std::memory_order_relaxed);
-}
-
-int64_t live_bytes() { return live; }
-int64_t peak_live_bytes() { return std::max(peak.load(), live.load()); }
 int64_t cached_bytes() { return static_cast<int64_t>(cache.get().bytes()); }
 
 int64_t free_cached_memory() {

@@ -34,15 +34,23 @@ class Weights {
                : add(variable.id(), "weight", load(real_cell(variable)), variable.trainable());
   }
 
-  Variable of(const Tensor& tensor) {
-    if (const auto known = copies_.find(id_of(tensor)); known != copies_.end())
-      return known->second;
-    if (names_.contains(id_of(tensor))) return add(id_of(tensor), "", tensor, false);
-    // A function makes its own constants again in each capture.
-    for (const Variable& constant : constants_) {
-      if (have_same_bits(load(cell_of(constant)), tensor)) return constant;
+  /// A function makes its own constants again in each capture. So this takes an equal one out of
+  /// `earlier` if it can, and adds the one that it makes to `made` otherwise.
+  Variable of(const Tensor& tensor, std::vector<Variable>& earlier, std::vector<Variable>& made) {
+    const auto known = copies_.find(id_of(tensor));
+    if (known == copies_.end() && names_.contains(id_of(tensor)))
+      return add(id_of(tensor), "", tensor, false);
+    const auto equal = std::ranges::find_if(earlier, [&](const Variable& constant) {
+      return known != copies_.end() ? constant.id() == known->second.id()
+                                    : have_same_bits(load(cell_of(constant)), tensor);
+    });
+    if (equal != earlier.end()) {
+      Variable found = *equal;
+      earlier.erase(equal);
+      return found;
     }
-    return constants_.emplace_back(add(id_of(tensor), "constant", tensor, false));
+    if (known != copies_.end()) return known->second;
+    return made.emplace_back(add(id_of(tensor), "constant", tensor, false));
   }
 
   std::map<std::string, Variable> all;
@@ -63,7 +71,6 @@ class Weights {
   std::set<std::string> taken_;
   std::map<std::string_view, size_t> counts_;
   std::unordered_map<uint64_t, Variable> copies_;
-  std::vector<Variable> constants_;
 };
 
 /// The guards for other sizes, less those that then always hold. Nothing if one never does.
@@ -100,7 +107,7 @@ class OverloadMaker {
   }
 
   Overload make() {
-    Draft general = capture(types_, symbols_);
+    Draft general = capture_general();
     keep_free_symbols(general);
     Overload overload{method_.example.outline, {finish(std::move(general))}};
     const size_t count = symbols_.size();
@@ -163,6 +170,20 @@ class OverloadMaker {
     return draft;
   }
 
+  Draft capture_general() const {
+    try {
+      return capture(types_, symbols_);
+    } catch (const ShapeError& error) {
+      for (const auto& [leaf, axis, is_marked] : axes_) {
+        if (hint(type_of_leaf(method_.example.flat.leaves[leaf]).shape[axis]) >= 2) continue;
+        throw ShapeError(
+            fmt::format("{}. Axis {} of argument {} is marked dynamic, and so was taken to be 2",
+                        error.what(), axis, leaf_paths(method_.example.outline)[leaf]));
+      }
+      throw;
+    }
+  }
+
   /// Where the function needs one size to equal another, its graph has that one in its place.
   void keep_free_symbols(Draft& general) {
     const Types found = input_types(general.captured.graph);
@@ -214,7 +235,7 @@ class OverloadMaker {
     return draft;
   }
 
-  ProgramCase finish(Draft draft) const {
+  ProgramCase finish(Draft draft) {
     const Feeds& found = draft.captured.feeds;
     Feeds feeds;
     feeds.input_count = found.input_count;
@@ -230,8 +251,9 @@ class OverloadMaker {
       if (use.input || use.assigned)
         feeds.variables.push_back({std::nullopt, weights_.of(use.in({})), use.input, use.assigned});
     }
+    std::vector<Variable> earlier = constants_;
     for (const auto& [input, value] : found.outside)
-      feeds.variables.push_back({std::nullopt, weights_.of(value), input});
+      feeds.variables.push_back({std::nullopt, weights_.of(value, earlier, constants_), input});
     draft.captured.graph.symbols = symbols_;
     return {with_sizes(draft.captured.guards, {}).value_or(Guards()), std::move(draft.result),
             region_for(method_.entry_point, std::move(draft.captured.graph)), std::move(feeds)};
@@ -240,6 +262,7 @@ class OverloadMaker {
   const MethodToExport& method_;
   std::string name_;
   Weights& weights_;
+  std::vector<Variable> constants_;
   Types types_;
   Shape symbols_;
   /// For each of the symbols that there are at first.

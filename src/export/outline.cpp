@@ -20,8 +20,7 @@ std::string spell(const Outline::Value& value) {
 
 void add_parts(const Outline& part, const std::string& path,
                std::map<std::string, const Outline*>& parts) {
-  if ((part.kind == Outline::Kind::Leaf || part.kind == Outline::Kind::Value) &&
-      !parts.emplace(path, &part).second)
+  if (part.children.empty() && !parts.emplace(path, &part).second)
     fail<ShapeError>("each value of a program's tree needs a path of its own, but two have \"{}\"",
                      path);
   for (size_t i = 0; i < part.children.size(); ++i) {
@@ -60,6 +59,7 @@ std::string describe(const Outline& part) {
     case List: return fmt::format("a sequence of {}", part.children.size());
     default: break;
   }
+  if (part.keys.empty()) return "an empty dict or struct";
   std::vector<std::string> keys;
   for (const Outline::Value& key : part.keys) keys.push_back(spell(key));
   return fmt::format("a {} of {{{}}}", part.kind == Dict ? "dict" : "struct", comma_list(keys));

@@ -34,7 +34,9 @@ class Match {
     std::map<int64_t, Tensor> sorted;
     for (const auto& [path, part] : wanted) {
       const auto found = got.find(path);
-      if (found == got.end()) return refuse(path, describe(*part), "none");
+      // The empty path is that of no arguments at all.
+      if (found == got.end() && path.empty()) continue;
+      if (found == got.end()) return refuse(path, describe(*part), "nothing");
       const Outline& other = *found->second;
       if (describe(*part) != describe(other)) return refuse(path, describe(*part), describe(other));
       if (part->kind != Outline::Kind::Leaf) continue;

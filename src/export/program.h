@@ -42,7 +42,7 @@ RegionPointer region_for(const std::string& entry_point, Graph graph);
 /// Raises for a program that has been moved from.
 const ProgramState& state_of(const ExportedProgram& program);
 
-/// Each leaf and static value by its dotted path. Nones and empty containers have none.
+/// Each part that has no children, by its dotted path.
 std::map<std::string, const Outline*> parts_by_path(const Outline& outline);
 /// For each leaf in turn.
 std::vector<std::string> leaf_paths(const Outline& outline);

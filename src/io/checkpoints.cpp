@@ -56,6 +56,10 @@ std::string type_name(const Tensor& x) {
   return fmt::format("{}{}", to_string(x.dtype()), to_string(x.shape()));
 }
 
+bool are_equal(const Tensor& a, const Tensor& b) {
+  return static_cast<bool>(all(logical_or(a == b, logical_and(isnan(a), isnan(b)))));
+}
+
 /// The tensor for a part, under any of its paths.
 std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tensors) {
   const Tensor old = part.value();
@@ -76,7 +80,7 @@ std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tenso
       throw DTypeError(problem());
     if (!first) {
       first = value;
-    } else if (!all(logical_or(value == *first, logical_and(isnan(value), isnan(*first))))) {
+    } else if (!are_equal(value, *first)) {
       throw FormatError(
           fmt::format(R"(load_into: "{}" and "{}" are one variable, but got different values)",
                       part.paths[0], path));
@@ -111,10 +115,19 @@ io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
   std::vector<std::pair<Part, Tensor>> updates;
   std::set<std::string> expected;
   for (Part& part : parts_of("load_into", tree)) {
-    if (std::holds_alternative<Tensor>(part.held)) {
-      if (!options.strict) continue;
-      throw Error(fmt::format(
-          "load_into: only a variable can be loaded into, but \"{}\" is a tensor", part.paths[0]));
+    if (const Tensor* fixed = std::get_if<Tensor>(&part.held)) {
+      const std::string& path = part.paths[0];
+      const auto found = tensors.find(path);
+      if (found != tensors.end() && found->second.defined() &&
+          found->second.shape() == fixed->shape() && are_equal(found->second, *fixed)) {
+        expected.insert(path);
+      } else if (options.strict) {
+        throw Error(
+            fmt::format("load_into: \"{}\" is a tensor, and not the one that was saved. Only a "
+                        "variable can be loaded into",
+                        path));
+      }
+      continue;
     }
     expected.insert(part.paths.begin(), part.paths.end());
     if (const std::optional<Tensor> value = find_value(part, tensors)) {
@@ -135,7 +148,9 @@ io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
   // All that can fail, which includes copying, comes before the first assignment.
   for (auto& [part, value] : updates) {
     if (std::holds_alternative<Generator>(part.held)) Generator().set_state(value);
-    value = Variable(value.to(part.value().dtype()), {.trainable = false}).value();
+    const Variable trial(part.value(), {.trainable = false});
+    trial.assign(value.to(trial.dtype()));
+    value = trial.value();
   }
   for (const auto& [part, value] : updates) {
     if (const auto* generator = std::get_if<Generator>(&part.held)) {

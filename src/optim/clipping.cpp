@@ -21,9 +21,8 @@ tree::Flat clipped(tree::Flat gradients, double max_norm) {
   const Tensor factor = minimum(max_norm / (total_norm(gradients) + 1e-6), 1);
   for (tree::Leaf& leaf : gradients.leaves) {
     const Tensor value = leaf.value();
-    if (!is_floating_point(value.dtype()))
-      throw DTypeError("clip_grad_norm: needs floating-point gradients, but got " +
-                       std::string(to_string(value.dtype())));
+    // A module's gradient has zeros for its counters.
+    if (!is_floating_point(value.dtype())) continue;
     const DType wide = promote_types(value.dtype(), float32);
     leaf = (value.to(wide) * factor.to(wide)).to(value.dtype());
   }

@@ -13,9 +13,10 @@ namespace gradfuse::detail {
 namespace {
 
 using Run = FunctionRef<Tensors(std::span<const Tensor>, Handovers)>;
-using Inputs = SmallVector<Tensor, 32>;
+using InputList = SmallVector<Tensor, 32>;
 
-Tensors run_captured(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run, Capture& capture) {
+Tensors run_captured(const Feeds& feeds, Leaves leaves, InputList& inputs, Run run,
+                     Capture& capture) {
   size_t assigned = 0;
   for (const Feeds::VariableUse& use : feeds.variables) {
     if (use.closed_over) capture.note_use(*use.closed_over);
@@ -44,7 +45,7 @@ bool may_update_in_place(const Region& region) {
 }
 
 SmallVector<Handover, 32> hand_over(const Feeds& feeds, std::span<Cell* const> writes,
-                                    const Inputs& inputs, const Region& region,
+                                    const InputList& inputs, const Region& region,
                                     Transaction& transaction) {
   SmallVector<Handover, 32> handovers;
   size_t next = 0;
@@ -62,7 +63,7 @@ SmallVector<Handover, 32> hand_over(const Feeds& feeds, std::span<Cell* const> w
 }
 
 /// `region` is what `run` calls, if that is all it does.
-Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run,
+Tensors run_for_real(const Feeds& feeds, Leaves leaves, InputList& inputs, Run run,
                      const Region* region) {
   SmallVector<Cell*, 32> reads;
   SmallVector<Cell*, 32> writes;
@@ -97,8 +98,8 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, Inputs& inputs, Run run,
 }
 
 /// All but the variables.
-Inputs plain_inputs(const Feeds& feeds, Leaves leaves, bool takes_draws) {
-  Inputs inputs;
+InputList plain_inputs(const Feeds& feeds, Leaves leaves, bool takes_draws) {
+  InputList inputs;
   inputs.resize(feeds.input_count);
   for (const auto& [input, leaf] : feeds.arguments) inputs[input] = *leaves[leaf].tensor();
   for (const auto& [input, value] : feeds.outside) inputs[input] = value;
@@ -108,7 +109,7 @@ Inputs plain_inputs(const Feeds& feeds, Leaves leaves, bool takes_draws) {
 }
 
 Tensors feed_to(const Feeds& feeds, Leaves leaves, Run run, const Region* region) {
-  Inputs inputs = plain_inputs(feeds, leaves, /*takes_draws=*/true);
+  InputList inputs = plain_inputs(feeds, leaves, /*takes_draws=*/true);
   for (const uint64_t id : feeds.hidden) Capture::note_hidden_use(id);
   if (feeds.variables.empty() && feeds.draws.empty() && feeds.differentiated.empty())
     return run(inputs, {});
@@ -138,7 +139,7 @@ const Variable& Feeds::VariableUse::in(Leaves arguments) const {
 }
 
 Tensors Feeds::peek(Leaves leaves) const {
-  Inputs inputs = plain_inputs(*this, leaves, /*takes_draws=*/false);
+  InputList inputs = plain_inputs(*this, leaves, /*takes_draws=*/false);
   for (const VariableUse& use : variables) {
     if (use.input) inputs[*use.input] = read_variable(use.in(leaves));
   }

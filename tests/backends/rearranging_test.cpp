@@ -2,14 +2,14 @@
 
 namespace {
 
-constexpr std::array awkward_sizes = {0, 1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 131};
+constexpr std::array lengths = {0, 1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 131};
 
 TEST(NativeScans, MatchTheReferenceAlongAndAcrossRows) {
   const Program program = [](const Tensors& in) {
     return Tensors{gf::cumsum(in[0] * 2, 0), gf::cumsum(in[0], 1), gf::cumprod(in[0], 0),
                    gf::cumprod(-in[0], 1),   gf::prod(in[0], 0),   gf::prod(in[0], 1)};
   };
-  for (const int size : awkward_sizes)
+  for (const int size : lengths)
     EXPECT_TRUE(matches_reference(program, {sample({3, size})}, 1e-6)) << size;
   for (const gf::DType dtype : all_dtypes)
     EXPECT_TRUE(matches_reference(
@@ -34,7 +34,7 @@ TEST(NativeSort, MatchesTheReferenceForEverySizeDtypeAndLayout) {
   const Program program = [](const Tensors& in) {
     return Tensors{gf::argsort(in[0]), gf::sort(in[0], 0, {.descending = true}).values};
   };
-  for (const int size : awkward_sizes)
+  for (const int size : lengths)
     EXPECT_TRUE(matches_reference(program, {gf::round(sample({2, size}))}));
   for (const gf::DType dtype : all_dtypes) {
     for (const Tensor& x : other_layouts(sample({5, 11}, dtype, -100, 100)))
@@ -60,7 +60,7 @@ TEST(NativeConcatenation, MatchesTheReferenceAroundEachVectorWidth) {
     return Tensors{gf::concat({in[0], in[1] * 2, gf::flip(in[0], 1)}, 1),
                    gf::pad(in[0], {2, 1, 1, 0}, {.value = 7}), gf::stack({in[0], -in[0]}, -1)};
   };
-  for (const int size : awkward_sizes)
+  for (const int size : lengths)
     EXPECT_TRUE(matches_reference(program, {sample({3, size}), sample({3, 5})}));
 }
 

@@ -68,7 +68,7 @@ TEST(Prepare, TakesTreesAndKeepsTheValuesOfVariables) {
       });
   Prepared prepared = f.prepare({gf::zeros(2), gf::flip(gf::zeros(3), 0)}, 10);
   const Tensors wanted = f({floats({3, 4}), floats({5, 6, 7})}, 10);
-  weight.assign(0);
+  weight.assign(gf::zeros(2));
   const Tensors got = run_prepared(prepared, {floats({3, 4}), floats({5, 6, 7})}, wanted);
   for (size_t i = 0; i < got.size(); ++i) EXPECT_TRUE(close(got[i], wanted[i]));
 }

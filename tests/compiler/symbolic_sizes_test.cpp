@@ -52,6 +52,25 @@ TEST(SymbolicSizes, WithARealNumberGiveADouble) {
   EXPECT_TRUE(has_values(f(gf::ones(7, {gf::float64})), {1.0 / 7}));
 }
 
+TEST(SymbolicSizes, OfAnotherScaleGetAPlanOfTheirOwnWithNoCapture) {
+  const auto block = [](const Tensor& x, const Tensor& w) {
+    return gf::sum(gf::tanh(gf::matmul(gf::tanh(gf::matmul(x, w)), w)), 0);
+  };
+  const auto f = symbolic(block);
+  const Tensor w = sample({64, 64}) / 8;
+  const auto kernels_after = [&](int64_t rows) {
+    const Tensor x = sample({rows, 64});
+    EXPECT_TRUE(close(f(x, w), block(x, w), 1e-3));
+    return f.stats().kernels;
+  };
+  const int64_t small = kernels_after(4);
+  EXPECT_EQ(kernels_after(7), small);
+  const int64_t both = kernels_after(40'000);
+  EXPECT_GT(both, small);
+  EXPECT_EQ(kernels_after(40'001), both);
+  EXPECT_EQ(f.stats().captures, 1);
+}
+
 TEST(SymbolicSizes, ShowAsNumbersInErrors) {
   EXPECT_RAISES(gf::ShapeError, symbolic(gf::matmul)(gf::ones({2, 3}), gf::ones({4, 5})),
                 "float32[2, 3] and float32[4, 5]");

@@ -40,13 +40,15 @@ class Emitted : public testing::TestWithParam<std::pair<Architecture, std::strin
   gf::PhaseScope evaluating_{gf::Phase::Eval};
 };
 
+std::string name_of_target(const testing::TestParamInfo<Emitted::ParamType>& info) {
+  return std::array{"baseline", "native", "emulated"}[info.index];
+}
+
 INSTANTIATE_TEST_SUITE_P(Export, Emitted,
                          testing::Values(std::pair(Architecture::host(), ""),
                                          std::pair(Architecture::host(), "native"),
                                          std::pair(Architecture::other(), "")),
-                         [](const auto& info) {
-                           return std::array{"baseline", "native", "emulated"}[info.index];
-                         });
+                         name_of_target);
 
 TEST_P(Emitted, ConvolutionalNetwork) {
   const Cnn model;

@@ -62,9 +62,9 @@ TEST(Export, WeightsAreNamedCopiesThatCanBeTrained) {
 
   const ExportedProgram fresh = gf::export_program(model, x);
   const Tensor before = model(x);
-  model.out.weight.assign(0);
+  model.out.weight.assign(gf::zeros({2, 8}));
   EXPECT_TRUE(close(fresh(x), before, 1e-6));
-  program.weights().at("out.weight").assign(0);
+  program.weights().at("out.weight").assign(model.out.weight);
   EXPECT_TRUE(close(through_a_file(program)(x), model(x), 1e-6));
 }
 
@@ -90,9 +90,9 @@ TEST(Export, KeepsTreesAndStaticValues) {
   EXPECT_RAISES(gf::ShapeError, program(in, 0.25), "argument 1 must be 0.5, but got 0.25");
   EXPECT_RAISES(gf::ShapeError, program(in, "0.5"), "argument 1 must be 0.5, but got \"0.5\"");
   EXPECT_RAISES(gf::ShapeError, program(in, 0.5, floats({1})),
-                "argument 2 must be absent, but got a tensor");
+                "argument 2 must be none, but got a tensor");
   EXPECT_RAISES(gf::ShapeError, program(Named{{"a", floats({1, 3})}}, 0.5),
-                "argument 0.b must be a tensor, but got none");
+                "argument 0.b must be a tensor, but got nothing");
   EXPECT_RAISES(gf::DTypeError, program(Named{{"a", gf::arange(2)}, {"b", floats({5})}}, 0.5),
                 "argument 0.a must be float32[2], but got int64[2]");
   EXPECT_RAISES(gf::Error, program.call("backward", in),

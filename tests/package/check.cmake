@@ -21,6 +21,12 @@ if(position EQUAL -1)
   message(FATAL_ERROR "The README does not show what its program prints:\n${output}")
 endif()
 
+run(nm --dynamic --defined-only --demangle --just-symbols ${BUILD}/src/libgradfuse.so)
+string(REGEX REPLACE "(^|\n)(typeinfo for |typeinfo name for |vtable for )?gradfuse::[^\n]*" "" others "${output}")
+if(NOT others STREQUAL "\n" OR output MATCHES "detail::native|llvm")
+  message(FATAL_ERROR "The library exports more than its public symbols:\n${others}")
+endif()
+
 # The library alone needs no test, benchmark or command-line package.
 run(${CMAKE_COMMAND} -S ${SOURCE} -B ${work}/library -DBUILD_TESTING=OFF
   -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON -DCMAKE_DISABLE_FIND_PACKAGE_benchmark=ON

@@ -15,7 +15,7 @@ constexpr std::string_view preamble = R"(#define _DEFAULT_SOURCE
 static int at_end;
 
 static void* fenced(size_t bytes) {
-  const size_t page = 65536, room = (bytes + page - 1) / page * page;
+  const size_t page = 65536, room = (bytes / page + 1) * page;
   char* all = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (all == MAP_FAILED || mprotect(all + page, room, PROT_READ | PROT_WRITE) != 0) exit(2);
   memset(all + page, 0x7f, room);

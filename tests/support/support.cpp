@@ -1,10 +1,11 @@
 #include "support/support.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <random>
+
+#include "support/guard_pages.h"
 
 namespace {
 
@@ -28,8 +29,7 @@ Tensor with_element_type(gf::DType dtype, const Visit& visit) {
   }
 }
 
-/// A copy of `x` with the given strides. Sanitizers do not see generated code, so its last element
-/// is followed by a page that faults.
+/// A copy of `x` with the given strides. It lies between guard pages.
 Tensor guarded_copy(const Tensor& x, const std::vector<int64_t>& strides) {
   return with_element_type(x.dtype(), [&]<class T>(T*) {
     const std::vector<T> values = x.to_vector<T>();
@@ -39,11 +39,9 @@ Tensor guarded_copy(const Tensor& x, const std::vector<int64_t>& strides) {
     for (size_t axis = 0; axis < strides.size(); ++axis) {
       (strides[axis] < 0 ? lowest : highest) += strides[axis] * (x.shape()[axis].specialize() - 1);
     }
-    const auto page = static_cast<size_t>(getpagesize());
-    const size_t usable = (static_cast<size_t>(highest - lowest + 1) * sizeof(T) / page + 1) * page;
-    void* memory = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(memory, usable, PROT_READ | PROT_WRITE);
-    T* origin = static_cast<T*>(memory) + usable / sizeof(T) - 1 - highest;
+    const size_t bytes = static_cast<size_t>(highest - lowest + 1) * sizeof(T);
+    void* memory = map_guarded(bytes);
+    T* origin = static_cast<T*>(memory) - lowest;
     for (size_t i = 0; i < values.size(); ++i) {
       int64_t offset = 0;
       auto rest = static_cast<int64_t>(i);
@@ -52,7 +50,7 @@ Tensor guarded_copy(const Tensor& x, const std::vector<int64_t>& strides) {
       }
       origin[offset] = values[i];
     }
-    const std::shared_ptr<void> owner(memory, [=](void* start) { munmap(start, usable + page); });
+    const std::shared_ptr<void> owner(memory, [=](void* start) { unmap_guarded(start, bytes); });
     return gf::from_blob(origin, x.shape(), {strides, owner});
   });
 }

@@ -30,7 +30,7 @@ inline constexpr std::array all_dtypes = {gf::bool_,    gf::uint8,   gf::int8,
 Tensor floats(const std::vector<double>& values);
 Tensor floats(const std::vector<double>& values, const gf::Shape& shape);
 
-/// Numbers in [low, high), the same in each run of a test. They end at a page that cannot be read.
+/// Numbers in [low, high), the same in each run of a test. They lie between guard pages.
 Tensor sample(const gf::Shape& shape, gf::DType dtype = gf::float32, double low = -2,
               double high = 2);
 

@@ -11,7 +11,7 @@
 namespace gradfuse::detail::native {
 
 using List = std::span<const Tensor>;
-using Sizes = std::span<const int64_t>;
+using SymbolList = std::span<const int64_t>;
 
 NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& options)
     : graph_(optimize(graph)),
@@ -22,7 +22,7 @@ NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& opti
     scale_.emplace(graph_, host_target().caches);
 }
 
-const NativeExecutable& NativeExecutable::for_sizes(Sizes sizes) const {
+const NativeExecutable& NativeExecutable::for_sizes(SymbolList sizes) const {
   const int scale = scale_ ? scale_->of(sizes) : 0;
   if (scale == 0) return *this;
   return *other_scales_.find_or_make(scale, [&] {
@@ -33,7 +33,7 @@ const NativeExecutable& NativeExecutable::for_sizes(Sizes sizes) const {
 }
 
 template <class Use>
-void NativeExecutable::with_plan(List inputs, Sizes sizes, const Use& use) const {
+void NativeExecutable::with_plan(List inputs, SymbolList sizes, const Use& use) const {
   const auto contiguous = [](const Tensor& x) { return state_of(x).elements.contiguous; };
   if (std::ranges::all_of(inputs, contiguous)) {
     use(dense_plan(inputs, sizes), sizes);
@@ -44,22 +44,22 @@ void NativeExecutable::with_plan(List inputs, Sizes sizes, const Use& use) const
   use(*strided_plans_.find_or_make(key, [&] { return make_plan(inputs, sizes); }), values);
 }
 
-void NativeExecutable::run(List inputs, Sizes sizes, Tensors& outputs) const {
+void NativeExecutable::run(List inputs, SymbolList sizes, Tensors& outputs) const {
   run_over(inputs, sizes, outputs, {});
 }
 
-void NativeExecutable::run_over(List inputs, Sizes sizes, Tensors& outputs,
+void NativeExecutable::run_over(List inputs, SymbolList sizes, Tensors& outputs,
                                 Handovers handovers) const {
-  for_sizes(sizes).with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
+  for_sizes(sizes).with_plan(inputs, sizes, [&](const Plan& plan, SymbolList symbols) {
     plan.run(inputs, symbols, outputs, nullptr, handovers);
   });
 }
 
-void NativeExecutable::run_timed(List inputs, Sizes sizes, Tensors& outputs,
+void NativeExecutable::run_timed(List inputs, SymbolList sizes, Tensors& outputs,
                                  std::vector<KernelTime>& kernels) const {
   const Timer timer;
   const NativeExecutable& own = for_sizes(sizes);
-  own.with_plan(inputs, sizes, [&](const Plan& plan, Sizes symbols) {
+  own.with_plan(inputs, sizes, [&](const Plan& plan, SymbolList symbols) {
     double start = timer.seconds();
     std::vector<double> seconds(plan.summaries().size());
     const Plan::Watch watch{.seconds = seconds.data()};
@@ -80,24 +80,24 @@ CodeStats NativeExecutable::stats() const {
   return total;
 }
 
-std::optional<Profile> NativeExecutable::profile(List inputs, Sizes sizes) const {
+std::optional<Profile> NativeExecutable::profile(List inputs, SymbolList sizes) const {
   const NativeExecutable& own = for_sizes(sizes);
   return Profile{
       own.graph_,
       Inspection(own.graph_, inputs, sizes, own.options_for(inputs, sizes)).time_kernels()};
 }
 
-const Plan& NativeExecutable::dense_plan(List inputs, Sizes sizes) const {
+const Plan& NativeExecutable::dense_plan(List inputs, SymbolList sizes) const {
   return dense_plan_.get([&] { return make_plan(inputs, sizes); });
 }
 
-PlanOptions NativeExecutable::options_for(List inputs, Sizes sizes) const {
+PlanOptions NativeExecutable::options_for(List inputs, SymbolList sizes) const {
   PlanOptions options{options_.threads, options_.keep_buffers};
   if (options_.autotune) options.choices = fastest_choices(graph_, inputs, sizes, options);
   return options;
 }
 
-std::shared_ptr<const Plan> NativeExecutable::make_plan(List inputs, Sizes sizes) const {
+std::shared_ptr<const Plan> NativeExecutable::make_plan(List inputs, SymbolList sizes) const {
   const Layouts layouts = layouts_of(graph_, inputs);
   return std::make_shared<const Plan>(
       Blueprint(graph_, {layouts.views}, options_for(inputs, sizes)), layouts.symbols);

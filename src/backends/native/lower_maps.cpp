@@ -23,7 +23,8 @@ Read Lowering::add(Op op) {
 }
 
 Read Lowering::constant(const TensorType& type, const Number& value) {
-  const Op op{.kind = OpKind::Constant, .dtype = type.dtype, .value = convert(value, type.dtype)};
+  const Op op{
+      .kind = OpKind::Constant, .dtype = type.dtype, .value = detail::convert(value, type.dtype)};
   return {add(op).source, View::repeating(type.shape)};
 }
 

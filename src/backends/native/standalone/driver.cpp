@@ -72,6 +72,7 @@ Value unless_failed(Value status, FunctionRef<Value()> body) {
 }
 
 Value arena_bytes(const Listing& listing, const SizeValues& sizes) {
+  sizes(listing.element_counts);
   Value bytes = sizes.constant(0);
   for (const Listing::Step& step : listing.steps) bytes = max(bytes, scratch_bytes(step, sizes));
   for (const Dim& block : listing.blocks) bytes = sizes.add(bytes, room_for(sizes(block)));
@@ -133,6 +134,8 @@ Value Driver::launch(const Call& call) const {
                 {part_(call.step.part), arguments_, sizes, call.scratch, builder_.integer(0),
                  call.outer(call.step.code.tasks)});
   Value status = status_value(builder_, Status::Ok);
+  // The first check wins, since a later one may have failed because of it.
+  std::ranges::reverse(failures);
   for (const auto& [failed, kind] : failures)
     status = select(equal(builder_.load(failed, {I64}), 0), status, status_value(builder_, kind));
   return status;

@@ -42,6 +42,8 @@ struct Listing {
   Shape symbols;
   /// The bytes of each.
   Shape blocks;
+  /// Of the graph's values, which must not overflow even if no block holds them.
+  Shape element_counts;
   std::vector<Step> steps;
   /// The most words that the arguments of one kernel take, with its reports, at any depth.
   int64_t argument_words = 0;

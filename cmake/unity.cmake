@@ -1,0 +1,20 @@
+# Most of a file's compile time goes into the headers, so files of one folder are compiled in batches.
+# A name in an unnamed namespace must therefore be unique within its folder.
+option(GRADFUSE_UNITY_BUILD "Compile source files in batches" ON)
+
+function(compile_in_batches target)
+  cmake_parse_arguments(PARSE_ARGV 1 batch "" "" "EXCEPT")
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GRADFUSE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(RELATIVE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${target}/${folder}" group)
+    if(NOT source IN_LIST batch_EXCEPT)
+      list(LENGTH files_${group} count)
+      math(EXPR number "${count} / 14")
+      list(APPEND files_${group} ${source})
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group}_${number})
+    endif()
+  endforeach()
+endfunction()

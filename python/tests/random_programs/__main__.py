@@ -1,0 +1,62 @@
+"""Runs the random programs of a range of seeds, and prints those that fail, shrunk."""
+
+import argparse
+import os
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE, run
+
+from .comparison import compare
+from .generator import generate
+from .shrinking import shrink
+
+BATCH = 250
+
+
+def run_here(seeds):
+    """Writes a line before and after each program, so that a crash is put down to its seed."""
+    for seed in seeds:
+        print("started", flush=True)
+        program = generate(seed)
+        verdict = compare(program)
+        if verdict.mismatch:
+            small = shrink(program, lambda candidate: compare(candidate).mismatch)
+            print(f"\n{small}\n# {compare(small).mismatch}", file=sys.stderr, flush=True)
+        print("mismatch" if verdict.mismatch else "unstable" if verdict.unstable else "agree")
+
+
+def run_apart(seeds):
+    outcomes = Counter()
+    while seeds:
+        arguments = [str(len(seeds)), "--first", str(seeds[0]), "--here"]
+        done = run([sys.executable, "-m", __package__, *arguments], stdout=PIPE, text=True)
+        lines = Counter(done.stdout.split())
+        started = lines.pop("started")
+        outcomes += lines
+        if done.returncode != 0:
+            print(f"\n# seed {seeds[started - 1]} ended with {done.returncode}", file=sys.stderr)
+            outcomes["crash"] += 1
+        seeds = seeds[started:]
+    return outcomes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int, nargs="?", default=20_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--here", action="store_true", help="run in this process, for a debugger")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    if options.here:
+        return run_here(seeds)
+    batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
+    outcomes = Counter()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for counts in pool.map(run_apart, batches):
+            outcomes += counts
+            print(", ".join(f"{count} {name}" for name, count in outcomes.items()), flush=True)
+    return 1 if outcomes["mismatch"] or outcomes["crash"] else 0
+
+
+sys.exit(main())

@@ -1,0 +1,117 @@
+"""Runs a program on `native`, eagerly, compiled and with symbolic sizes, beside `reference`."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+import gradfuse as gf
+
+from .program import on_backend
+
+ROUNDINGS = {gf.float16: 2**-11, gf.bfloat16: 2**-8, gf.float32: 2**-24, gf.float64: 2**-53}
+TOLERANCES = {gf.float16: 1e-2, gf.bfloat16: 6e-2, gf.float32: 2e-5, gf.float64: 1e-11}
+WAYS = {
+    "eager": lambda f: f,
+    "compiled": lambda f: gf.compile(f, dynamic=False, fullgraph=True),
+    "symbolic": lambda f: gf.compile(f, dynamic=True, fullgraph=True),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    mismatch: str | None = None
+    # Results differed, but only where rounding otherwise moves the reference's results as far.
+    unstable: bool = False
+
+
+def call(function, program, sizes):
+    arguments = program.arguments(sizes)
+    gf.manual_seed(program.seed)
+    return [*function(*arguments), arguments[0].value()]
+
+
+def numbers(x):
+    return x.to(gf.float64).numpy() if x.dtype in ROUNDINGS else x.numpy().astype(np.int64)
+
+
+def distance(a, b):
+    same = (a == b) | (np.isnan(a) & np.isnan(b))
+    return np.where(same, 0, np.nan_to_num(np.maximum(np.abs(a - b), 1e-300), nan=np.inf))
+
+
+class Expectation:
+    """What the reference gives for one list of sizes."""
+
+    def __init__(self, program, sizes):
+        self.program, self.sizes = program, sizes
+        # The coarsest float that a line rounds to limits the precision of every result.
+        self.tolerance = 0
+        with on_backend("reference"):
+            self.results = call(program.function(self.note_dtype), program, sizes)
+        self.spreads = None
+
+    def note_dtype(self, x):
+        self.tolerance = max(self.tolerance, TOLERANCES.get(x.dtype, 0))
+        return x
+
+    def spread(self, position):
+        """How far each element moves when the lines that round are off by a few roundings."""
+        if self.spreads is None:
+            self.spreads = [np.zeros(x.shape) for x in self.results]
+            for seed in range(12):
+                with on_backend("reference"):
+                    function = self.program.function(jitter(np.random.default_rng(seed)))
+                    moved = call(function, self.program, self.sizes)
+                for spread, a, b in zip(self.spreads, moved, self.results, strict=True):
+                    np.maximum(spread, distance(numbers(a), numbers(b)), out=spread)
+        return self.spreads[position]
+
+    def judge(self, results):
+        unstable = False
+        for position, (found, wanted) in enumerate(zip(results, self.results, strict=True)):
+            if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+                return Verdict(f"result {position} is {found.dtype}{found.shape}")
+            a, b = numbers(found), numbers(wanted)
+            scale = np.abs(b, where=np.isfinite(b), out=np.zeros(b.shape)).max(initial=1)
+            errors = distance(a, b)
+            wrong = errors > (self.tolerance * scale if wanted.dtype in ROUNDINGS else 0)
+            if not wrong.any():
+                continue
+            unstable = True
+            wrong &= errors > 8 * self.spread(position)
+            if wrong.any():
+                at = tuple(map(int, np.argwhere(wrong)[0]))
+                return Verdict(f"result {position} has {a[at]} at {at}, and not {b[at]}")
+        return Verdict(unstable=unstable)
+
+
+def jitter(rng):
+    def moved(x):
+        if x.dtype not in ROUNDINGS:
+            return x
+        relative, absolute = rng.uniform(-4, 4, (2, *x.shape)) * ROUNDINGS[x.dtype]
+        return (x * gf.tensor(1 + relative) + gf.tensor(np.asarray(absolute))).to(x.dtype)
+
+    return moved
+
+
+def compare(program):
+    """A call that the reference refuses proves nothing, since compiled code drops unused lines."""
+    ways = {name: way(program.function()) for name, way in WAYS.items()}
+    unstable = False
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        for sizes in program.sizes:
+            try:
+                expectation = Expectation(program, sizes)
+            except (gf.Error, IndexError, ZeroDivisionError):
+                continue
+            for name, function in ways.items():
+                try:
+                    verdict = expectation.judge(call(function, program, sizes))
+                except gf.Error as error:
+                    verdict = Verdict(f"it raises {error!r}")
+                if verdict.mismatch:
+                    return Verdict(f"{name}, with sizes {sizes}: {verdict.mismatch}")
+                unstable |= verdict.unstable
+    return Verdict(unstable=unstable)

@@ -1,0 +1,101 @@
+"""A program as data, and as Python."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+import gradfuse as gf
+
+from . import vocabulary
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: str
+    # Positions in a list of sizes.
+    axes: tuple
+    layout: str
+
+    def tensor(self, sizes, seed):
+        shape = [sizes[axis] for axis in self.axes]
+        rng = np.random.default_rng([seed, *self.name.encode()])
+        if "float" in self.dtype:
+            values = rng.normal(size=shape)
+        else:
+            values = rng.integers(0 if self.dtype in ("uint8", "bool_") else -4, 5, shape)
+        x = gf.tensor(np.asarray(values)).to(getattr(gf, self.dtype))
+        if not shape or self.layout == "dense":
+            return x
+        if self.layout == "transposed":
+            return x.transpose(0, -1).contiguous().transpose(0, -1)
+        if self.layout == "broadcast":
+            return gf.expand(x[:1], shape)
+        return gf.stack([x, x], -1).flip(0).contiguous()[::-1, ..., 0]
+
+
+@dataclass(frozen=True)
+class Line:
+    """`name = expression`. The expression may call `f_name`, which maps `a_name` through `body`."""
+
+    name: str
+    expression: str
+    exact: bool = False
+    body: tuple | None = None
+
+    def source(self, indent=""):
+        lines = []
+        if self.body is not None:
+            lines.append(f"{indent}def f_{self.name}(a_{self.name}):")
+            lines += [line.source(indent + "    ") for line in self.body]
+            lines.append(f"{indent}    return {self.body[-1].name if self.body else self.argument}")
+        value = self.expression if self.exact else f"rounded({self.expression})"
+        return "\n".join([*lines, f"{indent}{self.name} = {value}"])
+
+    @property
+    def argument(self):
+        return f"a_{self.name}"
+
+    def operands(self):
+        return re.findall(r"\b(?:a_)?v\d+\b", self.expression)
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function of its inputs and a variable `w`, which is called once for each list of sizes."""
+
+    seed: int
+    sizes: tuple
+    inputs: tuple
+    variable: Input
+    lines: tuple
+    results: tuple
+
+    def source(self):
+        head = f"def program(w, {', '.join(x.name for x in self.inputs)}):"
+        body = [line.source("    ") for line in self.lines]
+        return "\n".join([head, *body, f"    return [{', '.join(self.results)}]"])
+
+    def function(self, rounded=lambda x: x):
+        names = namespace(rounded)
+        exec(self.source(), names)
+        return names["program"]
+
+    def arguments(self, sizes):
+        tensors = [x.tensor(sizes, self.seed) for x in self.inputs]
+        return [gf.Variable(self.variable.tensor(sizes, self.seed)), *tensors]
+
+    def __str__(self):
+        notes = [f"seed {self.seed}, sizes {self.sizes}", self.variable, *self.inputs]
+        return "".join(f"# {note}\n" for note in notes) + self.source()
+
+
+def namespace(rounded=lambda x: x):
+    return {**vars(vocabulary), "rounded": rounded}
+
+
+def on_backend(name):
+    context = gf.ExecutionContext()
+    context.backend = name
+    return context

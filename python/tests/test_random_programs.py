@@ -1,0 +1,42 @@
+import re
+
+import pytest
+from cases import CASES
+from random_programs import comparison, vocabulary
+from random_programs.comparison import compare
+from random_programs.generator import generate
+from random_programs.shrinking import shrink
+
+import gradfuse as gf
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_native_agrees_with_the_reference(seed):
+    program = generate(seed)
+    assert compare(program).mismatch is None, program
+
+
+def test_the_vocabulary_has_every_operation():
+    used = set(re.findall(r"gf\.([\w.]+)\(", " ".join(vocabulary.EXACT + vocabulary.ROUNDED)))
+    assert {case.name for case in CASES} - used == {"to", "index"}
+
+
+def test_a_seed_gives_one_program():
+    assert generate(7) == generate(7) != generate(8)
+
+
+def test_a_planted_fault_is_found_and_shrunk_to_its_line(monkeypatch):
+    def with_a_wrong_tanh(function):
+        def run(*arguments):
+            with monkeypatch.context() as patch:
+                patch.setattr(gf, "tanh", gf.sin)
+                return function(*arguments)
+
+        return run
+
+    monkeypatch.setattr(comparison, "WAYS", {"wrong": with_a_wrong_tanh})
+    programs = (p for p in map(generate, range(200)) if len(p.lines) > 5)
+    found = next(p for p in programs if "(gf.tanh(" in p.source() and compare(p).mismatch)
+    small = shrink(found, lambda candidate: compare(candidate).mismatch)
+    assert len(small.lines) <= 2
+    assert compare(small).mismatch
