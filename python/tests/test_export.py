@@ -32,7 +32,7 @@ def linked(program, folder):
 
 
 def call_in_c(library, inputs, like):
-    """For a program with no symbolic sizes and no `bfloat16` arguments."""
+    """For a program with no symbolic sizes ."""
 
     def blank(x):
         return np.zeros(x.shape, np.uint16) if x.dtype == gf.bfloat16 else np.zeros_like(x.numpy())
@@ -42,7 +42,12 @@ def call_in_c(library, inputs, like):
             return gf.tensor(array)
         return gf.tensor(np.asarray(array.astype(np.uint32) << 16).view(np.float32)).to(x.dtype)
 
-    given = [x.numpy().copy("C") for x in inputs]
+    def bits(x):
+        if x.dtype != gf.bfloat16:
+            return x.numpy()
+        return np.asarray(x.to(gf.float32).numpy().view(np.uint32) >> 16, np.uint16)
+
+    given = [bits(x).copy("C") for x in inputs]
     results = [blank(x).copy("C") for x in like]
     workspace = np.empty(library.model_forward_workspace_bytes(), np.uint8)
     pointers = [ctypes.c_void_p(x.ctypes.data) for x in (*given, *results, workspace)]
@@ -227,9 +232,3 @@ def test_equal_tensors_stay_two_weights_and_each_capture_shares_them():
     assert len(program.weights()) == 3
     program.weights()["constant0"].assign(gf.ones(3))
     assert program(gf.ones(1, 3)).tolist() == program(example)[:1].tolist() == [[0, 0, 0]]
-
-
-def test_an_error_says_that_a_marked_size_of_one_was_taken_as_two():
-    example = (compiler.mark_dynamic(gf.ones(1, 3), 0), gf.ones(1, 3))
-    with pytest.raises(gf.ShapeError, match="Axis 0 of argument 0 is marked dynamic"):
-        gf.export_program(lambda a, b: gf.concat([a, b], 1), example)

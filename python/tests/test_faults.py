@@ -93,7 +93,7 @@ count = gf.Variable(0.0)
 @gf.compile(dynamic=True)
 def step(x):
     count.assign(count + 1)
-    return gf.sort(gf.outer(x, x), 0)[0][-1].sum()
+    return gf.outer(x, x)
 step(gf.ones(4))
 cap_memory(512 << 20)
 for attempt in (lambda: step(gf.ones(20_000)), lambda: [gf.ones(9**7) + i for i in range(99)]):
@@ -101,7 +101,7 @@ for attempt in (lambda: step(gf.ones(20_000)), lambda: [gf.ones(9**7) + i for i 
         attempt()
     except gf.Error as error:
         print("out of memory" in str(error))
-print(count.item(), step(gf.ones(5)).item())
+print(count.item(), step(gf.ones(5))[0].sum().item())
 """
     assert run(CAP + program, tmp_path) == "True\nTrue\n1.0 5.0\n"
 

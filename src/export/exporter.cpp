@@ -107,7 +107,7 @@ class OverloadMaker {
   }
 
   Overload make() {
-    Draft general = capture_general();
+    Draft general = capture(types_, symbols_);
     keep_free_symbols(general);
     Overload overload{method_.example.outline, {finish(std::move(general))}};
     const size_t count = symbols_.size();
@@ -168,20 +168,6 @@ class OverloadMaker {
       }
     }
     return draft;
-  }
-
-  Draft capture_general() const {
-    try {
-      return capture(types_, symbols_);
-    } catch (const ShapeError& error) {
-      for (const auto& [leaf, axis, is_marked] : axes_) {
-        if (hint(type_of_leaf(method_.example.flat.leaves[leaf]).shape[axis]) >= 2) continue;
-        throw ShapeError(
-            fmt::format("{}. Axis {} of argument {} is marked dynamic, and so was taken to be 2",
-                        error.what(), axis, leaf_paths(method_.example.outline)[leaf]));
-      }
-      throw;
-    }
   }
 
   /// Where the function needs one size to equal another, its graph has that one in its place.

@@ -43,7 +43,7 @@ class Archive {
   Archive(std::string_view loader, const fs::path& path) : file_(loader, path) {
     const std::string_view bytes = file_.bytes();
     const uint64_t length = little_endian(bytes.substr(0, 8));
-    if (length > most_json_bytes || (bytes.size() > 8 && bytes[8] != '{'))
+    if (length > std::max(most_json_bytes, bytes.size()) || (bytes.size() > 8 && bytes[8] != '{'))
       file_.raise_not("a safetensors file", "it does not start with a header");
     if (bytes.size() < 8 + length) file_.raise("is truncated within its header");
     header_ = parse_object(file_, bytes.substr(8, length));

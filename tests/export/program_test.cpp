@@ -77,23 +77,25 @@ TEST(Export, KeepsTreesAndStaticValues) {
   const Named in = {{"a", floats({1, 3})}, {"b", floats({5})}};
   const ExportedProgram program =
       through_a_file(gf::export_program(summarize, std::tuple(in, 0.5, std::optional<Tensor>())));
+  const std::optional<Tensor> none;
   const auto [moments, lists, number] =
-      program.call<std::tuple<Moments, std::map<int, Tensors>, int>>("forward", in, 0.5);
+      program.call<std::tuple<Moments, std::map<int, Tensors>, int>>("forward", in, 0.5, none);
   EXPECT_TRUE(has_values(moments.mean, {1}));
   EXPECT_FALSE(moments.spread);
   EXPECT_EQ(moments.unit, "m");
   EXPECT_TRUE(has_values(lists.at(7).at(1), {5}));
   EXPECT_EQ(number, 3);
 
-  EXPECT_RAISES(gf::ShapeError, program(in, 0.5),
+  EXPECT_RAISES(gf::ShapeError, program(in, 0.5, none),
                 "needs a tensor, but the program's result has a sequence of 3");
-  EXPECT_RAISES(gf::ShapeError, program(in, 0.25), "argument 1 must be 0.5, but got 0.25");
-  EXPECT_RAISES(gf::ShapeError, program(in, "0.5"), "argument 1 must be 0.5, but got \"0.5\"");
+  EXPECT_RAISES(gf::ShapeError, program(in, 0.25, none), "argument 1 must be 0.5, but got 0.25");
+  EXPECT_RAISES(gf::ShapeError, program(in, "0.5", none),
+                "argument 1 must be 0.5, but got \"0.5\"");
   EXPECT_RAISES(gf::ShapeError, program(in, 0.5, floats({1})),
                 "argument 2 must be none, but got a tensor");
-  EXPECT_RAISES(gf::ShapeError, program(Named{{"a", floats({1, 3})}}, 0.5),
+  EXPECT_RAISES(gf::ShapeError, program(Named{{"a", floats({1, 3})}}, 0.5, none),
                 "argument 0.b must be a tensor, but got nothing");
-  EXPECT_RAISES(gf::DTypeError, program(Named{{"a", gf::arange(2)}, {"b", floats({5})}}, 0.5),
+  EXPECT_RAISES(gf::DTypeError, program(Named{{"a", gf::arange(2)}, {"b", floats({5})}}, 0.5, none),
                 "argument 0.a must be float32[2], but got int64[2]");
   EXPECT_RAISES(gf::Error, program.call("backward", in),
                 "the entry points are forward, but got \"backward\"");

@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 project(outside LANGUAGES CXX)
 
-find_package(gradfuse REQUIRED)
+if(DEFINED SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(gradfuse SOURCE_DIR ${SOURCE})
+  FetchContent_MakeAvailable(gradfuse)
+else()
+  find_package(gradfuse REQUIRED)
+endif()
 add_executable(outside main.cpp)
 target_link_libraries(outside PRIVATE gradfuse::gradfuse)

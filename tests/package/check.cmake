@@ -27,7 +27,7 @@ if(NOT others STREQUAL "\n" OR output MATCHES "detail::native|llvm")
   message(FATAL_ERROR "The library exports more than its public symbols:\n${others}")
 endif()
 
-# The library alone needs no test, benchmark or command-line package.
-run(${CMAKE_COMMAND} -S ${SOURCE} -B ${work}/library -DBUILD_TESTING=OFF
+# As part of a project that has tests of its own, it needs no test, benchmark or command-line package.
+run(${CMAKE_COMMAND} -S ${work}/source -B ${work}/fetched -DSOURCE=${SOURCE} -DBUILD_TESTING=ON
   -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON -DCMAKE_DISABLE_FIND_PACKAGE_benchmark=ON
   -DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON --no-warn-unused-cli)

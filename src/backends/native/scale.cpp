@@ -9,7 +9,6 @@ namespace gradfuse::detail::native {
 
 Scale::Scale(const Graph& graph, const Caches& caches)
     : least_bytes_(caches.second / 8), table_(graph.symbols) {
-  Dim largest = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const PrimKind kind = info(node.prim).kind;
@@ -17,16 +16,24 @@ Scale::Scale(const Graph& graph, const Caches& caches)
         std::ranges::none_of(node.type.shape, &Dim::is_symbolic))
       continue;
     const auto item = static_cast<int64_t>(itemsize(node.type.dtype));
-    if (hint(product(concrete(node.type.shape))) > hint(largest) / item)
-      largest = node.type.numel() * item;
+    const SizeTable::Slot slot = table_.slot(node.type.numel() * item);
+    if (std::ranges::count(bytes_, slot) == 0) bytes_.push_back(slot);
   }
-  typical_bytes_ = std::max(hint(largest), least_bytes_);
-  bytes_ = table_.slot(largest);
+  SmallVector<int64_t, 16> hints;
+  for (const Dim& symbol : graph.symbols) hints.push_back(hint(symbol));
+  typical_bytes_ = largest_bytes(hints);
+}
+
+int64_t Scale::largest_bytes(std::span<const int64_t> sizes) const {
+  SmallVector<int64_t, 64> storage;
+  const int64_t* values = table_.evaluate(sizes, storage);
+  int64_t largest = least_bytes_;
+  for (const SizeTable::Slot slot : bytes_) largest = std::max(largest, values[slot]);
+  return largest;
 }
 
 int Scale::of(std::span<const int64_t> sizes) const {
-  SmallVector<int64_t, 16> storage;
-  const int64_t bytes = std::max(table_.evaluate(sizes, storage)[bytes_], least_bytes_);
+  const int64_t bytes = largest_bytes(sizes);
   const auto fours = [](int64_t ratio) {
     return static_cast<int>(std::bit_width(static_cast<uint64_t>(ratio)) - 1) / 2;
   };

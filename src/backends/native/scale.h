@@ -16,9 +16,11 @@ class Scale {
   int of(std::span<const int64_t> sizes) const;
 
  private:
+  int64_t largest_bytes(std::span<const int64_t> sizes) const;
+
   int64_t least_bytes_, typical_bytes_ = 0;
   SizeTable table_;
-  SizeTable::Slot bytes_ = 0;
+  std::vector<SizeTable::Slot> bytes_;
 };
 
 /// The same graph, with `sizes` as the hints of its symbols.
