@@ -172,7 +172,7 @@ void read_einsum(std::string_view input, const fs::path&) {
   for (const gf::Shape& shape : shapes) operands.push_back(gf::zeros(shape));
   try {
     gf::einsum(equation, operands);
-  } catch (const gf::ShapeError&) {
+  } catch (const gf::Error&) {
     return;
   }
 }

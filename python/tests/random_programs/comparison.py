@@ -9,7 +9,8 @@ import gradfuse as gf
 
 from .program import on_backend
 
-ROUNDINGS = {gf.float16: 2**-11, gf.bfloat16: 2**-8, gf.float32: 2**-24, gf.float64: 2**-53}
+# Only `float64` has nothing wider to accumulate in, so one operation can round it many times.
+ROUNDINGS = {gf.float16: 2**-11, gf.bfloat16: 2**-8, gf.float32: 2**-24, gf.float64: 2**-44}
 TOLERANCES = {gf.float16: 1e-2, gf.bfloat16: 6e-2, gf.float32: 2e-5, gf.float64: 1e-11}
 WAYS = {
     "eager": lambda f: f,
