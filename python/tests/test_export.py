@@ -1,8 +1,6 @@
 import ctypes
 import dataclasses
 import functools
-
-
 import subprocess
 from pathlib import Path
 from typing import NamedTuple

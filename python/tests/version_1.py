@@ -46,14 +46,14 @@ class Model(nn.Module):
 
     @compiler.export
     def elementwise(self, x):
-        unary = "neg abs relu floor round expm1 tan asin acos sinh cosh sigmoid log1p".split()
-        binary = "sub div floor_divide remainder atan2 maximum minimum eq ne le".split()
+        unary = "neg abs relu floor round expm1 tan asin acos sinh cosh sigmoid log1p"
+        binary = "sub div floor_divide remainder atan2 maximum minimum eq ne le"
         y = gf.sqrt(x + 2) + gf.log(x + 2) ** x
         y += gf.logical_or(gf.logical_and(x < 0, x < y), gf.logical_not(x < y)).to(gf.float16)
         return (
             y
-            + sum(getattr(gf, name)(x) for name in unary)
-            + sum(getattr(gf, name)(x, y) for name in binary)
+            + sum(getattr(gf, name)(x) for name in unary.split())
+            + sum(getattr(gf, name)(x, y) for name in binary.split())
         )
 
     @compiler.export

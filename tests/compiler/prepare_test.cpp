@@ -126,7 +126,8 @@ TEST(Prepare, CopiesRunOnManyThreadsAndOutliveTheFunction) {
 TEST(Prepare, NamesWhatItCannotDo) {
   const Tensor x = sample({2});
   const Variable total(gf::zeros(2));
-  const auto prepare = [&](auto fn, const gf::CompileOptions& options = {.name = "control"}) {
+  const auto prepare = [&](const auto& fn,
+                           const gf::CompileOptions& options = {.name = "control"}) {
     return gf::compile(fn, options).prepare(x);
   };
   EXPECT_RAISES(GraphCaptureError, prepare([&](const Tensor& in) { total += in; }),

@@ -9,6 +9,16 @@
 namespace gradfuse::detail::native::loop {
 namespace {
 
+// clang-format off
+constexpr std::array opcode_names = {
+    "argument", "global", "constant", "lane_index", "shuffle", "add", "sub", "mul", "div", "neg",
+    "abs", "sqrt", "multiply_add", "and", "or", "xor", "shift_left", "shift_right",
+    "shift_right_signed", "equal", "not_equal", "less", "less_equal", "select", "convert",
+    "convert_unsigned", "bitcast", "offset", "library", "read", "load", "store", "store_first",
+    "prefetch", "call", "loop", "carried", "go_on_if", "end_loop", "result", "return"};
+// clang-format on
+static_assert(opcode_names.size() == static_cast<size_t>(Opcode::Return) + 1);
+
 bool may_move(Opcode opcode) { return opcode <= Opcode::Read; }
 
 Key key_of(const Instruction& instruction) {
@@ -202,49 +212,6 @@ std::string serialize(const Function& function) {
 
 std::string to_string(const Function& function) {
   constexpr std::array scalars = {"bool", "i8", "i16", "i32", "i64", "f16", "f32", "f64", "ptr"};
-  constexpr std::array opcodes = {"argument",
-                                  "global",
-                                  "constant",
-                                  "lane_index",
-                                  "shuffle",
-                                  "add",
-                                  "sub",
-                                  "mul",
-                                  "div",
-                                  "neg",
-                                  "abs",
-                                  "sqrt",
-                                  "multiply_add",
-                                  "and",
-                                  "or",
-                                  "xor",
-                                  "shift_left",
-                                  "shift_right",
-                                  "shift_right_signed",
-                                  "equal",
-                                  "not_equal",
-                                  "less",
-                                  "less_equal",
-                                  "select",
-                                  "convert",
-                                  "convert_unsigned",
-                                  "bitcast",
-                                  "offset",
-                                  "library",
-                                  "read",
-                                  "load",
-                                  "store",
-                                  "store_first",
-                                  "prefetch",
-                                  "call",
-                                  "loop",
-                                  "carried",
-                                  "go_on_if",
-                                  "end_loop",
-                                  "result",
-                                  "return"};
-  static_assert(opcodes.size() == static_cast<size_t>(Opcode::Return) + 1);
-
   std::string text;
   size_t indent = 2;
   for (size_t id = 0; id < function.instructions.size(); ++id) {
@@ -252,7 +219,7 @@ std::string to_string(const Function& function) {
     if (opcode == Opcode::EndLoop) indent -= 2;
     text += fmt::format("{:{}}%{}: {}x{} = {}", "", indent, id,
                         scalars[static_cast<size_t>(type.scalar)], type.lanes,
-                        opcodes[static_cast<size_t>(opcode)]);
+                        opcode_names[static_cast<size_t>(opcode)]);
     for (const uint32_t operand : operands) text += fmt::format(" %{}", operand);
     for (const int64_t word : immediates) {
       const bool real = opcode == Opcode::Constant && is_float(type.scalar);
