@@ -11,6 +11,7 @@
 #include <gradfuse/custom_derivatives.h>
 #include <gradfuse/dim.h>
 #include <gradfuse/dist.h>
+#include <gradfuse/dlpack.h>
 #include <gradfuse/dtype.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/error.h>

@@ -15,10 +15,7 @@ namespace {
 using namespace gradfuse::detail;
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
-  using enum nb::dlpack::dtype_code;
-  constexpr std::array codes = {Bool, UInt, Int, Int, Int, Float, Bfloat, Float, Float};
-  return {static_cast<uint8_t>(codes[static_cast<size_t>(dtype)]),
-          static_cast<uint8_t>(8 * itemsize(dtype)), 1};
+  return {dlpack_code(dtype), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 
 Tensor borrow_array(nb::handle source) {
@@ -159,6 +156,16 @@ void bind_exchange(nb::module_& module, TensorClasses& classes) {
   };
   module.def("from_dlpack", from_dlpack, "array"_a,
              "A tensor over another library's array, with no copy.");
+  const auto from_blob = [](uintptr_t address, const Shape& shape, DType dtype,
+                            std::vector<int64_t> strides, nb::handle owner) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no pointers.
+    return borrow(reinterpret_cast<const void*>(address), dtype, shape,
+                  {std::move(strides), python::share(owner)}, nowhere);
+  };
+  module.def("from_blob", from_blob, "address"_a, "shape"_a, nb::kw_only(), "dtype"_a = float32,
+             "strides"_a = nb::tuple(), "owner"_a = nb::none(),
+             "A tensor over the memory at an address, with no copy. It keeps the owner alive. "
+             "Strides count elements.");
 
   using Self = const AnyOperand&;
   classes.def("item", &to_item, "The only element.");

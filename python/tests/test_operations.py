@@ -14,7 +14,7 @@ NOT_OPERATIONS = {
     *("grad", "value_and_grad", "compile", "vjp", "jvp", "jacrev", "jacfwd", "hessian", "vmap"),
     *("check_grads", "checkpoint", "scan", "cond", "while_loop", "compile_nested_output"),
     *("manual_seed", "default_generator", "get_num_threads", "set_num_threads", "current_phase"),
-    *("backward_of", "current_context", "export_program", "load_program"),
+    *("from_blob", "backward_of", "current_context", "export_program", "load_program"),
 }
 
 
@@ -69,3 +69,9 @@ def test_bad_arguments_are_named(call, shapes, message):
     for way in (call, gf.compile(lambda _, *inputs: call(gf, *inputs))):
         with pytest.raises(gf.Error, match=message):
             way(gf if way is call else None, *map(gf.ones, shapes))
+
+
+def test_a_singular_matrix_is_a_lin_alg_error():
+    with pytest.raises(gf.LinAlgError, match="singular") as raised:
+        gf.linalg.inv(gf.zeros(2, 2))
+    assert isinstance(raised.value, RuntimeError)

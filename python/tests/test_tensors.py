@@ -1,4 +1,5 @@
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -95,3 +96,16 @@ def test_augmented_assignment_rebinds_a_tensor_and_assigns_a_variable():
     assert v is same
     with pytest.raises(gf.ShapeError, match="needs the variable's shape"):
         v.assign(gf.ones(3))
+
+
+def test_from_blob_borrows_and_keeps_its_owner():
+    memory = np.arange(6.0)
+    alive = weakref.ref(memory)
+    x = gf.from_blob(memory.ctypes.data, (3, 2), dtype=gf.float64, strides=(1, 3), owner=memory)
+    memory[3] = 9
+    del memory
+    assert x.tolist() == [[0, 9], [1, 4], [2, 5]]
+    del x
+    assert alive() is None
+    with pytest.raises(gf.Error, match="null"):
+        gf.from_blob(0, 3)

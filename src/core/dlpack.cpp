@@ -1,0 +1,45 @@
+#include <gradfuse/dlpack.h>
+#include <gradfuse/factories.h>
+
+#include <array>
+
+#include "core/diagnostics.h"
+
+namespace gradfuse::detail {
+namespace {
+
+DType dtype_of_fields(const DLPackFields& fields) {
+  for (auto value = static_cast<int>(bool_); value <= static_cast<int>(float64); ++value) {
+    const auto dtype = static_cast<DType>(value);
+    if (fields.code == dlpack_code(dtype) && fields.bits == static_cast<int>(8 * itemsize(dtype)) &&
+        fields.lanes == 1)
+      return dtype;
+  }
+  fail<DTypeError>("needs a dtype that gradfuse has, but got code {} with {} bits and {} lanes",
+                   fields.code, fields.bits, fields.lanes);
+}
+
+}  // namespace
+
+uint8_t dlpack_code(DType dtype) {
+  enum : uint8_t { Int = 0, UInt = 1, Float = 2, Bfloat = 4, Bool = 6 };
+  constexpr std::array codes = {Bool, UInt, Int, Int, Int, Float, Bfloat, Float, Float};
+  return codes[static_cast<size_t>(dtype)];
+}
+
+Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> owner,
+                     Location where) {
+  const OpScope op("from_dlpack", where);
+  constexpr int cpu = 1;
+  if (fields.device_type != cpu)
+    fail("needs memory of the CPU, but got device type {}", fields.device_type);
+  if (fields.rank < 0 || (fields.rank > 0 && !fields.shape))
+    fail<ShapeError>("needs a size for each axis, but got none for {} axes", fields.rank);
+  BlobOptions options{.owner = std::move(owner)};
+  if (fields.strides) options.strides.assign(fields.strides, fields.strides + fields.rank);
+  const auto* data = static_cast<const std::byte*>(fields.data);
+  return borrow(data ? data + fields.byte_offset : nullptr, dtype_of_fields(fields),
+                Shape(fields.shape, fields.shape + fields.rank), options, where);
+}
+
+}  // namespace gradfuse::detail
