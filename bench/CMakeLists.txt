@@ -2,8 +2,8 @@ find_package(benchmark REQUIRED)
 
 # Benchmarks run in this order. A child inherits its parent's peak memory, so processes come first.
 add_executable(gradfuse_bench
-  main.cpp processes.cpp capture.cpp derivatives.cpp kernels.cpp peak.cpp real_time.cpp tape.cpp
-  training.cpp)
+  main.cpp processes.cpp capture.cpp derivatives.cpp growth.cpp kernels.cpp peak.cpp real_time.cpp
+  tape.cpp training.cpp)
 target_link_libraries(gradfuse_bench PRIVATE gradfuse::gradfuse benchmark::benchmark)
 # The peak is that of this machine's widest fused multiply-add.
 set_source_files_properties(peak.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")

@@ -24,6 +24,9 @@ double time_scan_compilation(int64_t steps);
 /// The same for a stack of transformer blocks that are nested regions.
 double time_stack_compilation(int64_t blocks);
 
+/// The same for the gradient of an unrolled `chain`, of `layers`, or of a `wide` concatenation.
+double time_graph_compilation(const std::string& kind, int64_t size);
+
 double seconds_of(const auto& action) {
   const auto start = std::chrono::steady_clock::now();
   action();

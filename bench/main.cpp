@@ -42,6 +42,12 @@ int main(int argc, char** argv) try {
     std::cout << time_stack_compilation(std::stoll(value)) << "\n";
     return 0;
   }
+  if (argument.starts_with("--compile-graph=")) {
+    const size_t comma = value.find(',');
+    std::cout << time_graph_compilation(value.substr(0, comma), std::stoll(value.substr(comma + 1)))
+              << "\n";
+    return 0;
+  }
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
   benchmark::AddCustomContext("gradfuse threads", std::to_string(gf::get_num_threads()));

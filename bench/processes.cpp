@@ -65,6 +65,27 @@ BENCHMARK_CAPTURE(cold, compile_scan_100000, "--compile-scan=100000")->Apply(onc
 BENCHMARK_CAPTURE(cold, compile_stack_1, "--compile-stack=1")->Apply(once_each);
 BENCHMARK_CAPTURE(cold, compile_stack_24, "--compile-stack=24")->Apply(once_each);
 
+void ten_times_the_nodes(benchmark::State& state, const std::string& kind, int size) {
+  const auto run = [&](int count) {
+    return run_cold("/proc/self/exe",
+                    ("--compile-graph=" + kind + "," + std::to_string(count)).c_str());
+  };
+  for ([[maybe_unused]] auto _ : state) {
+    const std::optional<Finished> small = run(size);
+    const std::optional<Finished> large = run(10 * size);
+    if (small && large) {
+      state.SetIterationTime(std::stod(large->output));
+      state.counters["times_as_long"] = std::stod(large->output) / std::stod(small->output);
+    } else {
+      state.SkipWithError("a child process failed");
+    }
+  }
+}
+
+BENCHMARK_CAPTURE(ten_times_the_nodes, chain, "chain", 300)->Apply(once_each)->Repetitions(3);
+BENCHMARK_CAPTURE(ten_times_the_nodes, layers, "layers", 100)->Apply(once_each)->Repetitions(3);
+BENCHMARK_CAPTURE(ten_times_the_nodes, wide, "wide", 500)->Apply(once_each)->Repetitions(3);
+
 #ifdef DEMO_PATH
 void demo(benchmark::State& state) {
   for ([[maybe_unused]] auto _ : state) {
