@@ -23,6 +23,8 @@ struct MemoryInfo {
   int64_t code_bytes = 0;
   /// The most that `live_bytes` has been.
   int64_t peak_bytes = 0;
+  /// An estimate for the graphs and plans of compiled functions and of eager operations.
+  int64_t plan_bytes = 0;
 };
 
 /// Says how a thread's operations run and who hears of them. It has the members of `ContextBase`

@@ -103,8 +103,7 @@ class GRADFUSE_API ExportedProgram {
   /// Writes a file for `load_program`.
   void save(const std::filesystem::path& path) const;
 
-  /// Writes an object file that needs only libc and libm, and beside it a C header with the
-  /// extension
+  /// Writes an object file that needs only libc and libm, and beside it a C header that ends in
   /// `.h`. It raises if the program assigns to variables or draws random numbers.
   void emit_object(const std::filesystem::path& path, const EmitOptions& options = {}) const;
 

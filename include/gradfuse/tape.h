@@ -28,10 +28,10 @@ class GRADFUSE_API Unlisted {
 }  // namespace detail
 
 struct TapeOptions {
-  /// Whether trainable variables are watched when they are read.
-  bool watch_variables = true;
   /// If not, it records operations only, and `gradient` raises.
   bool compute_gradients = true;
+  /// Whether trainable variables are watched when they are read.
+  bool watch_variables = true;
 };
 
 struct GradientOptions {

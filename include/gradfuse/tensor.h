@@ -26,6 +26,11 @@ GRADFUSE_API void copy_elements(const Tensor& tensor, DType dtype, void* out, Lo
 GRADFUSE_API void copy_only_element(const Tensor& tensor, DType dtype, void* out, Location where);
 GRADFUSE_API const void* contiguous_data(const Tensor& tensor, DType dtype, Location where);
 
+/// Such as `float32[2, 3]`, for a tensor or a variable.
+std::string type_name(const auto& x) {
+  return std::string(to_string(x.dtype())) + to_string(x.shape());
+}
+
 /// One index, which remembers where it was written: `operator[]` has no default arguments.
 struct Subscript {
   template <std::convertible_to<Dim> T>

@@ -111,7 +111,8 @@ void bind_parts(nb::module_& module) {
       .def_ro("cached_bytes", &MemoryInfo::cached_bytes,
               "Freed, and kept for the next tensor or arena.")
       .def_ro("code_bytes", &MemoryInfo::code_bytes, "Generated machine code.")
-      .def_ro("peak_bytes", &MemoryInfo::peak_bytes, "The most that live_bytes has been.");
+      .def_ro("peak_bytes", &MemoryInfo::peak_bytes, "The most that live_bytes has been.")
+      .def_ro("plan_bytes", &MemoryInfo::plan_bytes, "An estimate for graphs and plans.");
 }
 
 template <Context (*Preset)()>

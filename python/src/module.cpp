@@ -1,9 +1,16 @@
 #include "binder.h"
+#include "core/cell.h"
 
 NB_MODULE(_core, module) {
   using namespace gradfuse::python;
   // The classes that trees have named stay alive until the process ends.
   nb::set_leak_warnings(false);
+  // The thread that has a variable may need the GIL to finish with it.
+  gradfuse::detail::around_waiting = [](gradfuse::detail::FunctionRef<void()> wait) {
+    std::optional<WithoutGil> unlocked;
+    if (PyGILState_Check()) unlocked.emplace();
+    wait();
+  };
   bind_errors();
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);

@@ -59,12 +59,12 @@ AnyObject replay(const GradientTape& self, nb::handle outputs,
 void bind_recording(nb::class_<GradientTape>& tape) {
   tape.def(
           "__init__",
-          [](GradientTape* self, bool watch_variables, bool compute_gradients) {
+          [](GradientTape* self, bool compute_gradients, bool watch_variables) {
             new (self) GradientTape(Access::make<GradientTape>(
-                std::make_shared<detail::Tape>(TapeOptions{watch_variables, compute_gradients},
+                std::make_shared<detail::Tape>(TapeOptions{compute_gradients, watch_variables},
                                                detail::Tape::Extent::Everything)));
           },
-          nb::kw_only(), "watch_variables"_a = true, "compute_gradients"_a = true)
+          nb::kw_only(), "compute_gradients"_a = true, "watch_variables"_a = true)
       .def(
           "__enter__",
           [](GradientTape& self) -> GradientTape& {

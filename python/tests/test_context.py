@@ -231,3 +231,55 @@ def test_a_second_thread_cannot_use_a_session_meanwhile():
         return value * value
 
     assert session.value(session.gradient(session.apply(meddle, x), [x])[0]).item() == 6
+
+
+def test_numbers_in_a_session():
+    session = gf.Session()
+    n = session.input_nat(3)
+    session.set_nat(n, 4)
+    identity = session.identity()
+    assert n == session.make_nat_ref(n.id) == gf.NatRef(n.id, identity)
+    assert session.get_nat(n) == 4
+    session.reset()
+    assert session.identity() == gf.RefIdentity(identity.owner, identity.generation + 1)
+
+
+def test_a_tape_and_a_graph_are_counted_and_cleared():
+    w = gf.Variable(gf.ones(1 << 16))
+    with gf.ExecutionContext.tape_and_graph() as context:
+        y = (w * w).sum()
+        context.backward(y, w)
+    assert context.grad(w).sum().item() == 1 << 17
+    assert len(context.compute_graph().nodes) > 2
+    assert context.stats().peak_bytes >= 1 << 19
+    context.zero_grad()
+    context.reset_stats()
+    context.clear_session()
+    assert (context.grad(w), context.stats().operations) == (None, 0)
+    assert len(context.compute_graph().nodes) == 0
+    info = context.memory_info()
+    assert min(info.code_bytes, info.plan_bytes, info.cached_bytes) > 0
+    assert context.collect_garbage() == info.cached_bytes
+    assert context.memory_info().cached_bytes == 0
+
+
+def test_an_observer_hears_of_a_start_and_a_tape_can_look_away():
+    started = []
+
+    class Starts(gf.Observer):
+        def on_op_start(self, trace):
+            started.append((trace.name, len(trace.outputs)))
+
+    w = gf.Variable(2.0)
+    with gf.ExecutionContext() as context, gf.GradientTape(watch_variables=False) as tape:
+        context.observers.add(Starts())
+        y = gf.exp(w)
+        tape.suppress_recording()
+        gf.sin(w)
+        tape.resume_recording()
+        tape.stop()
+        gf.cos(w)
+    assert started == [("exp", 0), ("sin", 0), ("cos", 0)]
+    assert [trace.name for trace in tape.operations()] == ["exp"]
+    with pytest.raises(gf.AutodiffError):
+        tape.gradient(y, w)

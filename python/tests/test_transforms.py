@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -70,6 +71,7 @@ def test_a_fallback_is_a_python_warning():
     with pytest.warns(RuntimeWarning, match="magnitude runs eagerly"):
         assert magnitude(gf.tensor(-2)).item() == 2
     assert magnitude(gf.tensor(3)).item() == 3
+    assert magnitude.stats().fallbacks == 2
 
 
 def test_an_exception_passes_through_and_changes_no_variable():
@@ -98,3 +100,22 @@ def test_threads_share_a_cold_function_and_its_variables():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: add(gf.ones(n % 4 + 2)), range(400)))
     assert total.item() == 2800
+
+
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+def test_threads_that_fall_back_lose_no_update():
+    total = gf.Variable(0.0)
+
+    @gf.compile
+    def add():
+        before = total.item()
+        time.sleep(0.0001)
+        total.assign(before + 1)
+
+    def print_and_add(_):
+        gf.compile(lambda: repr(total.item()) + repr(total))()
+        add()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(print_and_add, range(200)))
+    assert total.item() == 200

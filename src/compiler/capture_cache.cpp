@@ -195,6 +195,7 @@ std::shared_ptr<Specialization> CaptureCache::start_specialization(
 tree::Flat CaptureCache::run_eagerly(const Arguments& arguments, Body body) {
   ++fallbacks_;
   const Journal journal;
+  if (!current_capture()) Journal::start_holding();
   return body(arguments.flat);
 }
 

@@ -197,7 +197,8 @@ void ExecutionContext::clear_session() {
 }
 
 MemoryInfo ExecutionContext::memory_info() {
-  return {live_bytes(), cached_bytes(), native::loaded_code_bytes(), peak_live_bytes()};
+  return {live_bytes(), cached_bytes(), native::loaded_code_bytes(), peak_live_bytes(),
+          PlanBytes::total()};
 }
 
 int64_t ExecutionContext::collect_garbage() { return free_cached_memory(); }

@@ -35,7 +35,7 @@ void TapeSink::on_trace(const OpTrace& trace) {
 
 GraphSink::GraphSink()
     : tape_(
-          std::make_shared<Tape>(TapeOptions{.watch_variables = false, .compute_gradients = false},
+          std::make_shared<Tape>(TapeOptions{.compute_gradients = false, .watch_variables = false},
                                  Tape::Extent::Everything)) {}
 
 void GraphSink::on_trace(const OpTrace& trace) {

@@ -9,7 +9,7 @@
 
 namespace gradfuse::detail {
 
-/// A thread. It waits while it holds claims only inside a user's function that a call runs.
+/// A thread. It waits while it has claims only inside a user's function that a call runs.
 struct Claimant {
   const Cell* waits_for = nullptr;
 };
@@ -28,6 +28,28 @@ bool is_claimed(const Cell* cell) {
   return !cell->is_token && cell->claimed_in_generation == process_generation();
 }
 
+bool is_held_here(const Cell* cell) {
+  return is_claimed(cell) && cell->claimant == &this_thread && cell->claim != Claim::Transaction;
+}
+
+bool is_taken(const Cell* cell) { return is_claimed(cell) && !is_held_here(cell); }
+
+void claim(Cell* cell, Claim kind) {
+  cell->claimed_in_generation = process_generation();
+  cell->claimant = &this_thread;
+  cell->claim = kind;
+}
+
+void wait_for_release(uint32_t seen) {
+  const auto wait = [&] { claims_released.wait(seen); };
+  around_waiting ? around_waiting(wait) : wait();
+}
+
+void announce_release() {
+  ++claims_released;
+  claims_released.notify_all();
+}
+
 /// Whether a reader has to wait, which it then notes.
 bool is_blocked(const Cell* cell) {
   if (cell->is_overwritten) cell->is_awaited = true;
@@ -40,6 +62,11 @@ bool leads_back(const Cell* cell) {
     if (cell->claimant == &this_thread) return true;
   }
   return false;
+}
+
+/// Whether another thread is in the middle of a call that has assigned it.
+bool is_unsettled(const Cell* cell) {
+  return cell->claim == Claim::HeldAndAssigned && is_claimed(cell) && !leads_back(cell);
 }
 
 }  // namespace
@@ -88,7 +115,7 @@ Tensor load(const Cell& cell) {
   while (true) {
     const uint32_t seen = claims_released.load();
     if (const Lock lock(cells_mutex); !is_blocked(&cell)) return cell.value;
-    claims_released.wait(seen);
+    wait_for_release(seen);
   }
 }
 
@@ -108,27 +135,27 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
     {
       const Lock lock(cells_mutex);
       this_thread.waits_for = nullptr;
-      const auto taken = std::ranges::find_if(writes, is_claimed);
+      const auto taken = std::ranges::find_if(writes, is_taken);
       if (taken != writes.end()) {
         if (leads_back(*taken)) {
           fail<compiler::GraphCaptureError>(
-              "an opaque function assigns a variable ({}) that a call on another thread assigns, "
-              "and "
-              "that call waits for this one",
+              "a function that is opaque or runs eagerly assigns a variable ({}) that a call on "
+              "another thread uses, and that call waits for this one",
               (*taken)->type);
         }
         this_thread.waits_for = *taken;
+      } else if (const auto open = std::ranges::find_if(reads, is_unsettled); open != reads.end()) {
+        this_thread.waits_for = *open;
       } else if (std::ranges::count_if(reads, is_blocked) == 0) {
         for (Cell* cell : writes) {
-          cell->claimed_in_generation = process_generation();
-          cell->claimant = &this_thread;
+          if (!is_held_here(cell)) claim(cell, Claim::Transaction);
         }
         claimed_ = writes;
         for (const Cell* cell : reads) values.push_back(cell->value);
         return;
       }
     }
-    claims_released.wait(seen);
+    wait_for_release(seen);
   }
 }
 
@@ -158,16 +185,16 @@ void Transaction::commit(std::span<Tensor> values) {
     for (size_t i = 0; i < values.size(); ++i) {
       std::swap(claimed_[i]->value, values[i]);
       claimed_[i]->assigned_at = now;
+      if (is_held_here(claimed_[i])) claimed_[i]->claim = Claim::HeldAndAssigned;
     }
     for (Cell* cell : claimed_) {
-      cell->claimed_in_generation = 0;
+      if (!is_held_here(cell)) cell->claimed_in_generation = 0;
       cell->is_overwritten = false;
     }
   }
   claimed_ = {};
   overwriting_.reset();
-  ++claims_released;
-  claims_released.notify_all();
+  announce_release();
 }
 
 Tensor exchange(Cell& cell, Tensor value) {
@@ -175,6 +202,28 @@ Tensor exchange(Cell& cell, Tensor value) {
   Tensors none;
   Transaction({}, {&written, 1}, none).commit({&value, 1});
   return value;
+}
+
+bool hold(Cell& cell) {
+  while (true) {
+    const uint32_t seen = claims_released.load();
+    {
+      const Lock lock(cells_mutex);
+      this_thread.waits_for = nullptr;
+      if (cell.is_token || leads_back(&cell)) return false;
+      if (!is_claimed(&cell)) {
+        claim(&cell, Claim::Held);
+        return true;
+      }
+      this_thread.waits_for = &cell;
+    }
+    wait_for_release(seen);
+  }
+}
+
+void let_go(Cell& cell) {
+  if (const Lock lock(cells_mutex); is_held_here(&cell)) cell.claimed_in_generation = 0;
+  announce_release();
 }
 
 }  // namespace gradfuse::detail

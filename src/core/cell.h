@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/detail/function_ref.h>
 #include <gradfuse/variable.h>
 
 #include <memory>
@@ -12,6 +13,9 @@
 namespace gradfuse::detail {
 
 struct Claimant;
+
+/// How long a cell is kept from other writers: for a transaction, or for as long as it is held.
+enum class Claim : uint8_t { Transaction, Held, HeldAndAssigned };
 
 /// What the copies of a `Variable` share.
 struct Cell {
@@ -38,6 +42,7 @@ struct Cell {
   Tensor value = {};
   uint32_t claimed_in_generation = 0;
   const Claimant* claimant = nullptr;
+  Claim claim = Claim::Transaction;
   int64_t assigned_at = 0;
   /// Whether its claimant may be writing into `value`, so that readers have to wait.
   bool is_overwritten = false;
@@ -87,5 +92,14 @@ class Transaction {
 
 /// Assigns to one cell, and returns what it held.
 Tensor exchange(Cell& cell, Tensor value);
+
+/// Keeps other threads from assigning the cell and, once this one has, their transactions from
+/// reading it. It returns false if the thread holds it already, or would wait for ever.
+bool hold(Cell& cell);
+void let_go(Cell& cell);
+
+/// If set, it runs each wait for another thread, as Python must do without its lock.
+using AroundWaiting = void (*)(FunctionRef<void()> wait);
+inline constinit AroundWaiting around_waiting = nullptr;
 
 }  // namespace gradfuse::detail

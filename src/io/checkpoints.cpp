@@ -52,10 +52,6 @@ std::vector<Part> parts_of(std::string_view caller, const NamedTree& tree) {
   return parts;
 }
 
-std::string type_name(const Tensor& x) {
-  return fmt::format("{}{}", to_string(x.dtype()), to_string(x.shape()));
-}
-
 bool are_equal(const Tensor& a, const Tensor& b) {
   return static_cast<bool>(all(logical_or(a == b, logical_and(isnan(a), isnan(b)))));
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/diagnostics.h"
+#include "core/plan_bytes.h"
 #include "core/tensor_state.h"
 #include "ir/prim.h"
 
@@ -117,6 +118,8 @@ class Subgraph {
   const Graph& graph() const { return graph_; }
   const Control* control() const { return control_.get(); }
   Reach reach() const { return reach_; }
+  /// The `footprint` of its graphs.
+  size_t bytes() const { return counted_.bytes(); }
 
   /// Whether a call of it stays one when its caller is flattened, and runs `executable`.
   virtual bool stands_apart() const { return false; }
@@ -130,6 +133,7 @@ class Subgraph {
   Graph graph_;
   std::unique_ptr<const Control> control_;
   Reach reach_ = Reach::Nothing;
+  PlanBytes counted_;
 };
 
 /// The control that a call applies, in the caller's symbols.
@@ -141,6 +145,8 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
 Reach reach_of(const Graph& graph);
+/// About the bytes that the graph takes, without its callees.
+size_t footprint(const Graph& graph);
 /// The first callee at any depth that is closed, or null.
 const Subgraph* find_closed_callee(const Graph& graph);
 /// For each node, how often it is an operand or an output.

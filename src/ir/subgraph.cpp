@@ -46,7 +46,9 @@ bool is_well_formed(const Control& control) {
 }  // namespace
 
 Subgraph::Subgraph(std::string name, Graph graph)
-    : name_(std::move(name)), graph_(std::move(graph)), reach_(reach_of(graph_)) {}
+    : name_(std::move(name)), graph_(std::move(graph)), reach_(reach_of(graph_)) {
+  counted_.add(footprint(graph_));
+}
 
 Subgraph::Subgraph(Control control) {
   constexpr std::array names = {"scan",       "while",      "cond",      "",
@@ -58,6 +60,7 @@ Subgraph::Subgraph(Control control) {
   for (const Graph& body : control.bodies) {
     for (const Dim& symbol : used_symbols(body)) collect_symbols(symbol, graph_.symbols);
     reach_ = std::max(reach_, reach_of(body));
+    counted_.add(footprint(body));
   }
   for (Graph& body : control.bodies) body.symbols = graph_.symbols;
 
@@ -132,6 +135,14 @@ const Subgraph* find_closed_callee(const Graph& graph) {
     }
   }
   return nullptr;
+}
+
+size_t footprint(const Graph& graph) {
+  size_t bytes = sizeof graph + graph.size() * sizeof(Node);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].held_attributes) bytes += sizeof(Attributes);
+  }
+  return bytes;
 }
 
 Reach reach_of(const Graph& graph) {

@@ -8,13 +8,6 @@
 #include <unordered_map>
 
 namespace gradfuse::optim::common {
-namespace {
-
-std::string type_name(const auto& value) {
-  return fmt::format("{}{}", to_string(value.dtype()), to_string(value.shape()));
-}
-
-}  // namespace
 
 std::vector<Variable> checked_parameters(std::string_view name, std::vector<Variable> parameters) {
   if (parameters.empty()) throw Error(fmt::format("{}: needs parameters, but got none", name));
@@ -22,7 +15,7 @@ std::vector<Variable> checked_parameters(std::string_view name, std::vector<Vari
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!is_floating_point(parameters[i].dtype())) {
       throw DTypeError(fmt::format("{}: parameter {} must be floating-point, but got {}", name, i,
-                                   type_name(parameters[i])));
+                                   detail::type_name(parameters[i])));
     }
     if (const auto [first, added] = positions.emplace(parameters[i].id(), i); !added) {
       throw Error(
@@ -52,9 +45,10 @@ void check_gradients(std::string_view name, const std::vector<Variable>& paramet
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto problem = [&] {
-      return fmt::format("{}::step: gradient {} must be {}, as its parameter is, but got {}", name,
-                         i, type_name(parameters[i]),
-                         gradients[i].defined() ? type_name(gradients[i]) : "an undefined tensor");
+      return fmt::format(
+          "{}::step: gradient {} must be {}, as its parameter is, but got {}", name, i,
+          detail::type_name(parameters[i]),
+          gradients[i].defined() ? detail::type_name(gradients[i]) : "an undefined tensor");
     };
     if (!gradients[i].defined() || gradients[i].shape() != parameters[i].shape()) {
       throw ShapeError(problem());

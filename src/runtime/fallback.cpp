@@ -2,6 +2,7 @@
 #include "runtime/capture.h"
 #include "runtime/isolation.h"
 #include "runtime/operation.h"
+#include "runtime/variables.h"
 
 // How a capture ends early, when its function reads the value of a stand-in.
 namespace gradfuse::detail {
@@ -57,6 +58,7 @@ void Capture::fall_back(const std::string& reason) {
                     "between values with where or cond, or read them after the call",
                     options_.name, reason));
   }
+  Journal::start_holding();
   const std::vector<NodeId> assigned = assigned_nodes();
   level_.transparent = true;
   capture_hooks = nullptr;

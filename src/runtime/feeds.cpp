@@ -72,6 +72,7 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, InputList& inputs, Run r
     if (use.input) reads.push_back(&cell);
     if (use.assigned) writes.push_back(&cell);
     if (use.input || use.assigned) Enclosure::note(use.assigned ? Use::Assign : Use::Read, cell.id);
+    Journal::touch(use.in(leaves));
   }
   Tensors values;
   Transaction transaction(reads, writes, values);

@@ -16,6 +16,7 @@ ContextBase* context_that_sees(const Level* level) {
 
 OpTrace begin_trace(Operation::Describe describe) {
   OpTrace trace;
+  trace.inputs.reserve(3);
   describe(trace);
   const Origin& origin = current_origin();
   if (origin.backward) trace.gradient_of = origin.operation;

@@ -9,11 +9,16 @@
 namespace gradfuse::detail {
 namespace {
 
-constexpr size_t most_regions = 4096;
+constexpr size_t most_bytes = size_t{64} << 20;
+
+/// It leaves room for the plans and the derivatives that the region will have.
+size_t weight_of(const Region& region) { return 8 * region.bytes() + (size_t{8} << 10); }
 
 /// A few recent regions, which a thread finds without a lock.
 struct RecentRegions {
   std::array<std::pair<Key, RegionPointer>, 128> entries;
+  /// Only the last of the large ones is kept here, so that they cannot outlast the shared cache.
+  RegionPointer large;
 };
 
 int64_t size_class(int64_t size) { return static_cast<int64_t>(std::bit_floor(uint64_t(size))); }
@@ -52,14 +57,15 @@ void SizeClasses::add_sizes(const Shape& sizes) {
 
 const RegionPointer& SizeClasses::find_or_make(
     FunctionRef<RegionPointer(const Symbols&)> make) const {
-  auto& entries = per_thread<RecentRegions>().entries;
+  auto& [entries, large] = per_thread<RecentRegions>();
   auto& recent = entries[KeyHash()(key_) % entries.size()];
   if (recent.first == key_) [[likely]]
     return recent.second;
 
   static constinit Lazy<LruCache<Key, const Region, KeyHash>> shared;
-  auto& regions = shared.get([] { return LruCache<Key, const Region, KeyHash>(most_regions); });
-  RegionPointer region = regions.find_or_make(key_, [&] {
+  auto& regions = shared.get([] { return LruCache<Key, const Region, KeyHash>(most_bytes); });
+  RegionPointer region = regions.find(key_);
+  if (!region) {
     const AnonymousScope anonymous;
     // The hints are those of the class, so that a result never depends on what ran before.
     Symbols symbols{values_};
@@ -67,8 +73,10 @@ const RegionPointer& SizeClasses::find_or_make(
       const int64_t least = size_class(size);
       symbols.all.push_back(make_symbol(least + (fixed_.empty() ? least / 2 : least - 1)));
     }
-    return make(symbols);
-  });
+    region = make(symbols);
+    region = regions.insert(key_, region, weight_of(*region));
+  }
+  if (weight_of(*region) > most_bytes / entries.size()) return large = std::move(region);
   recent = {key_, std::move(region)};
   return recent.second;
 }

@@ -31,7 +31,10 @@ Variable new_variable(const Operand& value, const VariableOptions& options) {
 
 Tensor read_variable(const Variable& variable) {
   Capture* capture = current_capture();
-  if (!capture) Enclosure::note(Use::Read, variable.id());
+  if (!capture) {
+    Enclosure::note(Use::Read, variable.id());
+    Journal::touch(variable);
+  }
   return announce_read(variable, capture ? capture->read(variable) : load(real_cell(variable)));
 }
 
@@ -56,13 +59,28 @@ Tensor announce_read(const Variable& variable, Tensor value) {
 
 Journal::Journal(Undo undo)
     : outer_(std::exchange(innermost_journal, this)),
+      outermost_(outer_ ? outer_->outermost_ : this),
       exceptions_(std::uncaught_exceptions()),
       undo_(undo) {}
 
 Journal::~Journal() {
   innermost_journal = outer_;
-  if (undo_ == Undo::OnException && std::uncaught_exceptions() == exceptions_) return;
-  for (auto& [id, first] : first_values_) exchange(real_cell(first.first), std::move(first.second));
+  if (undo_ == Undo::Always || std::uncaught_exceptions() != exceptions_) {
+    for (auto& [id, first] : first_values_)
+      exchange(real_cell(first.first), std::move(first.second));
+  }
+  for (const Variable& variable : held_) let_go(real_cell(variable));
+}
+
+void Journal::start_holding() {
+  if (innermost_journal) innermost_journal->outermost_->holds_ = true;
+}
+
+void Journal::touch(const Variable& variable) {
+  if (!innermost_journal || !innermost_journal->outermost_->holds_) return;
+  std::vector<Variable>& held = innermost_journal->outermost_->held_;
+  held.push_back(variable);  // It may raise, so it comes first.
+  if (!hold(real_cell(variable))) held.pop_back();
 }
 
 bool Journal::is_open() { return innermost_journal != nullptr; }
@@ -122,6 +140,7 @@ void Variable::assign(const Operand& value) const {
     capture->assign(*this, tensor);
   } else {
     Enclosure::note(Use::Assign, id());
+    Journal::touch(*this);
     Journal::note(*this, exchange(real_cell(*this), tensor));
   }
 }

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 namespace gradfuse::detail {
 
@@ -29,11 +30,19 @@ class Journal {
   /// Notes what a variable held before an assignment, in every open journal.
   static void note(const Variable& variable, const Tensor& before);
 
+  /// A call that runs eagerly cannot know what it will assign. So from now until the outermost
+  /// journal ends, this thread holds each variable that it touches.
+  static void start_holding();
+  static void touch(const Variable& variable);
+
  private:
   Journal* outer_;
+  Journal* outermost_;
   int exceptions_;
   Undo undo_;
   std::unordered_map<uint64_t, std::pair<Variable, Tensor>> first_values_;  // By variable id.
+  bool holds_ = false;
+  std::vector<Variable> held_;
 };
 
 }  // namespace gradfuse::detail

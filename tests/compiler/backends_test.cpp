@@ -48,6 +48,24 @@ TEST(Backends, ADependencyIsASharedLibrary) {
   for (const char* name : {"fine", "lacking"}) unregister_backend(name);
 }
 
+TEST(Backends, CapabilitiesAreHonoured) {
+  int graphs = 0;
+  const auto counting = [&](const Graph& graph, const Tensors& inputs, const Options& options) {
+    ++graphs;
+    return node_by_node(graph, inputs, options);
+  };
+  register_backend(counting, "narrow", {},
+                   BackendCapabilities{.dynamic_shapes = false, .dtypes = {gf::float32}});
+  const auto f = gf::compile(sum_of_squares, {.backend = "narrow", .dynamic = true});
+  unregister_backend("narrow");
+  for (const int size : {2, 3, 3}) EXPECT_EQ(f(gf::ones(size)).item<int>(), size);
+  EXPECT_EQ(graphs, 2);
+  EXPECT_RAISES(gf::DTypeError, f(gf::ones(2, {gf::float64})), "float64");
+  register_backend(counting, "future", {}, {.contract_version = 2});
+  EXPECT_RAISES(InvalidBackend, gf::compile(sum_of_squares, {.backend = "future"}), "version");
+  unregister_backend("future");
+}
+
 TEST(Backends, ACallableSeesEachGraphOnceAndRunsDerivatives) {
   std::vector<std::string> last_ops;
   const auto backend = [&](const Graph& graph, const Tensors& inputs, const Options& options) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <latch>
+#include <set>
 #include <thread>
 
 #include "support/support.h"
@@ -27,6 +28,60 @@ TEST(Threads, EightMakeTheFirstCallOfOneFunction) {
     }
   }
   EXPECT_TRUE(has_values(calls.value(), {8}));
+}
+
+void on_threads(int count, const std::function<void(int)>& work) {
+  std::vector<std::jthread> threads(static_cast<size_t>(count));
+  for (int i = 0; i < count; ++i) threads[static_cast<size_t>(i)] = std::jthread(work, i);
+}
+
+TEST(Threads, CallsThatRunEagerlyAlsoAssignOneAfterAnother) {
+  const Variable a(0.0);
+  const Variable b(0.0);
+  const auto count = [&](const Tensor& x, int kind) {
+    const Tensor next = a + x;
+    if (kind == 0 && next.item<float>() > 0) std::this_thread::yield();
+    a.assign(next);
+    std::this_thread::yield();
+    b += x;
+  };
+  // Kind 0 reads a value, and the limit leaves one more kind to run eagerly.
+  const auto step = gf::compile(count, {.recompile_limit = 2});
+  const auto gap = gf::compile([&] { return a - b; });
+  warnings_of([&] {
+    on_threads(4, [&](int kind) {
+      for (int i = 0; i < 300; ++i) {
+        step(gf::ones({}), kind);
+        EXPECT_EQ(gap().item<float>(), 0);
+      }
+    });
+  });
+  EXPECT_GE(step.stats().fallbacks, 600);
+  EXPECT_TRUE(has_values(gf::stack({a, b}), {1200, 1200}));
+}
+
+TEST(Threads, CallsThatRunEagerlyMayReadInAnyOrder) {
+  const std::array weights = {Variable(1.0), Variable(2.0)};
+  std::latch have_read(2);
+  const auto f = gf::compile([&](int first) {
+    const auto own = weights.at(static_cast<size_t>(first)).item<float>();
+    have_read.arrive_and_wait();
+    return own + weights.at(static_cast<size_t>(1 - first));
+  });
+  warnings_of([&] { on_threads(2, [&](int first) { EXPECT_TRUE(has_values(f(first), {3})); }); });
+}
+
+TEST(Threads, ConcurrentCallsDrawDifferentNumbers) {
+  const auto draw = gf::compile([] { return gf::rand(50, {.dtype = gf::float64}); });
+  std::array<Tensors, 4> draws;
+  on_threads(4, [&](int thread) {
+    for (int i = 0; i < 50; ++i) draws.at(static_cast<size_t>(thread)).push_back(draw());
+  });
+  std::set<double> seen;
+  for (const Tensors& own : draws) {
+    for (const double value : gf::concat(own).to_vector<double>()) seen.insert(value);
+  }
+  EXPECT_EQ(seen.size(), 10'000U);
 }
 
 TEST(Fork, AChildUsesTheFunctionThatItsParentWasCompiling) {

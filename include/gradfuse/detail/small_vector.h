@@ -27,7 +27,7 @@ class SmallVector {
   }
   SmallVector(const SmallVector& other) { append(other.begin(), other.end()); }
   SmallVector(SmallVector&& other) noexcept { take(other); }
-  ~SmallVector() { release(); }
+  ~SmallVector() { destroy(); }
 
   SmallVector& operator=(const SmallVector& other) {
     if (this != &other) {
@@ -97,7 +97,7 @@ class SmallVector {
  private:
   T* inline_data() { return reinterpret_cast<T*>(inline_); }
 
-  void grow(size_t capacity) {
+  [[gnu::noinline]] void grow(size_t capacity) {
     T* grown = std::allocator<T>().allocate(capacity);
     const size_t size = size_;
     std::uninitialized_move_n(data_, size, grown);
@@ -107,9 +107,14 @@ class SmallVector {
     capacity_ = capacity;
   }
 
-  void release() {
-    clear();
+  void destroy() {
+    std::destroy_n(data_, size_);
     if (data_ != inline_data()) std::allocator<T>().deallocate(data_, capacity_);
+  }
+
+  void release() {
+    destroy();
+    size_ = 0;
     data_ = inline_data();
     capacity_ = Capacity;
   }

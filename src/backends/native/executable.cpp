@@ -18,6 +18,7 @@ NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& opti
       options_(options),
       has_closed_call_(find_closed_callee(graph_) != nullptr) {
   verify(graph_);
+  counted_.add(sizeof *this + footprint(graph_));
   if (options.follows_sizes && !graph_.symbols.empty())
     scale_.emplace(graph_, host_target().caches);
 }

@@ -43,6 +43,7 @@ class NativeExecutable final : public Executable {
                                         std::span<const int64_t> sizes) const;
 
   Graph graph_;
+  PlanBytes counted_;
   NativeOptions options_;
   bool has_closed_call_;
   mutable Published<Plan> dense_plan_;

@@ -98,6 +98,9 @@ Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
     step.has_parts = summaries_.size() > step.first_summary;
     if (!step.has_parts) summaries_.push_back(summarize(program, blueprint.schedule, kernel));
   }
+  counted_.add(sizeof *this);
+  counted_.add_elements(outputs_, block_bytes_, steps_, pointer_arguments_, size_arguments_,
+                        summaries_, code_);
 }
 
 Plan::~Plan() { delete spare_frame_; }

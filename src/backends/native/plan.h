@@ -107,6 +107,7 @@ class Plan {
   std::vector<KernelSummary> summaries_;
   std::vector<std::shared_ptr<const MachineCode>> code_;
   int64_t compiled_ = 0;
+  PlanBytes counted_;
   mutable std::atomic<int64_t> largest_arena_ = 0;
   /// If it keeps buffers: the frame of the last run, which it owns.
   mutable std::atomic<Frame*> spare_frame_ = nullptr;
