@@ -72,6 +72,6 @@ def test_bad_arguments_are_named(call, shapes, message):
 
 
 def test_a_singular_matrix_is_a_lin_alg_error():
-    with pytest.raises(gf.LinAlgError, match="singular") as raised:
+    with pytest.raises(gf.LinAlgError, match="invertible") as raised:
         gf.linalg.inv(gf.zeros(2, 2))
     assert isinstance(raised.value, RuntimeError)

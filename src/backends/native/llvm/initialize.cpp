@@ -2,8 +2,9 @@
 
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
+#include <llvm/Config/llvm-config.h>
 
-#include <array>
+#include <vector>
 
 #include "core/mutex.h"
 
@@ -23,8 +24,10 @@ void initialize_llvm() {
     // The loop IR has already shaped the loops and their addresses. A constant that finds no
     // register is better read again than split around others, which fills a polynomial's loop with
     // moves.
-    constexpr std::array options = {"gradfuse", "-disable-lsr", "-huge-size-for-split=0"};
-    LLVMParseCommandLineOptions(options.size(), options.data(), "");
+    std::vector options = {"gradfuse", "-disable-lsr", "-huge-size-for-split=0"};
+    // Once this pass looks at masks, it crashes on one that is a constant's bits.
+    if constexpr (LLVM_VERSION_MAJOR > 20) options.push_back("-lower-interleaved-accesses=false");
+    LLVMParseCommandLineOptions(static_cast<int>(options.size()), options.data(), "");
     return true;
   });
 }

@@ -1,5 +1,7 @@
 #include "backends/native/llvm/writer.h"
 
+#include <llvm/Config/llvm-config.h>
+
 #include <array>
 #include <numeric>
 
@@ -90,6 +92,20 @@ Ref FunctionWriter::intrinsic(std::string_view name, std::vector<LLVMTypeRef> ov
                                            overloads.data(), overloads.size());
   return LLVMBuildCall2(builder(), LLVMGlobalGetValueType(callee), callee, arguments.data(),
                         unsigned(arguments.size()), "");
+}
+
+Ref FunctionWriter::masked_access(std::string_view name, LLVMTypeRef vector,
+                                  std::vector<Ref> arguments, unsigned pointer,
+                                  Scalar scalar) const {
+  const std::vector overloads = {vector, LLVMTypeOf(arguments[pointer])};
+  // The alignment was an argument, and has become an attribute of the pointer.
+  if constexpr (LLVM_VERSION_MAJOR < 22) {
+    arguments.insert(arguments.begin() + pointer + 1, integer(bytes_of(scalar), Scalar::I32));
+    return intrinsic(name, overloads, arguments);
+  }
+  Ref call = intrinsic(name, overloads, arguments);
+  LLVMSetInstrParamAlignment(call, pointer + 1, unsigned(bytes_of(scalar)));
+  return call;
 }
 
 Ref FunctionWriter::offset(Ref pointer, Ref index, int64_t element_bytes) const {
@@ -189,16 +205,16 @@ void FunctionWriter::for_each_lane(Ref count, FunctionRef<void(Ref)> body) const
 Ref FunctionWriter::load(Ref pointer, Type type, Ref active) const {
   LLVMTypeRef vector = this->type(type);
   Ref zeros = LLVMConstNull(vector);
-  Ref alignment = integer(bytes_of(type.scalar), Scalar::I32);
+
   if (is_vector(pointer)) {
     Ref all = LLVMConstAllOnes(this->type({Scalar::Bool, type.lanes}));
-    return intrinsic("llvm.masked.gather", {vector, LLVMTypeOf(pointer)},
-                     {pointer, alignment, active ? mask(active, type.lanes) : all, zeros});
+    return masked_access("llvm.masked.gather", vector,
+                         {pointer, active ? mask(active, type.lanes) : all, zeros}, 0, type.scalar);
   }
   if (!active) return plain_load(pointer, type);
   if (has_masks(type)) {
-    return intrinsic("llvm.masked.load", {vector, LLVMTypeOf(pointer)},
-                     {pointer, alignment, mask(active, type.lanes), zeros});
+    return masked_access("llvm.masked.load", vector, {pointer, mask(active, type.lanes), zeros}, 0,
+                         type.scalar);
   }
   const auto through_stack = [&] {
     Ref slot = stack_slot(vector);
@@ -219,8 +235,8 @@ void FunctionWriter::store(Ref pointer, Ref value, Type type, Ref active) const 
   const auto tail = [&]() -> Ref {
     const int bytes = bytes_of(type.scalar);
     if (has_masks(type)) {
-      intrinsic("llvm.masked.store", {LLVMTypeOf(value), LLVMTypeOf(pointer)},
-                {value, pointer, integer(bytes, Scalar::I32), mask(active, type.lanes)});
+      masked_access("llvm.masked.store", LLVMTypeOf(value),
+                    {value, pointer, mask(active, type.lanes)}, 1, type.scalar);
     } else {
       copy_lanes(active, type.scalar, spill(value),
                  [&](Ref lane) { return offset(pointer, lane, bytes); });

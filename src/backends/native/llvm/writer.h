@@ -45,6 +45,9 @@ class FunctionWriter {
 
  private:
   Ref mask(Ref active, int lanes) const;
+  /// `pointer` is the position of that argument.
+  Ref masked_access(std::string_view name, LLVMTypeRef vector, std::vector<Ref> arguments,
+                    unsigned pointer, loop::Scalar scalar) const;
   bool has_masks(loop::Type type) const;
   Ref stack_slot(LLVMTypeRef type) const;
   Ref spill(Ref value) const;
