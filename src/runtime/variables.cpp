@@ -78,6 +78,7 @@ void Journal::start_holding() {
 
 void Journal::touch(const Variable& variable) {
   if (!innermost_journal || !innermost_journal->outermost_->holds_) return;
+  if (cell_of(variable).holder) return;  // Keeping it would keep each gradient of a long call.
   std::vector<Variable>& held = innermost_journal->outermost_->held_;
   held.push_back(variable);  // It may raise, so it comes first.
   if (!hold(real_cell(variable))) held.pop_back();

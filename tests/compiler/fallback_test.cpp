@@ -109,6 +109,20 @@ TEST(Fallback, AConditionIsReportedAtItsComparison) {
   EXPECT_RAISES(gf::ShapeError, f(floats({1, 2})), "a condition needs one element");
 }
 
+TEST(Fallback, ALongCallKeepsNoOldGradient) {
+  const gf::nn::Linear model(100, 100);
+  const auto gradient = gf::grad([](const gf::nn::Linear& m) { return gf::sum(m(gf::ones(100))); });
+  const auto f = gf::compile([&] {
+    std::vector<int64_t> live;
+    for (int i = 0; i < 5; ++i) {
+      EXPECT_EQ(gf::mean(gradient(model).weight).item<float>(), 1);
+      live.push_back(gf::ExecutionContext::memory_info().live_bytes);
+    }
+    EXPECT_EQ(live[4], live[1]);
+  });
+  EXPECT_THAT(warnings_of([&] { f(); }), HasSubstr("runs eagerly"));
+}
+
 TEST(Fallback, ATapeStillCopiesBorrowedMemory) {
   float memory = 2;
   const auto f = gf::compile([&](const Tensor& x) {
