@@ -175,3 +175,31 @@ def test_a_flat_function_is_the_same_for_the_same_structure_and_keeps_its_variab
 def test_a_wrong_compile_fn_is_named(compile_fn, message):
     with pytest.raises(gf.Error, match=message):
         gf.compile_nested_output(nested, compile_fn)({"a": X, "b": X})
+
+
+@pytest.mark.parametrize("mode", [gf.grad, gf.jacfwd])
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda f, x: f(),
+        lambda f, x: gf.cond(x < 0, f, lambda: x),
+        lambda f, x: gf.checkpoint(f)(),
+        lambda f, x: gf.scan(lambda c, _: (c + f(), None), gf.zeros(()), None, length=1)[0],
+    ],
+    ids=["plain", "cond", "checkpoint", "scan"],
+)
+def test_what_a_region_ignores_adds_no_nan(mode, around):
+    inner = compiler.nested_compile_region(lambda ignored, x, zero: (3 * x, 2 * zero))
+    region = compiler.nested_compile_region(lambda *arguments: inner(*arguments))
+
+    def f(x, zero):
+        undefined = gf.sqrt(x)
+
+        def body():
+            triple, constant = region(undefined, x, zero)
+            return triple + gf.sqrt(constant)
+
+        return around(body, x)
+
+    for derivative in (gf.compile(mode(f)), mode(gf.compile(f))):
+        assert derivative(gf.tensor(-1.0), gf.zeros(())).item() == 3

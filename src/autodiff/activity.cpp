@@ -1,6 +1,9 @@
 #include "autodiff/activity.h"
 
+#include <unordered_map>
+
 #include "autodiff/rules.h"
+#include "runtime/region.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -8,6 +11,11 @@ namespace {
 /// Whether its derivative is that of its bodies.
 bool is_transparent(const Control* control) {
   return control && !control->host && control->kind < Control::Kind::CustomJvp;
+}
+
+/// Its graph, if that is what it computes, as for a nested region.
+const Graph* plain_graph(const Subgraph& callee) {
+  return !callee.control() && dynamic_cast<const Region*>(&callee) ? &callee.graph() : nullptr;
 }
 
 bool passes_gradient(const Node& node, size_t operand) {
@@ -26,15 +34,22 @@ void add_reached(const Graph& body, const Mask& seeded, Mask& inputs) {
   Mask reached(body.size());
   for (size_t i = 0; i < seeded.size(); ++i)
     reached[body.outputs[i]] = reached[body.outputs[i]] || seeded[i];
+  std::unordered_map<NodeId, Mask> seeded_results;
   for (NodeId id = body.size(); id-- > 0;) {
     const Node& node = body[id];
     if (!reached[id]) continue;
     Mask operands(node.operands.size(), true);
-    if (node.prim == Prim::Call && node.attributes().callee->control()) {
+    if (node.prim == Prim::Result) {
+      Mask& results = seeded_results[node.operands[0]];
+      results.resize(body[node.operands[0]].attributes().callee->graph().outputs.size());
+      results[node.attributes().axis()] = true;
+    } else if (node.prim == Prim::Call) {
       const Subgraph& callee = *node.attributes().callee;
-      const auto results = reached.begin() + id + 1;
-      operands = reached_inputs(*callee.control(),
-                                {results, results + std::ssize(callee.graph().outputs)});
+      if (callee.control()) operands = reached_inputs(*callee.control(), seeded_results[id]);
+      if (const Graph* plain = plain_graph(callee)) {
+        operands.assign(operands.size(), false);
+        add_reached(*plain, seeded_results[id], operands);
+      }
     }
     for (size_t i = 0; i < operands.size(); ++i) {
       if (operands[i] && passes_gradient(node, i)) reached[node.operands[i]] = true;
@@ -53,16 +68,24 @@ bool has_active_operand(const Node& node, const Mask& active) {
 }
 
 Mask spread_activity(const Graph& graph, Mask sources) {
+  std::unordered_map<NodeId, Mask> active_results;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (!has_active_operand(node, sources)) continue;
+    if (node.prim == Prim::Result) {
+      const auto known = active_results.find(node.operands[0]);
+      if (known != active_results.end() && !known->second[node.attributes().axis()]) continue;
+    }
     sources[id] = true;
-    if (node.prim != Prim::Call || !is_transparent(node.attributes().callee->control())) continue;
+    if (node.prim != Prim::Call) continue;
+    const Subgraph& callee = *node.attributes().callee;
     Mask operands;
     for (const NodeId operand : node.operands) operands.push_back(sources[operand]);
-    for (const bool active : active_outputs(*node.attributes().callee->control(), operands)) {
-      if (active) sources[id + 1] = true;
-      ++id;
+    if (is_transparent(callee.control())) {
+      active_results[id] = active_outputs(*callee.control(), operands);
+    } else if (const Graph* plain = plain_graph(callee)) {
+      const Mask inside = active_nodes(*plain, operands);
+      for (const NodeId output : plain->outputs) active_results[id].push_back(inside[output]);
     }
   }
   return sources;

@@ -4,8 +4,9 @@
 
 #include "ir/graph.h"
 
-/// Which values of a flattened graph a derivative involves. These see into loops, branches and
-/// checkpoints, since a zero that is multiplied out can turn an infinity into a NaN.
+/// Which values of a flattened graph a derivative involves. These see into loops, branches,
+/// checkpoints and nested regions, since a zero that is multiplied out can turn an infinity into a
+/// NaN.
 namespace gradfuse::detail {
 
 using Mask = std::vector<bool>;

@@ -11,11 +11,11 @@ class PlanBytes {
   PlanBytes() = default;
   PlanBytes(const PlanBytes&) = delete;
   PlanBytes& operator=(const PlanBytes&) = delete;
-  ~PlanBytes() { total_ -= bytes_; }
+  ~PlanBytes() { all_bytes -= bytes_; }
 
   void add(size_t bytes) {
     bytes_ += bytes;
-    total_ += bytes;
+    all_bytes += bytes;
   }
   template <class... Lists>
   void add_elements(const Lists&... lists) {
@@ -23,10 +23,10 @@ class PlanBytes {
   }
 
   size_t bytes() const { return bytes_; }
-  static int64_t total() { return static_cast<int64_t>(total_); }
+  static int64_t total() { return static_cast<int64_t>(all_bytes); }
 
  private:
-  static inline constinit std::atomic<size_t> total_ = 0;
+  static inline constinit std::atomic<size_t> all_bytes = 0;
   size_t bytes_ = 0;
 };
 
