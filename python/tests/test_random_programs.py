@@ -16,6 +16,10 @@ def test_native_agrees_with_the_reference(seed):
     assert compare(program).mismatch is None, program
 
 
+def test_the_reciprocal_of_a_rounding_error_is_no_mismatch():
+    assert compare(generate(7627)).mismatch is None
+
+
 def test_the_vocabulary_has_every_operation():
     used = set(re.findall(r"gf\.([\w.]+)\(", " ".join(vocabulary.EXACT + vocabulary.ROUNDED)))
     assert {case.name for case in CASES} - used == {"to", "index"}

@@ -83,4 +83,10 @@ TEST(NativeFactorizations, MatchTheReferenceOnABatchThatThreadsShare) {
       program, {sample({5, 17, 17}, gf::float64), sample({17, 3}, gf::float64)}, 1e-9));
 }
 
+TEST(NativeFactorizations, AnInfiniteRightSideGivesWhatTheReferenceDoes) {
+  const Program solve = [](const Tensors& in) { return Tensors{gf::linalg::solve(in[0], in[1])}; };
+  const Tensor a = floats({4, 1, 1, 1, 4, 1, 1, 1, 4}, {3, 3});
+  EXPECT_TRUE(matches_reference(solve, {a, floats({inf, 1, 1, 1, inf, 1, 1, 1, inf}, {3, 3})}));
+}
+
 }  // namespace

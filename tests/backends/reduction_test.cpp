@@ -68,6 +68,21 @@ TEST(NativeReduction, FusesSeveralPassesOverARow) {
   }
 }
 
+TEST(NativeReduction, AProductOfConstantsKeepsItsLanes) {
+  for (const gf::Shape& shape : {gf::Shape{2, 2}, {19, 3}, {3, 70}, {2, 5000}}) {
+    const Program program = [&](const Tensors&) {
+      Tensors products;
+      for (const int value : {0, 1}) {
+        const Tensor x = gf::full(shape, value, {gf::int64});
+        products.insert(products.end(), {gf::prod(x, 0), gf::prod(x, 1), gf::cumprod(x, 0),
+                                         gf::cumprod(x, 1), gf::matmul(x, gf::transpose(x, 0, 1))});
+      }
+      return products;
+    };
+    EXPECT_TRUE(matches_reference(program, {gf::ones(1)}));
+  }
+}
+
 TEST(NativeReduction, UnusedLanesTakeNoPart) {
   EXPECT_TRUE(has_values(
       both_ways([](auto& in) { return gf::sum(gf::exp(in[0])); }, {gf::zeros(19)}), {19}));

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import resource
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +13,13 @@ from .generator import generate
 from .shrinking import shrink
 
 BATCH = 250
+# A few programs outgrow the reference, which should then raise and not be killed.
+MOST_BYTES = 4 << 30
 
 
 def run_here(seeds):
     """Writes a line before and after each program, so that a crash is put down to its seed."""
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     for seed in seeds:
         print("started", flush=True)
         program = generate(seed)

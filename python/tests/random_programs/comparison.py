@@ -80,7 +80,10 @@ class Expectation:
             if not wrong.any():
                 continue
             unstable = True
-            wrong &= errors > 8 * self.spread(position)
+            spread = self.spread(position)
+            # Beside a pole, a rounding decides between a huge number with no right digit and inf.
+            at_pole = np.isinf(a) & (np.abs(b) * self.tolerance > 1) & (spread > np.abs(b) / 2)
+            wrong &= (errors > 8 * spread) & ~at_pole
             if wrong.any():
                 at = tuple(map(int, np.argwhere(wrong)[0]))
                 return Verdict(f"result {position} has {a[at]} at {at}, and not {b[at]}")
@@ -105,7 +108,7 @@ def compare(program):
         for sizes in program.sizes:
             try:
                 expectation = Expectation(program, sizes)
-            except (gf.Error, IndexError, ZeroDivisionError):
+            except (gf.Error, IndexError, MemoryError, ZeroDivisionError):
                 continue
             for name, function in ways.items():
                 try:

@@ -40,6 +40,14 @@ Value fold_indices(Opcode opcode, Value a, Value b) {
   return {};
 }
 
+/// It has that many lanes, or one that stands for all.
+Value with_lanes(Builder& builder, Value value, int lanes) {
+  if (value.type().lanes == lanes) return value;
+  SmallVector<int64_t, 1> first_lane;
+  first_lane.resize(static_cast<size_t>(lanes), 0);
+  return builder.emit(Opcode::Shuffle, {value.type().scalar, lanes}, {value}, first_lane);
+}
+
 Values with_active(Values operands, Value active) {
   if (active) operands.push_back(active);
   return operands;
@@ -89,12 +97,7 @@ Value Builder::lanewise(Opcode opcode, Scalar scalar, std::initializer_list<Valu
   int lanes = 1;
   for (const Value& operand : operands) lanes = std::max(lanes, operand.type().lanes);
   Values widened = operands;
-  for (Value& operand : widened) {
-    if (operand.type().lanes == lanes) continue;
-    SmallVector<int64_t, 1> first_lane;
-    first_lane.resize(static_cast<size_t>(lanes), 0);
-    operand = emit(Opcode::Shuffle, {operand.type().scalar, lanes}, {operand}, first_lane);
-  }
+  for (Value& operand : widened) operand = with_lanes(*this, operand, lanes);
   return emit(opcode, {scalar, lanes}, widened);
 }
 
@@ -134,8 +137,15 @@ void Builder::store(Value pointer, Value value, Value active) {
 
 Values Builder::fold(Value begin, Value end, Value step, const Values& first,
                      FunctionRef<Values(Value, const Values&)> body) {
+  // Folding may have left one lane of a carried vector, as in a product with zero.
+  const auto turn = [&](Value counter, const Values& carried) {
+    Values next = body(counter, carried);
+    for (size_t i = 0; i < first.size(); ++i)
+      next[i] = with_lanes(*this, next[i], std::max(first[i].type().lanes, next[i].type().lanes));
+    return next;
+  };
   const auto [from, to, by] = std::tuple(begin.constant(), end.constant(), step.constant());
-  if (from && to && by && *to <= *from + *by) return *to <= *from ? first : body(begin, first);
+  if (from && to && by && *to <= *from + *by) return *to <= *from ? first : turn(begin, first);
 
   const auto each_value = [&](Opcode opcode, Value loop) {
     Values values;
@@ -148,7 +158,7 @@ Values Builder::fold(Value begin, Value end, Value step, const Values& first,
   operands.insert(operands.end(), first.begin(), first.end());
   open_.emplace_back();
   const Value loop = emit(Opcode::Loop, {}, operands);
-  Values next = body(loop, each_value(Opcode::Carried, loop));
+  Values next = turn(loop, each_value(Opcode::Carried, loop));
   next.insert(next.begin(), loop);
   emit(Opcode::EndLoop, {}, next);
 

@@ -42,7 +42,7 @@ Matrix solve_lower(const Matrix& a, Matrix b) {
   return b;
 }
 
-/// Gauss-Jordan elimination, which turns `b` into the solution. Returns the pivots, each negated if
+/// Gaussian elimination, which turns `b` into the solution. Returns the pivots, each negated if
 /// rows were swapped for it.
 std::vector<double> eliminate(Matrix a, Matrix& b) {
   std::vector<double> pivots;
@@ -54,15 +54,18 @@ std::vector<double> eliminate(Matrix a, Matrix& b) {
     std::swap(a[i], a[best]);
     std::swap(b[i], b[best]);
     pivots.push_back(best == i ? a[i][i] : -a[i][i]);
-    for (size_t row = 0; row < a.size() && a[i][i] != 0; ++row) {
-      if (row == i) continue;
+    for (size_t row = i + 1; row < a.size() && a[i][i] != 0; ++row) {
       const double share = a[row][i] / a[i][i];
       for (size_t j = i + 1; j < a.size(); ++j) a[row][j] -= share * a[i][j];
       for (size_t j = 0; j < b[row].size(); ++j) b[row][j] -= share * b[i][j];
     }
   }
-  for (size_t i = 0; i < a.size(); ++i) {
-    for (double& value : b[i]) value /= a[i][i];
+  // In LAPACK's order, which decides whether an infinity in `b` gives another or NaN.
+  for (size_t i = a.size(); i-- > 0;) {
+    for (size_t j = 0; j < b[i].size(); ++j) {
+      for (size_t k = i + 1; k < a.size(); ++k) b[i][j] -= a[i][k] * b[k][j];
+      b[i][j] /= a[i][i];
+    }
   }
   return pivots;
 }
