@@ -17,6 +17,20 @@ TEST(SymbolicSizes, MayBeZeroWhenCaptured) {
   EXPECT_TRUE(has_values(f(gf::ones({12, 5})), {45 + 75}));
 }
 
+TEST(SymbolicSizes, ThatComeToZeroLeaveARepeatedIndexOrDivisorUnchecked) {
+  const auto f = symbolic([](const Tensor& x, const Tensor& k) {
+    const Tensor rest = gf::narrow(x, 0, 3, x.size(0) - 3);
+    const Tensor repeated = gf::expand(k, rest.size(0));
+    return gf::sum(gf::index_select(rest, 0, repeated - 1)) +
+           gf::sum(gf::floor_divide(rest.to(gf::int64), repeated));
+  });
+  const Tensor one = gf::ones(1, {gf::int64});
+  EXPECT_TRUE(has_values(f(gf::ones(5), one), {4}));
+  EXPECT_TRUE(has_values(f(gf::ones(3), one), {0}));
+  EXPECT_TRUE(has_values(f(gf::ones(3), one * 0), {0}));
+  EXPECT_RAISES(gf::IndexError, f(gf::ones(5), one * 3), "[0, 2)");
+}
+
 TEST(SymbolicSizes, OfATensorPassedTwiceReachOneGradient) {
   const auto f = symbolic([](const Tensor& a, const Tensor& b) {
     gf::GradientTape tape;

@@ -8,6 +8,12 @@ namespace {
 
 constexpr int most_free_cost = 32;
 
+/// One, or zero if `size` is. A mere symbol never is.
+Dim one_unless_empty(const Dim& size) {
+  constexpr int64_t above_any_size = int64_t{1} << 48;
+  return is_symbol(size) ? 1 : divide_up(size, above_any_size);
+}
+
 }  // namespace
 
 Read Lowering::add(Op op) {
@@ -32,13 +38,18 @@ Read Lowering::constant(const TensorType& type, const Number& value) {
 Read Lowering::add_map(Op op) {
   const Shape full = op.reads[0].view.sizes;
   op.space = full;
+  Axes skipped;
   for (size_t axis = 0; axis < full.size(); ++axis) {
     const auto repeats = [&](const Read& read) { return is(read.view.strides[axis], 0); };
-    if (std::ranges::all_of(op.reads, repeats)) op.space[axis] = 1;
+    if (!std::ranges::all_of(op.reads, repeats)) continue;
+    // With no element, there is none to fail a check.
+    op.space[axis] = op.has_check() ? one_unless_empty(full[axis]) : 1;
+    skipped.push_back(static_cast<int64_t>(axis));
   }
   for (Read& read : op.reads) read.view.sizes = op.space;
   op.free_cost = free_cost(op);
   Read result = add_in_memory_order(std::move(op));
+  for (const int64_t axis : skipped) result.view.sizes[static_cast<size_t>(axis)] = 1;
   result.view = apply_view(result.view, Prim::Expand, {.sizes = full}).value_or(View());
   return result;
 }
