@@ -22,8 +22,6 @@ struct DLPackFields {
 
 GRADFUSE_API Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> owner,
                                   Location where);
-/// DLPack's number for the kind of a dtype.
-GRADFUSE_API uint8_t dlpack_code(DType dtype);
 
 }  // namespace detail
 

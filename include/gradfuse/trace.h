@@ -55,6 +55,7 @@ struct OpTrace {
 };
 
 /// Is told of each operation of a context. What it computes itself, nothing records or observes.
+/// If one raises, the operation does too, but each observer still hears of its start and its end.
 class GRADFUSE_API Observer {
  public:
   virtual ~Observer() = default;

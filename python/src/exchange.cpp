@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "core/diagnostics.h"
+#include "core/dlpack.h"
 #include "core/number.h"
 #include "core/tensor_state.h"
 
@@ -21,12 +22,10 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 Tensor borrow_array(nb::handle source) {
   const auto array = std::make_shared<nb::ndarray<nb::ro, nb::device::cpu>>();
   const bool imported = nb::try_cast(source, *array, /*convert=*/false) && array->is_valid();
-  for (auto value = static_cast<int>(bool_); imported && value <= static_cast<int>(float64);
-       ++value) {
-    const auto dtype = static_cast<DType>(value);
-    if (dlpack_dtype(dtype) != array->dtype()) continue;
+  const auto [code, bits, lanes] = imported ? array->dtype() : nb::dlpack::dtype();
+  if (const std::optional<DType> dtype = dtype_of_dlpack(code, bits, lanes)) {
     const size_t rank = array->ndim();
-    return borrow(array->data(), dtype, Shape(array->shape_ptr(), array->shape_ptr() + rank),
+    return borrow(array->data(), *dtype, Shape(array->shape_ptr(), array->shape_ptr() + rank),
                   {{array->stride_ptr(), array->stride_ptr() + rank}, array}, nowhere);
   }
   fail<DTypeError>(

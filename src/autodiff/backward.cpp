@@ -24,12 +24,12 @@ class Tape::Backward {
         create_graph_(create_graph),
         unreached_(unreached),
         links_results_(tape.transform_id == 0 && (tape.attached || create_graph)),
-        pauses_before_(std::exchange(tape.pauses_, create_graph ? 0 : 1)) {
+        pauses_before_(std::exchange(tape.pauses, create_graph ? 0 : 1)) {
     if (create_graph) attachment_.emplace(tape);
   }
   Backward(const Backward&) = delete;
   Backward& operator=(const Backward&) = delete;
-  ~Backward() { tape_.pauses_ = pauses_before_; }
+  ~Backward() { tape_.pauses = pauses_before_; }
 
   std::vector<tree::Leaf> run(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
                               std::span<const Tensor> seeds) {

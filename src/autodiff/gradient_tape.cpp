@@ -132,7 +132,7 @@ std::vector<OpTrace> GradientTape::operations() const {
   std::vector<OpTrace> traces;
   for (const Recording::Listed& listed :
        (current_capture() ? owned_tape : open_tape)(*this).recording().operations)
-    traces.push_back(listed.trace);
+    traces.push_back(listed.trace());
   return traces;
 }
 

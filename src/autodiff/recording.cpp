@@ -73,6 +73,22 @@ Excerpt cut(const Recording& recording, const std::vector<NodeId>& roots,
 
 }  // namespace
 
+Recording::Listed::Listed(OpTrace&& trace, NodeId end) : rest(std::move(trace)), end(end) {
+  for (Tensor& input : rest.inputs) inputs.push_back(std::move(input));
+  for (Tensor& output : rest.outputs) outputs.push_back(std::move(output));
+  // NOLINTBEGIN(bugprone-use-after-move)
+  trace.inputs.swap(rest.inputs);
+  trace.outputs.swap(rest.outputs);
+  // NOLINTEND(bugprone-use-after-move)
+}
+
+OpTrace Recording::Listed::trace() const {
+  OpTrace whole = rest;
+  whole.inputs.assign(inputs.begin(), inputs.end());
+  whole.outputs.assign(outputs.begin(), outputs.end());
+  return whole;
+}
+
 NodeIds Recording::followed_nodes(const tree::Leaf& leaf) const {
   if (const Variable* variable = leaf.variable(); variable && !cell_of(*variable).holder) {
     const auto found = reads.find(variable->id());
@@ -125,14 +141,12 @@ void prune(Recording& recording, Leaves outputs) {
     if (graph[id].prim == Prim::Result) kept[id] = kept[graph[id].operands[0]];
   }
   NodeId begin = 0;
-  std::vector<Recording::Listed> operations;
-  for (Recording::Listed& listed : recording.operations) {
+  recording.operations.remove_if([&](const Recording::Listed& listed) {
     bool needed = false;
     for (; begin < listed.end; ++begin)
       needed = needed || (kept[begin] && graph[begin].prim != Prim::Input);
-    if (needed) operations.push_back(std::move(listed));
-  }
-  recording.operations = std::move(operations);
+    return !needed;
+  });
 
   for (NodeId id = 0; id < graph.size(); ++id) {
     // What is watched stays so.

@@ -3,6 +3,7 @@
 #include <gradfuse/trace.h>
 #include <gradfuse/tree.h>
 
+#include <list>
 #include <map>
 #include <unordered_map>
 #include <vector>
@@ -23,7 +24,14 @@ struct Recording {
 
   /// An operation as the user sees it. Its nodes are those since the last one's `end`.
   struct Listed {
-    OpTrace trace;
+    /// It leaves `trace` the memory of its lists of tensors, for the next operation.
+    Listed(OpTrace&& trace, NodeId end);
+    OpTrace trace() const;
+
+    SmallVector<Tensor, 3> inputs;
+    SmallVector<Tensor, 1> outputs;
+    /// All but those two.
+    OpTrace rest;
     NodeId end;
   };
 
@@ -41,7 +49,7 @@ struct Recording {
   std::map<NodeId, Link> links;
   /// The name of an opaque function that closed over the tensor or variable with each id.
   std::map<uint64_t, std::string> hidden_uses;
-  std::vector<Listed> operations;
+  std::list<Listed, Recycler<Listed>> operations;
 
   std::optional<NodeId> node_of(const Tensor& tensor) const {
     const auto found = nodes.find(id_of(tensor));

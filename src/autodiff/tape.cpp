@@ -35,6 +35,11 @@ Tape::Attachment::~Attachment() {
   if (attached_) detach_recorder(*attached_);
 }
 
+void Tape::adopt() {
+  level_ = current_level().id;
+  in_capture_ = current_level().capture != nullptr;
+}
+
 void Tape::start() {
   adopt();
   started_ = true;
@@ -50,8 +55,8 @@ void Tape::check_open() const {
 }
 
 bool Tape::resume() {
-  if (pauses_ == 0) return false;
-  --pauses_;
+  if (pauses == 0) return false;
+  --pauses;
   return true;
 }
 
@@ -77,13 +82,16 @@ Tape::Known Tape::find(const Tensor& tensor) const {
 }
 
 bool Tape::follows(const Tensor& tensor) const {
-  return pauses_ == 0 && options_.compute_gradients && is_floating_point(tensor.dtype()) &&
+  return pauses == 0 && options_.compute_gradients && is_floating_point(tensor.dtype()) &&
          find(tensor).followed;
 }
 
 NodeId Tape::add_node(Prim prim, const NodeIds& operands, const Attributes& attributes,
                       bool followed) {
-  const NodeId node = recording_.graph.add(prim, operands, attributes, current_origin());
+  return note_node(recording_.graph.add(prim, operands, attributes, current_origin()), followed);
+}
+
+NodeId Tape::note_node(NodeId node, bool followed) {
   recording_.values.emplace_back();
   recording_.followed.push_back(followed);
   return node;
@@ -161,7 +169,7 @@ void Tape::note_read(uint64_t variable, bool trainable, const Tensor& value) {
   const auto said = watches_variable_.find(variable);
   const bool watched =
       said == watches_variable_.end() ? options_.watch_variables && trainable : said->second;
-  if (watched && pauses_ == 0) recording_.reads[variable].push_back(follow(value));
+  if (watched && pauses == 0) recording_.reads[variable].push_back(follow(value));
 }
 
 void Tape::record_read(const Variable& variable, const Tensor& value) {
@@ -169,11 +177,11 @@ void Tape::record_read(const Variable& variable, const Tensor& value) {
 }
 
 void Tape::record_hidden_use(uint64_t id, std::string_view by) {
-  if (pauses_ == 0) recording_.hidden_uses.try_emplace(id, by);
+  if (pauses == 0) recording_.hidden_uses.try_emplace(id, by);
 }
 
 void Tape::record(Prim prim, List operands, const Attributes& attributes, List results) {
-  if (pauses_ > 0) return;
+  if (pauses > 0) return;
   if (prim == Prim::Call) {
     record_call(operands, attributes, results);
     return;
@@ -191,7 +199,9 @@ void Tape::record(Prim prim, List operands, const Attributes& attributes, List r
   NodeIds nodes;
   for (size_t i = 0; i < operands.size(); ++i)
     nodes.push_back(operand_node(operands[i], known[i].node ? known[i] : find(operands[i])));
-  const NodeId node = add_node(prim, nodes, attributes, followed);
+  const NodeId node = note_node(
+      recording_.graph.add_checked(prim, nodes, attributes, type_of(results[0]), current_origin()),
+      followed);
   recording_.nodes.emplace(id_of(results[0]), node);
   if (!followed || !options_.compute_gradients) return;
   if (all.needs_result()) keep(node, results[0]);
@@ -228,8 +238,8 @@ void Tape::record_call(List operands, const Attributes& attributes, List results
 }
 
 void Tape::record_trace(OpTrace&& trace) {
-  OpTrace& own =
-      recording_.operations.emplace_back(std::move(trace), recording_.graph.size()).trace;
+  Recording::Listed& own =
+      recording_.operations.emplace_back(std::move(trace), recording_.graph.size());
   const auto make_lasting = [&](auto&... lists) {
     (std::ranges::for_each(lists, [&](Tensor& tensor) { tensor = lasting(tensor); }), ...);
   };
@@ -237,10 +247,10 @@ void Tape::record_trace(OpTrace&& trace) {
   if (std::ranges::none_of(own.inputs, borrows) && std::ranges::none_of(own.outputs, borrows))
     return;
   make_lasting(own.inputs, own.outputs);
-  if (own.steps) {
-    const auto steps = std::make_shared<TraceSteps>(*own.steps);
+  if (own.rest.steps) {
+    const auto steps = std::make_shared<TraceSteps>(*own.rest.steps);
     for (TraceSteps::Step& step : steps->list) make_lasting(step.operands, step.results);
-    own.steps = steps;
+    own.rest.steps = steps;
   }
   copies_.clear();
 }
@@ -248,9 +258,8 @@ void Tape::record_trace(OpTrace&& trace) {
 void Tape::add_trace(const OpTrace& trace) {
   // A sink may deliver what a recording tape has just seen for itself.
   const auto& listed = recording_.operations;
-  if (pauses_ > 0 ||
-      (attached && !listed.empty() && listed.back().trace.name == trace.name &&
-       std::ranges::equal(listed.back().trace.outputs, trace.outputs, {}, id_of, id_of)))
+  if (pauses > 0 || (attached && !listed.empty() && listed.back().rest.name == trace.name &&
+                     std::ranges::equal(listed.back().outputs, trace.outputs, {}, id_of, id_of)))
     return;
   const auto add = [&](Prim prim, List operands, const Attributes& attributes, List results) {
     for (const Tensor& operand : operands) {

@@ -35,17 +35,19 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   Tape(const TapeOptions& options, Extent extent) : options_(options), extent_(extent) {}
 
   /// It then belongs to the caller's thread and capture.
-  void adopt() { level_ = current_level().id; }
+  void adopt();
   void start();
   bool has_started() const { return started_; }
   /// Raises unless the caller is on the thread and in the capture that opened the tape.
   void check_owner() const;
   /// The same, but the caller may be at a level inside that one.
   void check_open() const;
+  /// Whether it belongs to a capture that has ended.
+  bool is_orphaned() const { return in_capture_ && !is_open(level_); }
 
   void watch(const tree::Leaf& leaf);
   void stop_watching(const tree::Leaf& leaf);
-  void pause() { ++pauses_; }
+  void pause() { ++pauses; }
   /// Returns whether it was paused.
   bool resume();
   /// Records an operation that it has not seen.
@@ -69,7 +71,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   void record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
               std::span<const Tensor> results) override;
   void record_read(const Variable& variable, const Tensor& value) override;
-  bool takes_traces() const override { return records_all() && pauses_ == 0; }
+  bool takes_traces() const override { return records_all() && pauses == 0; }
   void record_trace(OpTrace&& trace) override;
   bool follows(const Tensor& tensor) const override;
   void record_hidden_use(uint64_t id, std::string_view by) override;
@@ -89,6 +91,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   bool records_all() const { return extent_ == Extent::Everything; }
   Known find(const Tensor& tensor) const;
   NodeId add_node(Prim prim, const NodeIds& operands, const Attributes& attributes, bool followed);
+  NodeId note_node(NodeId node, bool followed);
   NodeId add_input(const Tensor& tensor, bool followed);
   NodeId follow(const Tensor& tensor);
   NodeId operand_node(const Tensor& operand, Known known);
@@ -102,7 +105,8 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   Extent extent_;
   uint64_t level_ = current_level().id;
   bool started_ = false;
-  int pauses_ = 0;
+  bool in_capture_ = current_level().capture != nullptr;
+
   /// By variable id: what the user has said, which overrides the options.
   std::unordered_map<uint64_t, bool> watches_variable_;
   /// The ids of tensors whose later uses are not followed.

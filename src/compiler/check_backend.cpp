@@ -13,14 +13,6 @@ namespace {
 
 using Values = native::Inspection::Values;
 
-std::vector<Number> numbers_of(const Tensor& tensor) {
-  std::vector<Number> numbers;
-  for_each_element(tensor, [&](const std::byte* address) {
-    numbers.push_back(load_element(address, tensor.dtype()));
-  });
-  return numbers;
-}
-
 double largest_finite(const Tensor& tensor) {
   double largest = 0;
   if (!is_floating_point(tensor.dtype())) return largest;

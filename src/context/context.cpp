@@ -118,7 +118,7 @@ ExecutionContext::TapePointer ExecutionContext::stop_recording() {
   const OpScope op("stop_recording", Place());
   TapePointer tape = current_tape();
   if (!tape) fail<AutodiffError>("needs an earlier start_recording, but nothing is recording");
-  owned_tape(*tape);
+  if (const auto& state = Access::state(*tape); !state || !state->is_orphaned()) owned_tape(*tape);
   end_recording(tape);
   return tape;
 }

@@ -52,7 +52,7 @@ compiler::Graph GraphSink::compute_graph() const {
   }
   std::vector<tree::Leaf> outputs;
   for (const Recording::Listed& listed : recording.operations) {
-    for (const Tensor& output : listed.trace.outputs) {
+    for (const Tensor& output : listed.outputs) {
       const std::optional<NodeId> node = recording.node_of(output);
       if (!node || used[*node]) continue;
       used[*node] = true;

@@ -119,8 +119,7 @@ Buffer::Buffer(size_t bytes) : capacity_(bytes) {
   live_ = LiveBytes(bytes);
 }
 
-Buffer::~Buffer() {
-  if (!block_) return;
+void Buffer::release() {
   if (capacity_ < smallest_cached || capacity_ > cache_bytes_limit) {
     std::free(block_);
   } else {

@@ -16,9 +16,13 @@ class LiveBytes {
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~LiveBytes();
+  ~LiveBytes() {
+    if (bytes_ != 0) release();
+  }
 
  private:
+  void release() const;
+
   int64_t bytes_ = 0;
 };
 
@@ -47,11 +51,15 @@ class Buffer {
     std::swap(live_, other.live_);
     return *this;
   }
-  ~Buffer();
+  ~Buffer() {
+    if (block_) release();
+  }
 
   std::byte* data() const;
 
  private:
+  void release();
+
   void* block_ = nullptr;
   size_t capacity_ = 0;
   LiveBytes live_;

@@ -40,9 +40,15 @@ void claim(Cell* cell, Claim kind) {
   cell->claim = kind;
 }
 
-void wait_for_release(uint32_t seen) {
-  const auto wait = [&] { claims_released.wait(seen); };
-  around_waiting ? around_waiting(wait) : wait();
+/// Makes `attempt` under the lock, and again after each release, until it succeeds.
+template <class Attempt>
+void wait_until(const Attempt& attempt) {
+  while (true) {
+    const uint32_t seen = claims_released.load();
+    if (const Lock lock(cells_mutex); attempt()) return;
+    const auto wait = [&] { claims_released.wait(seen); };
+    around_waiting ? around_waiting(wait) : wait();
+  }
 }
 
 void announce_release() {
@@ -112,11 +118,13 @@ Cell& real_cell(const Variable& variable) {
 }
 
 Tensor load(const Cell& cell) {
-  while (true) {
-    const uint32_t seen = claims_released.load();
-    if (const Lock lock(cells_mutex); !is_blocked(&cell)) return cell.value;
-    wait_for_release(seen);
-  }
+  Tensor value;
+  wait_until([&] {
+    if (is_blocked(&cell)) return false;
+    value = cell.value;
+    return true;
+  });
+  return value;
 }
 
 int64_t assignment_time() { return clock; }
@@ -130,33 +138,27 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
                          Tensors& values) {
   if (reads.empty() && writes.empty()) return;
   values.reserve(values.size() + reads.size());
-  while (true) {
-    const uint32_t seen = claims_released.load();
-    {
-      const Lock lock(cells_mutex);
-      this_thread.waits_for = nullptr;
-      const auto taken = std::ranges::find_if(writes, is_taken);
-      if (taken != writes.end()) {
-        if (leads_back(*taken)) {
-          fail<compiler::GraphCaptureError>(
-              "a function that is opaque or runs eagerly assigns a variable ({}) that a call on "
-              "another thread uses, and that call waits for this one",
-              (*taken)->type);
-        }
-        this_thread.waits_for = *taken;
-      } else if (const auto open = std::ranges::find_if(reads, is_unsettled); open != reads.end()) {
-        this_thread.waits_for = *open;
-      } else if (std::ranges::count_if(reads, is_blocked) == 0) {
-        for (Cell* cell : writes) {
-          if (!is_held_here(cell)) claim(cell, Claim::Transaction);
-        }
-        claimed_ = writes;
-        for (const Cell* cell : reads) values.push_back(cell->value);
-        return;
+  wait_until([&] {
+    this_thread.waits_for = nullptr;
+    if (const auto taken = std::ranges::find_if(writes, is_taken); taken != writes.end()) {
+      if (leads_back(*taken)) {
+        fail<compiler::GraphCaptureError>(
+            "a function that is opaque or runs eagerly assigns a variable ({}) that a call on "
+            "another thread uses, and that call waits for this one",
+            (*taken)->type);
       }
+      this_thread.waits_for = *taken;
+    } else if (const auto open = std::ranges::find_if(reads, is_unsettled); open != reads.end()) {
+      this_thread.waits_for = *open;
     }
-    wait_for_release(seen);
-  }
+    if (this_thread.waits_for || std::ranges::count_if(reads, is_blocked) > 0) return false;
+    for (Cell* cell : writes) {
+      if (!is_held_here(cell)) claim(cell, Claim::Transaction);
+    }
+    claimed_ = writes;
+    for (const Cell* cell : reads) values.push_back(cell->value);
+    return true;
+  });
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): with no values, there is none to refuse.
@@ -205,20 +207,18 @@ Tensor exchange(Cell& cell, Tensor value) {
 }
 
 bool hold(Cell& cell) {
-  while (true) {
-    const uint32_t seen = claims_released.load();
-    {
-      const Lock lock(cells_mutex);
-      this_thread.waits_for = nullptr;
-      if (cell.is_token || leads_back(&cell)) return false;
-      if (!is_claimed(&cell)) {
-        claim(&cell, Claim::Held);
-        return true;
-      }
+  bool claims = false;
+  wait_until([&] {
+    this_thread.waits_for = nullptr;
+    if (cell.is_token || leads_back(&cell)) return true;
+    claims = !is_claimed(&cell);
+    if (claims)
+      claim(&cell, Claim::Held);
+    else
       this_thread.waits_for = &cell;
-    }
-    wait_for_release(seen);
-  }
+    return claims;
+  });
+  return claims;
 }
 
 void let_go(Cell& cell) {

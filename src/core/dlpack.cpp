@@ -1,3 +1,5 @@
+#include "core/dlpack.h"
+
 #include <gradfuse/dlpack.h>
 #include <gradfuse/factories.h>
 
@@ -6,25 +8,20 @@
 #include "core/diagnostics.h"
 
 namespace gradfuse::detail {
-namespace {
-
-DType dtype_of_fields(const DLPackFields& fields) {
-  for (auto value = static_cast<int>(bool_); value <= static_cast<int>(float64); ++value) {
-    const auto dtype = static_cast<DType>(value);
-    if (fields.code == dlpack_code(dtype) && fields.bits == static_cast<int>(8 * itemsize(dtype)) &&
-        fields.lanes == 1)
-      return dtype;
-  }
-  fail<DTypeError>("needs a dtype that gradfuse has, but got code {} with {} bits and {} lanes",
-                   fields.code, fields.bits, fields.lanes);
-}
-
-}  // namespace
 
 uint8_t dlpack_code(DType dtype) {
   enum : uint8_t { Int = 0, UInt = 1, Float = 2, Bfloat = 4, Bool = 6 };
   constexpr std::array codes = {Bool, UInt, Int, Int, Int, Float, Bfloat, Float, Float};
   return codes[static_cast<size_t>(dtype)];
+}
+
+std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes) {
+  for (auto value = static_cast<int>(bool_); value <= static_cast<int>(float64); ++value) {
+    const auto dtype = static_cast<DType>(value);
+    if (code == dlpack_code(dtype) && bits == static_cast<int>(8 * itemsize(dtype)) && lanes == 1)
+      return dtype;
+  }
+  return std::nullopt;
 }
 
 Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> owner,
@@ -35,10 +32,14 @@ Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> own
     fail("needs memory of the CPU, but got device type {}", fields.device_type);
   if (fields.rank < 0 || (fields.rank > 0 && !fields.shape))
     fail<ShapeError>("needs a size for each axis, but got none for {} axes", fields.rank);
+  const std::optional<DType> dtype = dtype_of_dlpack(fields.code, fields.bits, fields.lanes);
+  if (!dtype)
+    fail<DTypeError>("needs a dtype that gradfuse has, but got code {} with {} bits and {} lanes",
+                     fields.code, fields.bits, fields.lanes);
   BlobOptions options{.owner = std::move(owner)};
   if (fields.strides) options.strides.assign(fields.strides, fields.strides + fields.rank);
   const auto* data = static_cast<const std::byte*>(fields.data);
-  return borrow(data ? data + fields.byte_offset : nullptr, dtype_of_fields(fields),
+  return borrow(data ? data + fields.byte_offset : nullptr, *dtype,
                 Shape(fields.shape, fields.shape + fields.rank), options, where);
 }
 

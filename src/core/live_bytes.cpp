@@ -19,9 +19,7 @@ LiveBytes::LiveBytes(size_t bytes) : bytes_(static_cast<int64_t>(bytes)) {
   own_peak = std::max(own_peak, now);
 }
 
-LiveBytes::~LiveBytes() {
-  if (bytes_ != 0) live.fetch_sub(bytes_, std::memory_order_relaxed);
-}
+void LiveBytes::release() const { live.fetch_sub(bytes_, std::memory_order_relaxed); }
 
 int64_t live_bytes() { return live; }
 int64_t peak_live_bytes() { return std::max(peak.load(), live.load()); }

@@ -143,20 +143,8 @@ std::string to_string(const Guard& guard, SymbolNames names) {
                      to_string(guard.right, names));
 }
 
-int64_t checked_add(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) {
-    fail<ShapeError>("sizes must fit in 64 bits, but got {} + {}", a, b);
-  }
-  return sum;
-}
-
-int64_t checked_multiply(int64_t a, int64_t b) {
-  int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result)) {
-    fail<ShapeError>("sizes must fit in 64 bits, but got {} * {}", a, b);
-  }
-  return result;
+void raise_overflow(int64_t a, char operation, int64_t b) {
+  fail<ShapeError>("sizes must fit in 64 bits, but got {} {} {}", a, operation, b);
 }
 
 int64_t floor_divide_sizes(int64_t a, int64_t b) {

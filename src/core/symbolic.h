@@ -90,9 +90,19 @@ using SymbolNames = FunctionRef<std::string(const Dim&)>;
 std::string to_string(const Dim& dim, SymbolNames names);
 std::string to_string(const Guard& guard, SymbolNames names);
 
+[[noreturn]] void raise_overflow(int64_t a, char operation, int64_t b);
+
 /// These raise a `ShapeError` on overflow.
-int64_t checked_add(int64_t a, int64_t b);
-int64_t checked_multiply(int64_t a, int64_t b);
+inline int64_t checked_add(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) raise_overflow(a, '+', b);
+  return sum;
+}
+inline int64_t checked_multiply(int64_t a, int64_t b) {
+  int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result)) raise_overflow(a, '*', b);
+  return result;
+}
 
 /// Rounds down. Dividing by zero gives zero: a loop over an empty axis has no steps to count.
 int64_t floor_divide_sizes(int64_t a, int64_t b);

@@ -14,11 +14,25 @@
 namespace gradfuse::detail {
 namespace {
 
-std::shared_ptr<TensorState> new_state(TensorType&& type) {
+std::shared_ptr<TensorState> new_state() {
   auto state = std::allocate_shared_for_overwrite<TensorState>(Recycler<TensorState>());
   state->id = fresh_id();
+  return state;
+}
+
+std::shared_ptr<TensorState> new_state(TensorType&& type) {
+  auto state = new_state();
   state->type = std::move(type);
   return state;
+}
+
+/// Returns the number of elements.
+int64_t set_row_major(Strides& strides, const Shape& shape) {
+  strides.resize(shape.size());
+  int64_t count = 1;
+  for (size_t axis = shape.size(); axis-- > 0;)
+    count = checked_multiply(strides[axis] = count, hint(shape[axis]));
+  return count;
 }
 
 void allocate(Elements& elements, int64_t count, DType dtype,
@@ -35,24 +49,18 @@ void allocate(Elements& elements, int64_t count, DType dtype,
     storage->buffer = Buffer(bytes);
     elements.data = storage->buffer.data();
   }
-  if (!storage->buffer.data()) storage->live = LiveBytes(bytes);
+  if (allocator || bytes <= storage->tiny.size()) storage->live = LiveBytes(bytes);
   elements.storage = std::move(storage);
 }
 
-/// It has no storage yet.
-std::shared_ptr<TensorState> contiguous_state(TensorType&& type) {
-  auto state = new_state(std::move(type));
-  state->elements.strides = row_major_strides(state->type.shape);
+Tensor allocate_in(DType dtype, std::span<const int64_t> shape,
+                   std::pmr::memory_resource* allocator) {
+  auto state = new_state();
+  state->type.dtype = dtype;
+  state->type.shape.append(shape.begin(), shape.end());
   state->elements.contiguous = true;
-  return state;
-}
-
-Tensor allocate_in(TensorType&& type, std::pmr::memory_resource* allocator) {
-  auto state = contiguous_state(std::move(type));
-  const Shape& shape = state->type.shape;
-  Elements& elements = state->elements;
-  allocate(elements, shape.empty() ? 1 : checked_multiply(hint(shape[0]), elements.strides[0]),
-           state->type.dtype, allocator);
+  allocate(state->elements, set_row_major(state->elements.strides, state->type.shape), dtype,
+           allocator);
   return Access::make<Tensor>(std::move(state));
 }
 
@@ -66,7 +74,7 @@ void drop_pages(std::string_view mapped) {
 
 Tensor own_copy(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
-  Tensor copy = allocate_in(TensorType(state.type), nullptr);
+  Tensor copy = allocate_in(state.type.dtype, hints_of(state.type.shape), nullptr);
   copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
   Access::state(copy)->id = state.id;
   if (state.elements.storage->mapped && state.elements.contiguous) drop_pages(bytes_in(tensor));
@@ -92,8 +100,10 @@ uint64_t fresh_id() {
   constexpr uint64_t range = 1 << 16;
   static constinit std::atomic<uint64_t> next_range = range;
   static constinit thread_local uint64_t next = 0;
-  if (next % range == 0) next = next_range.fetch_add(range);
-  return next++;
+  uint64_t id = next++;
+  if (id % range == 0) [[unlikely]]
+    next = (id = next_range.fetch_add(range)) + 1;
+  return id;
 }
 
 void raise_undefined() {
@@ -120,12 +130,17 @@ const Elements& elements_of(const Tensor& tensor) {
   return state_of(tensor).elements;
 }
 
-Tensor allocate_tensor(TensorType type) {
-  return allocate_in(std::move(type), this_context().allocator);
+Tensor allocate_tensor(const TensorType& type) {
+  return allocate_tensor(type.dtype, hints_of(type.shape));
+}
+
+Tensor allocate_tensor(DType dtype, std::span<const int64_t> shape) {
+  return allocate_in(dtype, shape, this_context().allocator);
 }
 
 Tensor make_meta(TensorType type) {
-  return Access::make<Tensor>(contiguous_state(std::move(type)));
+  Strides strides = row_major_strides(type.shape);
+  return make_view(std::move(type), nullptr, nullptr, std::move(strides));
 }
 
 Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node) {
@@ -160,10 +175,7 @@ Tensor make_constant(TensorType type, const Number& value) {
 
 Strides row_major_strides(const Shape& shape) {
   Strides strides;
-  strides.resize(shape.size(), 1);
-  for (size_t axis = shape.size(); axis-- > 1;) {
-    strides[axis - 1] = checked_multiply(strides[axis], hint(shape[axis]));
-  }
+  set_row_major(strides, shape);
   return strides;
 }
 
@@ -185,6 +197,14 @@ std::string_view bytes_in(const Tensor& tensor) {
   const TensorType& type = type_of(tensor);
   return {reinterpret_cast<const char*>(elements_of(tensor).data),
           static_cast<size_t>(hint(type.numel())) * itemsize(type.dtype)};
+}
+
+std::vector<Number> numbers_of(const Tensor& tensor) {
+  std::vector<Number> numbers;
+  for_each_element(tensor, [&](const std::byte* address) {
+    numbers.push_back(load_element(address, tensor.dtype()));
+  });
+  return numbers;
 }
 
 bool have_same_bits(const Tensor& a, const Tensor& b) {

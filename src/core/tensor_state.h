@@ -95,7 +95,8 @@ const Elements& elements_of(const Tensor& tensor);
 
 /// A contiguous tensor whose elements its maker then writes, in the context's allocator if it has
 /// one. The shape must not be symbolic.
-Tensor allocate_tensor(TensorType type);
+Tensor allocate_tensor(const TensorType& type);
+Tensor allocate_tensor(DType dtype, std::span<const int64_t> shape);
 Tensor make_meta(TensorType type);
 Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node);
 /// A view of `storage` that starts at `data`.
@@ -121,6 +122,9 @@ inline Tensor unborrowed(const Tensor& tensor) {
 Tensor as_contiguous(const Tensor& tensor);
 /// Of a real tensor that is contiguous.
 std::string_view bytes_in(const Tensor& tensor);
+
+/// The elements, in row-major order.
+std::vector<Number> numbers_of(const Tensor& tensor);
 
 /// Whether two real tensors have one type and the same elements, bit for bit.
 bool have_same_bits(const Tensor& a, const Tensor& b);

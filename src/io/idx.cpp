@@ -97,14 +97,12 @@ Tensor read_tensor(Reader& reader, const Shape& shape, size_t count) {
 }  // namespace
 
 Tensor load_idx(const std::filesystem::path& path) {
-  constexpr uint32_t most_axes = 32;
-  constexpr size_t most_elements = size_t{1} << 48;
   Reader reader(path);
   // Two zero bytes, the element type, and the number of axes.
   const uint32_t magic = reader.header_word();
   const uint32_t type = magic >> 8U;
   const uint32_t rank = magic & 0xffU;
-  if (type < 0x08 || type > 0x0e || type == 0x0a || rank > most_axes) {
+  if (type < 0x08 || type > 0x0e || type == 0x0a || rank > files::most_axes) {
     std::string start(64, '\0');
     for (unsigned i = 0; i < 4; ++i) start[i] = static_cast<char>(magic >> (24 - 8 * i));
     start.resize(4 + reader.read_some(start.data() + 4, start.size() - 4));
@@ -112,16 +110,12 @@ Tensor load_idx(const std::filesystem::path& path) {
     reader.raise(other ? "is not an IDX file, but " + *other
                        : fmt::format("is not an IDX file: it starts with {:#010x}", magic));
   }
-  Shape shape;
-  size_t count = 1;
-  size_t bound = 1;  // Empty axes count as one, since the others must be sane too.
-  for (uint32_t axis = 0; axis < rank; ++axis) {
-    const uint32_t size = reader.header_word();
-    if (size > most_elements / bound) reader.raise("has a header whose sizes are impossibly large");
-    shape.push_back(size);
-    count *= size;
-    bound *= std::max(size, 1U);
-  }
+  std::vector<uint64_t> sizes(rank);
+  for (uint64_t& size : sizes) size = reader.header_word();
+  const std::optional<size_t> elements = files::count_elements(sizes);
+  if (!elements) reader.raise("has a header whose sizes are impossibly large");
+  const size_t count = *elements;
+  const Shape shape = sizes;
   try {
     switch (type) {
       case 0x08: return read_tensor<uint8_t>(reader, shape, count);

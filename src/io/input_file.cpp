@@ -40,6 +40,18 @@ uint64_t little_endian(std::string_view bytes) {
   return value;
 }
 
+std::optional<size_t> count_elements(std::span<const uint64_t> sizes) {
+  constexpr uint64_t most_elements = uint64_t{1} << 48;
+  uint64_t count = 1;
+  uint64_t bound = 1;  // Empty axes count as one, since the others must be sane too.
+  for (const uint64_t size : sizes) {
+    if (size > most_elements / bound) return std::nullopt;
+    count *= size;
+    bound *= std::max<uint64_t>(size, 1);
+  }
+  return count;
+}
+
 std::optional<std::string> recognise(std::string_view start) {
   if (start.empty()) return "empty";
   if (start.starts_with("PK\x03\x04"))
@@ -95,19 +107,11 @@ void InputFile::raise_not(std::string_view format, std::string_view reason) cons
 
 size_t InputFile::bytes_for(std::string_view what, const std::vector<uint64_t>& sizes,
                             size_t item) const {
-  constexpr size_t most_axes = 32;
-  constexpr uint64_t most_elements = uint64_t{1} << 48;
   if (sizes.size() > most_axes)
     raise(fmt::format("gives {} {} axes, but the most is {}", what, sizes.size(), most_axes));
-  uint64_t count = 1;
-  uint64_t bound = 1;  // Empty axes count as one, since the others must be sane too.
-  for (const uint64_t size : sizes) {
-    if (size > most_elements / bound)
-      raise(fmt::format("gives {} sizes that are impossibly large", what));
-    count *= size;
-    bound *= std::max<uint64_t>(size, 1);
-  }
-  return count * item;
+  const std::optional<size_t> count = count_elements(sizes);
+  if (!count) raise(fmt::format("gives {} sizes that are impossibly large", what));
+  return *count * item;
 }
 
 Tensor InputFile::decode(std::string_view what, std::string_view data, Encoding encoding,

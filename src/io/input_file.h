@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,11 @@ struct Encoding {
 };
 
 Encoding encoding_of(DType dtype);
+
+inline constexpr size_t most_axes = 32;
+
+/// Nothing if a header's sizes are too large to be true.
+std::optional<size_t> count_elements(std::span<const uint64_t> sizes);
 
 /// What a file that starts so is, if it is something that people download by mistake.
 std::optional<std::string> recognise(std::string_view start);

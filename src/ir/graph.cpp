@@ -116,10 +116,15 @@ TensorType Graph::infer(Prim prim, const NodeIds& operands, const Attributes& at
   return {};
 }
 
-NodeId Graph::add(Prim prim, NodeIds operands, const Attributes& attributes, const Origin& origin) {
-  TensorType type = infer(prim, operands, attributes);
+NodeId Graph::add(Prim prim, const NodeIds& operands, const Attributes& attributes,
+                  const Origin& origin) {
+  return add_checked(prim, operands, attributes, infer(prim, operands, attributes), origin);
+}
+
+NodeId Graph::add_checked(Prim prim, const NodeIds& operands, const Attributes& attributes,
+                          const TensorType& type, const Origin& origin) {
   auto held = info(prim).has_attributes ? std::make_shared<const Attributes>(attributes) : nullptr;
-  nodes_.push_back({prim, std::move(operands), std::move(held), std::move(type), origin});
+  nodes_.emplace_back(prim, operands, std::move(held), type, origin);
   if (prim == Prim::Input) inputs_.push_back(size() - 1);
   return size() - 1;
 }

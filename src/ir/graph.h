@@ -28,9 +28,12 @@ struct Node {
 class Graph {
  public:
   /// Appends a node, after checking that its operands suit it.
-  NodeId add(Prim prim, NodeIds operands, const Attributes& attributes = {},
+  NodeId add(Prim prim, const NodeIds& operands, const Attributes& attributes = {},
              const Origin& origin = {});
   NodeId add_input(const TensorType& type);
+  /// Appends a node that has been checked already, and found to have this type.
+  NodeId add_checked(Prim prim, const NodeIds& operands, const Attributes& attributes,
+                     const TensorType& type, const Origin& origin);
 
   /// Appends a copy of another graph's node. `renamed` gives the ids here of that graph's nodes.
   NodeId add_copy(const Node& node, std::span<const NodeId> renamed,

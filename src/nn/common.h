@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/linear.h>
 #include <gradfuse/operand.h>
 
 #include <optional>
@@ -19,6 +20,11 @@ double checked_probability(std::string_view name, double p);
 /// Undefined if there is none.
 inline Tensor value_of(const std::optional<Variable>& variable) {
   return variable ? variable->value() : Tensor();
+}
+
+inline Tensor affine(const Operand& x, const Variable& weight,
+                     const std::optional<Variable>& bias) {
+  return bias ? linear(x, weight, *bias) : linear(x, weight);
 }
 
 /// A sequence as (steps, batch, features), and a result of that shape as the sequence was.

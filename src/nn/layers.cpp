@@ -49,9 +49,7 @@ Linear::Linear(const Dim& in_features, const Dim& out_features, const LinearOpti
   if (options.bias) bias = scaled_uniform("Linear", out_features, in_features, options.dtype);
 }
 
-Tensor Linear::forward(const Operand& x) const {
-  return bias ? linear(x, weight, *bias) : linear(x, weight);
-}
+Tensor Linear::forward(const Operand& x) const { return affine(x, weight, bias); }
 
 Embedding::Embedding(const Dim& num_embeddings, const Dim& embedding_dim,
                      const EmbeddingOptions& options)

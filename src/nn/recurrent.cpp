@@ -61,10 +61,6 @@ Recurrent make_layers(std::string_view name, int gates, Dim inputs, const Dim& s
   return made;
 }
 
-Tensor affine(const Tensor& x, const Variable& weight, const std::optional<Variable>& bias) {
-  return bias ? linear(x, weight, *bias) : linear(x, weight);
-}
-
 /// `states` that are undefined start as zeros. It replaces them by the final ones.
 Tensor run_layers(std::string_view name, const Recurrent& layers, Cell cell, const Tensor& input,
                   Tensors& states) {

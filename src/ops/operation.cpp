@@ -80,7 +80,7 @@ void run_operation(const char* name, ArgumentList arguments,
   const OpScope op(name, where.line() == 0 ? foreign_place : where);
   const auto describe = [&](OpTrace& trace) {
     trace.name = name;
-    trace.inputs.reserve(arguments.size());
+
     TraceWriter writer(trace);
     for (const Argument& argument : arguments) argument.write(writer);
     while (!trace.inputs.empty() && !trace.inputs.back().defined()) trace.inputs.pop_back();

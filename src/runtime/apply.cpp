@@ -101,8 +101,8 @@ Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const 
     describe_step(trace, Prim::Call, inputs, {.callee = region});
   };
   Operation::run(describe, Operation::Steps::Always, [&] {
-    results = handovers.empty() ? call_for_recorders(region, inputs, sizes)
-                                : call_exactly(region, inputs, sizes, handovers);
+    results = handovers.empty() && has_recorders() ? call_for_recorders(region, inputs, sizes)
+                                                   : call_exactly(region, inputs, sizes, handovers);
     return std::span<const Tensor>(results);
   });
   return results;

@@ -11,7 +11,23 @@ namespace gradfuse::detail {
 namespace {
 
 bool gives_meta(std::span<const Tensor> operands) {
-  return runs_on_meta() || std::ranges::any_of(operands, is_meta);
+  return runs_on_meta() ||
+         std::ranges::any_of(operands, [](const Tensor& x) { return is_meta(x); });
+}
+
+void run_region(const Region& region, std::span<const Tensor> inputs,
+                std::span<const int64_t> sizes, Tensors& outputs, Handovers handovers = {}) {
+  Operation* operation = current_level().operation;
+  std::vector<KernelTime>* kernels = operation ? operation->kernel_times() : nullptr;
+  const double seconds = region.stopwatch().time([&] {
+    if (kernels)
+      region.executable().run_timed(inputs, sizes, outputs, *kernels);
+    else if (handovers.empty())
+      region.executable().run(inputs, sizes, outputs);
+    else
+      region.executable().run_over(inputs, sizes, outputs, handovers);
+  });
+  if (operation) operation->count_seconds(seconds);
 }
 
 Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
@@ -35,7 +51,7 @@ Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes&
                                           eager_backend());
   });
   Tensors results;
-  execute(*region, operands, classes.values(), results);
+  run_region(*region, operands, classes.values(), results);
   return std::move(results[0]);
 }
 
@@ -66,17 +82,7 @@ void execute(const Region& region, std::span<const Tensor> inputs, std::span<con
       outputs.push_back(make_meta({type.dtype, values(type.shape)}));
     return;
   }
-  Operation* operation = current_level().operation;
-  std::vector<KernelTime>* kernels = operation ? operation->kernel_times() : nullptr;
-  const double seconds = region.stopwatch().time([&] {
-    if (kernels)
-      region.executable().run_timed(inputs, sizes, outputs, *kernels);
-    else if (handovers.empty())
-      region.executable().run(inputs, sizes, outputs);
-    else
-      region.executable().run_over(inputs, sizes, outputs, handovers);
-  });
-  if (operation) operation->count_seconds(seconds);
+  run_region(region, inputs, sizes, outputs, handovers);
 }
 
 Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {

@@ -14,23 +14,28 @@ ContextBase* context_that_sees(const Level* level) {
   return level == home || (!home && !level->outer) ? &context : nullptr;
 }
 
-OpTrace begin_trace(Operation::Describe describe) {
-  OpTrace trace;
-  trace.inputs.reserve(3);
+void begin_trace(OpTrace& trace, Operation::Describe describe) {
   describe(trace);
   const Origin& origin = current_origin();
   if (origin.backward) trace.gradient_of = origin.operation;
   const Place where = origin.operation ? origin.where : foreign_place;
   trace.file = where.file;
   trace.line = where.line;
-  return trace;
 }
 
+/// One that raises does not keep the others from hearing.
 template <class Tell>
 void tell_each(std::span<const std::shared_ptr<Observer>> observers, const Tell& tell) {
-  if (observers.empty()) return;
   const Isolation isolation;
-  for (const auto& observer : observers) tell(*observer);
+  std::exception_ptr first;
+  for (const auto& observer : observers) {
+    try {
+      tell(*observer);
+    } catch (const std::exception&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
 }
 
 }  // namespace
@@ -63,52 +68,61 @@ bool Operation::is_heard() const {
 }
 
 std::span<const Tensor> Operation::run_traced(Describe describe, Steps steps, Body body) {
-  // One of them may change the list.
-  std::vector<std::shared_ptr<Observer>> observers;
-  if (context_) observers = Access::state(context_->observers);
-  OpTrace trace = begin_trace(describe);
+  OpTrace trace{.inputs = std::move(level_.spare_inputs),
+                .outputs = std::move(level_.spare_outputs)};
+  begin_trace(trace, describe);
   trace_ = &trace;
   if (steps == Steps::Always || (context_ && context_->sink))
     trace.steps = steps_ = std::make_shared<TraceSteps>(TraceSteps{current_origin()});
   std::span<const Tensor> results;
-  if (observers.empty()) {
-    results = body();
+  if (context_ && context_->observers.size() > 0) {
+    results = run_observed(body);
   } else {
-    times_kernels_ = trace.name == info(Prim::Call).name;
-    tell_each(observers, [&](Observer& observer) { observer.on_op_start(trace); });
-    try {
-      const Timer timer;
-      results = body();
-      trace.seconds = timer.seconds();
-    } catch (const std::exception& error) {
-      tell_each(observers, [&](Observer& observer) { observer.on_op_error(trace, error); });
-      throw;
-    }
+    deliver(results = body(), /*observed=*/false);
   }
-  deliver(trace, results, observers);
+  (level_.spare_inputs = std::move(trace.inputs)).clear();
+  (level_.spare_outputs = std::move(trace.outputs)).clear();
   return results;
 }
 
-void Operation::deliver(OpTrace& trace, std::span<const Tensor> results,
-                        std::span<const std::shared_ptr<Observer>> observers) {
-  trace.outputs.assign(results.begin(), results.end());
-  if (!level_.unlisted) {
-    if (context_ && Access::state(*context_).add_references)
-      Access::state(*context_).add_references(trace);
-    const std::shared_ptr<Sink> sink = context_ ? context_->sink : nullptr;
-    Recorder* last = nullptr;
-    for_each_recorder([&](Recorder& recorder) {
-      if (!recorder.takes_traces()) return;
-      if (Recorder* earlier = std::exchange(last, &recorder)) earlier->record_trace(OpTrace(trace));
-    });
-    if (last && !sink && observers.empty()) return last->record_trace(std::move(trace));
-    if (last) last->record_trace(OpTrace(trace));
-    if (sink) {
-      const Isolation isolation;
-      sink->on_trace(trace);
-    }
+std::span<const Tensor> Operation::run_observed(Body body) {
+  // One of them may change the list.
+  const std::vector<std::shared_ptr<Observer>> observers = Access::state(context_->observers);
+  OpTrace& trace = *trace_;
+  times_kernels_ = trace.name == info(Prim::Call).name;
+  std::span<const Tensor> results;
+  try {
+    tell_each(observers, [&](Observer& observer) { observer.on_op_start(trace); });
+    const Timer timer;
+    results = body();
+    trace.seconds = timer.seconds();
+    deliver(results, /*observed=*/true);
+  } catch (const std::exception& error) {
+    tell_each(observers, [&](Observer& observer) { observer.on_op_error(trace, error); });
+    throw;
   }
   tell_each(observers, [&](Observer& observer) { observer.on_op_end(trace); });
+  return results;
+}
+
+void Operation::deliver(std::span<const Tensor> results, bool observed) {
+  OpTrace& trace = *trace_;
+  trace.outputs.assign(results.begin(), results.end());
+  if (level_.unlisted) return;
+  if (context_ && Access::state(*context_).add_references)
+    Access::state(*context_).add_references(trace);
+  const std::shared_ptr<Sink> sink = context_ ? context_->sink : nullptr;
+  Recorder* last = nullptr;
+  for_each_recorder([&](Recorder& recorder) {
+    if (!recorder.takes_traces()) return;
+    if (Recorder* earlier = std::exchange(last, &recorder)) earlier->record_trace(OpTrace(trace));
+  });
+  if (last && !sink && !observed) return last->record_trace(std::move(trace));
+  if (last) last->record_trace(OpTrace(trace));
+  if (sink) {
+    const Isolation isolation;
+    sink->on_trace(trace);
+  }
 }
 
 void record_step(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,

@@ -53,8 +53,9 @@ class Operation {
 
   bool is_heard() const;
   std::span<const Tensor> run_traced(Describe describe, Steps steps, Body body);
-  void deliver(OpTrace& trace, std::span<const Tensor> results,
-               std::span<const std::shared_ptr<Observer>> observers);
+  std::span<const Tensor> run_observed(Body body);
+  /// To the tapes and the sink. The trace stays whole if it is `observed`.
+  void deliver(std::span<const Tensor> results, bool observed);
 
   Level& level_;
   /// Null if the context does not see this level, as under capture.
@@ -72,9 +73,10 @@ inline OpTrace* open_trace() {
 
 /// Whether `record_step` has anything to tell.
 inline bool has_recorders() {
-  const Level& level = current_level();
-  return !level.recorders.empty() || level.transparent ||
-         (level.operation && level.operation->steps());
+  Operation* operation = current_level().operation;
+  bool any = operation && operation->steps();
+  for_each_recorder([&](const Recorder& recorder) { any = any || recorder.pauses == 0; });
+  return any;
 }
 
 /// Tells the recorders of a primitive or a call that has been applied.

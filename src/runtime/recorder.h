@@ -42,6 +42,8 @@ class Recorder {
   uint64_t transform_id = 0;
   /// Any thread may clear this. The recorder then hears no more, and is dropped from its level.
   std::atomic<bool> attached = false;
+  /// While there are any, it records no operation and follows nothing.
+  int pauses = 0;
 };
 
 class Capture;
@@ -59,6 +61,8 @@ struct Level {
   Operation* operation = nullptr;
   /// Whether tapes and sinks are to leave its operations out of their lists.
   bool unlisted = false;
+  /// Empty. Each trace takes their memory for its tensors, and gives it back.
+  std::vector<Tensor> spare_inputs = {}, spare_outputs = {};
 };
 
 struct Levels {

@@ -39,19 +39,15 @@ void SizeClasses::fix(const Shape& window) {
   append_list(key_, fixed_);
 }
 
-void SizeClasses::add_sizes(const Shape& sizes) {
-  key_.push_back(std::ssize(sizes));
-  for (const Dim& dim : sizes) {
-    const int64_t size = hint(dim);
-    const int64_t* earlier = std::ranges::find(values_, size);
-    if (const int64_t* kept = std::ranges::find(fixed_, size); kept != fixed_.end()) {
-      key_.push_back(INT64_MIN + (kept - fixed_.begin()));
-    } else if (earlier != values_.end()) {
-      key_.push_back(values_.begin() - earlier - 1);
-    } else {
-      key_.push_back(size_class(size));
-      if (size > 1) values_.push_back(size);
-    }
+void SizeClasses::add_size(int64_t size) {
+  const int64_t* earlier = std::ranges::find(values_, size);
+  if (const int64_t* kept = std::ranges::find(fixed_, size); kept != fixed_.end()) {
+    key_.push_back(INT64_MIN + (kept - fixed_.begin()));
+  } else if (earlier != values_.end()) {
+    key_.push_back(values_.begin() - earlier - 1);
+  } else {
+    key_.push_back(size_class(size));
+    if (size > 1) values_.push_back(size);
   }
 }
 

@@ -34,7 +34,10 @@ class SizeClasses {
   void fix(const Shape& window);
 
   void add_setting(int64_t setting) { key_.push_back(setting); }
-  void add_sizes(const Shape& sizes);
+  void add_sizes(const Shape& sizes) {
+    key_.push_back(std::ssize(sizes));
+    for (const Dim& size : sizes) add_size(hint(size));
+  }
   void add_type(const TensorType& type) {
     add_setting(static_cast<int64_t>(type.dtype));
     add_sizes(type.shape);
@@ -47,6 +50,8 @@ class SizeClasses {
   std::span<const int64_t> values() const { return values_; }
 
  private:
+  void add_size(int64_t size);
+
   Key key_;
   SmallVector<int64_t, 8> values_;
   SmallVector<int64_t, 4> fixed_;

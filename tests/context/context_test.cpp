@@ -268,4 +268,16 @@ TEST(Context, CountsKnownWork) {
   EXPECT_EQ(context.stats().operations, 0);
 }
 
+TEST(Context, StopsATapeThatACompiledFunctionLeftRecording) {
+  gf::ExecutionContext context;
+  const auto scope = context.enter();
+  gf::compile([&](const Tensor& x) {
+    context.start_recording();
+    return x * 2;
+  })(gf::ones(2));
+  ASSERT_EQ(context.tape_stack().size(), 1);
+  context.stop_recording();
+  EXPECT_TRUE(context.tape_stack().empty());
+}
+
 }  // namespace

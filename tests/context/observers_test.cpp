@@ -50,6 +50,22 @@ TEST(Observers, HearOfEachOutermostOperation) {
   EXPECT_EQ(log->lines.size(), 6);
 }
 
+TEST(Observers, HearOfBothEndsThoughAnotherRaises) {
+  struct Raising final : gf::Observer {
+    void on_op_start(const gf::OpTrace& trace) override {
+      if (trace.name == "sin") throw gf::Error("at the start");
+    }
+    void on_op_end(const gf::OpTrace&) override { throw gf::Error("at the end"); }
+  };
+  const Tensor x = floats({0, 0});
+  const auto log = std::make_shared<Log>();
+  Observed<Raising> raising;
+  raising.context.observers.add(log);
+  EXPECT_RAISES(gf::Error, gf::sin(x), "at the start");
+  EXPECT_RAISES(gf::Error, gf::cos(x), "at the end");
+  EXPECT_THAT(log->lines, ElementsAre("sin 0", "at the start", "cos 0", "2.0"));
+}
+
 TEST(Profiler, CountsOperationsTheirGradientsAndTheKernelsOfCalls) {
   const Tensor x = sample({32, 32});
   const auto f =

@@ -13,9 +13,7 @@ Buffer::Buffer(size_t bytes) : block_(map_guarded(bytes)), capacity_(bytes) {
   live_ = LiveBytes(bytes);
 }
 
-Buffer::~Buffer() {
-  if (block_) unmap_guarded(block_, capacity_);
-}
+void Buffer::release() { unmap_guarded(block_, capacity_); }
 
 std::byte* Buffer::data() const { return static_cast<std::byte*>(block_); }
 

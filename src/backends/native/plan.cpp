@@ -74,10 +74,11 @@ Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
   compiled_ = loaded.compiled;
 
   for (const ProgramOutput& output : program.outputs) {
-    outputs_.push_back({output.type.dtype});
-    for (const Dim& size : output.type.shape) outputs_.back().shape.push_back(sizes_.slot(size));
+    outputs_.push_back({output.type.dtype, size_arguments_.size(), output.type.rank()});
+    for (const Dim& size : output.type.shape) size_arguments_.push_back(sizes_.slot(size));
   }
   for (const Dim& bytes : memory.blocks) block_bytes_.push_back(sizes_.slot(bytes));
+  needs_arena_ = !block_bytes_.empty();
   place_count_ = static_cast<uint32_t>(input_count_ + outputs_.size() + block_bytes_.size());
   std::span<const std::shared_ptr<const MachineCode>> code = code_;
   size_t flows = 0;
@@ -98,7 +99,7 @@ Plan::Plan(const Blueprint& blueprint, const Shape& symbols)
     step.has_parts = summaries_.size() > step.first_summary;
     if (!step.has_parts) summaries_.push_back(summarize(program, blueprint.schedule, kernel));
   }
-  counted_.add(sizeof *this);
+  counted_.add(sizeof *this + (needs_arena_ ? 0 : sizeof(Frame)));
   counted_.add_elements(outputs_, block_bytes_, steps_, pointer_arguments_, size_arguments_,
                         summaries_, code_);
 }
@@ -131,12 +132,13 @@ void Plan::add_step(const Program& program, const KernelCode& kernel,
     pointer_arguments_.push_back(address);
   }
   step.flow = kernel.flow;
+  needs_arena_ = needs_arena_ || step.flow || !is(kernel.scratch_bytes, 0);
   steps_.push_back(std::move(step));
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols, Tensors& outputs,
                const Watch* watch, Handovers handovers) const {
-  if (!options_.keeps_buffers) {
+  if (needs_arena_ && !options_.keeps_buffers) {
     Frame frame(*this, symbols);
     frame.allocate();
     run_in(frame, inputs, outputs, watch, handovers);
@@ -156,12 +158,10 @@ void Plan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs
   for (size_t i = 0; i < inputs.size(); ++i) frame.input(i) = state_of(inputs[i]).elements.data;
   outputs.reserve(outputs.size() + outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    TensorType type{outputs_[i].dtype};
-    for (const Slot slot : outputs_[i].shape) type.shape.push_back(frame.size(slot));
     const bool offered = !handovers.empty() && handovers[0].output == i;
     outputs.push_back(offered && overwriting_.allows(handovers[0])
                           ? make_alias(inputs[handovers[0].input])
-                          : allocate_tensor(std::move(type)));
+                          : allocate_tensor(outputs_[i].dtype, frame.shape_of(outputs_[i])));
     if (offered) handovers = handovers.subspan(1);
     frame.output(i) = state_of(outputs.back()).elements.data;
   }

@@ -83,7 +83,8 @@ class Plan {
 
   struct Output {
     DType dtype;
-    std::vector<Slot> shape = {};
+    /// Where its sizes stand among the size arguments.
+    size_t first_size, rank;
   };
 
   /// `code` has the kernel's function, and then its routines.
@@ -109,7 +110,9 @@ class Plan {
   int64_t compiled_ = 0;
   PlanBytes counted_;
   mutable std::atomic<int64_t> largest_arena_ = 0;
-  /// If it keeps buffers: the frame of the last run, which it owns.
+  /// Whether a frame is more than its sizes and addresses.
+  bool needs_arena_ = false;
+  /// The frame of the last run, which it owns, unless that would keep an arena unasked.
   mutable std::atomic<Frame*> spare_frame_ = nullptr;
 };
 
@@ -130,7 +133,9 @@ class Plan::Frame {
   /// Where the next run finds its inputs and puts its outputs.
   void*& input(size_t position) { return addresses_[position]; }
   void*& output(size_t position) { return addresses_[plan_.input_count_ + position]; }
-  int64_t size(Slot slot) const { return sizes_[slot]; }
+  std::span<const int64_t> shape_of(const Output& output) const {
+    return {own_sizes_.data() + output.first_size, output.rank};
+  }
 
   /// By its place in the memory plan.
   void* address(uint32_t place) const { return addresses_[place]; }
@@ -152,7 +157,7 @@ class Plan::Frame {
   Buffer arena_;
   /// After the blocks. Each step in turn has the use of it.
   std::byte* scratch_ = nullptr;
-  /// Those of each step in turn.
+  /// Those of each output and each step in turn.
   SmallVector<int64_t, 64> own_sizes_;
   SmallVector<void*, 64> pointers_;
   std::vector<std::unique_ptr<FlowRun>> flows_;

@@ -41,13 +41,7 @@ Array slice_at(const Array& stack, int64_t step) {
   return slice;
 }
 
-Array to_array(const Tensor& tensor) {
-  Array array{tensor.shape()};
-  for_each_element(tensor, [&](const std::byte* address) {
-    array.elements.push_back(load_element(address, tensor.dtype()));
-  });
-  return array;
-}
+Array to_array(const Tensor& tensor) { return {tensor.shape(), numbers_of(tensor)}; }
 
 Tensor to_tensor(const Array& array, DType dtype) {
   Tensor tensor = allocate_tensor({dtype, array.shape});

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <gradfuse/dtype.h>
+
+#include <optional>
+
+namespace gradfuse::detail {
+
+/// DLPack's number for the kind of a dtype.
+uint8_t dlpack_code(DType dtype);
+
+/// The dtype that DLPack describes so, if gradfuse has it.
+std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes);
+
+}  // namespace gradfuse::detail
