@@ -139,7 +139,7 @@ NodeId Graph::add_copy(const Node& node, std::span<const NodeId> renamed,
   for (const NodeId operand : node.operands) operands.push_back(renamed[operand]);
   Attributes attributes = node.attributes();
   attributes.sizes = sizes(attributes.sizes);
-  return add(node.prim, std::move(operands), attributes, node.origin);
+  return add(node.prim, operands, attributes, node.origin);
 }
 
 Shape used_symbols(const Graph& graph) {

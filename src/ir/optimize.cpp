@@ -101,8 +101,8 @@ NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
   if (control.is_loop()) hoist(control, operands, graph);
   if (!operands.empty()) drop_unused_inputs(control, operands);
   const auto callee = std::make_shared<const Subgraph>(std::move(control));
-  return graph.add(Prim::Call, std::move(operands),
-                   {.sizes = callee->graph().symbols, .callee = callee}, call.origin);
+  return graph.add(Prim::Call, operands, {.sizes = callee->graph().symbols, .callee = callee},
+                   call.origin);
 }
 
 }  // namespace

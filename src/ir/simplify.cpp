@@ -14,7 +14,8 @@ class Simplifier {
  public:
   explicit Simplifier(Graph& graph) : graph_(graph) {}
 
-  NodeId add(Prim prim, NodeIds operands, const Attributes& attributes, const Origin& origin) {
+  NodeId add(Prim prim, const NodeIds& operands, const Attributes& attributes,
+             const Origin& origin) {
     if (prim == Prim::Input) return graph_.add(prim, {}, attributes);
     if (std::optional<NodeId> folded = fold(prim, operands, attributes, origin)) return *folded;
 
@@ -26,7 +27,7 @@ class Simplifier {
     for (const NodeId id : similar) {
       if (same(graph_[id].attributes(), attributes)) return id;
     }
-    return similar.emplace_back(graph_.add(prim, std::move(operands), attributes, origin));
+    return similar.emplace_back(graph_.add(prim, operands, attributes, origin));
   }
 
  private:

@@ -134,12 +134,12 @@ Shape Split::strip_of(Shape shape, int axis, const Dim& count) const {
   return shape;
 }
 
-NodeId add_strip(Graph& body, const Node& node, const Cut& cut, NodeIds operands,
+NodeId add_strip(Graph& body, const Node& node, const Cut& cut, const NodeIds& operands,
                  const Split& split, const Dim& count) {
   Attributes attributes = node.attributes();
   if (node.prim == Prim::Constant || node.prim == Prim::Expand || node.prim == Prim::Reshape)
     attributes.sizes = split.strip_of(attributes.sizes, cut.result, count);
-  return body.add(node.prim, std::move(operands), attributes, node.origin);
+  return body.add(node.prim, operands, attributes, node.origin);
 }
 
 }  // namespace gradfuse::detail::native

@@ -34,7 +34,7 @@ struct Split {
 };
 
 /// Adds to `body` a node like `node`, for a strip of `count` units.
-NodeId add_strip(Graph& body, const Node& node, const Cut& cut, NodeIds operands,
+NodeId add_strip(Graph& body, const Node& node, const Cut& cut, const NodeIds& operands,
                  const Split& split, const Dim& count);
 
 }  // namespace gradfuse::detail::native
