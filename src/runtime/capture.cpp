@@ -10,7 +10,9 @@
 namespace gradfuse::detail {
 namespace {
 
-constexpr NodeId most_nodes = 2'000'000;
+constexpr NodeId most_nodes = 1'024'000;
+/// A function has dropped most stand-ins by the time that it has made this many more.
+constexpr NodeId usual_lifetime = 64;
 
 bool has_symbol(const Shape& symbols, const Dim& symbol) {
   return std::ranges::any_of(symbols, [&](const Dim& known) { return same(known, symbol); });
@@ -78,7 +80,16 @@ Tensor Capture::stand_in_for(NodeId node) {
         most_nodes, options_.name);
   }
   stand_ins_.resize(captured_.graph.size());
+  if (node >= usual_lifetime) forget_if_dropped(node - usual_lifetime);
   return stand_ins_[node] = make_stand_in(captured_.graph[node].type, id(), node);
+}
+
+/// A fallback has to give values only to those that something else holds.
+void Capture::forget_if_dropped(NodeId node) {
+  const Prim prim = captured_.graph[node].prim;
+  if (prim != Prim::Input && prim != Prim::Result &&
+      Access::state(stand_ins_[node]).use_count() == 1)
+    stand_ins_[node] = {};
 }
 
 Tensor Capture::add_input(const TensorType& type) {

@@ -129,6 +129,7 @@ class Capture final : public CaptureHooks {
   NodeId node_of(const Tensor& tensor);
   NodeIds nodes_of(std::span<const Tensor> tensors);
   Tensor stand_in_for(NodeId node);
+  void forget_if_dropped(NodeId node);
   Capture* outer_capture() const;
   std::vector<NodeId> assigned_nodes();
   /// Runs what has been captured, and gives each stand-in its values.

@@ -135,4 +135,23 @@ TEST(Fallback, ATapeStillCopiesBorrowedMemory) {
   warnings_of([&] { EXPECT_TRUE(has_values(f(gf::from_blob(&memory, {})), {4})); });
 }
 
+TEST(Fallback, LateInALongFunctionKeepsEarlyValuesAndGradients) {
+  const auto f = gf::compile([](const Tensor& x) {
+    gf::GradientTape inner;
+    inner.watch(x);
+    const Tensor early = x * x;
+    Tensor y = early * x;
+    for (int i = 0; i < 100; ++i) y = -y;
+    const auto read = y.item<float>();
+    return inner.gradient(y, x) + early + y + read;
+  });
+  const Tensor x = floats({2});
+  gf::GradientTape outer;
+  outer.watch(x);
+  Tensor result;
+  warnings_of([&] { result = f(x); });
+  EXPECT_TRUE(has_values(result, {12 + 4 + 8 + 8}));
+  EXPECT_TRUE(has_values(outer.gradient(result, x), {12 + 4 + 12}));
+}
+
 }  // namespace
