@@ -27,6 +27,9 @@ double time_stack_compilation(int64_t blocks);
 /// The same for the gradient of an unrolled `chain`, of `layers`, or of a `wide` concatenation.
 double time_graph_compilation(const std::string& kind, int64_t size);
 
+/// The seconds until the capture of such a gradient with no end is refused.
+double time_refusal(const std::string& kind);
+
 double seconds_of(const auto& action) {
   const auto start = std::chrono::steady_clock::now();
   action();

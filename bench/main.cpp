@@ -48,6 +48,10 @@ int main(int argc, char** argv) try {
               << "\n";
     return 0;
   }
+  if (argument.starts_with("--refuse=")) {
+    std::cout << time_refusal(value) << "\n";
+    return 0;
+  }
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
   benchmark::AddCustomContext("gradfuse threads", std::to_string(gf::get_num_threads()));

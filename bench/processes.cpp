@@ -86,6 +86,9 @@ BENCHMARK_CAPTURE(ten_times_the_nodes, chain, "chain", 300)->Apply(once_each)->R
 BENCHMARK_CAPTURE(ten_times_the_nodes, layers, "layers", 100)->Apply(once_each)->Repetitions(3);
 BENCHMARK_CAPTURE(ten_times_the_nodes, wide, "wide", 500)->Apply(once_each)->Repetitions(3);
 
+BENCHMARK_CAPTURE(cold, refuse_chain, "--refuse=chain")->Apply(once_each);
+BENCHMARK_CAPTURE(cold, refuse_layers, "--refuse=layers")->Apply(once_each);
+
 #ifdef DEMO_PATH
 void demo(benchmark::State& state) {
   for ([[maybe_unused]] auto _ : state) {

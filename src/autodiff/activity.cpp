@@ -19,7 +19,7 @@ const Graph* plain_graph(const Subgraph& callee) {
 }
 
 bool passes_gradient(const Node& node, size_t operand) {
-  return is_floating_point(node.type.dtype) &&
+  return is_floating_point(node.type().dtype) &&
          (node.prim >= Prim::Call || find_rule(node.prim, operand));
 }
 

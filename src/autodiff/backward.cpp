@@ -73,9 +73,8 @@ class Tape::Backward {
       for (const tree::Leaf& source : sources) capture->note_differentiated(source);
     }
     for (const auto& [id, name] : recording_.hidden_uses) {
-      const auto node = recording_.nodes.find(id);
-      if (node == recording_.nodes.end() ? std::ranges::count(sources, id, id_of_leaf) > 0
-                                         : active_[node->second])
+      const std::optional<NodeId> node = recording_.nodes.find(id);
+      if (node ? active_[*node] : std::ranges::count(sources, id, id_of_leaf) > 0)
         raise_closed_over(name);
     }
   }
@@ -94,7 +93,7 @@ class Tape::Backward {
       if (!is_floating_point(targets[i].dtype())) continue;
       for (const NodeId node : recording_.followed_nodes(targets[i])) {
         targets_.push_back(node);
-        const TensorType own = recording_.graph[node].type;
+        const TensorType own = recording_.graph[node].type();
         accumulate(gradients_[node],
                    seeds.empty() ? constant(own, true) : with_shape(seeds[i], own.shape));
       }
@@ -108,7 +107,8 @@ class Tape::Backward {
 
   void pull_back(NodeId id) {
     const Prim prim = recording_.graph[id].prim;
-    if (slices_.has(id)) slices_.settle(id, TensorType(recording_.graph[id].type), gradients_[id]);
+    if (slices_.has(id))
+      slices_.settle(id, TensorType(recording_.graph[id].type()), gradients_[id]);
     if (prim == Prim::Call) pull_back_call(id);
     if (prim == Prim::Result || !gradients_[id].defined()) return;
     if (const Recording::Link* link = active_link(id)) follow_link(*link);

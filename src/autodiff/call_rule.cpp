@@ -45,13 +45,13 @@ Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, S
   const Graph graph = for_recomputation(flatten_calls(region.graph()));
   Capture capture({.name = "the derivative of " + region.name()});
   std::vector<Tensor> values(graph.size());
-  for (const NodeId id : graph.inputs()) values[id] = capture.add_input(graph[id].type);
-  for (const NodeId id : graph.outputs) values[id] = capture.add_input(graph[id].type);
+  for (const NodeId id : graph.inputs()) values[id] = capture.add_input(graph[id].type());
+  for (const NodeId id : graph.outputs) values[id] = capture.add_input(graph[id].type());
   Tensors seeds;
   for (size_t i = 0; i < seeded.size(); ++i) {
-    seeds.push_back(
-        seeded[i] ? capture.add_input(graph[(from_inputs ? graph.inputs() : graph.outputs)[i]].type)
-                  : Tensor());
+    seeds.push_back(seeded[i] ? capture.add_input(
+                                    graph[(from_inputs ? graph.inputs() : graph.outputs)[i]].type())
+                              : Tensor());
   }
 
   const Tensors found = sweep(graph, replay(graph, std::move(values)), seeds);

@@ -48,7 +48,7 @@ Tensors run_branch(const Graph& body, const Batch& operands, const Tensor& takes
   const Graph taken = batched_body(body, mapped, size);
   const Graph skipped = trace(types_of(inputs), [&](List) {
     Tensors zeros;
-    for (const NodeId id : taken.outputs) zeros.push_back(constant(taken[id].type, false));
+    for (const NodeId id : taken.outputs) zeros.push_back(constant(taken[id].type(), false));
     return zeros;
   });
   return call_control({Control::Kind::Cond, {taken, skipped}}, inputs);

@@ -57,7 +57,7 @@ Tensors apply_custom(const Control& custom, List operands, const Mask& active, L
   Tensors inputs(operands.begin(), operands.end());
   Mask varying(operands.size());
   for (size_t i = operands.size(); i < rule.inputs().size(); ++i) {
-    const TensorType& type = rule[rule.inputs()[i]].type;
+    const TensorType& type = rule[rule.inputs()[i]].type();
     inputs.push_back(or_zeros(transposes ? Tensor() : linear[i - operands.size()], type));
     varying.push_back(is_floating_point(type.dtype));
   }
@@ -81,7 +81,7 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
   for (Graph& body : joint.bodies) {
     std::vector<TensorType> types;
     for (size_t i = 0; i < inputs.size(); ++i)
-      types.insert(types.end(), inputs[i] ? 2 : 1, body[body.inputs()[i]].type);
+      types.insert(types.end(), inputs[i] ? 2 : 1, body[body.inputs()[i]].type());
     body = trace(types, [&](List in) {
       Tensors primals;
       Tensors tangents;
@@ -95,7 +95,7 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
       Tensors results;
       for (size_t i = 0; i < outputs.size(); ++i) {
         results.push_back(values[body.outputs[i]]);
-        if (outputs[i]) results.push_back(or_zeros(found[i], body[body.outputs[i]].type));
+        if (outputs[i]) results.push_back(or_zeros(found[i], body[body.outputs[i]].type()));
       }
       return results;
     });
@@ -131,7 +131,7 @@ Tensors push_forward_control(const Control& control, List operands, List tangent
   if (control.host) return push_forward_opaque(control, operands, tangents);
   const Graph& body = control.bodies[0];
   Mask outputs;
-  for (const NodeId id : body.outputs) outputs.push_back(is_floating_point(body[id].type.dtype));
+  for (const NodeId id : body.outputs) outputs.push_back(is_floating_point(body[id].type().dtype));
   if (control.kind >= Control::Kind::CustomJvp) {
     Tensors found =
         apply_custom(control, operands, defined_among(tangents),

@@ -38,7 +38,7 @@ Tensors Tape::push_forward(std::span<const Tensor> targets, std::span<const tree
   for (size_t i = 0; i < sources.size(); ++i) {
     if (!tangents[i].defined()) continue;
     for (const NodeId node : recording_.followed_nodes(sources[i]))
-      accumulate(found[node], with_shape(tangents[i], graph[node].type.shape));
+      accumulate(found[node], with_shape(tangents[i], graph[node].type().shape));
   }
   std::vector<NodeId> ends;
   for (const Tensor& target : targets)

@@ -21,7 +21,7 @@ Degree of_primitive(const Node& node, const Degrees& operands) {
   if (node.prim == Prim::Constant) return to_double(node.attributes().value) == 0 ? Zero : Fixed;
   const auto varies = [](Degree degree) { return degree >= Linear; };
   const Degree otherwise = std::ranges::any_of(operands, varies) ? Other : Fixed;
-  if (!is_floating_point(node.type.dtype)) return otherwise;
+  if (!is_floating_point(node.type().dtype)) return otherwise;
   if (is_linear(node.prim)) {
     Degree sum = Zero;
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -107,7 +107,7 @@ bool is_linear(const Graph& graph, const Mask& inputs) {
   for (const bool chosen : inputs) given.push_back(chosen ? Linear : Fixed);
   const Degrees found = of_outputs(graph, given);
   for (size_t i = 0; i < found.size(); ++i) {
-    if (is_floating_point(graph[graph.outputs[i]].type.dtype) && (found[i] & Fixed) != 0)
+    if (is_floating_point(graph[graph.outputs[i]].type().dtype) && (found[i] & Fixed) != 0)
       return false;
   }
   return true;

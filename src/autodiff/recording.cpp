@@ -58,7 +58,7 @@ Excerpt cut(const Recording& recording, const std::vector<NodeId>& roots,
         fail<AutodiffError>(
             "an output depends on a gradient whose backward pass was not recorded. Compute that "
             "with create_graph");
-      renamed[id] = excerpt.graph.add_input(graph[id].type);
+      renamed[id] = excerpt.graph.add_input(graph[id].type());
       excerpt.inputs.push_back(given[id]);
     }
   }
@@ -155,7 +155,7 @@ void prune(Recording& recording, Leaves outputs) {
     recording.values[id] = {};
     recording.followed[id] = false;
   }
-  std::erase_if(recording.nodes, [&](const auto& entry) { return !kept[entry.second]; });
+  recording.nodes.keep_only(kept);
 }
 
 }  // namespace gradfuse::detail

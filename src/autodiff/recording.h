@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "autodiff/nodes_by_id.h"
 #include "core/recycler.h"
 #include "ir/graph.h"
 
@@ -40,10 +41,7 @@ struct Recording {
   std::vector<Tensor> values;
   /// By node: whether it is watched, or a gradient can flow from it to something that is.
   std::vector<bool> followed;
-  /// By tensor id.
-  std::unordered_map<uint64_t, NodeId, std::hash<uint64_t>, std::equal_to<>,
-                     Recycler<std::pair<const uint64_t, NodeId>>>
-      nodes;
+  NodesById nodes;
   /// The watched reads of each variable, by its id.
   std::unordered_map<uint64_t, NodeIds> reads;
   std::map<NodeId, Link> links;
@@ -51,10 +49,7 @@ struct Recording {
   std::map<uint64_t, std::string> hidden_uses;
   std::list<Listed, Recycler<Listed>> operations;
 
-  std::optional<NodeId> node_of(const Tensor& tensor) const {
-    const auto found = nodes.find(id_of(tensor));
-    return found == nodes.end() ? std::nullopt : std::optional(found->second);
-  }
+  std::optional<NodeId> node_of(const Tensor& tensor) const { return nodes.find(id_of(tensor)); }
   /// Those that are followed: a tensor's, or each read of a variable.
   NodeIds followed_nodes(const tree::Leaf& leaf) const;
 };

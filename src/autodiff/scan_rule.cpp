@@ -35,9 +35,9 @@ Terms terms_of(const Graph& step, NodeId gradient) {
     const NodeId inner = swaps ? node.operands[0] : id;
     if (node.prim == Prim::Add && terms.summed.size() + terms.products.size() < 64) {
       open.insert(open.end(), node.operands.begin(), node.operands.end());
-    } else if (step[inner].prim == Prim::Contract && node.type.rank() == 2 &&
-               hint(step[step[inner].operands[0]].type.shape[1]) <=
-                   std::min(hint(node.type.shape[0]), hint(node.type.shape[1]))) {
+    } else if (step[inner].prim == Prim::Contract && node.type().rank() == 2 &&
+               hint(step[step[inner].operands[0]].type().shape[1]) <=
+                   std::min(hint(node.type().shape[0]), hint(node.type().shape[1]))) {
       terms.products.push_back({inner, swaps});
     } else {
       terms.summed.push_back(id);
@@ -106,7 +106,7 @@ class BackwardScan {
     for (size_t i = scan_.constants; i < first_slice_; ++i) {
       seeds.push_back(active_[i] ? *next++ : Tensor());
       // A carry that the rules need is among the stacks, so nothing is computed from this.
-      values[body_.inputs()[i]] = constant(body_[body_.inputs()[i]].type, NAN);
+      values[body_.inputs()[i]] = constant(body_[body_.inputs()[i]].type(), NAN);
     }
     for (size_t i = first_slice_; i < body_.inputs().size(); ++i)
       values[body_.inputs()[i]] = *next++;
@@ -118,7 +118,7 @@ class BackwardScan {
     const Tensors found = pull_back_graph(body_, replay(body_, std::move(values)), active_, seeds);
     Tensors gradients;
     for (size_t i = 0; i < found.size(); ++i) {
-      if (active_[i]) gradients.push_back(or_zeros(found[i], body_[body_.inputs()[i]].type));
+      if (active_[i]) gradients.push_back(or_zeros(found[i], body_[body_.inputs()[i]].type()));
     }
     return gradients;
   }
@@ -156,7 +156,7 @@ class BackwardScan {
     auto terms = terms_.begin();
     for (size_t i = 0; i < scan_.constants; ++i) {
       if (!active_[i]) continue;
-      if (!terms->summed.empty()) found[i] = cast(*sum++, body_[body_.inputs()[i]].type.dtype);
+      if (!terms->summed.empty()) found[i] = cast(*sum++, body_[body_.inputs()[i]].type().dtype);
       for (const Terms::Product& term : terms++->products) {
         const Tensor product = apply(Prim::Contract, {transposed(rows(next[0])), rows(next[1])});
         accumulate(found[i], term.transposed ? transposed(product) : product);

@@ -53,7 +53,7 @@ void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& va
   for (size_t i = 0; i < operands.size(); ++i) {
     const Rule* rule = find_rule(prim, i);
     if (!rule || !active[operands[i]]) continue;
-    input.type = graph[operands[i]].type;
+    input.type = graph[operands[i]].type();
     input.position = i;
     accumulate(gradients[operands[i]], rule->gradient(input));
   }
@@ -95,7 +95,7 @@ Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
   }
   for (NodeId id = graph.size(); id-- > 0;) {
     const Node& node = graph[id];
-    slices.settle(id, node.type, gradients[id]);
+    slices.settle(id, node.type(), gradients[id]);
     if (gradients[id].defined()) pull_back_node(graph, id, values, active, gradients, slices);
     if (node.prim != Prim::Call || !any_defined(of_results(graph, id, gradients))) continue;
     const Control* control = node.attributes().callee->control();

@@ -48,7 +48,7 @@ Tensor term(const Node& node, RuleInput in) {
   // An elementwise rule is its own transpose.
   if (kind == PrimKind::Elementwise || kind == PrimKind::Identity) return rule.gradient(in);
   if (kind == PrimKind::Reduction) {
-    const Tensor tangent = std::exchange(in.g, constant(node.type, true));
+    const Tensor tangent = std::exchange(in.g, constant(node.type(), true));
     const Tensor weights = rule.gradient(in);
     return apply(
         Prim::Sum,
@@ -57,7 +57,7 @@ Tensor term(const Node& node, RuleInput in) {
   }
   if (node.prim == Prim::Recurrence) {
     const size_t axis = in.attributes.axis();
-    const Tensor factors = where(positions_along(node.type.shape, axis) == 0, 0, in.operands[0]);
+    const Tensor factors = where(positions_along(node.type().shape, axis) == 0, 0, in.operands[0]);
     return apply(Prim::Recurrence,
                  {factors, in.position == 0 ? in.g * shifted(in.result, axis, true) : in.g},
                  in.attributes);
@@ -72,8 +72,8 @@ Tensor term(const Node& node, RuleInput in) {
 Tensor tangent_of(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
                   std::span<const Tensor> tangents) {
   const Node& node = graph[id];
-  if (!is_floating_point(node.type.dtype)) return {};
-  if (node.prim == Prim::Cast) return cast(tangents[0], node.type.dtype);
+  if (!is_floating_point(node.type().dtype)) return {};
+  if (node.prim == Prim::Cast) return cast(tangents[0], node.type().dtype);
   if (node.prim == Prim::ScatterAdd && !tangents[2].defined()) return tangents[0];
   RuleInput in{{}, {}, values[id], {}, node.attributes()};
   for (const NodeId operand : node.operands) in.operands.push_back(values[operand]);
@@ -82,7 +82,7 @@ Tensor tangent_of(const Graph& graph, NodeId id, const std::vector<Tensor>& valu
   if (is_linear(node.prim) && kind != PrimKind::Elementwise && kind != PrimKind::Identity) {
     for (size_t i = 0; i < tangents.size(); ++i) {
       if (find_rule(node.prim, i))
-        in.operands[i] = or_zeros(tangents[i], graph[node.operands[i]].type);
+        in.operands[i] = or_zeros(tangents[i], graph[node.operands[i]].type());
     }
     return apply(node.prim, in.operands, in.attributes);
   }
@@ -90,7 +90,7 @@ Tensor tangent_of(const Graph& graph, NodeId id, const std::vector<Tensor>& valu
   for (in.position = 0; in.position < tangents.size(); ++in.position) {
     if (!tangents[in.position].defined() || !find_rule(node.prim, in.position)) continue;
     in.g = tangents[in.position];
-    in.type = graph[node.operands[in.position]].type;
+    in.type = graph[node.operands[in.position]].type();
     accumulate(total, term(node, in));
   }
   return total;

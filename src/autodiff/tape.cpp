@@ -101,7 +101,7 @@ NodeId Tape::add_input(const Tensor& tensor, bool followed) {
   const NodeId node =
       add_node(Prim::Input, {}, {.dtype = tensor.dtype(), .sizes = tensor.shape()}, followed);
   if (records_all()) keep(node, tensor);
-  if (followed || records_all()) recording_.nodes[id_of(tensor)] = node;
+  if (followed || records_all()) recording_.nodes.set(id_of(tensor), node);
   return node;
 }
 
@@ -126,7 +126,7 @@ NodeId Tape::operand_node(const Tensor& operand, Known known) {
     node = add_node(Prim::Detach, {node}, {}, /*followed=*/false);
   if (changed) node = add_node(Prim::Alias, {node}, {}, known.followed);
   // A tensor that is passed twice to a capture has other symbols each time.
-  if (!same(recording_.graph[node].type.shape, operand.shape()))
+  if (!same(recording_.graph[node].type().shape, operand.shape()))
     node = add_node(Prim::Reshape, {node}, {.sizes = operand.shape()}, known.followed);
   return node;
 }
@@ -202,7 +202,7 @@ void Tape::record(Prim prim, List operands, const Attributes& attributes, List r
   const NodeId node = note_node(
       recording_.graph.add_checked(prim, nodes, attributes, type_of(results[0]), current_origin()),
       followed);
-  recording_.nodes.emplace(id_of(results[0]), node);
+  if (!recording_.node_of(results[0])) recording_.nodes.set(id_of(results[0]), node);
   if (!followed || !options_.compute_gradients) return;
   if (all.needs_result()) keep(node, results[0]);
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -233,7 +233,7 @@ void Tape::record_call(List operands, const Attributes& attributes, List results
     const NodeId node = add_node(Prim::Result, {call}, {.axes = i}, reached[i]);
     keep(node, results[i]);
     // A foreign operation's rule takes the place of any that its results had.
-    if (reached[i] || records_all()) recording_.nodes[id_of(results[i])] = node;
+    if (reached[i] || records_all()) recording_.nodes.set(id_of(results[i]), node);
   }
 }
 

@@ -74,7 +74,7 @@ class Checker {
     std::vector<NodeId> renamed(graph_.size());
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!needed[id]) continue;
-      renamed[id] = known_[id].defined() ? part.add_input(graph_[id].type)
+      renamed[id] = known_[id].defined() ? part.add_input(graph_[id].type())
                                          : part.add_copy(graph_[id], renamed);
       if (known_[id].defined()) operands.push_back(known_[id]);
     }

@@ -28,7 +28,7 @@ Difference between_graphs(const Graph& now, const Graph& before) {
   for (NodeId id = 0; id < std::min(now.size(), before.size()); ++id) {
     const Attributes &a = now[id].attributes(), &b = before[id].attributes();
     const auto spell = [&](const Graph& graph) {
-      return fmt::format("{} of {}", graph[id], graph[id].type);
+      return fmt::format("{} of {}", graph[id], graph[id].type());
     };
     if (spell(now) != spell(before) || bits_of(a.value) != bits_of(b.value))
       return fmt::format("it has {}{}, and had {}", spell(now), place_of(now, id), spell(before));

@@ -65,7 +65,7 @@ class Picture {
     if (!drawn_.insert(id).second) return;
     text_ += fmt::format(
         "  n{} [label={}{}]\n", id,
-        quoted(graph_[id].prim == Prim::Call ? label : label + "\n" + to_string(graph_[id].type)),
+        quoted(graph_[id].prim == Prim::Call ? label : label + "\n" + to_string(graph_[id].type())),
         style);
   }
 

@@ -59,7 +59,6 @@ struct Recycler {
   template <class Other>
   Recycler(const Recycler<Other>&) {}
 
-  // NOLINTBEGIN(bugprone-*): a hash table also allocates pointers.
   T* allocate(size_t count) {
     return static_cast<T*>(count == 1 ? per_thread<FreeList<sizeof(T)>>().take()
                                       : ::operator new(count * sizeof(T)));
@@ -70,7 +69,6 @@ struct Recycler {
     else
       ::operator delete(block);
   }
-  // NOLINTEND(bugprone-*)
 
   friend bool operator==(const Recycler&, const Recycler&) = default;
 };

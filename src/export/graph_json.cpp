@@ -235,7 +235,7 @@ Graph GraphReader::graph(const Json& json) const {
     NodeIds operands;
     for (const Json& operand : list_or_none(node, "in"))
       operands.push_back(static_cast<NodeId>(position_in(operand, graph.size())));
-    const TensorType& type = graph[graph.add(prim, operands, attributes(prim, node))].type;
+    const TensorType& type = graph[graph.add(prim, operands, attributes(prim, node))].type();
     Shape fixed = type.shape;
     std::ranges::replace_if(fixed, &Dim::is_symbolic, 1);
     check_shape(fixed);

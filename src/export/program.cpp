@@ -110,7 +110,7 @@ std::vector<TensorType> Overload::argument_types() const {
   std::vector<TensorType> types;
   const Graph& graph = cases[0].graph();
   for (const Feeds::Argument& argument : cases[0].feeds.arguments)
-    types.push_back(graph[graph.inputs()[argument.input]].type);
+    types.push_back(graph[graph.inputs()[argument.input]].type());
   return types;
 }
 

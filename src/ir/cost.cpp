@@ -26,9 +26,9 @@ int64_t count_call(const Attributes& call, const Substitution& sizes) {
 int64_t count_operations(const Graph& graph, NodeId id, const Substitution& sizes) {
   const Node& node = graph[id];
   const auto shape = [&](size_t operand) {
-    return concrete(sizes(graph[node.operands[operand]].type.shape));
+    return concrete(sizes(graph[node.operands[operand]].type().shape));
   };
-  const int64_t results = hint(sizes(node.type.numel()));
+  const int64_t results = hint(sizes(node.type().numel()));
   switch (node.prim) {
     case Prim::Call: return count_call(node.attributes(), sizes);
     case Prim::Contract: return 2 * results * hint(shape(0).back());

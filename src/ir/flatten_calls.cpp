@@ -46,7 +46,7 @@ std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const No
 Graph flatten_calls(const Graph& graph, Keep keep) {
   Graph result;
   result.symbols = graph.symbols;
-  for (const NodeId input : graph.inputs()) result.add_input(graph[input].type);
+  for (const NodeId input : graph.inputs()) result.add_input(graph[input].type());
   const std::vector<NodeId> inputs = result.inputs();
   result.outputs = splice(result, graph, inputs, {}, {}, keep);
   return result;

@@ -4,9 +4,24 @@
 
 #include "core/mutex.h"
 #include "core/number.h"
+#include "core/recycler.h"
 
 namespace gradfuse::detail {
 namespace {
+
+/// How many of the last nodes a new one may share with.
+constexpr size_t most_neighbours = 8;
+
+/// The `member` of the last neighbour where it equals `value`, or else a copy of `value`.
+template <class T>
+std::shared_ptr<const T> share(const T& value, std::span<const Node> neighbours,
+                               std::shared_ptr<const T> Node::* member) {
+  for (size_t i = neighbours.size(); i-- > 0;) {
+    const std::shared_ptr<const T>& held = neighbours[i].*member;
+    if (held && same(*held, value)) return held;
+  }
+  return std::allocate_shared<T>(Recycler<T>(), value);
+}
 
 void check_call(const Graph& caller, const NodeIds& operands, const Attributes& attributes) {
   if (!attributes.callee) fail("a call needs a callee, but got none");
@@ -18,11 +33,11 @@ void check_call(const Graph& caller, const NodeIds& operands, const Attributes& 
   }
   const Substitution sizes(callee.symbols, attributes.sizes);
   for (size_t i = 0; i < operands.size(); ++i) {
-    const TensorType& declared = callee[callee.inputs()[i]].type;
+    const TensorType& declared = callee[callee.inputs()[i]].type();
     const TensorType wanted{declared.dtype, sizes(declared.shape)};
-    if (!same(wanted, caller[operands[i]].type)) {
+    if (!same(wanted, caller[operands[i]].type())) {
       fail<ShapeError>("input {} of {} must be {}, but got {}", i, attributes.callee->name(),
-                       wanted, caller[operands[i]].type);
+                       wanted, caller[operands[i]].type());
     }
   }
 }
@@ -33,7 +48,7 @@ TensorType type_of_result(const Node& call, const Attributes& attributes) {
     fail("a result must name an output of a call, but got {}", info(call.prim).name);
   }
   const Graph& callee = call.attributes().callee->graph();
-  const TensorType& type = callee[callee.outputs[attributes.axis()]].type;
+  const TensorType& type = callee[callee.outputs[attributes.axis()]].type();
   return {type.dtype, Substitution(callee.symbols, call.attributes().sizes)(type.shape)};
 }
 
@@ -52,7 +67,7 @@ std::string spell_attributes(const Node& node) {
   if (!attributes.axes.empty()) {
     text += fmt::format(" axes={}", Shape(attributes.axes.begin(), attributes.axes.end()));
   }
-  if (!attributes.sizes.empty() && !same(attributes.sizes, node.type.shape)) {
+  if (!attributes.sizes.empty() && !same(attributes.sizes, node.type().shape)) {
     text += fmt::format(" sizes={}", attributes.sizes);
   }
   return text;
@@ -65,7 +80,7 @@ std::string spell_nodes(const Graph& graph, size_t indent) {
     const Node& node = graph[id];
     text +=
         fmt::format("{:{}}%{}{} = {}\n", "", indent, id,
-                    node.prim == Prim::Call ? "" : ": " + to_string(node.type), to_string(node));
+                    node.prim == Prim::Call ? "" : ": " + to_string(node.type()), to_string(node));
     const Subgraph* callee = node.attributes().callee.get();
     if (!callee || !callee->control() || callee->is_closed()) continue;
     for (const Graph& body : callee->control()->bodies)
@@ -106,7 +121,7 @@ TensorType Graph::infer(Prim prim, const NodeIds& operands, const Attributes& at
     if (operand >= size() || (nodes_[operand].prim == Prim::Call && prim != Prim::Result)) {
       fail("the operands of {} must be earlier values, but got %{}", info(prim).name, operand);
     }
-    types.push_back(&nodes_[operand].type);
+    types.push_back(&nodes_[operand].type());
   }
   if (prim == Prim::Result && operands.size() == 1) {
     return type_of_result(nodes_[operands[0]], attributes);
@@ -123,8 +138,11 @@ NodeId Graph::add(Prim prim, const NodeIds& operands, const Attributes& attribut
 
 NodeId Graph::add_checked(Prim prim, const NodeIds& operands, const Attributes& attributes,
                           const TensorType& type, const Origin& origin) {
-  auto held = info(prim).has_attributes ? std::make_shared<const Attributes>(attributes) : nullptr;
-  nodes_.emplace_back(prim, operands, std::move(held), type, origin);
+  const auto neighbours = std::span(nodes_).last(std::min(nodes_.size(), most_neighbours));
+  auto held_attributes =
+      info(prim).has_attributes ? share(attributes, neighbours, &Node::held_attributes) : nullptr;
+  auto held_type = share(type, neighbours, &Node::held_type);
+  nodes_.emplace_back(prim, operands, std::move(held_attributes), std::move(held_type), origin);
   if (prim == Prim::Input) inputs_.push_back(size() - 1);
   return size() - 1;
 }
@@ -173,7 +191,7 @@ void verify(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const TensorType type = graph.infer(node.prim, node.operands, node.attributes());
-    if (!same(type, node.type)) fail("node %{} must be {}, but got {}", id, type, node.type);
+    if (!same(type, node.type())) fail("node %{} must be {}, but got {}", id, type, node.type());
   }
   for (const NodeId output : graph.outputs) {
     if (output >= graph.size() || graph[output].prim == Prim::Call) {

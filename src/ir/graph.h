@@ -17,11 +17,13 @@ using NodeIds = SmallVector<NodeId, 4>;
 struct Node {
   Prim prim;
   NodeIds operands;
+  // These two are larger than all the rest, so neighbours share equal ones.
   std::shared_ptr<const Attributes> held_attributes;  // Null if the primitive has none.
-  TensorType type;
+  std::shared_ptr<const TensorType> held_type;
   Origin origin;
 
   const Attributes& attributes() const;
+  const TensorType& type() const { return *held_type; }
 };
 
 /// A computation as a list of nodes. A node's operands come before it, so every pass is a loop.
@@ -148,7 +150,7 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
 Reach reach_of(const Graph& graph);
-/// About the bytes that the graph takes, without its callees.
+/// About the bytes that the graph takes without its callees, if its nodes share nothing.
 size_t footprint(const Graph& graph);
 /// The first callee at any depth that is closed, or null.
 const Subgraph* find_closed_callee(const Graph& graph);

@@ -30,7 +30,7 @@ NodeId transposed_product(Graph& graph, const Node& product, Axes order) {
 /// concatenated input, is this.
 std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const Attributes& slice) {
   const size_t axis = slice.axis();
-  const size_t rank = product.type.rank();
+  const size_t rank = product.type().rank();
   NodeIds operands = product.operands;
   Attributes own = product.attributes();
   if (product.prim == Prim::Contract && axis + 2 >= rank) {
@@ -39,7 +39,7 @@ std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const At
   } else if (product.prim == Prim::Convolve && axis >= 3 && !slice.sizes[1].is_symbolic() &&
              hint(slice.sizes[1]) > 0) {
     const Dim start = slice.sizes[0] * own.axes[axis - 3];
-    const Dim rest = graph[operands[0]].type.shape[axis] - start;
+    const Dim rest = graph[operands[0]].type().shape[axis] - start;
     operands[0] = graph.add(Prim::Slice, {operands[0]}, {.axes = axis, .sizes = {start, rest}});
     own.sizes[axis - 3] = slice.sizes[1];
   } else {

@@ -52,7 +52,7 @@ void hoist(Control& loop, NodeIds& operands, Graph& outer) {
   Graph inner;
   std::vector<NodeId> inside(body.size());
   for (size_t i = 0; i < moved.size(); ++i) {
-    inside[moved[i]] = inner.add_input(body[moved[i]].type);
+    inside[moved[i]] = inner.add_input(body[moved[i]].type());
     operands.insert_at(i, outside[moved[i]]);
   }
   for (NodeId id = 0; id < body.size(); ++id) {

@@ -49,14 +49,14 @@ class Simplifier {
     const Node source = graph_[operands[0]];
     const TensorType type = graph_.infer(prim, operands, attributes);
     if (source.prim == Prim::Constant) {
-      const Number value = convert(source.attributes().value, source.type.dtype);
+      const Number value = convert(source.attributes().value, source.type().dtype);
       return add(Prim::Constant, {},
                  {.dtype = type.dtype, .sizes = type.shape, .value = convert(value, type.dtype)},
                  origin);
     }
     const bool reorders =
         prim == Prim::Flip || (prim == Prim::Permute && !std::ranges::is_sorted(attributes.axes));
-    if (!reorders && same(type, source.type)) return operands[0];
+    if (!reorders && same(type, source.type())) return operands[0];
     const bool composes = prim == Prim::Expand || prim == Prim::Reshape || prim == Prim::Permute;
     if (source.prim != prim || !composes) return std::nullopt;
 

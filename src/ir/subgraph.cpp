@@ -66,7 +66,7 @@ Subgraph::Subgraph(Control control) {
 
   const Graph& body = control.bodies[0];
   const auto whole = [&](NodeId id, bool sliced) {
-    TensorType type = body[id].type;
+    TensorType type = body[id].type();
     if (sliced) type.shape.insert_at(0, control.length);
     return type;
   };
@@ -114,13 +114,13 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
 
 std::vector<TensorType> input_types(const Graph& graph) {
   std::vector<TensorType> types;
-  for (const NodeId input : graph.inputs()) types.push_back(graph[input].type);
+  for (const NodeId input : graph.inputs()) types.push_back(graph[input].type());
   return types;
 }
 
 std::vector<TensorType> output_types(const Graph& graph) {
   std::vector<TensorType> types;
-  for (const NodeId output : graph.outputs) types.push_back(graph[output].type);
+  for (const NodeId output : graph.outputs) types.push_back(graph[output].type());
   return types;
 }
 
@@ -138,7 +138,7 @@ const Subgraph* find_closed_callee(const Graph& graph) {
 }
 
 size_t footprint(const Graph& graph) {
-  size_t bytes = sizeof graph + graph.size() * sizeof(Node);
+  size_t bytes = sizeof graph + graph.size() * (sizeof(Node) + sizeof(TensorType));
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].held_attributes) bytes += sizeof(Attributes);
   }

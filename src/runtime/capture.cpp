@@ -81,7 +81,7 @@ Tensor Capture::stand_in_for(NodeId node) {
   }
   stand_ins_.resize(captured_.graph.size());
   if (node >= usual_lifetime) forget_if_dropped(node - usual_lifetime);
-  return stand_ins_[node] = make_stand_in(captured_.graph[node].type, id(), node);
+  return stand_ins_[node] = make_stand_in(captured_.graph[node].type(), id(), node);
 }
 
 /// A fallback has to give values only to those that something else holds.
@@ -141,7 +141,7 @@ Tensors Capture::results_to_check() const {
     return results;
   const Graph& graph = captured_.graph;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].prim == Prim::Result && is_floating_point(graph[id].type.dtype) &&
+    if (graph[id].prim == Prim::Result && is_floating_point(graph[id].type().dtype) &&
         graph[graph[id].operands[0]].attributes().callee->reach() != Reach::Nothing) {
       results.push_back(stand_ins_[id]);
     }

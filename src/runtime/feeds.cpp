@@ -127,7 +127,7 @@ Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const T
   const Substitution bound(graph.symbols, sizes);
   Tensors declared;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    declared.push_back(with_shape(inputs[i], bound(graph[graph.inputs()[i]].type.shape)));
+    declared.push_back(with_shape(inputs[i], bound(graph[graph.inputs()[i]].type().shape)));
   }
   return call(region, declared, sizes);
 }

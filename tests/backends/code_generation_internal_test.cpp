@@ -59,7 +59,7 @@ gf::detail::Graph varied_graph(gf::DType dtype) {
 std::vector<Function> functions_for(const gf::detail::Graph& graph, const native::Target& target) {
   std::vector<gf::detail::View> layouts;
   for (const auto input : graph.inputs()) {
-    layouts.push_back(gf::detail::View::row_major(graph[input].type.shape));
+    layouts.push_back(gf::detail::View::row_major(graph[input].type().shape));
   }
   const native::Program program = native::lower(graph, {layouts}, target);
   const native::Schedule schedule = native::fuse(program, {});

@@ -17,6 +17,19 @@ TEST(Graph, PrintsItsNodes) {
             "%2: float32[2] = sum %1 axes=[1]\nreturn %2");
 }
 
+TEST(Graph, NeighboursShareOnlyWhatIsEqual) {
+  Graph graph;
+  const auto constant = [&](const Dim& size, double value) {
+    return graph[graph.add(Prim::Constant, {}, {.sizes = size, .value = value})];
+  };
+  const Node zero = constant(3, 0.0);
+  const Node negative_zero = constant(3, -0.0);
+  EXPECT_EQ(negative_zero.held_type, zero.held_type);
+  EXPECT_NE(negative_zero.held_attributes, zero.held_attributes);
+  EXPECT_EQ(constant(3, 0.0).held_attributes, zero.held_attributes);
+  EXPECT_NE(constant(make_symbol(3), 0.0).held_type, zero.held_type);
+}
+
 TEST(Graph, RefusesNodesThatDoNotFit) {
   Graph graph;
   const NodeId x = graph.add_input({float32, {2, 3}});

@@ -176,7 +176,7 @@ KernelCode arguments_of_call(const KernelSource& source) {
   code.sizes.push_back(sizes(callee.control()->length));
   for (const std::vector<NodeId>* values : {&body.inputs(), &body.outputs}) {
     for (const NodeId id : *values)
-      code.sizes.push_back(sizes(body[id].type.numel()) * itemsize(body[id].type.dtype));
+      code.sizes.push_back(sizes(body[id].type().numel()) * itemsize(body[id].type().dtype));
   }
   return code;
 }

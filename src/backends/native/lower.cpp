@@ -13,7 +13,7 @@ Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   program_.values.resize(graph_.size());
   for (size_t i = 0; i < inputs.layouts.size(); ++i) {
     node_ = graph_.inputs()[i];
-    program_.values[node_] = {add({OpKind::Input, graph_[node_].type.dtype}).source,
+    program_.values[node_] = {add({OpKind::Input, graph_[node_].type().dtype}).source,
                               inputs.layouts[i]};
     program_.ops.back().is_invariant = is_loop_body_ && inputs.invariant[i];
   }
@@ -38,7 +38,7 @@ Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   std::vector<bool> taken(program_.ops.size());
   for (const NodeId id : graph_.outputs) {
     node_ = id;
-    add_output(graph_[id].type, program_.values[id], taken);
+    add_output(graph_[id].type(), program_.values[id], taken);
   }
   return std::move(program_);
 }
@@ -57,10 +57,10 @@ void Lowering::lower_node(NodeId id) {
 
 Read Lowering::value_of(const Node& node, const Reads& in) {
   const Attributes& at = node.attributes();
-  const DType dtype = node.type.dtype;
-  if (is(node.type.numel(), 0) || is_inner_concat_[node_]) return constant(node.type, false);
+  const DType dtype = node.type().dtype;
+  if (is(node.type().numel(), 0) || is_inner_concat_[node_]) return constant(node.type(), false);
   switch (node.prim) {
-    case Prim::Constant: return constant(node.type, at.value);
+    case Prim::Constant: return constant(node.type(), at.value);
     case Prim::Size: return add({.kind = OpKind::Size, .dtype = int64, .size = at.sizes[0]});
     case Prim::Iota: return add({OpKind::Index, int64, at.sizes});
     case Prim::CheckIndex: return check(in[0], at.sizes[0], static_cast<CheckRole>(at.axes[0]));
@@ -69,7 +69,7 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case Prim::Max:
     case Prim::FirstMax: return reduce(Prim::Maximum, dtype, in, at.axes);
     case Prim::Min: return reduce(Prim::Minimum, dtype, in, at.axes);
-    case Prim::Contract: return cast(contract(in[0], in[1], node.type), dtype);
+    case Prim::Contract: return cast(contract(in[0], in[1], node.type()), dtype);
     case Prim::Convolve: return cast(convolve(in[0], in[1], node), dtype);
     case Prim::Gather: return gather(in[0], in[1], at.axis());
     case Prim::Scatter: return scatter(in, at.axis(), Prim::Alias);
@@ -88,7 +88,7 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case Prim::ArgSort:
       return add({.kind = OpKind::Sort,
                   .dtype = int64,
-                  .space = node.type.shape,
+                  .space = node.type().shape,
                   .reads = {in_memory(in[0])},
                   .value = at.axes[0] != 0});
     default: break;
@@ -111,7 +111,8 @@ Read Lowering::flow(const Node& call, Reads in) {
   const Graph& callee = call.attributes().callee->graph();
   const Substitution sizes(callee.symbols, call.attributes().sizes);
   for (const NodeId output : callee.outputs)
-    in.push_back(add({OpKind::Empty, callee[output].type.dtype, sizes(callee[output].type.shape)}));
+    in.push_back(
+        add({OpKind::Empty, callee[output].type().dtype, sizes(callee[output].type().shape)}));
   return add(
       {.kind = OpKind::Flow, .dtype = bool_, .reads = std::move(in), .call = call.held_attributes});
 }
@@ -133,7 +134,7 @@ Read Lowering::factorize(const Node& node, Reads in) {
   for (Read& read : in) read = dense(cast(read, float64));
   return add({.kind = OpKind::Factorize,
               .dtype = float64,
-              .space = node.type.shape,
+              .space = node.type().shape,
               .reads = in,
               .prim = node.prim,
               .value = node.prim == Prim::Solve && node.attributes().axes[0] != 0,

@@ -39,16 +39,16 @@ Axes order_for_vectors(const Shape& sizes, size_t axes) {
 }
 
 size_t count_long_axes(const Node& node) {
-  return node.type.rank() - static_cast<size_t>(std::ranges::count_if(
-                                node.type.shape, [](const Dim& size) { return is(size, 1); }));
+  return node.type().rank() - static_cast<size_t>(std::ranges::count_if(
+                                  node.type().shape, [](const Dim& size) { return is(size, 1); }));
 }
 
 bool keeps_order(const Node& node) {
   if (node.prim != Prim::Permute)
     return node.prim == Prim::Reshape || info(node.prim).kind == PrimKind::Elementwise;
   int64_t last = -1;
-  for (size_t axis = 0; axis < node.type.rank(); ++axis) {
-    if (is(node.type.shape[axis], 1)) continue;
+  for (size_t axis = 0; axis < node.type().rank(); ++axis) {
+    if (is(node.type().shape[axis], 1)) continue;
     if (std::exchange(last, node.attributes().axes[axis]) > node.attributes().axes[axis])
       return false;
   }

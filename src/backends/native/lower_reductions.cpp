@@ -129,9 +129,9 @@ Read Lowering::by_copied_windows(Read windows, Read filters, const Shape& shape)
 /// say where their elements are. Channels are the result's innermost axis in memory.
 Read Lowering::convolve(Read image, Read weight, const Node& node) {
   const Attributes& at = node.attributes();
-  const Shape& shape = node.type.shape;
+  const Shape& shape = node.type().shape;
   const size_t rank = at.sizes.size();
-  const DType dtype = summing_dtype(node.type.dtype);
+  const DType dtype = summing_dtype(node.type().dtype);
   image = in_memory(cast(image, dtype));
   weight = in_memory(cast(weight, dtype));
   Axes depth_axes = 2;

@@ -12,9 +12,9 @@ void Lowering::loop_over_strips(const std::shared_ptr<const StripLoop>& loop) {
   }
   for (size_t i = 0; i < loop->outputs.size(); ++i) {
     const StripLoop::Output& output = loop->outputs[i];
-    Shape shape = permuted(View::repeating(graph_[output.node].type.shape), output.order).sizes;
+    Shape shape = permuted(View::repeating(graph_[output.node].type().shape), output.order).sizes;
     if (output.is_sum) shape.insert_at(0, loop->lanes);
-    op.reads.push_back(add({OpKind::Empty, loop->body[loop->body.outputs[i]].type.dtype, shape}));
+    op.reads.push_back(add({OpKind::Empty, loop->body[loop->body.outputs[i]].type().dtype, shape}));
   }
   const Reads memory(op.reads.begin() + loop->inputs.size(), op.reads.end());
   const Read flow = add(std::move(op));
@@ -29,7 +29,7 @@ void Lowering::loop_over_strips(const std::shared_ptr<const StripLoop>& loop) {
       const bool large = hint(product(value.view.sizes)) > target_.caches.second;
       value = reduce(Prim::Add, dtype, {value}, Axes(0));
       program_.ops[value.source].is_urgent = large;
-      value = cast(value, graph_[output.node].type.dtype);
+      value = cast(value, graph_[output.node].type().dtype);
     }
     values[output.node] = {value.source, permuted(value.view, inverse(output.order))};
   }

@@ -57,7 +57,7 @@ Read Lowering::scatter(const Reads& in, size_t axis, Prim combine) {
 }
 
 Read Lowering::concat(NodeId id) {
-  const TensorType& type = graph_[id].type;
+  const TensorType& type = graph_[id].type();
 
   struct Part {
     NodeId node;
@@ -68,9 +68,9 @@ Read Lowering::concat(NodeId id) {
     Part part = std::move(open.back());
     open.pop_back();
     const Node& node = graph_[part.node];
-    if (is(node.type.numel(), 0)) continue;
+    if (is(node.type().numel(), 0)) continue;
     if (part.node != id && !is_inner_concat_[part.node]) {
-      if (same(node.type, type)) return program_.values[part.node];
+      if (same(node.type(), type)) return program_.values[part.node];
       parts.push_back(std::move(part));
       continue;
     }
@@ -91,7 +91,7 @@ Read Lowering::concat(NodeId id) {
                ends_row_major_[id] ? in_order(type.rank()) : order_for({&largest, 1}, type.rank()));
   for (const Part& part : parts) {
     Read target = result;
-    target.view.sizes = graph_[part.node].type.shape;
+    target.view.sizes = graph_[part.node].type().shape;
     for (size_t axis = 0; axis < type.rank(); ++axis)
       target.view.offset += part.corner[axis] * target.view.strides[axis];
     result =
@@ -105,7 +105,7 @@ Read Lowering::overlap_add(const Read& windows, const Node& node) {
   const Attributes& at = node.attributes();
   const DType dtype = source(windows).dtype;
   const Shape& sizes = windows.view.sizes;
-  const Shape& shape = node.type.shape;
+  const Shape& shape = node.type().shape;
   Read zeros = constant({dtype, shape}, false);
   if (is(product(sizes), 0)) return zeros;
   if (same(at.sizes[1], sizes.back()) && is(at.sizes[2], 1) &&

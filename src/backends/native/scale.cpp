@@ -13,10 +13,10 @@ Scale::Scale(const Graph& graph, const Caches& caches)
     const Node& node = graph[id];
     const PrimKind kind = info(node.prim).kind;
     if (kind == PrimKind::View || node.prim == Prim::Constant ||
-        std::ranges::none_of(node.type.shape, &Dim::is_symbolic))
+        std::ranges::none_of(node.type().shape, &Dim::is_symbolic))
       continue;
-    const auto item = static_cast<int64_t>(itemsize(node.type.dtype));
-    const SizeTable::Slot slot = table_.slot(node.type.numel() * item);
+    const auto item = static_cast<int64_t>(itemsize(node.type().dtype));
+    const SizeTable::Slot slot = table_.slot(node.type().numel() * item);
     if (std::ranges::count(bytes_, slot) == 0) bytes_.push_back(slot);
   }
   SmallVector<int64_t, 16> hints;

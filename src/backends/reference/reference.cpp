@@ -16,15 +16,15 @@ Array compute(const Node& node, const Operands& in, const Substitution& sizes) {
   const OpScope op(node.origin);
   Attributes attributes = node.attributes();
   attributes.sizes = sizes(attributes.sizes);
-  const Number zero = convert(int64_t{0}, node.type.dtype);
-  Array out{sizes(node.type.shape)};
+  const Number zero = convert(int64_t{0}, node.type().dtype);
+  Array out{sizes(node.type().shape)};
   out.elements.resize(static_cast<size_t>(hint(product(out.shape))), zero);
   if (info(node.prim).kind == PrimKind::Factorization) {
     factorize(node.prim, in, attributes, out);
   } else {
     evaluate(node.prim, in, attributes, out);
   }
-  for (Number& value : out.elements) value = convert(value, node.type.dtype);
+  for (Number& value : out.elements) value = convert(value, node.type().dtype);
   return out;
 }
 
@@ -128,7 +128,7 @@ class Interpreter final : public Executable {
     const std::vector<Array> results =
         interpret(graph_, arguments, Shape(sizes.begin(), sizes.end()));
     for (size_t i = 0; i < results.size(); ++i)
-      outputs.push_back(to_tensor(results[i], graph_[graph_.outputs[i]].type.dtype));
+      outputs.push_back(to_tensor(results[i], graph_[graph_.outputs[i]].type().dtype));
   }
 
   CodeStats stats() const override { return {}; }

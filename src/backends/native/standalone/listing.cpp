@@ -47,7 +47,7 @@ Listing::Listing(const Graph& graph, const Inputs& inputs, Shape symbols, const 
   const Blueprint plan(graph, inputs, PlanOptions{.target = &target}.within_strip());
   blocks = plan.memory.blocks;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const Dim count = graph[id].type.numel();
+    const Dim count = graph[id].type().numel();
     const auto is_count = [&](const Dim& known) { return same(known, count); };
     if (count.is_symbolic() && std::ranges::none_of(element_counts, is_count))
       element_counts.push_back(count);

@@ -9,7 +9,7 @@ namespace {
 
 using Cuts = std::vector<Cut>;
 
-int rank_of(const Node& node) { return static_cast<int>(node.type.rank()); }
+int rank_of(const Node& node) { return static_cast<int>(node.type().rank()); }
 
 /// All values are cut along the same axis, which is below `end` and is not `except`.
 Cuts alike(const Node& node, int end, int64_t except = -1) {
@@ -80,14 +80,14 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
   switch (node.prim) {
     case Prim::Expand:
       for (Cut& cut : cuts) {
-        if (is(first.type.shape[static_cast<size_t>(cut.result)], 1)) cut.operands[0] = uncut;
+        if (is(first.type().shape[static_cast<size_t>(cut.result)], 1)) cut.operands[0] = uncut;
       }
       return cuts;
     case Prim::Permute:
       for (Cut& cut : cuts)
         cut.operands[0] = static_cast<int>(axes[static_cast<size_t>(cut.result)]);
       return cuts;
-    case Prim::Reshape: return of_reshape(first.type.shape, node.type.shape);
+    case Prim::Reshape: return of_reshape(first.type().shape, node.type().shape);
     case Prim::Window: return alike(node, rank - 1, axes[0]);
     case Prim::Slice:
     case Prim::Flip:
@@ -111,7 +111,7 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
 Cuts cuts_of(const Graph& graph, NodeId id) {
   Cuts cuts = all_cuts(graph, graph[id]);
   // The terms of a narrow sum would each be rounded.
-  const DType dtype = graph[id].type.dtype;
+  const DType dtype = graph[id].type().dtype;
   if (dtype != float32 && dtype != float64)
     std::erase_if(cuts, [](const Cut& cut) { return cut.result == summed; });
   return cuts;
@@ -119,7 +119,7 @@ Cuts cuts_of(const Graph& graph, NodeId id) {
 
 bool Split::suits(const Graph& graph, NodeId id, const Cut& cut) const {
   const auto divides = [&](NodeId value, int axis) {
-    return axis < 0 || divide_exactly(graph[value].type.shape[static_cast<size_t>(axis)], units);
+    return axis < 0 || divide_exactly(graph[value].type().shape[static_cast<size_t>(axis)], units);
   };
   for (size_t i = 0; i < cut.operands.size(); ++i) {
     if (!divides(graph[id].operands[i], cut.operands[i])) return false;

@@ -31,7 +31,7 @@ Split split_into(const Dim& extent, int64_t wanted) {
 }  // namespace
 
 std::vector<Split> Economy::splits(NodeId id, size_t axis) const {
-  const Dim& extent = survey_.graph()[id].type.shape[axis];
+  const Dim& extent = survey_.graph()[id].type().shape[axis];
   const int64_t least = parallel_ ? least_parallel_strips : 2;
   const int64_t most = std::min(hint(extent), std::max(survey_.bytes(id) * 64 / cache_, least));
   std::vector<Split> found;
@@ -46,7 +46,7 @@ std::vector<Split> Economy::splits(NodeId id, size_t axis) const {
 }
 
 int64_t Economy::run_bytes(NodeId id, const Cut& cut, const Split& split) const {
-  const TensorType& type = survey_.graph()[id].type;
+  const TensorType& type = survey_.graph()[id].type();
   const auto axis = static_cast<size_t>(cut.result);
   const int64_t stride = std::abs(hint(survey_.layout(id).strides[axis]));
   if (stride == 0) return INT64_MAX;
@@ -62,7 +62,7 @@ bool Economy::admits(NodeId id, const Cut& cut, const Split& split) const {
   if (node.prim == Prim::Expand && cut.operands[0] == uncut) return false;
   const int64_t strips = hint(split.strips());
   const auto length = [&](NodeId value, int axis) {
-    return hint(graph[value].type.shape[static_cast<size_t>(axis)]) / strips;
+    return hint(graph[value].type().shape[static_cast<size_t>(axis)]) / strips;
   };
   if (cut.result >= 0 && !survey_.is_view(id) && survey_.bytes(id) > cache_ / 4 &&
       run_bytes(id, cut, split) < least_run_bytes)
@@ -142,7 +142,8 @@ double Economy::cost_of_member(const Group& group, NodeId id, bool exported,
   // Strips lie end to end, which rearranges a value unless it is cut along its outermost axis.
   for (const int64_t axis : survey_.order(id)) {
     if (axis == group.cuts[id]->result) break;
-    if (!is(survey_.graph()[id].type.shape[static_cast<size_t>(axis)], 1)) return cost + 2 * bytes;
+    if (!is(survey_.graph()[id].type().shape[static_cast<size_t>(axis)], 1))
+      return cost + 2 * bytes;
   }
   return cost;
 }

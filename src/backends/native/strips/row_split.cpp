@@ -52,7 +52,7 @@ class Splitter {
 
  private:
   bool has_rows(NodeId id) const {
-    return body_[id].type.rank() > 0 && same(body_[id].type.shape[0], rows_);
+    return body_[id].type().rank() > 0 && same(body_[id].type().shape[0], rows_);
   }
 
   std::optional<Cut> cut_after_operands(NodeId id) {
@@ -148,7 +148,7 @@ class Splitter {
     Graph strip;
     std::map<std::pair<NodeId, int>, NodeId> made;
     for (size_t i = 0; i < body_.inputs().size(); ++i) {
-      const TensorType& type = body_[body_.inputs()[i]].type;
+      const TensorType& type = body_[body_.inputs()[i]].type();
       const int axis = roles_[i] == Role::Rows ? 0 : uncut;
       made[{body_.inputs()[i], axis}] =
           strip.add_input({type.dtype, split_.strip_of(type.shape, axis, 1)});
@@ -200,14 +200,14 @@ int64_t count_strips(const Control& scan, int64_t rows, const Caches& caches) {
   for (NodeId id = 0; id < body.size(); ++id) {
     const Node& node = body[id];
     operations += count_operations(body, id, typical);
-    if (node.type.rank() > 0 && hint(node.type.shape[0]) % rows == 0 &&
+    if (node.type().rank() > 0 && hint(node.type().shape[0]) % rows == 0 &&
         info(node.prim).kind == PrimKind::Elementwise)
-      largest = std::max(largest, bytes_of(node.type));
+      largest = std::max(largest, bytes_of(node.type()));
     if (node.prim != Prim::Contract) continue;
     const bool over_rows =
-        is(body[node.operands[0]].type.shape.back(), rows) && !is(node.type.shape[0], rows);
+        is(body[node.operands[0]].type().shape.back(), rows) && !is(node.type().shape[0], rows);
     sums_products = sums_products || over_rows;
-    weights += bytes_of(over_rows ? node.type : body[node.operands[1]].type);
+    weights += bytes_of(over_rows ? node.type() : body[node.operands[1]].type());
   }
   if (static_cast<double>(operations) * static_cast<double>(hint(scan.length)) < least_operations)
     return 1;
@@ -228,7 +228,7 @@ std::optional<RowSplit> split_rows(const Subgraph& scan, const Caches& caches) {
   const Graph& body = control.bodies[0];
   // The batch is the first axis of the last carry: a backward scan has its totals first.
   for (size_t i = control.carries; control.kind == Control::Kind::Scan && i-- > 0;) {
-    const Shape& shape = body[body.outputs[i]].type.shape;
+    const Shape& shape = body[body.outputs[i]].type().shape;
     if (shape.empty()) continue;
     if (shape[0].is_symbolic() || hint(shape[0]) < 2) break;
     const int64_t strips = count_strips(control, hint(shape[0]), caches);

@@ -56,7 +56,7 @@ class SplitScanRun final : public FlowRun {
     });
     const Graph& body = scan_.bodies[0];
     for (size_t i = inputs_; i < bytes_.size(); ++i) {
-      const bool wide = body[body.outputs[i - inputs_]].type.dtype == float64;
+      const bool wide = body[body.outputs[i - inputs_]].type().dtype == float64;
       for (int64_t strip = 1; split_.roles[i] == Role::Total && strip < split_.strips; ++strip)
         (wide ? add_to<double> : add_to<float>)(pointers[i], own_memory(i, strip), bytes_[i]);
     }

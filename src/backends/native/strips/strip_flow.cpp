@@ -184,7 +184,7 @@ StripCall describe_strips(const KernelSource& source) {
     inputs.invariant.push_back(is(step, 0));
   }
   for (const NodeId total : std::span(loop.body.inputs()).subspan(loop.inputs.size())) {
-    inputs.layouts.push_back(View::row_major(loop.body[total].type.shape));
+    inputs.layouts.push_back(View::row_major(loop.body[total].type().shape));
     inputs.invariant.push_back(false);
   }
 

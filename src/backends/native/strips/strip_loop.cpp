@@ -68,7 +68,7 @@ class LoopBuilder {
     if (const std::optional<Cut> cut = cut_of_literal(id, axis))
       return known_[{id, axis}] = add_node(id, *cut);
     loop_.inputs.push_back({id, axis});
-    const TensorType& type = graph_[id].type;
+    const TensorType& type = graph_[id].type();
     return known_[{id, axis}] = made_for(
                id, loop_.body.add_input(
                        {type.dtype, loop_.split.strip_of(type.shape, axis, loop_.length)}));
@@ -87,9 +87,9 @@ class LoopBuilder {
     Graph& body = loop_.body;
     NodeId result = body.add(Prim::Permute, {known_.at({id, axis})}, {.axes = order}, node.origin);
     if (axis == summed) {
-      if (node.prim == Prim::Sum && node.type.dtype != float64)
+      if (node.prim == Prim::Sum && node.type().dtype != float64)
         result = body.add(Prim::Cast, {result}, {.dtype = float64}, node.origin);
-      const TensorType type = body[result].type;
+      const TensorType type = body[result].type();
       result = body.add(Prim::Add, {body.add_input(type), result}, {}, node.origin);
     }
     body.outputs.push_back(made_for(id, result));

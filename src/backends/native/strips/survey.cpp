@@ -41,7 +41,7 @@ Survey::Survey(const Graph& graph, const Program& program, const Schedule& sched
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const PrimKind kind = info(node.prim).kind;
-    facts_[id].bytes = typical_bytes(node.type.numel(), node.type.dtype);
+    facts_[id].bytes = typical_bytes(node.type().numel(), node.type().dtype);
     bool literal =
         (kind == PrimKind::Source || kind == PrimKind::View || kind == PrimKind::Elementwise) &&
         node.prim != Prim::Input && node.prim != Prim::CheckIndex;
@@ -60,7 +60,7 @@ bool Survey::is_view(NodeId id) const {
 }
 
 Axes Survey::order(NodeId id) const {
-  const size_t rank = graph_[id].type.rank();
+  const size_t rank = graph_[id].type().rank();
   return is_output(id) ? in_order(rank) : memory_order(layout(id), rank);
 }
 
