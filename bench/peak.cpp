@@ -27,8 +27,8 @@ using Vector __attribute__((vector_size(lanes * sizeof(float)))) = float;
 /// Enough independent chains to keep every unit busy, all in registers.
 template <size_t... Chain>
 void multiply_and_add(std::index_sequence<Chain...>) {
-  float seed = 1e-6F;
-  benchmark::DoNotOptimize(seed);
+  // With DoNotOptimize, GCC 12 drops the value, and what is left on the stack may be subnormal.
+  const volatile float seed = 1e-6F;
   const Vector factor = Vector{} + seed;
   [&](auto... sum) {
     for (int64_t turn = 0; turn < turns; ++turn) ((sum += sum * factor), ...);
