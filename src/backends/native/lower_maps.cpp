@@ -24,8 +24,7 @@ Read Lowering::add(Op op) {
       std::ranges::all_of(op.reads, [&](const Read& read) { return source(read).is_invariant; });
   const size_t kept = op.space.size() - op.column_axes;
   const View view = View::row_major(Shape(op.space.begin(), op.space.begin() + kept));
-  program_.ops.push_back(std::move(op));
-  return {static_cast<OpId>(program_.ops.size() - 1), view};
+  return {program_.add(std::move(op)), view};
 }
 
 Read Lowering::constant(const TensorType& type, const Number& value) {

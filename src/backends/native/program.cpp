@@ -6,9 +6,10 @@
 
 namespace gradfuse::detail::native {
 
-OpId Program::owner(OpId id) const {
-  for (const auto* target = &ops[id].target; *target; target = &ops[id].target)
-    id = (*target)->source;
+OpId Program::add(Op op) {
+  const auto id = static_cast<OpId>(ops.size());
+  owners.push_back(op.target ? owner(op.target->source) : id);
+  ops.push_back(std::move(op));
   return id;
 }
 

@@ -114,9 +114,12 @@ struct Program {
   std::vector<ProgramOutput> outputs;
   /// Where the value of each node of the graph is.
   std::vector<Read> values;
+  /// For each op. They are kept, since a chain of updates is as long as a concatenation is wide.
+  std::vector<OpId> owners;
 
+  OpId add(Op op);
   /// The op whose memory holds the result of `id`.
-  OpId owner(OpId id) const;
+  OpId owner(OpId id) const { return owners[id]; }
 };
 
 /// What is known of a graph's inputs.
