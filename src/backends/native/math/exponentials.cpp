@@ -10,8 +10,11 @@ namespace {
 using namespace loop;
 using namespace coefficients;
 
-// Beyond these, `exp` is zero, half of it is infinite, and `tanh` is one.
-double lowest(Value x) { return is_single(x) ? -104 : -746; }
+// `exp` is zero well above this, but here both of its scale factors are too. So masked scores avoid
+// a product that underflows, which Intel's processors finish slowly in microcode.
+double lowest(Value x) { return is_single(x) ? -176 : -1418; }
+
+// Beyond these, half of `exp` is infinite, and `tanh` is one.
 double highest(Value x) { return is_single(x) ? 90 : 711; }
 double saturation(Value x) { return is_single(x) ? 10 : 20; }
 
