@@ -12,10 +12,18 @@ namespace {
 
 /// Elementwise work up to this cost is repeated in the backward pass, if its operands are there.
 constexpr int most_recomputed_cost = 3;
+/// So is a concatenation of this many elements. A smaller one is less work to save.
+constexpr int64_t least_recomputed_concatenation = 256;
 
 bool is_free(const Node& node) {
   const PrimKind kind = info(node.prim).kind;
   return kind == PrimKind::Source || kind == PrimKind::Identity || kind == PrimKind::View;
+}
+
+bool is_cheap(const Node& node) {
+  if (node.prim == Prim::Concat) return hint(node.type().numel()) >= least_recomputed_concatenation;
+  const PrimInfo& prim = info(node.prim);
+  return is_free(node) || (prim.kind == PrimKind::Elementwise && prim.cost <= most_recomputed_cost);
 }
 
 /// The nodes whose values the rules use, or of which those are mere views.
@@ -71,11 +79,8 @@ std::vector<NodeId> values_to_save(const Graph& graph, const Mask& active, Mask 
   const Mask needed = needed_values(graph, active);
   std::vector<NodeId> saved;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const PrimInfo& prim = info(graph[id].prim);
-    const bool cheap = is_free(graph[id]) ||
-                       (prim.kind == PrimKind::Elementwise && prim.cost <= most_recomputed_cost);
     const auto is_at_hand = [&](NodeId operand) { return at_hand[operand]; };
-    if (cheap && graph[id].prim != Prim::Input &&
+    if (is_cheap(graph[id]) && graph[id].prim != Prim::Input &&
         std::ranges::all_of(graph[id].operands, is_at_hand))
       at_hand[id] = true;
     if (at_hand[id] || !needed[id]) continue;

@@ -64,6 +64,56 @@ TEST(NativeConcatenation, MatchesTheReferenceAroundEachVectorWidth) {
     EXPECT_TRUE(matches_reference(program, {sample({3, size}), sample({3, 5})}));
 }
 
+/// Concatenations of two views, which only elementwise work uses.
+Tensors stencils(const Tensors& in) {
+  const Tensor& x = in[0];
+  const auto rotated = [&](int64_t axis, int64_t by) {
+    const gf::Dim rest = x.shape()[static_cast<size_t>(axis)] - by;
+    return gf::concat({gf::narrow(x, axis, rest, by), gf::narrow(x, axis, 0, rest)}, axis);
+  };
+  const Tensor shifted = gf::pad(gf::narrow(x, 1, 2, x.shape()[1] - 2), {0, 2}, {.value = 3});
+  return {rotated(1, 1) + rotated(0, 1) * x, shifted - x, gf::sum(rotated(1, 19) * x, 0),
+          gf::amax(rotated(0, 2) - rotated(1, 63), 1), gf::sum(rotated(1, 40) + 1)};
+}
+
+TEST(NativeConcatenation, OneOfViewsMatchesTheReferenceInEachKindOfKernel) {
+  for (const int size : {64, 65, 79, 131, 9001})
+    EXPECT_TRUE(matches_reference(stencils, {sample({5, size}, gf::float64)}, 1e-10)) << size;
+  for (const gf::DType dtype : {gf::int8, gf::int32, gf::int64, gf::float32}) {
+    for (const Tensor& x : other_layouts(gf::round(sample({19, 67}, gf::float32, -9, 9)).to(dtype)))
+      EXPECT_TRUE(matches_reference(stencils, {x})) << dtype;
+  }
+
+  const Program after_a_product = [](const Tensors& in) {
+    return Tensors{gf::matmul(in[0], in[1]) + gf::roll(in[2], 3, 1) * gf::roll(in[2], 1, 0)};
+  };
+  EXPECT_TRUE(matches_reference(after_a_product,
+                                {sample({29, 12}), sample({12, 83}), sample({29, 83})}, 1e-5));
+}
+
+TEST(NativeConcatenation, OneOfRepeatedElementsReadsNothingBeyondThem) {
+  const Program program = [](const Tensors& in) {
+    const Tensor columns = gf::concat({gf::expand(in[0], {3, 70}), gf::expand(in[1], {2, 70})});
+    const Tensor rows = gf::concat({gf::expand(in[0], {3, 30}), gf::expand(in[0][1], {3, 41})}, 1);
+    return Tensors{columns * 2, rows + gf::concat({gf::arange(9).to(gf::float32), in[2]})};
+  };
+  EXPECT_TRUE(matches_reference(program, {sample({3, 1}), sample({2, 1}), sample(62)}));
+}
+
+TEST(NativeConcatenation, AStencilsGradientIsRightInAScanThatOutgrowsTheCache) {
+  const Program program = [](const Tensors& in) {
+    return Tensors{gf::grad([](const Tensor& start) {
+      const auto step = [](const Tensor& x, const Tensor& rate) {
+        const Tensor next = x + rate * (gf::roll(x, 1, 0) - x) * gf::sin(gf::roll(x, -1, 0));
+        return std::pair(next, gf::sum(next * next));
+      };
+      return gf::sum(gf::scan(step, start, gf::full(1100, 1e-4, {gf::float64})).second);
+    })(in[0])};
+  };
+  const Tensor start = sample(259, gf::float64);
+  EXPECT_TRUE(close(gf::compile(program)(Tensors{start})[0], program({start})[0], 1e-9));
+}
+
 TEST(NativeConcatenation, EqualPartsShareTheirCode) {
   const auto compiled = gf::compile([](const Tensors& parts) { return gf::stack(parts); });
   EXPECT_TRUE(

@@ -94,8 +94,8 @@ class Fitter {
 
     // Whatever is read at computed places must be complete, and an index checked, beforehand.
     const Op& source = program_.ops[read.source];
-    if (op.kind == OpKind::Contract || op.kind == OpKind::Fetch || source.target ||
-        (op.kind == OpKind::Update && position == 1) || source.chunked_columns) {
+    if (op.kind == OpKind::Contract || op.kind == OpKind::Fetch || op.kind == OpKind::Join ||
+        source.target || (op.kind == OpKind::Update && position == 1) || source.chunked_columns) {
       return false;
     }
     const bool wide_result = source.column_axes == 0 && kernel_.is_wide(source);

@@ -13,7 +13,8 @@ bool is_true(const void* flag) { return *static_cast<const uint8_t*>(flag) != 0;
 
 class ControlRun final : public FlowRun {
  public:
-  ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes);
+  ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes,
+             const PlanOptions& options);
   int64_t bytes() const override;
   void place(std::byte* memory) override;
   void run(void* const* pointers, double* /*seconds*/) override;
@@ -24,6 +25,8 @@ class ControlRun final : public FlowRun {
   /// Runs the body from one set of carries into another.
   void step(void* const* from, void* const* to);
   void copy_carries(void* const* from, void* const* to) const;
+  /// To the slices that the next turn writes.
+  void look_ahead(Lookahead& lookahead);
 
   const Control& control_;
   size_t input_count_, output_count_;
@@ -33,13 +36,15 @@ class ControlRun final : public FlowRun {
   /// Carries go back and forth between these and the outputs.
   std::vector<void*> spare_;
   bool has_turned_ = false;
+  /// Set for a scan whose stacked results do not fit in the cache.
+  std::optional<Lookahead> lookahead_;
 };
 
 /// A loop or a branch, with a plan for each body.
 class ControlFlow final : public Flow {
  public:
   ControlFlow(std::shared_ptr<const Subgraph> callee, const PlanOptions& options)
-      : callee_(std::move(callee)) {
+      : callee_(std::move(callee)), options_(options) {
     const Control& control = *callee_->control();
     for (const Graph& body : control.bodies)
       plans_.emplace_back(Blueprint(body, inputs_of(control, body), options), body.symbols);
@@ -52,15 +57,17 @@ class ControlFlow final : public Flow {
   }
 
   std::unique_ptr<FlowRun> prepare(const int64_t* sizes) const override {
-    return std::make_unique<ControlRun>(*callee_, plans_, sizes);
+    return std::make_unique<ControlRun>(*callee_, plans_, sizes, options_);
   }
 
  private:
   std::shared_ptr<const Subgraph> callee_;
+  PlanOptions options_;
   std::deque<Plan> plans_;
 };
 
-ControlRun::ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes)
+ControlRun::ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, const int64_t* sizes,
+                       const PlanOptions& options)
     : control_(*callee.control()),
       input_count_(callee.graph().inputs().size()),
       output_count_(callee.graph().outputs.size()) {
@@ -68,6 +75,14 @@ ControlRun::ControlRun(const Subgraph& callee, const std::deque<Plan>& plans, co
   length_ = sizes[symbols];
   bytes_.assign(sizes + symbols + 1, sizes + symbols + 1 + input_count_ + output_count_);
   for (const Plan& plan : plans) frames_.emplace_back(plan, std::span(sizes, symbols));
+
+  int64_t turn = 0;
+  for (size_t i = 0; i < output_count_; ++i)
+    turn += control_.is_sliced_output(i) ? bytes_[input_count_ + i] : 0;
+  // A strip of a scan writes only a part of each slice, and other threads write the rest.
+  const int64_t kernels = frames_.front().step_count();
+  if (!options.is_for_strip && Lookahead::pays(turn, length_, kernels, options.target->caches))
+    lookahead_.emplace(turn / kernels);
 }
 
 int64_t ControlRun::bytes() const {
@@ -101,13 +116,23 @@ void ControlRun::step(void* const* from, void* const* to) {
     frame.input(control_.constants + i) = from[i];
     frame.output(i) = to[i];
   }
-  frame.run({.again = std::exchange(has_turned_, true)});
+  frame.run({.again = std::exchange(has_turned_, true),
+             .lookahead = lookahead_ ? &*lookahead_ : nullptr});
 }
 
 void ControlRun::copy_carries(void* const* from, void* const* to) const {
   for (size_t i = 0; from != to && i < control_.carries; ++i) {
     std::copy_n(static_cast<const std::byte*>(from[i]), bytes_[input_count_ + i],
                 static_cast<std::byte*>(to[i]));
+  }
+}
+
+void ControlRun::look_ahead(Lookahead& lookahead) {
+  lookahead.clear();
+  for (size_t i = control_.carries; i < output_count_; ++i) {
+    const auto* slice = static_cast<const std::byte*>(frames_.front().output(i));
+    const int64_t bytes = bytes_[input_count_ + i];
+    lookahead.add(control_.reverse ? slice - bytes : slice + bytes, bytes);
   }
 }
 
@@ -121,6 +146,7 @@ void ControlRun::scan(void* const* inputs, void* const* outputs) {
       frame.input(i) = static_cast<std::byte*>(inputs[i]) + position * bytes_[i];
     for (size_t i = control_.carries; i < output_count_; ++i)
       frame.output(i) = static_cast<std::byte*>(outputs[i]) + position * bytes_[input_count_ + i];
+    if (lookahead_ && left > 1) look_ahead(*lookahead_);
     // The last step writes the outputs.
     void* const* next = left % 2 == 1 ? outputs : spare_.data();
     step(std::exchange(carries, next), next);

@@ -106,6 +106,7 @@ void Plan::Frame::run(const Watch& watch) {
     pointers_[position] = addresses_[plan_.pointer_arguments_[position]];
   for (const Step& step : plan_.steps_) {
     if (watch.again && step.is_invariant) continue;
+    if (watch.lookahead) watch.lookahead->advance();
     if (!watch.seconds || step.has_parts) {
       run_step(step, watch.seconds ? watch.seconds + step.first_summary : nullptr);
     } else {

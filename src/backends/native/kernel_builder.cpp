@@ -191,6 +191,14 @@ Value KernelBuilder::free_value(const Op& op) {
   return cast(emit_formula(op.prim, operands), op.dtype, source_.target);
 }
 
+Value KernelBuilder::first_position(const View& view, const Position& at) {
+  Value position = size(view.offset);
+  for (const size_t axis : outermost_first(at.index)) {
+    position = position + at.index[axis] * size(view.strides[axis]);
+  }
+  return position;
+}
+
 Value KernelBuilder::operand(const Op& op, const Read& read, const Position& at) {
   const Op& source = source_.program.ops[read.source];
   if (source_.kernel.has(read.source)) return values_.at(read.source);
@@ -198,10 +206,7 @@ Value KernelBuilder::operand(const Op& op, const Read& read, const Position& at)
   if (source.kind != OpKind::Index) return free_value(source);
 
   const View view = over_axes(op, read.view);
-  Value position = size(view.offset);
-  for (const size_t axis : outermost_first(at.index)) {
-    position = position + at.index[axis] * size(view.strides[axis]);
-  }
+  const Value position = first_position(view, at);
   if (at.lanes == 1 || is(view.strides[at.vector_axis], 0)) return position;
   return position + lane_index({I64, at.lanes}) * size(view.strides[at.vector_axis]);
 }
@@ -213,6 +218,8 @@ void KernelBuilder::emit_op(OpId id, const Position& at) {
   } else if (op.kind == OpKind::Fetch) {
     const Value shift = operand(op, op.reads[1], at) * size(op.size);
     define(id, load_elements(op.reads[0].source, over_axes(op, op.reads[0].view), at, shift), at);
+  } else if (op.kind == OpKind::Join) {
+    define(id, join(op, at), at);
   } else {
     Values operands;
     for (const Read& read : op.reads) operands.push_back(operand(op, read, at));

@@ -57,7 +57,7 @@ class KernelBuilder : public loop::Builder {
   loop::Value free_value(const Op& op);
   /// The value of one of `op`'s reads.
   loop::Value operand(const Op& op, const Read& read, const Position& at);
-  /// Computes a map, a fetch or an update.
+  /// Computes a map, a fetch, a join or an update.
   void emit_op(OpId id, const Position& at);
   /// Writes `value` into the target of an update or a scan.
   void emit_update(const Op& op, loop::Value value, const Position& at);
@@ -83,6 +83,10 @@ class KernelBuilder : public loop::Builder {
   void store_elements(OpId op, const View& view, const Position& at, loop::Value value,
                       loop::Value shift = {});
 
+  /// The element of `view` that the first lane is at.
+  loop::Value first_position(const View& view, const Position& at);
+  /// In join.cpp.
+  loop::Value join(const Op& op, const Position& at);
   void emit_check(OpId id, loop::Value index, const Position& at);
 
   const KernelSource& source_;

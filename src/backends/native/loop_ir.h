@@ -57,7 +57,9 @@ enum class Opcode : uint8_t {
   Bitcast,
   Offset,   // (pointer, index) the bytes of an element
   Library,  // (value, mask, arguments...) a LibraryFunction, whose results replace the masked lanes
-  Read,     // (pointer, [active]) A load of memory that the kernel never writes.
+  // (pointer, [active]) A load of memory that the kernel never writes. `active` counts the first
+  // lanes. Where the target has masks, it may also be one.
+  Read,
   // Those above have no effect and depend on none, so they may move.
   Load,        // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
   Store,       // (pointer, value, [active]) A vector of pointers scatters.

@@ -6,7 +6,8 @@ Lowering::Lowering(const Graph& graph, const Target& target)
     : graph_(graph),
       target_(target),
       ends_row_major_(ending_row_major(graph)),
-      is_inner_concat_(inner_concatenations(graph)) {}
+      is_inner_concat_(inner_concatenations(graph)),
+      feeds_only_maps_(feeding_only_maps(graph)) {}
 
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
@@ -78,7 +79,10 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
       return cast(scatter({cast(in[0], wide), in[1], cast(in[2], wide)}, at.axis(), Prim::Add),
                   dtype);
     }
-    case Prim::Concat: return concat(node_);
+    case Prim::Concat: {
+      const std::optional<Read> joined = join(node_, in);
+      return joined ? *joined : concat(node_);
+    }
     case Prim::OverlapAdd: return cast(overlap_add(cast(in[0], summing_dtype(dtype)), node), dtype);
     case Prim::CumSum:
     case Prim::Recurrence: return scan(in, at.axis());

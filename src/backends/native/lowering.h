@@ -66,6 +66,10 @@ class Lowering {
   Read convolve(Read image, Read weight, const Node& node);
   Read by_copied_windows(Read windows, Read filters, const Shape& shape);
 
+  // In lower_joins.cpp.
+  /// A concatenation that its users read in place, if that saves a copy.
+  std::optional<Read> join(NodeId id, Reads parts);
+
   // In lower_updates.cpp.
   /// Adds an update or a scan. `columns` are the axes along which its steps depend on each other.
   Read update(Op op, Read target, const Axes& columns, const View& result);
@@ -79,7 +83,7 @@ class Lowering {
 
   const Graph& graph_;
   const Target& target_;
-  std::vector<bool> ends_row_major_, is_inner_concat_;
+  std::vector<bool> ends_row_major_, is_inner_concat_, feeds_only_maps_;
   bool is_loop_body_ = false;
   Program program_;
   std::unordered_map<OpId, std::vector<OpId>> shared_;
@@ -94,6 +98,9 @@ std::vector<bool> ending_row_major(const Graph& graph);
 /// For each node, whether it is a concatenation that is only a part of another, as the padding of
 /// an image's rows is. Its own parts are written straight into that one.
 std::vector<bool> inner_concatenations(const Graph& graph);
+
+/// For each node, whether it is no output, and all its uses are elementwise.
+std::vector<bool> feeding_only_maps(const Graph& graph);
 
 /// The dtype that contractions and scatters of `dtype` add up in.
 inline DType summing_dtype(DType dtype) {

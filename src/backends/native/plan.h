@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/native/kernel_code.h"
+#include "backends/native/lookahead.h"
 #include "backends/native/machine_code.h"
 #include "backends/native/memory_plan.h"
 #include "backends/native/overwriting.h"
@@ -40,6 +41,7 @@ class Plan {
     double* seconds = nullptr;
     /// Whether this is a loop's next turn, which finds its invariant work done.
     bool again = false;
+    Lookahead* lookahead = nullptr;
   };
 
   /// `symbols` are those of the graph and of the layouts.
@@ -141,6 +143,7 @@ class Plan::Frame {
   void* address(uint32_t place) const { return addresses_[place]; }
   bool serves(std::span<const int64_t> symbols) const;
 
+  int64_t step_count() const { return std::ssize(plan_.steps_); }
   void run(const Watch& watch);
 
  private:

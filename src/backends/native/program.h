@@ -30,8 +30,11 @@ enum class OpKind : uint8_t {
   Size,
   Index,  // Each element is its own position.
 
-  Map,     // An elementwise primitive, or a copy.
-  Fetch,   // (source, index): the element `index * size` past the one that `source` visits
+  Map,    // An elementwise primitive, or a copy.
+  Fetch,  // (source, index): the element `index * size` past the one that `source` visits
+  // (a, b, position): a where the position is below `size`, and else b. Their views go on past
+  // their elements, and only the one that is chosen is read.
+  Join,
   Reduce,  // (x) or (x, y): combines x, or x * y, along the columns with `prim`
   // (a, b), or (a, b, rows, depths) if two tables give the offsets along the last two axes of a.
   // If `b` is packed, its view holds only where a panel starts.

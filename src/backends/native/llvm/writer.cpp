@@ -114,6 +114,7 @@ Ref FunctionWriter::offset(Ref pointer, Ref index, int64_t element_bytes) const 
 }
 
 Ref FunctionWriter::mask(Ref active, int lanes) const {
+  if (is_vector(active)) return active;
   if (target_.masks == Target::Masks::All) {
     // Mask registers take the bits of an integer, which leaves the vector units free.
     Ref bits =
