@@ -9,7 +9,7 @@ target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} 
 target_link_libraries(gradfuse_objects PUBLIC fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
   ${GRADFUSE_LLVM_LIBRARIES})
 target_link_libraries(gradfuse_objects PRIVATE nlohmann_json::nlohmann_json)
-target_compile_options(gradfuse_objects PRIVATE -ffp-contract=off -fno-semantic-interposition)
+target_compile_options(gradfuse_objects PRIVATE -ffp-contract=off -fno-semantic-interposition -fno-plt)
 target_precompile_headers(gradfuse_objects PRIVATE
   <algorithm> <fmt/core.h> <functional> <map> <memory> <mutex> <optional> <ranges> <span> <string>
   <unordered_map> <variant> <vector>)

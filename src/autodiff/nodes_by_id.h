@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/long_list.h"
 #include "ir/graph.h"
 
 namespace gradfuse::detail {
@@ -39,18 +40,29 @@ class NodesById {
 
  private:
   using Entry = std::pair<uint64_t, NodeId>;
+  static constexpr size_t near = 8;
 
   size_t place_of(uint64_t id) const {
     if (rising_.empty() || rising_.back().first < id) return rising_.size();
     if (rising_.back().first == id) return rising_.size() - 1;
-    return static_cast<size_t>(std::ranges::lower_bound(rising_, id, {}, &Entry::first) -
-                               rising_.begin());
+    // Most operands are among the latest results. Most others are the first, which were watched.
+    const size_t count = rising_.size();
+    size_t begin = 0;
+    size_t end = count;
+    if (count > near && rising_[count - near].first <= id) {
+      begin = count - near;
+    } else if (count > near && rising_[near].first >= id) {
+      end = near;
+    }
+    const Entry* first = rising_.data();
+    return static_cast<size_t>(
+        std::ranges::lower_bound(first + begin, first + end, id, {}, &Entry::first) - first);
   }
   bool is_at(size_t place, uint64_t id) const {
     return place < rising_.size() && rising_[place].first == id;
   }
 
-  std::vector<Entry> rising_;
+  LongList<Entry> rising_;
   /// Those that came after a larger id. None is in both.
   std::unordered_map<uint64_t, NodeId> late_;
 };

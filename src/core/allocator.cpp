@@ -1,7 +1,6 @@
 #include "core/allocator.h"
 
 #include <malloc.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "core/diagnostics.h"
+#include "core/huge_pages.h"
 #include "core/mutex.h"
 
 namespace gradfuse::detail {
@@ -17,7 +17,6 @@ namespace {
 
 constexpr size_t smallest_cached = size_t{16} << 10;  // Below this, malloc keeps its pages.
 constexpr size_t largest_possible = size_t{1} << 46;
-constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t cache_bytes_limit = size_t{256} << 20;
 constexpr size_t cache_blocks_limit = 1024;
 
@@ -84,9 +83,7 @@ void* allocate_fresh(size_t capacity) {
   void* memory = nullptr;
   const bool huge = capacity >= huge_page;
   if (posix_memalign(&memory, huge ? huge_page : Buffer::alignment, capacity) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(memory, capacity, MADV_HUGEPAGE);
-#endif
+  advise_huge_pages(memory, capacity);
   return memory;
 }
 

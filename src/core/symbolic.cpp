@@ -41,14 +41,7 @@ bool is_symbol(const Dim& dim) {
          first_factor(dim).symbol != 0;
 }
 
-bool same(const Dim& a, const Dim& b) {
-  if (!a.is_symbolic()) return is(b, hint(a));
-  return compare_forms(a, b) == 0;
-}
-
-bool same(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return same(x, y); });
-}
+bool same_form(const Dim& a, const Dim& b) { return compare_forms(a, b) == 0; }
 
 bool is_never_negative(const Dim& dim) {
   struct {

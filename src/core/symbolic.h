@@ -23,9 +23,19 @@ inline int64_t hint(const Dim& dim) { return Access::state(dim).value; }
 /// Whether the size is always `value`.
 inline bool is(const Dim& dim, int64_t value) { return !dim.is_symbolic() && hint(dim) == value; }
 
+bool same_form(const Dim& a, const Dim& b);
+
 /// Whether the sizes are always equal.
-bool same(const Dim& a, const Dim& b);
-bool same(const Shape& a, const Shape& b);
+inline bool same(const Dim& a, const Dim& b) {
+  return a.is_symbolic() ? same_form(a, b) : is(b, hint(a));
+}
+inline bool same(const Shape& a, const Shape& b) {
+  if (a.size() != b.size()) return false;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (!same(a[i], b[i])) return false;
+  }
+  return true;
+}
 
 /// Whether its form shows that it is at least 0, if its symbols are.
 bool is_never_negative(const Dim& dim);

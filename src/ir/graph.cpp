@@ -10,15 +10,18 @@ namespace gradfuse::detail {
 namespace {
 
 /// How many of the last nodes a new one may share with.
-constexpr size_t most_neighbours = 8;
+constexpr size_t most_neighbours = 32;
 
 /// The `member` of the last neighbour where it equals `value`, or else a copy of `value`.
 template <class T>
 std::shared_ptr<const T> share(const T& value, std::span<const Node> neighbours,
                                std::shared_ptr<const T> Node::* member) {
+  const T* other = nullptr;
   for (size_t i = neighbours.size(); i-- > 0;) {
     const std::shared_ptr<const T>& held = neighbours[i].*member;
-    if (held && same(*held, value)) return held;
+    if (!held || held.get() == other) continue;
+    if (same(*held, value)) return held;
+    other = held.get();
   }
   return std::allocate_shared<T>(Recycler<T>(), value);
 }

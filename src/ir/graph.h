@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/diagnostics.h"
+#include "core/long_list.h"
 #include "core/plan_bytes.h"
 #include "core/tensor_state.h"
 #include "ir/prim.h"
@@ -53,7 +54,7 @@ class Graph {
   Shape symbols;
 
  private:
-  std::vector<Node> nodes_;
+  LongList<Node> nodes_;
   std::vector<NodeId> inputs_;
 };
 

@@ -31,5 +31,14 @@ TEST(NodesById, AgreesWithAMapInAnyOrderOfIds) {
   }
 }
 
+TEST(NodesById, FindsEachOfManyRisingIdsAndNoneBetweenThem) {
+  NodesById nodes;
+  for (NodeId count = 0; count < 40; ++count) {
+    nodes.set(uint64_t{2} * count + 1, count);
+    for (NodeId id = 0; id <= 2 * count + 2; ++id)
+      ASSERT_EQ(nodes.find(id), id % 2 == 1 ? std::optional(id / 2) : std::nullopt);
+  }
+}
+
 }  // namespace
 }  // namespace gradfuse::detail
