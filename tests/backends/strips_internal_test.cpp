@@ -101,6 +101,13 @@ Tensor two_layers(const Tensors& in) {
   return gf::sum(gf::softmax(gf::matmul(hidden, in[3]), 1) * hidden);
 }
 
+TEST(Strips, ALargeCacheDoesNotKeepThemFromLayersThatThreadsShare) {
+  const Tensors inputs = doubles({{2048, 32}, {32, 32}, {32}, {32, 32}});
+  const WithSmallCaches program(value_and_gradients(two_layers), inputs, 2 << 20);
+  EXPECT_FALSE(program.loops.empty());
+  EXPECT_TRUE(program.is_right(inputs));
+}
+
 TEST(Strips, RandomProgramsMatchTheReference) {
   constexpr std::array rows = {64, 128, 67, 131, 96};
   const auto first = static_cast<unsigned>(testing::GTEST_FLAG(random_seed)) * 1000;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backends/native/strips/group.h"
 #include "backends/native/target.h"
 
@@ -34,9 +36,11 @@ class Economy {
   bool parallel_;
 };
 
-/// A value of no more bytes than this stays in the cache without further strips.
+/// A value of no more bytes than this stays in the cache without further strips. One that threads
+/// share out moves between their caches after each kernel, however large those are.
 inline int64_t largest_cached_value(const Caches& caches, bool parallel) {
-  return caches.second / (parallel ? 4 : 2);
+  constexpr int64_t largest_shared = int64_t{128} << 10;
+  return parallel ? std::min(caches.second / 4, largest_shared) : caches.second / 2;
 }
 
 }  // namespace gradfuse::detail::native
