@@ -12,6 +12,15 @@ Program reductions_over(const gf::Axes& axes) {
   };
 }
 
+TEST(NativeProductWithAVector, IsRightOnEitherSideOfAMatrixThatOutgrowsTheCache) {
+  const Program program = [](const Tensors& in) {
+    return Tensors{gf::matmul(in[0], in[1]), gf::matmul(in[1], in[2])};
+  };
+  const Tensors inputs = {sample(547, gf::float64), sample({547, 515}, gf::float64),
+                          sample(515, gf::float64)};
+  EXPECT_TRUE(matches_reference(program, inputs, 1e-10));
+}
+
 TEST(NativeReduction, MatchesTheReferenceAroundEachVectorWidth) {
   for (const int size : {0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33}) {
     for (const gf::Axes& axes : {gf::Axes(0), gf::Axes(1), gf::Axes()}) {

@@ -211,6 +211,19 @@ Value KernelBuilder::operand(const Op& op, const Read& read, const Position& at)
   return position + lane_index({I64, at.lanes}) * size(view.strides[at.vector_axis]);
 }
 
+void KernelBuilder::prefetch(const Op& op, const Read& read, const Position& at, int64_t bytes) {
+  const Op& source = source_.program.ops[read.source];
+  const auto item = static_cast<int64_t>(itemsize(source.dtype));
+  if (source.is_free() || source_.kernel.has(read.source) ||
+      hint(product(without_repeats(read.view).sizes)) <= source_.target.caches.second / item)
+    return;
+  const View view = over_axes(op, read.view);
+  if (!is(view.strides[at.vector_axis], 1)) return;
+  const Value first = address(memory(read.source), source.dtype, view, at.index);
+  for (int64_t line = 0; line < at.lanes * item; line += int64_t{Buffer::alignment})
+    emit(Opcode::Prefetch, {}, {offset(first, integer(bytes + line), I8)});
+}
+
 void KernelBuilder::emit_op(OpId id, const Position& at) {
   const Op& op = source_.program.ops[id];
   if (op.kind == OpKind::Update) {

@@ -57,6 +57,8 @@ class KernelBuilder : public loop::Builder {
   loop::Value free_value(const Op& op);
   /// The value of one of `op`'s reads.
   loop::Value operand(const Op& op, const Read& read, const Position& at);
+  /// Asks for the memory `bytes` past a read's, if that walks through more than the cache holds.
+  void prefetch(const Op& op, const Read& read, const Position& at, int64_t bytes);
   /// Computes a map, a fetch, a join or an update.
   void emit_op(OpId id, const Position& at);
   /// Writes `value` into the target of an update or a scan.

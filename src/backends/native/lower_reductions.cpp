@@ -20,8 +20,10 @@ int64_t chunk_columns(const Op& reduction) {
     across = across || (is(view.strides[axis], 1) && hint(view.sizes[axis]) > 1);
   }
   const int64_t columns = hint(reduction.columns());
-  // Neighbouring rows share cache lines, which a short chunk keeps in the cache.
-  if (across && columns > 512) return 128;
+  // Neighbouring rows share cache lines, which a short chunk keeps in the cache. In a product
+  // with a wide matrix each column is a stream from memory, and a processor follows about 32.
+  const bool streams = reduction.reads.size() > 1 && hint(reduction.rows()) >= 512;
+  if (across && columns > 512) return streams ? 32 : 128;
   return hint(reduction.rows()) < 16 && columns > 32768 ? 8192 : 0;
 }
 

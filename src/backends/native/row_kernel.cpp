@@ -14,6 +14,9 @@ namespace {
 using namespace loop;
 
 constexpr int64_t steps_per_task = 4096;
+/// How many bytes ahead a product with a vector asks for its matrix. The processor's own
+/// prefetching stops at the end of each page.
+constexpr int64_t ahead_along_a_row = 4096, ahead_across_rows = 256;
 
 /// When each op of a kernel runs. An even stage is work on whole rows, and an odd stage is one pass
 /// over the columns. A reduction's result is there from the stage after its own.
@@ -234,6 +237,8 @@ class RowKernel {
   Value accumulate(const Op& reduction, Value total, const Position& at) {
     Value term = builder_.operand(reduction, reduction.reads[0], at);
     if (reduction.reads.size() > 1) {
+      const int64_t ahead = along_columns() ? ahead_along_a_row : ahead_across_rows;
+      for (const Read& read : reduction.reads) builder_.prefetch(reduction, read, at, ahead);
       term = term * builder_.operand(reduction, reduction.reads[1], at);
     }
     if (along_columns() && at.active) {
