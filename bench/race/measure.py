@@ -39,10 +39,9 @@ class Figures:
     peak_mib: float
     # Two numbers for each result, on the timed arguments and then on others.
     digests: list[list[float]]
-    # Only gradfuse gives these: its arithmetic, and the bytes of its arguments, results and arena.
+    # Only gradfuse gives these: its arithmetic, and the bytes of its arguments and results.
     operations: int = 0
     passed_bytes: int = 0
-    arena_bytes: int = 0
 
     def agrees_with(self, reference: "Figures") -> bool:
         own, wanted = np.array(self.digests), np.array(reference.digests)
@@ -57,9 +56,9 @@ def digest(values: Any) -> list[float]:
     return [float(np.linalg.norm(flat)), float(flat @ np.cos(np.arange(flat.size)))]
 
 
-def measure_here(workload: str, engine: str, times: int) -> Figures:
+def measure_here(workload: str, engine: str) -> Figures:
     on = ENGINES[engine]()
-    plain, arrays = WORKLOADS[workload](on, times)
+    plain, arrays = WORKLOADS[workload](on, 1)
     function, arguments = on.prepare(plain), each(on.tensor, arrays)
 
     def call(arguments: Any) -> tuple[float, list[Any]]:
@@ -83,22 +82,20 @@ def measure_here(workload: str, engine: str, times: int) -> Figures:
     figures = Figures(first, statistics.median(steps[len(steps) // 3 :]), peak_mib, digests)
     if engine == "gradfuse":
         figures.operations = sum(kernel.flops for kernel in function.explain(*arguments).kernels)
-        figures.passed_bytes, figures.arena_bytes = passed_bytes, function.stats().arena_bytes
+        figures.passed_bytes = passed_bytes
     return figures
 
 
-def measure(workload: str, engine: str, times: int = 1, threads: int = 0) -> Figures:
+def measure(workload: str, engine: str) -> Figures:
     """Raises a RuntimeError with the cause if the engine cannot run the workload."""
     with tempfile.TemporaryDirectory() as cache:
         settings = os.environ | {"GRADFUSE_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
-        if threads:
-            settings["GRADFUSE_NUM_THREADS"] = str(threads)
         if engine != "gradfuse":
             # The peers are up to twice as fast if malloc never gives pages back.
             settings |= dict.fromkeys(
                 ["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**32)
             )
-        command = [sys.executable, __file__, workload, engine, str(times)]
+        command = [sys.executable, __file__, workload, engine]
         process = subprocess.run(command, env=settings, capture_output=True, text=True)
     if process.returncode != 0:
         causes = [line.strip() for line in process.stderr.splitlines() if "Error" in line]
@@ -107,4 +104,4 @@ def measure(workload: str, engine: str, times: int = 1, threads: int = 0) -> Fig
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(measure_here(sys.argv[1], sys.argv[2], int(sys.argv[3])))))
+    print(json.dumps(asdict(measure_here(sys.argv[1], sys.argv[2]))))
