@@ -140,18 +140,30 @@ fs::path stored_entry(const gf::detail::native::DiskCache& cache, const fs::path
   return *fs::directory_iterator(scratch / "kernels");
 }
 
-/// Only the entry that was stored may be a hit, unless the input forges a checksum as well.
+std::string with_checksum(std::string_view rest) {
+  return gf::detail::fingerprint(rest) + std::string(rest);
+}
+
+/// A file is a hit just if it has a right checksum and the key, and then it gives all that follows.
+/// libFuzzer learns checksums from comparisons, so an input as it stands can be such a file too.
 void read_cache_entry(std::string_view input, const fs::path& scratch) {
+  constexpr size_t checksum_size = 32;
+  constexpr std::string_view heading = "3\nkey";
   const gf::detail::native::DiskCache cache(scratch);
   const fs::path entry = stored_entry(cache, scratch);
-  written(entry, input);
-  if (cache.find("key").value_or("object") != "object") std::abort();
-  written(entry, gf::detail::fingerprint(input) + std::string(input));
-  if (cache.find("key").has_value() != input.starts_with("3\nkey")) std::abort();
+  for (const std::string& file : {std::string(input), with_checksum(input)}) {
+    const std::string rest = file.substr(std::min(checksum_size, file.size()));
+    std::optional<std::string> object;
+    if (file == with_checksum(rest) && rest.starts_with(heading))
+      object = rest.substr(heading.size());
+    written(entry, file);
+    if (cache.find("key") != object) std::abort();
+  }
 }
 
 Seeds cache_entry_seeds(const fs::path& scratch) {
-  return {contents(stored_entry(gf::detail::native::DiskCache(scratch), scratch)), "3\nkeyobject"};
+  return {contents(stored_entry(gf::detail::native::DiskCache(scratch), scratch)), "3\nkeyobject",
+          with_checksum("3\nkeyanother object")};
 }
 
 /// After the equation and a zero, each byte is a size, or starts another operand.
