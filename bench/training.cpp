@@ -33,7 +33,7 @@ Weights filled_like(const Weights& weights, float value) {
 /// One step of training a perceptron with an Adam-like rule, as a pure function: it returns the
 /// loss, the new weights and both new moments. Each call has the same arguments.
 std::function<void()> make_step(const std::vector<int64_t>& widths, Unary activation, Loss loss_of,
-                                const gf::Tensor& targets) {
+                                const gf::Tensor& targets, bool frozen) {
   Weights weights;
   for (size_t layer = 1; layer < widths.size(); ++layer) {
     const int64_t inputs = widths[layer - 1];
@@ -56,26 +56,26 @@ std::function<void()> make_step(const std::vector<int64_t>& widths, Unary activa
         }
         return std::tuple(value, p, m, v);
       },
-      {.fullgraph = true});
+      {.fullgraph = true, .frozen = frozen});
   return [=, m = filled_like(weights, 0), v = filled_like(weights, 1e-4F),
           x = normal({targets.size(0), widths[0]})] {
     benchmark::DoNotOptimize(step(weights, m, v, x, targets));
   };
 }
 
-std::function<void()> make_workload(const std::string& name) {
+std::function<void()> make_workload(const std::string& name, bool frozen = false) {
   if (name == "tiny_mlp") {
     const Loss loss = [](const gf::Tensor& out, const gf::Tensor& y) {
       return gf::mse_loss(out, y);
     };
-    return make_step({16, 32, 32, 4}, gf::tanh, loss, normal({8, 4}));
+    return make_step({16, 32, 32, 4}, gf::tanh, loss, normal({8, 4}), frozen);
   }
   std::vector<int64_t> labels(128);
   for (size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<int64_t>(i * 7 % 10);
   const Loss loss = [](const gf::Tensor& out, const gf::Tensor& y) {
     return gf::cross_entropy(out, y);
   };
-  return make_step({784, 256, 128, 10}, gf::relu, loss, gf::tensor(labels));
+  return make_step({784, 256, 128, 10}, gf::relu, loss, gf::tensor(labels), frozen);
 }
 
 void step(benchmark::State& state, const char* workload) {
@@ -84,6 +84,31 @@ void step(benchmark::State& state, const char* workload) {
   for ([[maybe_unused]] auto _ : state) run();
 }
 
+/// The time of a step that checks its body over that of a frozen one. The two take short turns,
+/// since a shared machine's speed drifts.
+void checked_over_frozen(benchmark::State& state, const char* workload, int calls_in_a_turn) {
+  const std::array steps = {make_workload(workload), make_workload(workload, /*frozen=*/true)};
+  const auto turn = [&](const std::function<void()>& run) {
+    run();
+    return seconds_of([&] {
+      for (int call = 0; call < calls_in_a_turn; ++call) run();
+    });
+  };
+  std::vector<double> ratios;
+  for ([[maybe_unused]] auto _ : state) {
+    const double checked = turn(steps[0]);
+    ratios.push_back(checked / turn(steps[1]));
+  }
+  std::ranges::sort(ratios);
+  state.counters["ratio"] = ratios[ratios.size() / 2];
+}
+
+BENCHMARK_CAPTURE(checked_over_frozen, mlp, "mlp", 10)
+    ->Apply(by_median)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(checked_over_frozen, tiny_mlp, "tiny_mlp", 200)
+    ->Apply(by_median)
+    ->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(step, mlp, "mlp")->Apply(by_median)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(step, tiny_mlp, "tiny_mlp")->Apply(by_median)->Unit(benchmark::kMicrosecond);
 

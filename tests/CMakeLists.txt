@@ -15,10 +15,10 @@ target_compile_options(test_support PUBLIC -O0)
 target_compile_definitions(test_support PUBLIC TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_precompile_headers(test_support PRIVATE support/support.h)
 
-add_executable(public_tests ${public_tests})
+add_executable(public_tests ${public_tests} support/main.cpp)
 target_link_libraries(public_tests PRIVATE test_support gradfuse::gradfuse Eigen3::Eigen ZLIB::ZLIB)
 target_precompile_headers(public_tests REUSE_FROM test_support)
-add_executable(internal_tests ${internal_tests})
+add_executable(internal_tests ${internal_tests} support/main.cpp)
 target_link_libraries(internal_tests PRIVATE test_support gradfuse_objects nlohmann_json::nlohmann_json)
 
 compile_in_batches(public_tests)
@@ -44,7 +44,7 @@ function(add_suite name)
 endfunction()
 
 foreach(side start end)
-  add_suite(backends_guarded_${side} COMMAND public_tests --gtest_filter=Native*:InPlace*:ControlFlow*
+  add_suite(backends_guarded_${side} COMMAND public_tests --gtest_filter=Native*:InPlace*:*ControlFlow*
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:guarded> GUARDED_SIDE=${side})
 endforeach()
 add_suite(library COMMAND public_tests --gtest_filter=-Native*)

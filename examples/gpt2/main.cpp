@@ -54,7 +54,8 @@ Gpt2 load_model(const Settings& settings) {
   Gpt2 model = Gpt2::load(settings.model);
   if (settings.checkpoint.empty()) return model;
   gf::io::NamedTensors weights;
-  for (const auto& [name, value] : gf::io::load_safetensors(settings.checkpoint)) {
+  for (const auto& [name, value] :
+       gf::io::load_safetensors(settings.checkpoint, {.mapped = true})) {
     if (name.starts_with("model.")) weights[name.substr(name.find('.') + 1)] = value;
   }
   gf::io::load_into(model, weights);

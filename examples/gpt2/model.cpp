@@ -69,7 +69,7 @@ Gpt2 Gpt2::load(const std::filesystem::path& folder) {
   // Some files have a prefix, the causal masks, or the tied last layer.
   constexpr std::string_view prefix = "transformer.";
   gf::io::NamedTensors weights;
-  for (const auto& [name, value] : gf::io::load_safetensors(folder)) {
+  for (const auto& [name, value] : gf::io::load_safetensors(folder, {.mapped = true})) {
     if (name.ends_with(".attn.bias") || name.ends_with(".masked_bias") || name == "lm_head.weight")
       continue;
     weights[name.starts_with(prefix) ? name.substr(prefix.size()) : name] = value;

@@ -9,14 +9,14 @@ namespace gradfuse {
 GRADFUSE_API Tensor relu(const Operand& x);
 
 struct LeakyReluOptions {
-  double negative_slope = 0.01;
+  StoredOperand negative_slope = 0.01;
 };
 
 /// `x` where it is positive, and `x * negative_slope` elsewhere.
 GRADFUSE_API Tensor leaky_relu(const Operand& x, const LeakyReluOptions& options = {});
 
 struct EluOptions {
-  double alpha = 1;
+  StoredOperand alpha = 1;
 };
 
 /// `x` where it is positive, and `alpha * expm1(x)` elsewhere.
@@ -32,9 +32,9 @@ struct GeluOptions {
 GRADFUSE_API Tensor gelu(const Operand& x, const GeluOptions& options = {});
 
 struct SoftplusOptions {
-  double beta = 1;
+  StoredOperand beta = 1;
   /// Where `beta * x` is above this, the result is `x`.
-  double threshold = 20;
+  StoredOperand threshold = 20;
 };
 
 /// `log(1 + exp(beta * x)) / beta`.

@@ -20,7 +20,7 @@ enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
 struct PadOptions {
   PadMode mode = PadMode::Constant;
   /// For constant padding.
-  double value = 0;
+  StoredOperand value = 0;
 };
 
 /// `widths` has a pair, before and after, for the last axis, then for the one before it, and so on.

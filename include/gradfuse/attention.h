@@ -14,7 +14,7 @@ struct AttentionOptions {
   /// Whether query `i` sees only the keys up to `i`.
   bool is_causal = false;
   /// Unset: one over the square root of a query's size.
-  std::optional<double> scale = {};
+  std::optional<StoredOperand> scale = {};
   /// Whether each head of keys and values serves a group of the query's heads.
   bool enable_gqa = false;
 };

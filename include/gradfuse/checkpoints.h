@@ -17,9 +17,16 @@ namespace io {
 using NamedTensors = std::map<std::string, Tensor>;
 using Metadata = std::map<std::string, std::string>;
 
+struct ReadOptions {
+  /// Whether the tensors are views of the mapped files, which takes no memory until they are used.
+  /// They then show later writes to those files, and a file that shrinks ends the process.
+  bool mapped = false;
+};
+
 /// `path` is a file, the index of a sharded one, or a folder with a `model.safetensors` or its
-/// index. The tensors are views of the mapped files, which must not be changed in place meanwhile.
-GRADFUSE_API NamedTensors load_safetensors(const std::filesystem::path& path);
+/// index.
+GRADFUSE_API NamedTensors load_safetensors(const std::filesystem::path& path,
+                                           const ReadOptions& options = {});
 /// The text that a safetensors file has beside its tensors.
 GRADFUSE_API Metadata load_metadata(const std::filesystem::path& path);
 
@@ -68,7 +75,7 @@ LoadReport load_into(const Tree& tree, const NamedTensors& tensors,
 template <class Tree>
 LoadReport load_into(const Tree& tree, const std::filesystem::path& path,
                      const LoadOptions& options = {}) {
-  return load_into(tree, load_safetensors(path), options);
+  return load_into(tree, load_safetensors(path, {.mapped = true}), options);
 }
 
 }  // namespace io

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/backends.h>
+#include <gradfuse/detail/wrapper.h>
 #include <gradfuse/explanation.h>
 #include <gradfuse/prepared.h>
 #include <gradfuse/tree.h>
@@ -24,12 +25,15 @@ struct CompileOptions {
   std::optional<bool> dynamic = {};
   /// Whether it is an error, instead of a warning, when a call would have to run eagerly.
   bool fullgraph = false;
-  /// How many signatures are captured. Further ones run eagerly.
+  /// How many captures are made. Calls that would need a further one run eagerly.
   int recompile_limit = 8;
   /// What messages call the function.
   std::string name = {};
   /// Whether to run the function as it is, with no capture.
   bool disable = false;
+  /// Whether the body runs only once for each signature, and not in each call. The tensors and
+  /// numbers that it closes over are then those of that run, and its other effects happen once.
+  bool frozen = false;
 };
 
 struct CompileStats {
@@ -65,8 +69,13 @@ class GRADFUSE_API CompiledCore {
   Prepared prepare(WriteTrees arguments, Body body) const;
   CompileStats stats() const;
 
+  /// What a copy of the function with other weights uses. Only a frozen one needs its own captures.
+  CompiledCore for_rebuilt_function() const;
+
   /// Raises if the function rebound a tensor in an argument, which its caller would not see.
   static void check_unchanged(const tree::Flat& before, const tree::Flat& after);
+
+  CaptureCache& cache() const;
 
  private:
   std::shared_ptr<CaptureCache> cache_;
@@ -79,13 +88,21 @@ auto with_flat_call(Fn& fn, const Use& use, const Args&... args) {
   const auto write = [&](TreeWriter& writer) { write_arguments(writer, args...); };
   const auto body = [&](const tree::Flat& flat) {
     auto inputs = tree::unflatten<Inputs>(flat.structure, flat.leaves);
+    // Most results are about as large as the arguments.
+    const auto flatten = [&]<class Tree>(const Tree& value) {
+      tree::Flat parts;
+      parts.leaves.reserve(flat.leaves.size() + 1);
+      TreeWriter writer(parts);
+      TreeNode<Tree>::write(writer, value);
+      return parts;
+    };
     tree::Flat outputs;
     if constexpr (std::is_void_v<std::invoke_result_t<Fn&, Stored<Args>&...>>) {
       std::apply(fn, inputs);
     } else {
-      outputs = tree::flatten(std::apply(fn, inputs));
+      outputs = flatten(std::apply(fn, inputs));
     }
-    CompiledCore::check_unchanged(flat, tree::flatten(inputs));
+    CompiledCore::check_unchanged(flat, flatten(inputs));
     return outputs;
   };
   return use(typeid(Inputs), write, body);
@@ -106,17 +123,18 @@ auto call_compiled(const CompiledCore& core, Fn& fn, const WriteTrees* context,
 template <class Signature>
 class Function;
 
-/// What `compile` returns. Copies share one cache.
+/// What `compile` returns. Copies share one cache. Of a module, it is a tree with the module's
+/// leaves and paths.
 template <class Fn>
-class Compiled {
+class Compiled : public detail::Wrapping<Fn> {
  public:
   template <class... Args>
   auto operator()(const Args&... args) const {
     return detail::call_compiled(core_, *fn_, nullptr, args...);
   }
 
-  /// The graph, the kernels and the guards for these arguments. It captures and runs if need be,
-  /// but assigns no variable and takes no random numbers.
+  /// The graph, the kernels and the guards for these arguments. It enters the body, twice if that
+  /// makes a new capture, and runs the graph, but assigns no variable and takes no random numbers.
   template <class... Args>
   compiler::Explanation explain(const Args&... args) const {
     return detail::with_flat_call(
@@ -135,14 +153,29 @@ class Compiled {
 
  private:
   friend detail::Access;
+  friend detail::TreeNode<Compiled>;
   template <class Signature>
   friend class Function;
 
   Compiled(detail::Access, Fn fn, const CompileOptions& options, detail::Location where)
-      : fn_(std::make_shared<Fn>(std::move(fn))), core_(options, where) {}
+      : detail::Wrapping<Fn>(std::move(fn)), core_(options, where) {}
+  explicit Compiled(detail::TreeReader& reader)
+      : detail::Wrapping<Fn>(reader),
+        core_(reader.kept<detail::CompiledCore>()->for_rebuilt_function()) {}
 
-  std::shared_ptr<Fn> fn_;
+  using detail::Wrapping<Fn>::fn_;
   detail::CompiledCore core_;
+};
+
+template <class Fn>
+struct detail::TreeNode<Compiled<Fn>> {
+  using Values = Compiled<Fn>;
+
+  static void write(TreeWriter& writer, const Values& compiled) {
+    write_callable(writer, compiled.wrapped());
+    writer.keep(std::make_shared<const CompiledCore>(compiled.core_));
+  }
+  static Values read(TreeReader& reader) { return Values(reader); }
 };
 
 /// A compiled function under a type that can be named, for members and parameters.
@@ -174,9 +207,8 @@ namespace compiler {
 
 /// A function with the results and gradients of `fn` that runs as fused machine code.
 ///
-/// `fn` takes and returns trees, and runs once for each signature, on stand-ins. Only arguments and
-/// the contents of variables are live: tensors and numbers that `fn` closes over, and which
-/// variables it uses, are fixed at that moment. A call that raises changes no variable.
+/// `fn` takes and returns trees. Each call runs it on stand-ins, and compares what it does with
+/// what was captured, so whatever it closes over is live. A call that raises changes no variable.
 template <class Fn>
 Compiled<Fn> compile(Fn fn, const CompileOptions& options = {},
                      detail::Location where = detail::Location::current()) {

@@ -9,9 +9,14 @@
 
 namespace gradfuse {
 
+class ExecutionContext;
+
 namespace detail {
 struct ContextState;
-}
+
+/// Each tape that a context keeps alive, once.
+std::vector<std::shared_ptr<GradientTape>> tapes_held_by(const ExecutionContext& context);
+}  // namespace detail
 
 /// Of the whole process.
 struct MemoryInfo {
@@ -116,6 +121,8 @@ class GRADFUSE_API ExecutionContext final : public detail::ContextBase {
   static int64_t collect_garbage();
 
  private:
+  friend std::vector<TapePointer> detail::tapes_held_by(const ExecutionContext& context);
+
   enum class Preset : uint8_t { Eager, Tape, Graph, TapeAndGraph };
   explicit ExecutionContext(Preset preset);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/detail/named_tree.h>
+#include <gradfuse/detail/wrapper.h>
 
 /// Functions whose derivatives are computed in another way. They run once a call, on stand-ins.
 namespace gradfuse {
@@ -31,18 +32,19 @@ NamedTree named_primals(const Args&... args) {
 /// A function like `fn` whose backward pass computes it again, and so keeps only its inputs.
 template <class Fn>
 auto checkpoint(Fn fn, detail::Location where = detail::Location::current()) {
-  return [fn = std::make_shared<Fn>(std::move(fn)), where]<class... Args>(const Args&... args) {
+  const auto call = [where]<class... Args>(const std::shared_ptr<Fn>& fn, const Args&... args) {
     const auto function = [&] { return detail::named_tree(detail::result_of(*fn, args...)); };
     return detail::rebuilt<detail::ResultOf<Fn, const Args...>>(
         detail::run_checkpoint(function, where));
   };
+  return detail::Wrapper(std::move(fn), call, "checkpoint");
 }
 
 /// A function like `fn` whose derivative is `rule(arguments..., tangents...)`. That returns a pair
 /// of the result and its tangent.
 template <class Fn, class Rule>
 auto custom_jvp(Fn fn, Rule rule, detail::Location where = detail::Location::current()) {
-  return [=]<class... Args>(const Args&... args) {
+  auto call = [=]<class... Args>(const std::shared_ptr<Fn>& fn, const Args&... args) {
     using Inputs = std::tuple<detail::Passed<Args>...>;
     const auto tangent = [&](const tree::Flat& primals, const tree::Flat& tangents) {
       return detail::named_tree(
@@ -51,8 +53,10 @@ auto custom_jvp(Fn fn, Rule rule, detail::Location where = detail::Location::cur
     };
     return detail::rebuilt<detail::ResultOf<const Fn, detail::Passed<Args>...>>(
         detail::run_custom_jvp(detail::named_primals(args...),
-                               detail::on_trees<detail::Passed<Args>...>(fn), tangent, where));
+                               detail::on_trees<detail::Passed<Args>...>(std::as_const(*fn)),
+                               tangent, where));
   };
+  return detail::Wrapper(std::move(fn), std::move(call));
 }
 
 /// A function like `fn` whose gradient is `backward(residuals, cotangent)`: a tree like the only
@@ -61,7 +65,7 @@ auto custom_jvp(Fn fn, Rule rule, detail::Location where = detail::Location::cur
 template <class Fn, class Forward, class Backward>
 auto custom_vjp(Fn fn, Forward forward, Backward backward,
                 detail::Location where = detail::Location::current()) {
-  return [=]<class... Args>(const Args&... args) {
+  auto call = [=]<class... Args>(const std::shared_ptr<Fn>& fn, const Args&... args) {
     using Result = detail::ResultOf<const Fn, detail::Passed<Args>...>;
     const auto gradient = [&](const tree::Flat& primals, const tree::Flat& cotangent) {
       const auto both =
@@ -69,10 +73,11 @@ auto custom_vjp(Fn fn, Forward forward, Backward backward,
       return detail::named_tree(
           std::invoke(backward, std::get<1>(both), detail::rebuilt<Result>(cotangent)));
     };
-    return detail::rebuilt<Result>(
-        detail::run_custom_vjp(detail::named_primals(args...),
-                               detail::on_trees<detail::Passed<Args>...>(fn), gradient, where));
+    return detail::rebuilt<Result>(detail::run_custom_vjp(
+        detail::named_primals(args...),
+        detail::on_trees<detail::Passed<Args>...>(std::as_const(*fn)), gradient, where));
   };
+  return detail::Wrapper(std::move(fn), std::move(call));
 }
 
 }  // namespace gradfuse

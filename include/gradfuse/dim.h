@@ -15,16 +15,34 @@ namespace gradfuse {
 
 class Dim;
 
+namespace symbolic {
+class SymbolicReal;
+}
+using symbolic::SymbolicReal;
+
 namespace detail {
 
 struct Polynomial;
+GRADFUSE_API bool has_expired(const Polynomial& expression);
+struct RealExpression;
+
+enum class RealOperation : uint8_t { Add, Subtract, Multiply, Divide, Power };
 
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
 
+/// Whether an `A` with a `B` is floating-point arithmetic that may be symbolic.
 template <class A, class B>
-concept SizeAndReal = (std::same_as<A, Dim> && std::floating_point<B>) ||
-                      (std::floating_point<A> && std::same_as<B, Dim>);
+concept StartsRealArithmetic =
+    (std::same_as<A, Dim> && std::floating_point<B>) ||
+    (std::same_as<A, SymbolicReal> &&
+     (std::is_arithmetic_v<B> || std::same_as<B, Dim> || std::same_as<B, SymbolicReal>));
+
+template <class A, class B>
+concept RealOperands = StartsRealArithmetic<A, B> || StartsRealArithmetic<B, A>;
+
+template <class A, class B>
+concept UpdatesReal = RealOperands<A, B> && !std::same_as<A, Dim>;
 
 }  // namespace detail
 
@@ -38,7 +56,10 @@ class GRADFUSE_API Dim {
   template <detail::Integer T>
   Dim(T value) : state_{static_cast<int64_t>(value), nullptr} {}
 
-  bool is_symbolic() const { return state_.expression != nullptr; }
+  /// A size that is kept past the call that made it is the plain integer that it was there.
+  bool is_symbolic() const {
+    return state_.expression != nullptr && !detail::has_expired(*state_.expression);
+  }
 
   /// The size as a plain integer.
   int64_t specialize() const;
@@ -72,31 +93,112 @@ inline Dim& operator-=(Dim& a, const Dim& b) { return a = a - b; }
 inline Dim& operator*=(Dim& a, const Dim& b) { return a = a * b; }
 inline Dim& operator/=(Dim& a, const Dim& b) { return a = a / b; }
 
-/// With a floating-point number, a size is specialised and the result is a plain number.
+// This namespace keeps argument-dependent lookup from finding the operations on tensors, so that
+// `sqrt(1.0 / n)` is the C library's.
+namespace symbolic {
+
+/// A `double` that is computed from sizes, such as `1.0 / x.size(0)`. An operation takes it as a
+/// plain number, and computes it again for each size.
+///
+/// Arithmetic stays symbolic. Comparing it, or converting it to `double`, specialises its sizes.
+class GRADFUSE_API SymbolicReal {
+ public:
+  SymbolicReal() = default;
+  explicit SymbolicReal(const Dim& size);
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  explicit(std::same_as<T, double>) SymbolicReal(T value)
+      : state_{static_cast<double>(value), nullptr} {}
+  SymbolicReal& operator=(double value) { return *this = SymbolicReal(value); }
+
+  bool is_symbolic() const { return state_.expression != nullptr; }
+
+  /// The value as a plain number.
+  double specialize() const;
+  /// Only `double` is implicit. Otherwise `condition ? 1.0 / n : 0` would be an `int`.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  explicit(!std::same_as<T, double>) operator T() const {
+    return static_cast<T>(specialize());
+  }
+
+ private:
+  friend detail::Access;
+
+  struct {
+    double value = 0;  // For an expression: its value in the call that was captured.
+    std::shared_ptr<const detail::RealExpression> expression;
+  } state_;
+};
+
+}  // namespace symbolic
+
+namespace detail {
+GRADFUSE_API SymbolicReal combine_reals(RealOperation operation, const SymbolicReal& a,
+                                        const SymbolicReal& b);
+}
+
+namespace symbolic {
+
 template <class A, class B>
-  requires detail::SizeAndReal<A, B>
-double operator+(const A& a, const B& b) {
-  return static_cast<double>(a) + static_cast<double>(b);
+  requires detail::RealOperands<A, B>
+SymbolicReal operator+(const A& a, const B& b) {
+  return detail::combine_reals(detail::RealOperation::Add, SymbolicReal(a), SymbolicReal(b));
 }
 template <class A, class B>
-  requires detail::SizeAndReal<A, B>
-double operator-(const A& a, const B& b) {
-  return static_cast<double>(a) - static_cast<double>(b);
+  requires detail::RealOperands<A, B>
+SymbolicReal operator-(const A& a, const B& b) {
+  return detail::combine_reals(detail::RealOperation::Subtract, SymbolicReal(a), SymbolicReal(b));
 }
 template <class A, class B>
-  requires detail::SizeAndReal<A, B>
-double operator*(const A& a, const B& b) {
-  return static_cast<double>(a) * static_cast<double>(b);
+  requires detail::RealOperands<A, B>
+SymbolicReal operator*(const A& a, const B& b) {
+  return detail::combine_reals(detail::RealOperation::Multiply, SymbolicReal(a), SymbolicReal(b));
 }
 template <class A, class B>
-  requires detail::SizeAndReal<A, B>
-double operator/(const A& a, const B& b) {
-  return static_cast<double>(a) / static_cast<double>(b);
+  requires detail::RealOperands<A, B>
+SymbolicReal operator/(const A& a, const B& b) {
+  return detail::combine_reals(detail::RealOperation::Divide, SymbolicReal(a), SymbolicReal(b));
 }
-std::partial_ordering operator<=>(const Dim& a, std::floating_point auto b) {
-  return static_cast<double>(a) <=> b;
+inline SymbolicReal operator-(const SymbolicReal& a) { return a * -1; }
+
+template <class A, class B>
+  requires detail::UpdatesReal<A, B>
+A& operator+=(A& a, const B& b) {
+  return a = static_cast<A>(a + b);
 }
-bool operator==(const Dim& a, std::floating_point auto b) { return static_cast<double>(a) == b; }
+template <class A, class B>
+  requires detail::UpdatesReal<A, B>
+A& operator-=(A& a, const B& b) {
+  return a = static_cast<A>(a - b);
+}
+template <class A, class B>
+  requires detail::UpdatesReal<A, B>
+A& operator*=(A& a, const B& b) {
+  return a = static_cast<A>(a * b);
+}
+template <class A, class B>
+  requires detail::UpdatesReal<A, B>
+A& operator/=(A& a, const B& b) {
+  return a = static_cast<A>(a / b);
+}
+
+template <class A, class B>
+  requires detail::RealOperands<A, B>
+std::partial_ordering operator<=>(const A& a, const B& b) {
+  return static_cast<double>(a) <=> static_cast<double>(b);
+}
+template <class A, class B>
+  requires detail::RealOperands<A, B>
+bool operator==(const A& a, const B& b) {
+  return static_cast<double>(a) == static_cast<double>(b);
+}
+
+}  // namespace symbolic
+
+// These serve a size with a floating-point number too.
+using symbolic::operator+, symbolic::operator-, symbolic::operator*, symbolic::operator/;
+using symbolic::operator<=>, symbolic::operator==;
 
 GRADFUSE_API bool operator==(const Dim& a, const Dim& b);
 GRADFUSE_API bool operator<(const Dim& a, const Dim& b);

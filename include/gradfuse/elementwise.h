@@ -54,10 +54,10 @@ GRADFUSE_API Tensor ceil(const Operand& x);
 /// Ties go to the even neighbour.
 GRADFUSE_API Tensor round(const Operand& x);
 
-/// At least one must be given. Like any `Operand`, they only borrow a tensor.
+/// At least one must be given.
 struct ClampOptions {
-  std::optional<Operand> min = {};
-  std::optional<Operand> max = {};
+  std::optional<StoredOperand> min = {};
+  std::optional<StoredOperand> max = {};
 };
 
 /// `minimum(maximum(x, min), max)`. At a bound that is a plain number, the gradient is 0.

@@ -54,6 +54,11 @@ struct GRADFUSE_API FormatError : Error {
   using Error::Error;
 };
 
+/// A stop was requested through the token of a `StopScope`.
+struct GRADFUSE_API Interrupted : Error {
+  using Error::Error;
+};
+
 namespace compiler {
 
 /// A function cannot be captured as one graph, or a stand-in was used outside its capture.

@@ -34,6 +34,10 @@ struct Explanation {
   std::vector<std::string> guards = {};
   /// Why each capture but the first was made.
   std::vector<std::string> recompiles = {};
+  /// How a call makes sure that the capture is still what the function would do, and how long that
+  /// took.
+  std::string check = {};
+  double check_seconds = 0;
 };
 
 /// A report for people to read.

@@ -134,7 +134,7 @@ ExportedProgram export_program(const Fn& fn, const Example& example, ExportOptio
                                detail::Location where = detail::Location::current()) {
   options.methods.insert(options.methods.begin(),
                          detail::method_to_export("forward", false, std::cref(fn), example));
-  if constexpr (requires { typename Fn::GradfuseBase; }) {
+  if constexpr (detail::wraps_module<Fn>) {
     return detail::export_methods(options, tree::flatten_with_path(fn), where);
   } else {
     return detail::export_methods(options, {}, where);

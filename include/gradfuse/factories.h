@@ -31,6 +31,9 @@ GRADFUSE_API Tensor borrow(const void* data, DType dtype, const Shape& shape,
 /// `data` lies in a read-only mapping of a file. It is copied at once if it is not aligned.
 GRADFUSE_API Tensor borrow_mapped(const void* data, DType dtype, const Shape& shape,
                                   std::shared_ptr<const void> mapping);
+/// The same tensor in the library's own memory.
+GRADFUSE_API Tensor in_own_memory(const Tensor& tensor);
+
 /// Notes the length of a list at `depth` in nested data, and raises if it is ragged.
 GRADFUSE_API void note_length(Shape& shape, size_t depth, size_t length, Location where);
 
@@ -117,6 +120,13 @@ GRADFUSE_API Tensor ones(const Shape& shape, const TensorOptions& options = {},
 GRADFUSE_API Tensor full(const Shape& shape, const Operand& value,
                          const TensorOptions& options = {});
 
+/// A 0-d `float64` tensor, as for a `double`.
+Tensor tensor(const std::same_as<SymbolicReal> auto& real, const TensorOptions& options = {},
+              detail::Location where = detail::Location::current()) {
+  if (!real.is_symbolic()) return tensor(real.specialize(), options, where);
+  return full({}, Operand(real, where), {options.dtype.value_or(float64)});
+}
+
 GRADFUSE_API Tensor zeros_like(const Operand& x, const TensorOptions& options = {});
 GRADFUSE_API Tensor ones_like(const Operand& x, const TensorOptions& options = {});
 GRADFUSE_API Tensor full_like(const Operand& x, const Operand& value,
@@ -129,8 +139,9 @@ GRADFUSE_API Tensor arange(const Operand& start, const Operand& end,
 GRADFUSE_API Tensor arange(const Operand& start, const Operand& end, const Operand& step,
                            const TensorOptions& options = {});
 
-/// `steps` evenly spaced numbers, from `start` to `end`.
-GRADFUSE_API Tensor linspace(double start, double end, const Dim& steps,
+/// `steps` evenly spaced numbers, from `start` to `end`. They are `float32` unless an end is a
+/// `float64` tensor.
+GRADFUSE_API Tensor linspace(const StoredOperand& start, const StoredOperand& end, const Dim& steps,
                              const TensorOptions& options = {},
                              detail::Location where = detail::Location::current());
 

@@ -41,6 +41,7 @@
 #include <gradfuse/sinks.h>
 #include <gradfuse/sorting.h>
 #include <gradfuse/status.h>
+#include <gradfuse/stop.h>
 #include <gradfuse/tape.h>
 #include <gradfuse/tensor.h>
 #include <gradfuse/trace.h>

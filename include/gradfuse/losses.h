@@ -13,8 +13,8 @@ struct CrossEntropyOptions {
   Tensor weight = {};
   /// Examples with this label do not count.
   int64_t ignore_index = -100;
-  /// The share of each target that is spread evenly over the classes.
-  double label_smoothing = 0;
+  /// The share of each target that is spread evenly over the classes. A number must be in [0, 1].
+  StoredOperand label_smoothing = 0;
 };
 
 struct NllLossOptions {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/detail/module_call.h>
+#include <gradfuse/detail/wrapper.h>
 #include <gradfuse/tree.h>
 
 #include <optional>
@@ -69,6 +70,25 @@ class Module {
   Tensor operator()(const Operand& x) const {
     return detail::call_module(static_cast<const Self&>(*this), x);
   }
+
+  /// Puts it and the modules inside it in `Phase::Train`, or else in `Phase::Eval`. That holds
+  /// whenever one of them is called, on every thread and inside any `PhaseScope`.
+  void train(bool training = true) const {
+    detail::set_modes(static_cast<const Derived&>(*this), training ? Phase::Train : Phase::Eval);
+  }
+  void eval() const { train(false); }
+  /// Makes them follow their thread's phase again, as they do at first.
+  void follow_phase() const { detail::set_modes(static_cast<const Derived&>(*this), std::nullopt); }
+  /// Whether a call on this thread would be in `Phase::Train`.
+  bool is_training() const {
+    const detail::ModeScope mode(*this);
+    return current_phase() == Phase::Train;
+  }
+
+ private:
+  friend detail::Access;
+
+  detail::ModuleMode state_;
 };
 
 /// A copy of a tree whose floating-point tensors and variables have another dtype. Variables that
@@ -79,13 +99,15 @@ Tree cast(const Tree& model, DType dtype) {
   return tree::unflatten<Tree>(flat.structure, detail::cast_leaves(flat.leaves, dtype));
 }
 
-/// Applies its layers in turn. A layer is a module, a function such as `relu`, or a lambda that
-/// captures nothing. In a tree, their names are their positions.
+/// Applies its layers in turn. A layer is a module, a wrapper such as `checkpoint(module)`, a
+/// function such as `relu`, or a lambda that captures nothing. In a tree, their names are their
+/// positions.
 template <class... Layers>
 struct Sequential final : Module<Sequential<Layers...>> {
   explicit Sequential(Layers... layers) : layers(std::move(layers)...) {}
 
   Tensor forward(const Operand& x) const {
+    const detail::ModeScope mode(*this);
     Tensor value = x.tensor();
     std::apply([&](const auto&... layer) { ((value = layer(value)), ...); }, layers);
     return value;
@@ -96,37 +118,27 @@ struct Sequential final : Module<Sequential<Layers...>> {
 
 }  // namespace nn
 
+namespace detail {
+
 template <class... Layers>
-struct detail::TreeNode<nn::Sequential<Layers...>> {
-  using Values = nn::Sequential<Layers...>;
-
-  static void write(TreeWriter& writer, const Values& sequence) {
+struct SequentialContents {
+  static void write(TreeWriter& writer, const nn::Sequential<Layers...>& sequence) {
     size_t position = 0;
-    std::apply([&](const auto&... layer) { (write_layer(writer, position++, layer), ...); },
-               sequence.layers);
+    const auto write_layer = [&](const auto& layer) {
+      writer.enter(position++);
+      write_callable(writer, layer);
+      writer.leave();
+    };
+    std::apply([&](const auto&... layer) { (write_layer(layer), ...); }, sequence.layers);
   }
-  static Values read(TreeReader& reader) { return Values{read_layer<Layers>(reader)...}; }
-
- private:
-  template <class Layer>
-  static void write_layer(TreeWriter& writer, size_t position, const Layer& layer) {
-    if constexpr (std::is_pointer_v<Layer>) {
-      writer.identity(reinterpret_cast<intptr_t>(layer));
-    } else if constexpr (!std::is_empty_v<Layer>) {
-      write_child(writer, position, layer);
-    }
-  }
-
-  template <class Layer>
-  static Layer read_layer(TreeReader& reader) {
-    if constexpr (std::is_pointer_v<Layer>) {
-      return reader.number<Layer>();
-    } else if constexpr (std::is_empty_v<Layer>) {
-      return {};
-    } else {
-      return read_child<Layer>(reader);
-    }
+  static nn::Sequential<Layers...> read(TreeReader& reader) {
+    return nn::Sequential<Layers...>{read_callable<Layers>(reader)...};
   }
 };
 
+template <class... Layers>
+struct TreeNode<nn::Sequential<Layers...>>
+    : ModuleNode<nn::Sequential<Layers...>, SequentialContents<Layers...>> {};
+
+}  // namespace detail
 }  // namespace gradfuse

@@ -18,8 +18,8 @@ struct RegionSettings {
   NestedCompileRegionOptions options = {};
   /// How many signatures are captured. Further ones are captured as a part of their caller.
   int max_reuse_entries = 8;
-  /// Calls share a capture only if this gives the same number, such as a hash of what the function
-  /// closes over.
+  /// Calls share a capture only if this gives the same number. That keeps numbers which differ
+  /// between the calls constants, where they would otherwise become run-time scalars.
   std::function<int64_t()> reuse_hash_fn = {};
   /// What messages call the function.
   std::string name = {};
@@ -66,12 +66,12 @@ class GRADFUSE_API Nesting {
 namespace compiler {
 
 /// Under capture, `fn` is captured and compiled once for each signature, however often it is
-/// called. Pass its weights as arguments. Eagerly, it just runs.
+/// called. What it closes over is live, as in `compile`. Eagerly, it just runs.
 template <class Fn>
 auto nested_compile_region(Fn fn, const RegionSettings& settings = {},
                            detail::Location where = detail::Location::current()) {
-  return [fn = std::make_shared<Fn>(std::move(fn)), region = detail::NestedRegion(settings, where),
-          hash = settings.reuse_hash_fn](const auto&... args) {
+  auto rule = [region = detail::NestedRegion(settings, where), hash = settings.reuse_hash_fn](
+                  const std::shared_ptr<Fn>& fn, const auto&... args) {
     if (!is_compiling()) return std::invoke(*fn, detail::stored(args)...);
     const auto write = [&](detail::TreeWriter& writer) {
       if (hash) detail::write_child(writer, std::string("reuse_hash_fn"), hash());
@@ -79,6 +79,7 @@ auto nested_compile_region(Fn fn, const RegionSettings& settings = {},
     const detail::WriteTrees context = write;
     return detail::call_compiled(region.core(), *fn, &context, args...);
   };
+  return detail::Wrapper(std::move(fn), std::move(rule), "nested_compile_region");
 }
 
 /// The same as `compile(f)`.
@@ -91,8 +92,8 @@ auto compile_nested_output(Fn f, detail::Location where = detail::Location::curr
 /// lists. Static values and variables among the arguments are fixed in the flat function.
 template <class Fn>
 auto compile_nested_output(Fn f, CompileFunction compile_fn) {
-  return [f = std::make_shared<Fn>(std::move(f)), compile_fn = std::move(compile_fn),
-          nesting = detail::Nesting()]<class... Args>(const Args&... args) {
+  auto rule = [compile_fn = std::move(compile_fn), nesting = detail::Nesting()]<class... Args>(
+                  const std::shared_ptr<Fn>& f, const Args&... args) {
     const auto function = [f](const tree::Flat& flat) {
       return detail::on_trees<detail::Stored<Args>...>(*f)(flat).flat;
     };
@@ -103,6 +104,7 @@ auto compile_nested_output(Fn f, CompileFunction compile_fn) {
         nesting.call(typeid(std::tuple<detail::Stored<Args>...>),
                      detail::named_arguments(args...).flat, function, run));
   };
+  return detail::Wrapper(std::move(f), std::move(rule));
 }
 
 }  // namespace compiler

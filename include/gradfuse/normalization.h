@@ -12,7 +12,7 @@ namespace gradfuse {
 struct LayerNormOptions {
   Tensor weight = {};
   Tensor bias = {};
-  double eps = 1e-5;
+  StoredOperand eps = 1e-5;
 };
 
 /// `(x - mean) / sqrt(variance + eps) * weight + bias`, with the biased variance.
@@ -22,7 +22,7 @@ GRADFUSE_API Tensor layer_norm(const Operand& x, const Shape& normalized_shape,
 struct RmsNormOptions {
   Tensor weight = {};
   /// Unset: the machine epsilon of `float64` for that dtype, and of `float32` for the others.
-  std::optional<double> eps = {};
+  std::optional<StoredOperand> eps = {};
 };
 
 /// `x / sqrt(mean(x * x) + eps) * weight`.
@@ -32,7 +32,7 @@ GRADFUSE_API Tensor rms_norm(const Operand& x, const Shape& normalized_shape,
 struct GroupNormOptions {
   Tensor weight = {};
   Tensor bias = {};
-  double eps = 1e-5;
+  StoredOperand eps = 1e-5;
 };
 
 /// Normalises each group of channels in each example of a (batch, channels, ...) tensor.
@@ -48,7 +48,7 @@ struct BatchNormOptions {
   /// Unset: whether the phase is `Phase::Train`.
   std::optional<bool> training = {};
   double momentum = 0.1;
-  double eps = 1e-5;
+  StoredOperand eps = 1e-5;
 };
 
 /// Normalises each channel of a (batch, channels, ...) tensor. In training it uses the batch's

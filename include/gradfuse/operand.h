@@ -28,15 +28,18 @@ Number to_number(T value) {
 }  // namespace detail
 
 /// What operations take: a tensor, a variable, a number or a size, and the place where it was
-/// written, which errors report. Use it as a parameter type only, since it borrows its tensor.
+/// written, which errors report. It keeps its tensor alive. A variable is read at once.
 class GRADFUSE_API Operand {
  public:
-  Operand(const Tensor& tensor, detail::Location where = detail::Location::current())
-      : state_{&tensor, where} {}
+  Operand(Tensor tensor, detail::Location where = detail::Location::current())
+      : state_{std::move(tensor), where} {}
   Operand(const Variable& variable, detail::Location where = detail::Location::current())
       : state_{variable.value(), where} {}
   Operand(const Dim& size, detail::Location where = detail::Location::current())
       : state_{size, where} {}
+  Operand(const SymbolicReal& real, detail::Location where = detail::Location::current())
+      : state_{real.is_symbolic() ? Value(real) : Value(detail::Number(real.specialize())), where} {
+  }
   template <class T>
     requires std::is_arithmetic_v<T>
   Operand(T number, detail::Location where = detail::Location::current())
@@ -47,11 +50,40 @@ class GRADFUSE_API Operand {
 
  private:
   friend detail::Access;
+  using Value = std::variant<Tensor, detail::Number, Dim, SymbolicReal>;
 
   struct {
-    std::variant<const Tensor*, Tensor, detail::Number, Dim> value;
+    Value value;
     detail::Location where;
   } state_;
+};
+
+/// An option that is a number, a size, a tensor or a variable, and gets its gradient like any
+/// operand. A variable is read each time that an operation runs, so options can be kept.
+class GRADFUSE_API StoredOperand {
+ public:
+  StoredOperand() : StoredOperand(0) {}
+  StoredOperand(const Variable& variable) : state_(variable) {}
+  StoredOperand(Operand operand) : state_(std::move(operand)) {}
+  template <class T>
+    requires std::is_arithmetic_v<T> || std::same_as<T, Tensor> || std::same_as<T, Dim> ||
+             std::same_as<T, SymbolicReal>
+  StoredOperand(const T& value) : state_(Operand(value, detail::Location())) {}
+
+  /// What it is now.
+  Operand operand() const {
+    const Variable* variable = std::get_if<Variable>(&state_);
+    return variable ? Operand(*variable, detail::Location()) : std::get<Operand>(state_);
+  }
+  operator Operand() const { return operand(); }
+
+  /// The number. A tensor or a variable raises, since a number would lose its gradient.
+  operator double() const;
+
+ private:
+  friend detail::Access;
+
+  std::variant<Operand, Variable> state_;
 };
 
 }  // namespace gradfuse

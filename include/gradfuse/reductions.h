@@ -39,7 +39,7 @@ GRADFUSE_API Tensor argmin(const Operand& x, std::optional<int64_t> dim = {},
 struct VarianceOptions {
   bool keepdim = false;
   /// The sum of squares is divided by the count less this.
-  double correction = 1;
+  StoredOperand correction = 1;
 };
 
 GRADFUSE_API Tensor var(const Operand& x, const Axes& dim = {},

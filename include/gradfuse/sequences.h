@@ -115,12 +115,14 @@ struct GRADFUSE_API GRU final : Module<GRU>, detail::Recurrent {
 
 namespace detail {
 
-template <std::derived_from<Recurrent> Layer>
-struct TreeNode<Layer> {
-  using Values = Layer;
+template <class Layer>
+struct RecurrentContents {
   static void write(TreeWriter& writer, const Layer& layer) { layer.write(writer); }
   static Layer read(TreeReader& reader) { return {FromFields(), Recurrent::read(reader)}; }
 };
+
+template <std::derived_from<Recurrent> Layer>
+struct TreeNode<Layer> : ModuleNode<Layer, RecurrentContents<Layer>> {};
 
 }  // namespace detail
 }  // namespace gradfuse

@@ -18,6 +18,7 @@ struct Index;
 namespace detail {
 
 struct TensorState;
+struct TensorSubscript;
 
 /// The caller's place in the source, as a default argument.
 using Location = std::source_location;
@@ -40,6 +41,14 @@ struct Subscript {
   Location where;
 };
 
+template <class T>
+void refuse_assignment() {
+  static_assert(!std::is_same_v<T, T>,
+                "a tensor is immutable, so assigning to x[i] or x.index(...) would do nothing: "
+                "write x = index_put(x, {i}, value), or for a variable v.assign(index_put(v, {i}, "
+                "value))");
+}
+
 }  // namespace detail
 
 /// An immutable, strided view of shared storage. Copies are cheap.
@@ -50,6 +59,35 @@ class GRADFUSE_API Tensor {
  public:
   /// A tensor with no value. Any use but assignment and `defined()` raises.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  ~Tensor() = default;
+
+  // `x[0]` is a new tensor, so `x[0] = y` would change nothing. These make it a compile error.
+  // NOLINTBEGIN(misc-unconventional-assign-operator)
+  template <class T = Tensor>
+  void operator=(const T&) && {
+    detail::refuse_assignment<T>();
+  }
+  // NOLINTEND(misc-unconventional-assign-operator)
+  template <class T>
+  void operator+=(const T&) && {
+    detail::refuse_assignment<T>();
+  }
+  template <class T>
+  void operator-=(const T&) && {
+    detail::refuse_assignment<T>();
+  }
+  template <class T>
+  void operator*=(const T&) && {
+    detail::refuse_assignment<T>();
+  }
+  template <class T>
+  void operator/=(const T&) && {
+    detail::refuse_assignment<T>();
+  }
 
   bool defined() const { return state_ != nullptr; }
   DType dtype() const;
@@ -97,6 +135,8 @@ class GRADFUSE_API Tensor {
 
   /// The slice at one index of the first axis.
   Tensor operator[](const detail::Subscript& index) const;
+  /// The same as `index({indices})`, for a tensor of integers or a mask.
+  Tensor operator[](const detail::TensorSubscript& indices) const;
 
   /// NumPy's indexing: `x.index({0, Slice(1, none, 2), ellipsis, indices})`.
   Tensor index(const std::vector<Index>& indices,
@@ -107,6 +147,16 @@ class GRADFUSE_API Tensor {
   Tensor(detail::Access, std::shared_ptr<detail::TensorState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<detail::TensorState> state_;
+};
+
+/// A tensor or a variable as an index, which remembers where it was written.
+struct detail::TensorSubscript {
+  template <std::convertible_to<Tensor> T>
+  TensorSubscript(const T& indices, Location where = Location::current())
+      : indices(indices), where(where) {}
+
+  Tensor indices;
+  Location where;
 };
 
 /// The values as NumPy prints them. A stand-in prints its dtype and shape.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/detail/named_tree.h>
+#include <gradfuse/detail/wrapper.h>
 #include <gradfuse/tree.h>
 
 #include <functional>
@@ -103,7 +104,7 @@ GRADFUSE_API Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction 
 
 template <class Fn>
 auto jacobian_of(Mode mode, Fn fn, Location where) {
-  return [=, fn = std::make_shared<Fn>(std::move(fn))](const Tensor& x, const auto&... rest) {
+  const auto rule = [=](const std::shared_ptr<Fn>& fn, const Tensor& x, const auto&... rest) {
     const auto of_first = [&](const Tensor& first) -> Tensor {
       return std::invoke(*fn, first, rest...);
     };
@@ -112,6 +113,7 @@ auto jacobian_of(Mode mode, Fn fn, Location where) {
         .leaves[0]
         .value();
   };
+  return Wrapper(std::move(fn), rule, mode == Mode::Forward ? "jacfwd" : "jacrev");
 }
 
 GRADFUSE_API void check_derivatives(const NamedTree& inputs, TreeFunction function, int order,
@@ -125,24 +127,26 @@ GRADFUSE_API void check_derivatives(const NamedTree& inputs, TreeFunction functi
 /// arguments, and gives a tuple if there are several.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto value_and_grad(Fn fn, detail::Location where = detail::Location::current()) {
-  return [fn = std::make_shared<Fn>(std::move(fn)), where](auto&&... args) {
+  const auto rule = [where](const std::shared_ptr<Fn>& fn, auto&&... args) {
     return detail::value_and_gradient<First, Rest...>(*fn, where, args...);
   };
+  return detail::Wrapper(std::move(fn), rule, "value_and_grad");
 }
 
 /// Like `value_and_grad`, but the function returns the gradient alone.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto grad(Fn fn, detail::Location where = detail::Location::current()) {
-  return [both = value_and_grad<First, Rest...>(std::move(fn), where)](auto&&... args) {
-    return both(args...).second;
+  const auto rule = [where](const std::shared_ptr<Fn>& fn, auto&&... args) {
+    return detail::value_and_gradient<First, Rest...>(*fn, where, args...).second;
   };
+  return detail::Wrapper(std::move(fn), rule, "grad");
 }
 
 /// Like `grad`, for a function that returns a pair of its scalar result and anything else. This
 /// gives the pair of the gradient and that other value.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto grad_with_aux(Fn fn, detail::Location where = detail::Location::current()) {
-  return [fn = std::make_shared<Fn>(std::move(fn)), where](auto&&... args) {
+  const auto rule = [where](const std::shared_ptr<Fn>& fn, auto&&... args) {
     std::optional<std::remove_cvref_t<decltype(std::invoke(*fn, args...).second)>> aux;
     const auto scalar = [&](auto&&... inputs) -> Tensor {
       auto both = std::invoke(*fn, inputs...);
@@ -153,6 +157,7 @@ auto grad_with_aux(Fn fn, detail::Location where = detail::Location::current()) 
     return std::pair(std::move(gradient),
                      std::move(*aux));  // NOLINT(bugprone-unchecked-optional-access)
   };
+  return detail::Wrapper(std::move(fn), rule, "grad_with_aux");
 }
 
 /// The pair of `fn(x)` and its pullback, which takes a tree like that result and gives one like

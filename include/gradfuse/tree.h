@@ -22,7 +22,24 @@ TreeDescription describe_tree(const Tree& value) {
   return describe_written([&](TreeWriter& writer) { TreeNode<Tree>::write(writer, value); });
 }
 
+/// Flattens a tree, but hands the modes of its modules to `on_mode` instead of writing them.
+template <class Tree>
+tree::Flat flatten_without_modes(const Tree& value, FunctionRef<void(const ModuleMode&)> on_mode) {
+  tree::Flat flat;
+  TreeWriter writer(flat);
+  writer.on_mode = &on_mode;
+  TreeNode<Tree>::write(writer, value);
+  return flat;
+}
+
+template <class Tree>
+void set_modes(const Tree& value, std::optional<Phase> phase) {
+  flatten_without_modes(value, [&](const ModuleMode& mode) { mode.set(phase); });
+}
+
 GRADFUSE_API void check_same_structure(const tree::Flat& a, const tree::Flat& b);
+/// The leaves' values, all from one instant even if other threads assign to them.
+GRADFUSE_API std::vector<Tensor> values_at_once(std::span<const tree::Leaf> leaves);
 GRADFUSE_API std::vector<tree::Leaf> clone_leaves(std::span<const tree::Leaf> leaves);
 
 }  // namespace detail
@@ -65,18 +82,22 @@ Tree unflatten(const Structure& structure, std::span<const Leaf> leaves) {
   return value;
 }
 
-/// The tree of `fn(tensor, ...)` over the matching leaves of trees of one structure.
+/// The tree of `fn(tensor, ...)` over the matching leaves of trees of one structure. Their modules
+/// may differ in `train()` and `eval()`, which the result takes from the first.
 template <class Fn, class Tree, class... Rest>
 Values<Tree> map(Fn&& fn, const Tree& first, const Rest&... rest) {
   static_assert((std::is_same_v<Values<Tree>, Values<Rest>> && ...),
                 "tree::map needs trees of one type");
   Flat flat = flatten(first);
+  [[maybe_unused]] const auto without_modes = [](const auto& value) {
+    return detail::flatten_without_modes(value, [](const detail::ModuleMode&) {});
+  };
   [&](const auto&... other) {
-    (detail::check_same_structure(flat, other), ...);
+    (detail::check_same_structure(without_modes(first), other), ...);
     for (size_t i = 0; i < flat.leaves.size(); ++i) {
       flat.leaves[i] = Tensor(fn(flat.leaves[i].value(), other.leaves[i].value()...));
     }
-  }(flatten(rest)...);
+  }(without_modes(rest)...);
   return unflatten<Values<Tree>>(flat.structure, flat.leaves);
 }
 

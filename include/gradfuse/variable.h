@@ -3,6 +3,9 @@
 #include <gradfuse/tensor.h>
 
 #include <memory>
+#include <span>
+#include <utility>
+#include <vector>
 
 namespace gradfuse {
 
@@ -18,7 +21,7 @@ struct VariableOptions {
 };
 
 /// A mutable cell that holds a tensor of a fixed shape and dtype. Copies share the cell, and it
-/// works wherever a tensor does.
+/// works wherever a tensor does. Any thread may use it, and `+=` and its kin lose no update.
 class GRADFUSE_API Variable {
  public:
   explicit Variable(const Operand& value, const VariableOptions& options = {});
@@ -52,6 +55,7 @@ class GRADFUSE_API Variable {
     return value().to(dtype, where);
   }
   Tensor operator[](const detail::Subscript& index) const { return value()[index]; }
+  Tensor operator[](const detail::TensorSubscript& index) const { return value()[index]; }
   Tensor index(const std::vector<Index>& indices,
                detail::Location where = detail::Location::current()) const {
     return value().index(indices, where);
@@ -63,5 +67,27 @@ class GRADFUSE_API Variable {
 
   std::shared_ptr<detail::Cell> state_;
 };
+
+namespace detail {
+
+/// Assigns to all the variables at one instant, or to none if it raises.
+GRADFUSE_API void assign_at_once(std::span<const std::pair<Variable, Tensor>> updates);
+
+/// Makes several reads and assignments one step for other threads. While it exists they cannot
+/// assign to the variables, and neither compiled calls nor `save` see one that has been assigned.
+class GRADFUSE_API VariableLock {
+ public:
+  explicit VariableLock(std::span<const Variable> variables);
+  VariableLock(const VariableLock&) = delete;
+  VariableLock& operator=(const VariableLock&) = delete;
+  ~VariableLock();
+
+ private:
+  VariableLock() = default;
+
+  std::vector<Variable> held_;
+};
+
+}  // namespace detail
 
 }  // namespace gradfuse

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/detail/named_tree.h>
+#include <gradfuse/detail/wrapper.h>
 
 #include <optional>
 
@@ -33,15 +34,22 @@ GRADFUSE_API tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes
 GRADFUSE_API LeafAxes axes_of_leaves(const VmapOptions& options,
                                      std::initializer_list<size_t> counts, Location where);
 
+inline std::string spell_vmap(const VmapOptions& options) {
+  std::string text = "vmap from axes";
+  for (const auto& axis : options.in_axes) text += " " + (axis ? std::to_string(*axis) : "none");
+  return text + " to " + std::to_string(options.out_axes) + ", randomness " +
+         std::to_string(static_cast<int>(options.randomness)) +
+         (options.axis_size ? ", size " + to_string(*options.axis_size) : "");
+}
+
 }  // namespace detail
 
 /// A function that applies `fn` to each slice of its arguments, all at once. `fn` runs once a call,
-/// on stand-ins, and must not assign to a variable.
+/// on stand-ins, and raises if it assigns to a variable.
 template <class Fn>
 auto vmap(Fn fn, const VmapOptions& options = {},
           detail::Location where = detail::Location::current()) {
-  return [fn = std::make_shared<Fn>(std::move(fn)), options,
-          where]<class... Args>(const Args&... args) {
+  auto rule = [options, where]<class... Args>(const std::shared_ptr<Fn>& fn, const Args&... args) {
     detail::LeafAxes out_axes;
     const auto function = [&](const tree::Flat& flat) {
       detail::NamedTree result = detail::on_trees<detail::Passed<Args>...>(*fn)(flat);
@@ -54,6 +62,7 @@ auto vmap(Fn fn, const VmapOptions& options = {},
         detail::map_over_axes(detail::named_arguments(args...), in_axes, function, out_axes,
                               options.axis_size, options.randomness, where));
   };
+  return detail::Wrapper(std::move(fn), std::move(rule), detail::spell_vmap(options));
 }
 
 }  // namespace gradfuse

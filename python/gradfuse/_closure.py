@@ -1,4 +1,4 @@
-"""Finds the closure cells and globals that a function reads, for its guards."""
+"""Finds the closure cells and globals that a function's own code reads."""
 
 import dis
 import functools
@@ -6,11 +6,12 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from . import _core
+from . import _core, _snapshot
+from ._callables import cells_of
 from .nn import Module
 
 
-def _own_functions(fn: Any) -> Iterator[types.FunctionType]:
+def own_functions(fn: Any) -> Iterator[types.FunctionType]:
     """The user's functions behind methods, partials, modules and decorators."""
     seen = set()
     while fn is not None and id(fn) not in seen:
@@ -47,28 +48,34 @@ def _names_read(code: types.CodeType) -> tuple[set[str], list[str]]:
     return cells, sorted(_names(code, "LOAD_GLOBAL") - _names(code, "STORE_GLOBAL"))
 
 
+def _copy_of(cell: types.CellType) -> types.CellType:
+    """A size gets its value, with a guard, since the copy is also used by calls of other sizes."""
+    value = cell.cell_contents
+    plain = {_core.SymbolicSize: int, _core.SymbolicReal: float}.get(type(value))
+    return types.CellType(plain(value) if plain else value)
+
+
 def as_it_is_now(fn: Any) -> Any:
     """A copy of a function that does not see its closure cells being rebound later."""
     if not isinstance(fn, types.FunctionType) or not fn.__closure__:
         return fn
     read = _names_read(fn.__code__)[0]
     cells = tuple(
-        types.CellType(cell.cell_contents) if name in read and cell != types.CellType() else cell
-        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__, strict=True)
+        _copy_of(cell) if name in read and cell != types.CellType() else cell
+        for name, cell in cells_of(fn).items()
     )
     copy = types.FunctionType(fn.__code__, fn.__globals__, fn.__name__, fn.__defaults__, cells)
     copy.__kwdefaults__ = fn.__kwdefaults__
     return copy
 
 
-def guards_of(fn: Any) -> _core._ClosureGuards:
-    places: list[tuple[Any, ...]] = []
-    for function in _own_functions(fn):
+def own_names(fn: Any) -> list[_snapshot.Check]:
+    """The snapshot of a frozen function, which only rebinding one of its own names outdates."""
+    checks = []
+    for function in own_functions(fn):
         cells, names = _names_read(function.__code__)
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in cells_of(function).items():
             if name in cells:
-                places.append((f"the closure's {name}", cell))
-        places += [(f"the global {name}", function.__globals__, name) for name in names]
-    return _core._ClosureGuards(places)
+                checks.append(_snapshot.cell(cell, f"the closure's {name}"))
+        checks += [_snapshot.item(function.__globals__, n, f"the global {n}") for n in names]
+    return checks

@@ -1,7 +1,5 @@
 """Functions whose derivatives are computed in another way, with JAX's signatures."""
 
-import abc
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,27 +7,31 @@ from typing import Any
 from . import _core, tree
 from ._arguments import chosen, map_floats, pair
 from ._errors import AutodiffError
+from ._wrapper import Rebuild, Wrapper, wrap
 
 
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
     """A function like `fun` whose backward pass computes it again, and so keeps only its inputs."""
 
-    @functools.wraps(fun, updated=())
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
+    def recomputed(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return _core._checkpoint(lambda: fun(*args, **kwargs))
 
-    return recomputed
+    return wrap(fun, recomputed, "checkpoint")
 
 
-class _Custom(abc.ABC):
+class _Custom(Wrapper):
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        functools.update_wrapper(self, fun, updated=())
-        self._fun = fun
+        self._wrap(fun)
         self._nondiff_argnums = nondiff_argnums
         self._rules: tuple[Callable[..., Any], ...] = ()
 
-    @abc.abstractmethod
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _recipe(self) -> tuple[Rebuild, Any]:
+        settings = type(self), self._nondiff_argnums, self._rules
+        return self._copier("_nondiff_argnums", "_rules"), settings
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        """In a class it takes no `self`, for which its rules would have no place."""
+        return self
 
     def _split(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -38,8 +40,8 @@ class _Custom(abc.ABC):
         name = type(self).__name__
         if not self._rules:
             raise AutodiffError(f"{name}: needs its rule before it is called, but got none")
-        if inspect.isfunction(self._fun):
-            bound = inspect.signature(self._fun, follow_wrapped=False).bind(*args, **kwargs)
+        if inspect.isfunction(self._fn):
+            bound = inspect.signature(self._fn, follow_wrapped=False).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
         if kwargs:
@@ -72,7 +74,7 @@ class custom_jvp(_Custom):
             )
             return pair("custom_jvp", "the rule", self._rules[0](*fixed, primals, tangents))[1]
 
-        return _core._custom_jvp(lambda values: self._fun(*merge(values)), tangent, varying)
+        return _core._custom_jvp(lambda values: self._fn(*merge(values)), tangent, varying)
 
 
 class custom_vjp(_Custom):
@@ -104,4 +106,4 @@ class custom_vjp(_Custom):
                 for primal, gradient in zip(primals, found, strict=True)
             )
 
-        return _core._custom_vjp(lambda values: self._fun(*merge(values)), gradients, varying)
+        return _core._custom_vjp(lambda values: self._fn(*merge(values)), gradients, varying)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 from . import _core
+from ._callables import holds_weights
 from ._compile import name_of
 from ._errors import Error
 from ._module import Module
 from ._outline import outline_of, rebuilt
+from ._wrapper import unwrapped
 from .io import Path
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -108,7 +110,8 @@ def export_program(
     dynamic: whether every size above 1 is symbolic. Otherwise only those of `mark_dynamic` are.
     """
     name_of("export_program", fn)
-    marks = _marks_of(fn)
+    inside = unwrapped(fn)
+    marks = _marks_of(inside)
     examples = example_args
     if not isinstance(examples, Mapping):
         examples = dict.fromkeys(marks, example_args)
@@ -121,12 +124,12 @@ def export_program(
         (
             mark.entry_point or name,
             mark.overloads,
-            fn if name == "forward" else getattr(fn, name),
+            fn if name == "forward" else getattr(inside, name),
             tuple(examples[name]) if type(examples[name]) is tuple else (examples[name],),
         )
         for name, mark in marks.items()
     ]
-    module = fn if isinstance(fn, Module) else None
+    module = None if isinstance(inside, ExportedProgram) or not holds_weights(fn) else fn
     return ExportedProgram(_core._export(methods, module, dynamic, phase, outline_of))
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from . import _core
 from ._core import DType, Tensor, Variable
 from ._errors import Error
-from ._module import Module
+from ._module import Module, in_mode_of
 
 Value = Tensor | Variable
 Sizes = int | Sequence[int]
@@ -192,7 +192,8 @@ class _BatchNorm(Module):
 
     def forward(self, x: Value) -> Tensor:
         fields = [getattr(self, name) for name in self._fields]
-        return _core._batch_norm_forward(self._rank, x, fields, self.eps, self.momentum)
+        with in_mode_of(self):
+            return _core._batch_norm_forward(self._rank, x, fields, self.eps, self.momentum)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -216,4 +217,5 @@ class Dropout(Module):
         self.p = p
 
     def forward(self, x: Value) -> Tensor:
-        return _core.dropout(x, self.p)
+        with in_mode_of(self):
+            return _core.dropout(x, self.p)

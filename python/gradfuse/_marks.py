@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,9 @@ from . import _core, tree
 from ._closure import as_it_is_now
 from ._compile import name_of
 from ._errors import DTypeError, GraphCaptureError
+from ._postponed import check_calls, note_call
+from ._tracer import untraced
+from ._wrapper import Substituted, wrap
 
 Function = Callable[..., Any]
 Packed = dict[int | str, Any]
@@ -49,17 +53,22 @@ def _opaque(
     # The locals of a body that is being captured have other values by the time its graph runs.
     is_local = _core._is_compiling()
 
-    @functools.wraps(fn, updated=())
-    def opaque(*args: Any, **kwargs: Any) -> Any:
+    def opaque(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
         if not _core._is_compiling():
             with scope():
-                return fn(*args, **kwargs)
+                return _core._run_opaque_eagerly(opacity, name, lambda: fn(*args, **kwargs))
         trees, others = _split(args, kwargs)
-        call = unpacking(as_it_is_now(fn) if is_local else fn)
+        fn = as_it_is_now(fn) if is_local else fn
+        call = unpacking(fn)
+        # One with no out_shapes runs at once, after those that have been waiting.
+        if out_shapes:
+            note_call(name, fn)
+        else:
+            check_calls()
 
         def run(given: Packed) -> Any:
             before = tree.flatten(given)[1]
-            with scope():
+            with scope(), untraced():
                 result = call(given | others)
             if tree.flatten(given)[1] != before:
                 raise GraphCaptureError(
@@ -70,7 +79,7 @@ def _opaque(
         shapes = out_shapes and (lambda given: unpacking(out_shapes)(given | others))
         return _core._call_opaque(opacity, name, run, shapes, trees)
 
-    return opaque
+    return wrap(fn, opaque)
 
 
 def allow_in_graph(fn: Function | None = None, *, out_shapes: Function | None = None) -> Function:
@@ -115,32 +124,33 @@ def disable(
     return _opaque(_EFFECTS, name, fn, out_shapes, recursive)
 
 
-def _under_capture(fn: Function, instead: Function) -> Function:
-    @functools.wraps(fn, updated=())
-    def marked(*args: Any, **kwargs: Any) -> Any:
-        return (instead if _core._is_compiling() else fn)(*args, **kwargs)
-
-    return marked
-
-
 def disallow_in_graph(fn: Function) -> Function:
     """Under capture, calling it raises `GraphCaptureError`."""
     name = name_of("disallow_in_graph", fn)
-    return _under_capture(fn, lambda *args, **kwargs: _core._raise_disallowed(name))
+
+    def run(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if _core._is_compiling():
+            _core._raise_disallowed(name)
+        return fn(*args, **kwargs)
+
+    return wrap(fn, run, "disallow_in_graph")
 
 
 def unused(fn: Function) -> Function:
     """Under capture, `fn` is skipped. It must return nothing."""
     name = name_of("unused", fn)
 
-    @functools.wraps(fn, updated=())
-    def run(*args: Any, **kwargs: Any) -> None:
-        if (result := fn(*args, **kwargs)) is not None:
+    def run(fn: Function, /, *args: Any, **kwargs: Any) -> None:
+        if not _core._is_compiling() and (result := fn(*args, **kwargs)) is not None:
             raise TypeError(
                 f"unused: {name} must return nothing, but returned a {type(result).__name__}"
             )
 
-    return _under_capture(run, lambda *args, **kwargs: None)
+    return wrap(fn, run, "unused")
+
+
+class _Ticket:
+    """An object with nothing but its identity."""
 
 
 def assume_constant_result(fn: Function) -> Function:
@@ -149,14 +159,27 @@ def assume_constant_result(fn: Function) -> Function:
     Its result is a constant of every capture until `reset`.
     """
     results = _core._ConstantResults(name_of("assume_constant_result", fn))
+    # The collector cannot see what `results` holds, so it holds only tickets for these entries.
+    entries: weakref.WeakKeyDictionary[_Ticket, tuple[Any, ...]] = weakref.WeakKeyDictionary()
 
-    def constant(*args: Any, **kwargs: Any) -> Any:
+    def constant(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if not _core._is_compiling():
+            return fn(*args, **kwargs)
         trees, others = _split(args, kwargs)
-        # The entry keeps the other objects, so that their ids stay theirs.
+        # A wrapper that was rebuilt from a tree shares the results, but has another `fn`.
+        others[-1] = fn
         key = trees | {name: f"object {id(value)}" for name, value in others.items()}
-        return results.find_or_make(lambda: (fn(*args, **kwargs), others), key)[0]
 
-    return _under_capture(fn, constant)
+        def make() -> _Ticket:
+            ticket = _Ticket()
+            # The entry keeps the objects that its key names by their ids, so those stay theirs.
+            with untraced():
+                entries[ticket] = fn(*args, **kwargs), others, tree.flatten(key)[1]
+            return ticket
+
+        return entries[results.find_or_make(make, key)][0]
+
+    return wrap(fn, constant)
 
 
 def _parameters(fn: Function) -> list[tuple[Any, ...]] | None:
@@ -183,7 +206,4 @@ def substitute_in_graph(original: Function, replacement: Function | None = None)
             f"substitute_in_graph: {names[1]} must have the signature of {names[0]}, "
             f"{inspect.signature(original)}, but has {inspect.signature(replacement)}"
         )
-    substituted = _under_capture(original, replacement)
-    # Guards follow this to the function that is captured.
-    vars(substituted)["__wrapped__"] = replacement
-    return substituted
+    return Substituted(original, replacement)

@@ -1,17 +1,64 @@
 """What models are composed with."""
 
+import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 from . import _core
+from ._errors import Error
 
 
-class Module:
+class Modal:
+    """What modules and their wrappers share: a phase that can be set for all modules inside."""
+
+    def train(self, mode: bool = True) -> Self:
+        """Puts it and the modules inside it in `Phase.Train`, or else in `Phase.Eval`.
+
+        That holds whenever one of them is called, on every thread and inside any `PhaseScope`.
+        """
+        return self._set_phase(_core.Phase.Train if mode else _core.Phase.Eval)
+
+    def eval(self) -> Self:
+        """The same as `train(False)`."""
+        return self._set_phase(_core.Phase.Eval)
+
+    def follow_phase(self) -> Self:
+        """Makes them follow their thread's phase again, as they do at first."""
+        return self._set_phase(None)
+
+    def _set_phase(self, phase: _core.Phase | None) -> Self:
+        modules = _core._modules(self)
+        if not modules:
+            raise Error(
+                "train and eval need a module, but this wraps a plain function. Call them on the "
+                "modules that it uses"
+            )
+        for module in modules:
+            if phase is None:
+                vars(module).pop("_own_phase", None)
+            else:
+                vars(module)["_own_phase"] = phase
+        return self
+
+
+class Module(Modal):
     """The base of a layer or a model: a tree of its attributes. Calling it runs `forward`."""
 
     forward: Callable[..., Any]
+    _own_phase: _core.Phase | None = None
+
+    def is_training(self) -> bool:
+        """Whether a call on this thread would be in `Phase.Train`."""
+        phase = _core.current_phase() if self._own_phase is None else self._own_phase
+        return phase == _core.Phase.Train
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._own_phase is None and _core._module_hooks() is None:
+            return self.forward(*args, **kwargs)
+        with in_mode_of(self):
+            return self._call_between_hooks(args, kwargs)
+
+    def _call_between_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         hooks = _core._module_hooks()
         if hooks is None:
             return self.forward(*args, **kwargs)
@@ -23,6 +70,12 @@ class Module:
         if end is not None:
             end(self, inputs, output)
         return output
+
+
+def in_mode_of(module: Module) -> contextlib.AbstractContextManager[object]:
+    """Makes the module's phase, if it has one, the thread's."""
+    phase = module._own_phase
+    return contextlib.nullcontext() if phase is None else _core.PhaseScope(phase)
 
 
 class Sequential(Module):
@@ -41,6 +94,7 @@ class Sequential(Module):
         return [*self][position]
 
     def forward(self, x: Any) -> Any:
-        for layer in self:
-            x = layer(x)
+        with in_mode_of(self):
+            for layer in self:
+                x = layer(x)
         return x

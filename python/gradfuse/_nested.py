@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _core
+from . import _core, tree
 from ._backends import Backend, loaded
-from ._closure import guards_of
 from ._compile import compile, name_of
 from ._marks import Function, packed, unpacking
+from ._wrapper import wrap
 
 _MOST_FLAT_FUNCTIONS = 1024
 
@@ -31,7 +33,7 @@ def nested_compile_region(
 ) -> Function:
     """Under capture, `fn` is captured and compiled once for each signature, for all its calls.
 
-    Pass its weights as arguments. Eagerly, it just runs. Without `fn`, this returns a decorator.
+    What it reads is live. Eagerly, it just runs. Without `fn`, this returns a decorator.
 
     max_reuse_entries: how many signatures are captured. Further ones become a part of their caller.
     reuse_hash_fn: takes the same arguments. Calls share a capture only if it gives the same number.
@@ -48,21 +50,44 @@ def nested_compile_region(
     region = _core._NestedRegion(
         loaded(backends.fw_compiler), loaded(backends.bw_compiler), max_reuse_entries, name
     )
-    guards = guards_of(fn)
 
-    def without_hash(*args: Any, reuse_hash_fn: int, **kwargs: Any) -> Any:
-        return fn(*args, **kwargs)
-
-    @functools.wraps(fn, updated=())
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
         if not _core._is_compiling():
             return fn(*args, **kwargs)
-        if reuse_hash_fn is None:
-            return region.core().call(fn, guards, args, kwargs)
-        number = reuse_hash_fn(*args, **kwargs)
-        return region.core().call(without_hash, guards, args, kwargs | {"reuse_hash_fn": number})
+        number = None if reuse_hash_fn is None else reuse_hash_fn(*args, **kwargs)
+        return region.call(fn, args, kwargs, number)
 
-    return call
+    return wrap(fn, call, ("nested_compile_region", reuse_hash_fn))
+
+
+class _Flattened:
+    """A function for one structure of arguments, as a function of their leaves.
+
+    The collector cannot see what the library holds. So the library gets only numbers for
+    structures, and a weak reference to this, which each flat function keeps alive.
+    """
+
+    _numbers = itertools.count()
+
+    def __init__(self, f: Function, structure: tree.Structure) -> None:
+        self.number = next(self._numbers)
+        self.f, self.structure = f, structure
+        self.results: list[tree.Structure] = []
+        self.flat_functions: dict[int, Function] = {}
+
+    def __call__(self, given: tuple[int, list[Any]]) -> tuple[int, list[Any]]:
+        leaves, result = tree.flatten(unpacking(self.f)(tree.unflatten(self.structure, given[1])))
+        if result not in self.results:
+            self.results.append(result)
+        return self.results.index(result), leaves
+
+    def flat_function(self, flat_f: Function, number: int) -> Function:
+        def either_way(*given: Any, _owner: object = self) -> Any:
+            return flat_f(given[0] if given and isinstance(given[0], list | tuple) else given)
+
+        if len(self.flat_functions) >= _MOST_FLAT_FUNCTIONS:
+            self.flat_functions.clear()
+        return self.flat_functions.setdefault(number, either_way)
 
 
 def compile_nested_output(
@@ -79,18 +104,18 @@ def compile_nested_output(
         return compile(f)
     name_of("compile_nested_output", f)
     nesting = _core._Nesting()
-    known: dict[int, Function] = {}
+    known: dict[tuple[int, tree.Structure], _Flattened] = {}
 
-    def run_flat(flat_f: Function, inputs: list[_core.Tensor], number: int) -> Any:
-        def either_way(*given: Any) -> Any:
-            return flat_f(given[0] if given and isinstance(given[0], list | tuple) else given)
-
+    def nested(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten(packed(args, kwargs))
         if len(known) >= _MOST_FLAT_FUNCTIONS:
             known.clear()
-        return compile_fn(known.setdefault(number, either_way), inputs)
+        own = known.setdefault((id(f), structure), _Flattened(f, structure))
 
-    @functools.wraps(f, updated=())
-    def nested(*args: Any, **kwargs: Any) -> Any:
-        return nesting.call(unpacking(f), run_flat, packed(args, kwargs))
+        def run_flat(flat_f: Function, inputs: list[_core.Tensor], number: int) -> Any:
+            return compile_fn(own.flat_function(flat_f, number), inputs)
 
-    return nested
+        form, outputs = nesting.call(weakref.proxy(own), run_flat, (own.number, leaves))
+        return tree.unflatten(own.results[form], outputs)
+
+    return wrap(f, nested)

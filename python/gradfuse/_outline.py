@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import _core
+from ._callables import attributes_of
 from ._core import _Outline as Outline
 from ._core import _OutlineKind as Kind
 from ._errors import DTypeError
 from ._module import Module
+from ._wrapper import unwrapped
 
 
 def _static(value: Any) -> bool | int | float | str:
@@ -32,15 +34,18 @@ def _fields(tree: Any) -> dict[str, Any] | None:
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
         return dict(zip(tree._fields, tree, strict=True))
     if isinstance(tree, Module):
-        return vars(tree)
+        return {name: value for name, value in vars(tree).items() if name != "_own_phase"}
     if dataclasses.is_dataclass(tree):
-        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+        names = {field.name for field in dataclasses.fields(tree)}
+        parts = attributes_of(tree).items()
+        return {name: part for name, part in parts if name in names or _core._flatten([part])[0]}
     return None
 
 
 def outline_of(tree: Any, leaves: Iterator[int] | None = None) -> Outline:
     """Its leaves are numbered in the order of `tree.flatten`."""
     leaves = leaves or itertools.count()
+    tree = unwrapped(tree)
     if isinstance(tree, _core.Tensor | _core.Variable):
         return Outline(Kind.LEAF, next(leaves))
     if tree is None:

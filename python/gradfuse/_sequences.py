@@ -7,7 +7,7 @@ from . import _core
 from ._core import DType, Tensor
 from ._errors import ShapeError
 from ._layers import Linear, Value
-from ._module import Module
+from ._module import Module, in_mode_of
 
 
 class MultiheadAttention(Module):
@@ -47,9 +47,10 @@ class MultiheadAttention(Module):
         fields = (self.in_proj_weight, self.in_proj_bias, self.out_proj.weight, self.out_proj.bias)
         settings = (self.num_heads, self.dropout, self.batch_first)
         masks = [key_padding_mask, attn_mask]
-        return _core._attention_forward(
-            fields, *settings, query, key, value, masks, is_causal, need_weights
-        )
+        with in_mode_of(self):
+            return _core._attention_forward(
+                fields, *settings, query, key, value, masks, is_causal, need_weights
+            )
 
 
 class _Recurrent(Module):
@@ -87,7 +88,8 @@ class _Recurrent(Module):
             for end in (f"_l{layer}{way}" for layer in range(self.num_layers) for way in directions)
         ]
         settings = (self.batch_first, self.dropout, self.bidirectional)
-        return _core._recurrent_forward(self._is_lstm, weights, *settings, x, states)
+        with in_mode_of(self):
+            return _core._recurrent_forward(self._is_lstm, weights, *settings, x, states)
 
 
 class LSTM(_Recurrent):

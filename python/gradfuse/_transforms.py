@@ -1,12 +1,12 @@
 """Derivatives of functions, with JAX's signatures."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core
 from ._arguments import Call, differentiable
 from ._errors import AutodiffError
+from ._wrapper import wrap
 
 
 def value_and_grad(
@@ -18,27 +18,25 @@ def value_and_grad(
     `fun` returns a pair of its result and anything else, and that pair is the value.
     """
 
-    @functools.wraps(fun, updated=())
-    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def both(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         call = Call("grad", fun, args, kwargs, argnums, has_aux)
         value, found = _core._differentiate(call, call.inputs)
         return (value, *call.aux()) if has_aux else value, call.like_argnums(found)
 
-    return both
+    return wrap(fun, both, ("value_and_grad", argnums, has_aux))
 
 
 def grad(
     fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """Like `value_and_grad`, but gives the gradient alone, or with `has_aux` (gradient, aux)."""
-    both = value_and_grad(fun, argnums, has_aux)
 
-    @functools.wraps(fun, updated=())
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, found = both(*args, **kwargs)
-        return (found, value[1]) if has_aux else found
+    def gradient(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        call = Call("grad", fun, args, kwargs, argnums, has_aux)
+        found = call.like_argnums(_core._differentiate(call, call.inputs)[1])
+        return (found, *call.aux()) if has_aux else found
 
-    return gradient
+    return wrap(fun, gradient, ("grad", argnums, has_aux))
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -63,14 +61,13 @@ def jvp(
 def _jacobian(
     name: str, fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., Any]:
-    @functools.wraps(fun, updated=())
-    def jacobian(*args: Any, **kwargs: Any) -> Any:
+    def jacobian(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         call = Call(name, fun, args, kwargs, argnums, has_aux)
         blocks = map(call.like_argnums, _core._jacobian(call, call.inputs, name == "jacfwd"))
         found = _core._graft(call.result, list(blocks))
         return (found, *call.aux()) if has_aux else found
 
-    return jacobian
+    return wrap(fun, jacobian, (name, argnums, has_aux))
 
 
 def jacrev(

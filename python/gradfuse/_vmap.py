@@ -1,12 +1,12 @@
 """Mapping a function over an axis, with JAX's signature."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
 from ._arguments import as_tensors
 from ._errors import ShapeError
+from ._wrapper import wrap
 
 
 def _leaf_axes(option: str, axes: Any, value: Any) -> list[int | None]:
@@ -47,8 +47,7 @@ def vmap(
     randomness: whether draws are an "error", the "same" in each lane, or "different".
     """
 
-    @functools.wraps(fun, updated=())
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         def body(given: tuple[Any, ...]) -> tuple[Any, list[int | None]]:
             result = as_tensors(fun(*given[:-1], **given[-1]))
             return result, _leaf_axes("out_axes", out_axes, result)
@@ -56,4 +55,4 @@ def vmap(
         axes = _leaf_axes("in_axes", in_axes, args) + _leaf_axes("in_axes", 0, kwargs)
         return _core._vmap(body, (*args, kwargs), axes, axis_size, randomness)
 
-    return mapped
+    return wrap(fun, mapped, ("vmap", in_axes, out_axes, axis_size, randomness))

@@ -42,7 +42,7 @@ def load_into(
     tree: Any, source: Path | Mapping[str, _core.Tensor], *, strict: bool = True
 ) -> LoadReport:
     """Assigns to the variables and generators of a tree, or to none if it raises."""
-    tensors = dict(source) if isinstance(source, Mapping) else load_safetensors(source)
+    tensors = dict(source) if isinstance(source, Mapping) else load_safetensors(source, mapped=True)
     return LoadReport(*_core._load_into(tree, tensors, strict))
 
 

@@ -1,6 +1,7 @@
 """Trees: any nesting of tuples, lists, dicts, None, named tuples, dataclasses and modules.
 
-Tensors and variables are the leaves. Numbers, strings, enums and functions are static.
+Tensors and variables are the leaves. Numbers, strings, enums and functions are static, and in a
+module so is any other object. A wrapper, a bound method or a partial of a module has its leaves.
 """
 
 from collections.abc import Callable, Iterable

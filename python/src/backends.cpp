@@ -11,6 +11,8 @@ using Tensors = std::vector<Tensor>;
 /// A Python callable as a backend.
 struct PythonBackend {
   Shared function;
+  /// Set if one compiled function owns it, and with it the callables that it returns.
+  std::optional<References> owner = {};
 
   Runner operator()(const Graph& graph, const Tensors& example_inputs,
                     const Options& options) const {
@@ -20,7 +22,7 @@ struct PythonBackend {
       throw InvalidBackend(fmt::format("a backend must return a callable, but returned a {}",
                                        nb::inst_name(runner).c_str()),
                            "");
-    return [runner = share(runner)](const Tensors& inputs) {
+    return [runner = owner ? owner->share(runner) : share(runner)](const Tensors& inputs) {
       const nb::gil_scoped_acquire locked;
       return to_tensors((*runner)(inputs), "the backend");
     };
@@ -94,11 +96,11 @@ void bind_capabilities(nb::module_& module) {
 
 }  // namespace
 
-Backend to_backend(nb::handle backend) {
+Backend to_backend(nb::handle backend, const References* owner) {
   if (backend.is_none()) return {};
   if (nb::isinstance<nb::str>(backend)) return nb::cast<std::string>(backend);
   if (nb::isinstance<Backend>(backend)) return nb::cast<Backend>(backend);
-  return PythonBackend{share(backend)};
+  return owner ? PythonBackend{owner->share(backend), *owner} : PythonBackend{share(backend)};
 }
 
 Tensors to_tensors(nb::handle results, const std::string& name) {

@@ -3,12 +3,12 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/variant.h>
 
-#include "bindings.h"
+#include "references.h"
 
 namespace gradfuse::python {
 
 /// A name, a callable, or `None` for an empty one.
-compiler::Backend to_backend(nb::handle backend);
+compiler::Backend to_backend(nb::handle backend, const References* owner = nullptr);
 
 /// What a user's function called `name` has returned. Raises unless it is a list or a tuple of
 /// tensors.

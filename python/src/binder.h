@@ -15,6 +15,15 @@ using Unary = Tensor (*)(In);
 using Binary = Tensor (*)(In, In);
 
 using Optional = const std::optional<AnyOperand>&;
+using RealIn = const StoredOperand&;
+using OptionalReal = const std::optional<RealOption>&;
+
+inline std::optional<StoredOperand> stored(OptionalReal given) {
+  return given ? std::optional(given->operator StoredOperand()) : std::nullopt;
+}
+
+/// The default of an option, as Python's signature shows it.
+inline double default_of(const StoredOperand& option) { return option; }
 
 /// Binds each operation as a function, and as a method of its first argument.
 struct Binder {

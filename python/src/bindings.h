@@ -90,7 +90,24 @@ auto released(const Work& work) {
 }
 
 template <class T>
-using Parameter = std::conditional_t<std::is_same_v<T, const Operand&>, const AnyOperand&, T>;
+struct ParameterFor {
+  using Type = T;
+};
+template <>
+struct ParameterFor<const Operand&> {
+  using Type = const AnyOperand&;
+};
+template <>
+struct ParameterFor<const StoredOperand&> {
+  using Type = const RealOption&;
+};
+template <>
+struct ParameterFor<double> {
+  using Type = const PlainReal&;
+};
+
+template <class T>
+using Parameter = ParameterFor<T>::Type;
 
 /// A function as Python calls it: it takes anything that can be an operand, and runs `released`.
 template <class Result, class... Args>
@@ -120,6 +137,8 @@ struct TensorClasses {
 nb::object exception_for(const std::exception& error);
 
 void bind_errors();
+void bind_symbolic_numbers(nb::module_& module);
+void bind_signals();
 TensorClasses bind_tensors(nb::module_& module);
 void bind_exchange(nb::module_& module, TensorClasses& classes);
 

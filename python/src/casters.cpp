@@ -1,5 +1,9 @@
 #include "casters.h"
 
+#include "core/diagnostics.h"
+#include "ops/operands.h"
+#include "runtime/recorder.h"
+
 namespace gradfuse::python {
 
 namespace nb = nanobind;
@@ -29,6 +33,25 @@ AnyOperand::operator Operand() const {
       value);
 }
 
+RealOption::operator StoredOperand() const { return Operand(given); }
+
+PlainReal::operator double() const {
+  const Operand operand = given;
+  const Tensor* tensor = detail::tensor_in(operand);
+  if (!tensor) return detail::specialized_value(operand);
+  const auto value = tensor->item<double>(detail::Location());
+  refuse_differentiated(*tensor, "a parameter that takes only a float");
+  return value;
+}
+
+void refuse_differentiated(const Tensor& tensor, const char* conversion) {
+  if (!detail::is_differentiated(tensor)) return;
+  detail::fail<AutodiffError>(
+      "this {} is being differentiated, and {} would cut its gradient. Compute with gradfuse's "
+      "operations, or cut it on purpose with item(), numpy() or detach()",
+      detail::type_of(tensor), conversion);
+}
+
 std::optional<detail::Number> to_number(nb::handle object) noexcept {
   if (PyBool_Check(object.ptr())) return object.is(Py_True);
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
@@ -56,8 +79,16 @@ std::optional<AnyOperand> to_operand(nb::handle object) noexcept {
     if (const double* real = std::get_if<double>(&*number)) return AnyOperand{*real};
     return AnyOperand{*std::get_if<int64_t>(&*number)};
   }
+  if (nb::isinstance<SymbolicReal>(object) && nb::inst_ready(object))
+    return AnyOperand{*nb::inst_ptr<SymbolicReal>(object)};
   const std::optional<Dim> size = to_dim(object);
   return size ? std::optional(AnyOperand{*size}) : std::nullopt;
+}
+
+std::optional<AnyOperand> to_real_operand(nb::handle object) noexcept {
+  if (std::optional<AnyOperand> operand = to_operand(object)) return operand;
+  double real = 0;
+  return nb::try_cast(object, real) ? std::optional(AnyOperand{real}) : std::nullopt;
 }
 
 std::optional<Shape> to_shape(nb::handle object) noexcept {
@@ -82,6 +113,18 @@ std::optional<Axes> to_axes(nb::handle object) noexcept {
 
 nb::object from_dim(const Dim& size) {
   return size.is_symbolic() ? nb::cast(SymbolicSize{size}) : nb::int_(size.specialize());
+}
+
+nb::object from_real(const SymbolicReal& real) {
+  return real.is_symbolic() ? nb::cast(real) : nb::float_(real.specialize());
+}
+
+nb::object specialized(nb::handle object) {
+  if (nb::isinstance<SymbolicSize>(object))
+    return nb::int_(nb::cast<const SymbolicSize&>(object).size.specialize());
+  if (nb::isinstance<SymbolicReal>(object))
+    return nb::float_(nb::cast<const SymbolicReal&>(object).specialize());
+  return nb::borrow(object);
 }
 
 nb::object from_shape(const Shape& shape) {

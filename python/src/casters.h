@@ -16,21 +16,44 @@ struct SymbolicSize {
 
 /// An operand that has not been read yet. It borrows from the Python object.
 struct AnyOperand {
-  std::variant<const Tensor*, const Variable*, bool, int64_t, double, Dim> value;
+  std::variant<const Tensor*, const Variable*, bool, int64_t, double, Dim, SymbolicReal> value;
 
   operator Operand() const;
 };
+
+/// A real-valued option that may be a tensor or a variable, and then gets its gradient.
+struct RealOption {
+  AnyOperand given;
+
+  operator StoredOperand() const;
+};
+
+/// A real-valued parameter that has no gradient. It takes a tensor that is not differentiated.
+struct PlainReal {
+  AnyOperand given;
+
+  operator double() const;
+};
+
+/// Raises if the tensor is differentiated, since `conversion` would silently cut its gradient.
+void refuse_differentiated(const Tensor& tensor, const char* conversion);
 
 /// A `bool`, `int` or `float`, or a NumPy scalar.
 std::optional<detail::Number> to_number(nanobind::handle object) noexcept;
 std::optional<Dim> to_dim(nanobind::handle object) noexcept;
 std::optional<AnyOperand> to_operand(nanobind::handle object) noexcept;
+/// An operand, or anything else that Python can convert to a `float`.
+std::optional<AnyOperand> to_real_operand(nanobind::handle object) noexcept;
 /// One size, or a tuple or list of them.
 std::optional<Shape> to_shape(nanobind::handle object) noexcept;
 /// As for a shape. `None` is no axes.
 std::optional<Axes> to_axes(nanobind::handle object) noexcept;
 
 nanobind::object from_dim(const Dim& size);
+nanobind::object from_real(const SymbolicReal& real);
+/// The `int` or `float` of a symbolic size or real, which specialises it. Any other object is
+/// returned as it is.
+nanobind::object specialized(nanobind::handle object);
 nanobind::object from_shape(const Shape& shape);
 
 template <class T>
@@ -49,6 +72,22 @@ struct type_caster<gradfuse::python::AnyOperand> {
                  const_name("gradfuse._core.Tensor | gradfuse._core.Variable | float"))
   bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
     return gradfuse::python::take(gradfuse::python::to_operand(source), value);
+  }
+};
+
+template <>
+struct type_caster<gradfuse::python::RealOption> {
+  NB_TYPE_CASTER(gradfuse::python::RealOption, make_caster<gradfuse::python::AnyOperand>::Name)
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    return gradfuse::python::take(gradfuse::python::to_real_operand(source), value.given);
+  }
+};
+
+template <>
+struct type_caster<gradfuse::python::PlainReal> {
+  NB_TYPE_CASTER(gradfuse::python::PlainReal, const_name("float"))
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    return gradfuse::python::take(gradfuse::python::to_real_operand(source), value.given);
   }
 };
 

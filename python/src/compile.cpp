@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
 #include "backends.h"
-#include "closure_guards.h"
+#include "compiler/capture_cache.h"
+#include "python_closure.h"
+#include "snapshots.h"
 #include "trees.h"
 
 namespace gradfuse::python {
@@ -27,7 +29,16 @@ void write_arguments(detail::TreeWriter& writer, const nb::tuple& positional,
   }
 }
 
-tree::Flat run_body(nb::handle function, const tree::Flat& flat) {
+void check_unchanged(const tree::Flat& before, const nb::tuple& positional,
+                     const nb::dict& keywords) {
+  const nb::gil_scoped_acquire locked;
+  tree::Flat after;
+  detail::TreeWriter writer(after);
+  write_arguments(writer, positional, keywords);
+  CompiledCore::check_unchanged(before, after);
+}
+
+tree::Flat run_body(PythonClosure& closure, const References& references, const tree::Flat& flat) {
   const nb::gil_scoped_acquire locked;
   detail::TreeReader reader(flat.structure, flat.leaves);
   nb::list positional;
@@ -38,41 +49,90 @@ tree::Flat run_body(nb::handle function, const tree::Flat& flat) {
     const nb::object name = nb::cast(reader.text());
     keywords[name] = detail::TreeNode<Tree>::read(reader).object;
   }
-  tree::Flat result = tree::flatten(Tree{function(*positional, **keywords)});
-
-  tree::Flat after;
-  detail::TreeWriter writer(after);
-  write_arguments(writer, nb::tuple(positional), keywords);
-  CompiledCore::check_unchanged(flat, after);
+  tree::Flat result =
+      tree::flatten(Tree{closure.run(nb::tuple(positional), keywords, flat.structure)});
+  references.adopt(result.structure);
+  check_unchanged(flat, nb::tuple(positional), keywords);
   return result;
 }
 
-/// Gives `use`, without the GIL, the types, the writer, the body and the context that a
-/// `CompiledCore` takes.
+/// What a Python wrapper keeps of a compiled function or of a nested region. `held` is empty once
+/// the collector has finalised it.
+template <class Held>
+struct Cache : ClosureState {
+  std::optional<Held> held = {};
+};
+
+using FunctionCache = Cache<CompiledCore>;
+using RegionCache = Cache<detail::NestedRegion>;
+
+struct PythonCall {
+  nb::handle function;
+  const nb::tuple& positional;
+  const nb::dict& keywords;
+  /// What a region's `reuse_hash_fn` gave.
+  std::optional<int64_t> hash = {};
+};
+
+/// Gives `use`, without the GIL, the arguments, the body and the closure that a cache takes.
 template <class Use>
-auto with_flat_call(nb::handle function, ClosureGuards& guards, const nb::tuple& positional,
-                    const nb::dict& keywords, const Use& use) {
-  const ClosureGuards::Snapshot closure = guards.look();
-  const auto write_closure = [&](detail::TreeWriter& writer) { guards.write(closure, writer); };
-  const detail::WriteTrees context = write_closure;
+auto with_flat_call(const PythonCall& call, ClosureState& state, const Use& use) {
   const auto write = [&](detail::TreeWriter& writer) {
     const nb::gil_scoped_acquire locked;
-    write_arguments(writer, positional, keywords);
+    write_arguments(writer, call.positional, call.keywords);
   };
-  const auto body = [&](const tree::Flat& flat) { return run_body(function, flat); };
-  return released([&] { return use(typeid(Tree), write, body, &context); });
+  const auto write_hash = [&](detail::TreeWriter& writer) {
+    detail::write_child(writer, std::string("reuse_hash_fn"), call.hash.value_or(0));
+  };
+  const detail::WriteTrees context = write_hash;
+  detail::Arguments arguments(typeid(Tree), write, call.hash ? &context : nullptr);
+  state.references.adopt(arguments.flat.structure);
+  state.budget.count_call();
+
+  PythonClosure closure(call.function, state);
+  const auto body = [&](const tree::Flat& flat) {
+    tree::Flat result = run_body(closure, state.references, flat);
+    // The body has copies, so it would miss a change that it makes to the originals in another way.
+    if (compiler::is_compiling()) check_unchanged(arguments.flat, call.positional, call.keywords);
+    return result;
+  };
+  return released([&] { return use(arguments, body, closure); });
 }
 
-AnyObject call_compiled(const CompiledCore& core, nb::handle function, ClosureGuards& guards,
-                        const nb::tuple& positional, const nb::dict& keywords) {
-  return read_tree(with_flat_call(function, guards, positional, keywords,
-                                  [&](const auto&... parts) { return core.call(parts...); }));
+AnyObject call_through(const CompiledCore& core, ClosureState& state, const PythonCall& call) {
+  return read_tree(
+      with_flat_call(call, state, [&](const auto& arguments, const auto& body, auto& closure) {
+        return core.cache().call(arguments, body, &closure);
+      }));
 }
 
-compiler::Explanation explain(const CompiledCore& core, nb::handle function, ClosureGuards& guards,
-                              const nb::tuple& positional, const nb::dict& keywords) {
-  return with_flat_call(function, guards, positional, keywords,
-                        [&](const auto&... parts) { return core.explain(parts...); });
+// The finaliser of another object in the same garbage may still call a finalised function.
+AnyObject call_function(FunctionCache& self, nb::handle function, const nb::tuple& positional,
+                        const nb::dict& keywords) {
+  return self.held ? call_through(*self.held, self, {function, positional, keywords})
+                   : AnyObject(function(*positional, **keywords));
+}
+
+AnyObject call_region(RegionCache& self, nb::handle function, const nb::tuple& positional,
+                      const nb::dict& keywords, std::optional<int64_t> hash) {
+  if (!self.held) return function(*positional, **keywords);
+  const detail::NestedRegion& region = *self.held;
+  return call_through(released([&] { return region.core(); }), self,
+                      {function, positional, keywords, hash});
+}
+
+const CompiledCore& core_of(const FunctionCache& self) {
+  if (!self.held) detail::fail("needs a compiled function, but got one that has been collected");
+  return *self.held;
+}
+
+compiler::Explanation explain(FunctionCache& self, nb::handle function, const nb::tuple& positional,
+                              const nb::dict& keywords) {
+  return with_flat_call({function, positional, keywords}, self,
+                        [&](const auto& arguments, const auto& body, auto& closure) {
+                          closure.insist();
+                          return core_of(self).cache().explain(arguments, body, &closure);
+                        });
 }
 
 void bind_reports(nb::module_& module) {
@@ -108,6 +168,8 @@ void bind_reports(nb::module_& module) {
       .def_ro("kernels", &Explanation::kernels)
       .def_ro("guards", &Explanation::guards, "What another call must have to reuse this capture.")
       .def_ro("recompiles", &Explanation::recompiles, "Why each capture but the first was made.")
+      .def_ro("check", &Explanation::check, "How a call makes sure that the capture still serves.")
+      .def_ro("check_seconds", &Explanation::check_seconds, "How long that took.")
       .def("__repr__", [](const Explanation& self) { return to_string(self); });
 }
 
@@ -115,35 +177,51 @@ void bind_reports(nb::module_& module) {
 
 void bind_compile(nb::module_& module) {
   bind_reports(module);
-  nb::class_<ClosureGuards>(module, "_ClosureGuards",
-                            nb::type_slots(ClosureGuards::slots_for_the_collector()))
-      .def(nb::init<const nb::list&>());
-  nb::class_<CompiledCore>(module, "_CaptureCache")
+  bind_snapshots(module);
+  nb::class_<FunctionCache>(module, "_CaptureCache",
+                            nb::type_slots(slots_for_references<FunctionCache>()))
       .def(
           "__init__",
-          [](CompiledCore* self, const AnyObject& backend, const std::string& mode,
+          [](FunctionCache* self, const AnyObject& backend, const std::string& mode,
              const compiler::Options& options, std::optional<bool> dynamic, bool fullgraph,
-             int recompile_limit, const std::string& name, bool disable) {
-            const CompileOptions all{to_backend(backend), mode, options, dynamic, fullgraph,
-                                     recompile_limit,     name, disable};
-            released([&] { new (self) CompiledCore(all, nowhere); });
+             int recompile_limit, const std::string& name, bool disable, bool frozen) {
+            const ClosureState state{.references = {}, .frozen = frozen};
+            const CompileOptions all{to_backend(backend, &state.references),
+                                     mode,
+                                     options,
+                                     dynamic,
+                                     fullgraph,
+                                     recompile_limit,
+                                     name,
+                                     disable,
+                                     frozen};
+            new (self) FunctionCache{state, released([&] { return CompiledCore(all, nowhere); })};
           },
           "backend"_a.none(), "mode"_a, "options"_a, "dynamic"_a.none(), "fullgraph"_a,
-          "recompile_limit"_a, "name"_a, "disable"_a)
-      .def("call", &call_compiled)
+          "recompile_limit"_a, "name"_a, "disable"_a, "frozen"_a)
+      .def("call", &call_function)
       .def("explain", &explain)
-      .def("stats", &CompiledCore::stats, nb::call_guard<WithoutGil>());
-  nb::class_<detail::NestedRegion>(module, "_NestedRegion")
+      .def(
+          "stats", [](const FunctionCache& self) { return core_of(self).stats(); },
+          nb::call_guard<WithoutGil>());
+
+  nb::class_<RegionCache>(module, "_NestedRegion",
+                          nb::type_slots(slots_for_references<RegionCache>()))
       .def(
           "__init__",
-          [](detail::NestedRegion* self, const AnyObject& forward, const AnyObject& backward,
-             int limit, const std::string& name) {
+          [](RegionCache* self, const AnyObject& forward, const AnyObject& backward, int limit,
+             const std::string& name) {
+            const ClosureState state;
             const compiler::RegionSettings settings{
-                {to_backend(forward), to_backend(backward)}, limit, {}, name};
-            released([&] { new (self) detail::NestedRegion(settings, nowhere); });
+                {to_backend(forward, &state.references), to_backend(backward, &state.references)},
+                limit,
+                {},
+                name};
+            new (self) RegionCache{
+                state, released([&] { return detail::NestedRegion(settings, nowhere); })};
           },
           "fw_compiler"_a.none(), "bw_compiler"_a.none(), "max_reuse_entries"_a, "name"_a)
-      .def("core", &detail::NestedRegion::core, nb::call_guard<WithoutGil>());
+      .def("call", &call_region, "function"_a, "positional"_a, "keywords"_a, "hash"_a.none());
 }
 
 }  // namespace gradfuse::python

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "binder.h"
+#include "collector.h"
 #include "trees.h"
 
 namespace gradfuse::python {
@@ -42,13 +43,51 @@ AnyObject callable_in(const Function& function) {
   return own ? *own->function : nb::none();
 }
 
+template <class Function>
+int visit_callable(const Function& function, visitproc visit, void* arg) {
+  if (const auto* own = function.template target<PythonFunction>()) Py_VISIT(own->function->ptr());
+  return 0;
+}
+
+int visit_context(const Context& context, visitproc visit, void* arg) {
+  int result = 0;
+  const auto visit_pointer = [&](const auto& pointer) {
+    if (result == 0) result = visit_owner(pointer, visit, arg);
+  };
+  const auto visit_function = [&](const auto& function) {
+    if (result == 0) result = visit_callable(function, visit, arg);
+  };
+  visit_function(context.hooks.on_forward_begin);
+  visit_function(context.hooks.on_forward_end);
+  visit_function(context.tape_factory);
+  visit_pointer(context.sink);
+  std::ranges::for_each(detail::Access::state(context.observers), visit_pointer);
+  std::ranges::for_each(detail::tapes_held_by(context), visit_pointer);
+  return result;
+}
+
+/// Each member is emptied before what it held is dropped, which may run any Python code.
+void clear_context(Context& context) {
+  std::exchange(context.hooks, {});
+  std::exchange(context.tape_factory, {});
+  std::exchange(context.sink, {});
+  std::exchange(context.observers, {});
+}
+
+/// A tape that Python has made owns its backward functions where the collector sees them.
+Context::TapePointer make_python_tape() {
+  const nb::gil_scoped_acquire locked;
+  return nb::cast<Context::TapePointer>(nb::type<GradientTape>()());
+}
+
+/// `unset` is what None stands for.
 template <class Class, class Function>
 void bind_callable(nb::class_<Class>& bound, const char* name, Function Class::* member,
-                   const char* doc) {
+                   const char* doc, const std::type_identity_t<Function>& unset = nullptr) {
   bound.def_prop_rw(
       name, [=](const Class& self) { return callable_in(self.*member); },
       [=](Class& self, const OptionalCallable& value) {
-        self.*member = value ? Function(PythonFunction{share(*value)}) : nullptr;
+        self.*member = value ? Function(PythonFunction{share(*value)}) : unset;
       },
       nb::for_setter(nb::arg("value").none()), doc);
 }
@@ -118,11 +157,15 @@ void bind_parts(nb::module_& module) {
 template <Context (*Preset)()>
 std::unique_ptr<Context> made() {
   // NOLINTNEXTLINE(modernize-make-unique): a context cannot be moved.
-  return std::unique_ptr<Context>(new Context(Preset()));
+  std::unique_ptr<Context> context(new Context(Preset()));
+  context->tape_factory = make_python_tape;
+  return context;
 }
 
 void bind_settings(nb::class_<Context>& context) {
-  context.def(nb::init<>())
+  context
+      .def("__init__",
+           [](Context* self) { (new (self) Context())->tape_factory = make_python_tape; })
       .def_static("eager", made<Context::eager>, "It records nothing.")
       .def_static("tape", made<Context::tape>, "It records on a new tape whenever it is entered.")
       .def_static("graph", made<Context::graph>, "Its sink is a GraphSink.")
@@ -152,7 +195,7 @@ void bind_settings(nb::class_<Context>& context) {
           },
           nb::for_setter(nb::arg("value").none()));
   bind_callable(context, "tape_factory", &Context::tape_factory,
-                "Makes the tape for each recording.");
+                "Makes the tape for each recording.", make_python_tape);
 }
 
 void bind_recording(nb::class_<Context>& context) {
@@ -203,7 +246,8 @@ void bind_context(nb::module_& module) {
   bind_parts(module);
   nb::class_<Context> context(
       module, "ExecutionContext",
-      "Says, inside `with`, how this thread's operations run and who hears of them.");
+      "Says, inside `with`, how this thread's operations run and who hears of them.",
+      collected<Context, visit_context, clear_context>());
   bind_settings(context);
   bind_recording(context);
   context.def("stats", &Context::stats, "Since it was made or reset.")

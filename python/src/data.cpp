@@ -10,14 +10,17 @@ void bind_files(nb::module_& module) {
   module.def("_load_npy", bound(io::load_npy), "path"_a, "Reads an array in NumPy's format.");
   module.def("_save_npy", bound(io::save_npy), "path"_a, "x"_a,
              "Writes an array in NumPy's format.");
-  module.def("_load_safetensors", bound(io::load_safetensors), "path"_a,
+  module.def("_load_safetensors", bound(+[](const std::filesystem::path& path, bool mapped) {
+               return io::load_safetensors(path, {mapped});
+             }),
+             "path"_a, nb::kw_only(), "mapped"_a = false,
              "The tensors of a file, of a sharded one's index, or of a model's folder. They are "
-             "mapped, not copied.");
+             "copies, or with mapped, views of the files.");
   module.def("_load_metadata", bound(io::load_metadata), "path"_a,
              "The text that a safetensors file has beside its tensors.");
   module.def("_save",
              [](const std::filesystem::path& path, nb::handle tree, const io::Metadata& metadata) {
-               const detail::NamedTree named = name_tree(tree);
+               const detail::NamedTree named = name_tree(whole_tree(tree).object);
                released([&] { detail::save_tree(path, named, {metadata}); });
              });
   module.def("_load_into", [](nb::handle tree, const io::NamedTensors& tensors, bool strict) {

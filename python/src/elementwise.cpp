@@ -91,13 +91,13 @@ void bind_operators(const Binder& def) {
 
 void bind_activations(const Binder& def) {
   def.function(
-      "leaky_relu", [](In x, double slope) { return leaky_relu(x, {slope}); },
+      "leaky_relu", [](In x, RealIn slope) { return leaky_relu(x, {slope}); },
       "x where it is positive, and x * negative_slope elsewhere.", "input"_a,
-      "negative_slope"_a = LeakyReluOptions().negative_slope);
+      "negative_slope"_a = default_of(LeakyReluOptions().negative_slope));
   def.function(
-      "elu", [](In x, double alpha) { return elu(x, {alpha}); },
+      "elu", [](In x, RealIn alpha) { return elu(x, {alpha}); },
       "x where it is positive, and alpha * expm1(x) elsewhere.", "input"_a,
-      "alpha"_a = EluOptions().alpha);
+      "alpha"_a = default_of(EluOptions().alpha));
   def.function(
       "gelu",
       [](In x, const std::string& approximate) {
@@ -108,9 +108,10 @@ void bind_activations(const Binder& def) {
       "approximate"_a = "none");
   def.function(
       "softplus",
-      [](In x, double beta, double threshold) { return softplus(x, {beta, threshold}); },
+      [](In x, RealIn beta, RealIn threshold) { return softplus(x, {beta, threshold}); },
       "log(1 + exp(beta * x)) / beta, or x above the threshold.", "input"_a,
-      "beta"_a = SoftplusOptions().beta, "threshold"_a = SoftplusOptions().threshold);
+      "beta"_a = default_of(SoftplusOptions().beta),
+      "threshold"_a = default_of(SoftplusOptions().threshold));
   def.function(
       "dropout",
       [](In x, double p, std::optional<bool> training, const std::optional<Generator>& generator) {

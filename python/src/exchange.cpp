@@ -19,7 +19,14 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   return {dlpack_code(dtype), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 
+/// The tensor of a `Tensor`, or the value of a `Variable`.
+std::optional<Tensor> tensor_of(nb::handle object) {
+  if (!nb::isinstance<Tensor>(object) && !nb::isinstance<Variable>(object)) return std::nullopt;
+  return Operand(nb::cast<AnyOperand>(object)).tensor();
+}
+
 Tensor borrow_array(nb::handle source) {
+  if (const std::optional<Tensor> own = tensor_of(source)) refuse_differentiated(*own, "DLPack");
   const auto array = std::make_shared<nb::ndarray<nb::ro, nb::device::cpu>>();
   const bool imported = nb::try_cast(source, *array, /*convert=*/false) && array->is_valid();
   const auto [code, bits, lanes] = imported ? array->dtype() : nb::dlpack::dtype();
@@ -44,9 +51,11 @@ void collect_numbers(nb::handle data, size_t depth, Shape& shape, std::vector<Nu
     note_length(shape, depth, nb::len(data), nowhere);
     check_shape(shape);
     for (const nb::handle part : data) collect_numbers(part, depth + 1, shape, numbers);
-  } else if (const std::optional<Number> number = to_number(data)) {
+  } else if (const std::optional<Number> number = to_number(specialized(data))) {
     numbers.push_back(*number);
   } else {
+    if (const std::optional<Tensor> own = tensor_of(data))
+      refuse_differentiated(*own, "a copy of a list, unlike stack,");
     fail<DTypeError>("needs numbers that fit in 64 bits, but got a {}",
                      nb::inst_name(data).c_str());
   }
@@ -73,8 +82,13 @@ Tensor from_lists(nb::handle data, std::optional<DType> dtype) {
 Tensor make_tensor(nb::handle data, std::optional<DType> dtype) {
   const OpScope op("tensor", nowhere);
   Tensor source;
-  if (AnyOperand own; !to_number(data) && nb::try_cast(data, own)) {
-    source = detach(own);
+  if (const std::optional<Tensor> own = tensor_of(data)) {
+    // A capture cannot know whether its calls will be differentiated. The copy is therefore not
+    // detached, so that such a call gets the right gradient.
+    refuse_differentiated(*own, "a copy");
+    source = *own;
+  } else if (AnyOperand symbolic; !to_number(data) && nb::try_cast(data, symbolic)) {
+    return released([&] { return full({}, symbolic, {dtype}); });
   } else if (nb::hasattr(data, "__dlpack__")) {
     source = borrow_array(data);
   } else if (nb::hasattr(data, "__array__")) {
@@ -91,8 +105,17 @@ Tensor real_tensor(const char* operation, const AnyOperand& x) {
     const OpScope op(operation, nowhere);
     Tensor tensor = Operand(x).tensor();
     elements_of(tensor);
+    if (on_value_read) on_value_read(tensor);
     return tensor;
   });
+}
+
+/// The same, for a conversion that Python or another library makes without the user's asking.
+Tensor implicitly_read(const char* operation, const AnyOperand& x, const char* conversion) {
+  // Only a real tensor shows whether a tape outside its capture follows it.
+  Tensor tensor = real_tensor(operation, x);
+  refuse_differentiated(tensor, conversion);
+  return tensor;
 }
 
 template <class Framework>
@@ -105,15 +128,14 @@ auto share(const Tensor& tensor) {
                                         nb::device::cpu::value);
 }
 
-auto to_numpy(const AnyOperand& x) {
-  const Tensor tensor = real_tensor("numpy", x);
+auto to_numpy(const Tensor& tensor) {
   if (tensor.dtype() == bfloat16)
     fail<DTypeError>("numpy: NumPy has no bfloat16. Convert it first, with to(float32)");
   return share<nb::numpy>(tensor);
 }
 
 nb::object to_dlpack(const AnyOperand& x, const nb::kwargs& options) {
-  Tensor tensor = real_tensor("__dlpack__", x);
+  Tensor tensor = implicitly_read("__dlpack__", x, "DLPack");
   const nb::object copy = options.get("copy", nb::none());
   // PyTorch has no negative strides. Only borrowed memory can.
   const bool reversed =
@@ -137,8 +159,7 @@ nb::object to_lists(const Tensor& x, size_t axis, const std::byte* data) {
   return parts;
 }
 
-nb::typed<nb::object, double> to_item(const AnyOperand& x) {
-  const Tensor tensor = real_tensor("item", x);
+nb::typed<nb::object, double> to_item(const Tensor& tensor) {
   tensor.item<double>(nowhere);  // It raises unless there is one element.
   return to_lists(tensor, tensor.shape().size(), elements_of(tensor).data);
 }
@@ -167,21 +188,28 @@ void bind_exchange(nb::module_& module, TensorClasses& classes) {
              "Strides count elements.");
 
   using Self = const AnyOperand&;
-  classes.def("item", &to_item, "The only element.");
+  classes.def("item", [](Self x) { return to_item(real_tensor("item", x)); }, "The only element.");
   const auto tolist = [](Self x) {
     const Tensor tensor = real_tensor("tolist", x);
     return AnyObject(to_lists(tensor, 0, elements_of(tensor).data));
   };
   classes.def("tolist", tolist, "The elements as nested lists.");
-  classes.def("numpy", &to_numpy, "A read-only NumPy array that shares the memory.");
+  classes.def(
+      "numpy", [](Self x) { return to_numpy(real_tensor("numpy", x)); },
+      "A read-only NumPy array that shares the memory.");
   classes.def("__array__", [](Self x, const nb::args& args, const nb::kwargs& options) {
-    return nb::module_::import_("numpy").attr("asarray")(to_numpy(x), *args, **options);
+    const Tensor tensor = implicitly_read("numpy", x, "converting it to a NumPy array");
+    return nb::module_::import_("numpy").attr("asarray")(to_numpy(tensor), *args, **options);
   });
   classes.def("__dlpack__", &to_dlpack);
   classes.def("__dlpack_device__", [](Self) { return std::pair(nb::device::cpu::value, 0); });
   classes.def("__bool__", bound(+[](const Operand& x) { return static_cast<bool>(x.tensor()); }));
-  classes.def("__float__", [](Self x) { return nb::float_(nb::handle(to_item(x))); });
-  classes.def("__int__", [](Self x) { return nb::int_(nb::handle(to_item(x))); });
+  classes.def("__float__", [](Self x) {
+    return nb::float_(nb::handle(to_item(implicitly_read("item", x, "converting it to a float"))));
+  });
+  // An integer has no slope, so this conversion cuts no gradient.
+  classes.def("__int__",
+              [](Self x) { return nb::int_(nb::handle(to_item(real_tensor("item", x)))); });
   // Otherwise an array on the left of an operator would read the tensor, and cut its gradient.
   classes.tensor.attr("__array_ufunc__") = nb::none();
   classes.variable.attr("__array_ufunc__") = nb::none();

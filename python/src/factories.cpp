@@ -113,7 +113,7 @@ void bind_factories(const Binder& def) {
       "step"_a = 1);
   with_dtype(
       "linspace",
-      [](double start, double end, const Dim& steps, Type dtype) {
+      [](RealIn start, RealIn end, const Dim& steps, Type dtype) {
         return linspace(start, end, steps, {dtype}, nowhere);
       },
       "Evenly spaced numbers, from the start to the end.", "start"_a, "end"_a, "steps"_a);

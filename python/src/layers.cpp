@@ -14,30 +14,30 @@ RunningStatistic to_statistic(Optional x) {
 void bind_normalizations(const Binder& def) {
   def.function(
       "layer_norm",
-      [](In x, const Shape& shape, Optional weight, Optional bias, double eps) {
+      [](In x, const Shape& shape, Optional weight, Optional bias, RealIn eps) {
         return layer_norm(x, shape, {or_undefined(weight), or_undefined(bias), eps});
       },
       "Gives the last axes a mean of 0 and a variance of 1, and then scales and shifts them.",
       "input"_a, "normalized_shape"_a, "weight"_a = nb::none(), "bias"_a = nb::none(),
-      "eps"_a = LayerNormOptions().eps);
+      "eps"_a = default_of(LayerNormOptions().eps));
   def.function(
       "rms_norm",
-      [](In x, const Shape& shape, Optional weight, std::optional<double> eps) {
-        return rms_norm(x, shape, {or_undefined(weight), eps});
+      [](In x, const Shape& shape, Optional weight, OptionalReal eps) {
+        return rms_norm(x, shape, {or_undefined(weight), stored(eps)});
       },
       "Gives the last axes a mean square of 1, and then scales them.", "input"_a,
       "normalized_shape"_a, "weight"_a = nb::none(), "eps"_a = nb::none());
   def.function(
       "group_norm",
-      [](In x, int64_t groups, Optional weight, Optional bias, double eps) {
+      [](In x, int64_t groups, Optional weight, Optional bias, RealIn eps) {
         return group_norm(x, groups, {or_undefined(weight), or_undefined(bias), eps});
       },
       "Normalises each group of channels in each example.", "input"_a, "num_groups"_a,
-      "weight"_a = nb::none(), "bias"_a = nb::none(), "eps"_a = GroupNormOptions().eps);
+      "weight"_a = nb::none(), "bias"_a = nb::none(), "eps"_a = default_of(GroupNormOptions().eps));
   def.function(
       "batch_norm",
       [](In x, Optional mean, Optional variance, Optional weight, Optional bias,
-         std::optional<bool> training, double momentum, double eps) {
+         std::optional<bool> training, double momentum, RealIn eps) {
         return batch_norm(x, to_statistic(mean), to_statistic(variance),
                           {or_undefined(weight), or_undefined(bias), training, momentum, eps});
       },
@@ -45,7 +45,7 @@ void bind_normalizations(const Binder& def) {
       "ones.",
       "input"_a, "running_mean"_a.none(), "running_var"_a.none(), "weight"_a = nb::none(),
       "bias"_a = nb::none(), "training"_a = nb::none(), "momentum"_a = BatchNormOptions().momentum,
-      "eps"_a = BatchNormOptions().eps);
+      "eps"_a = default_of(BatchNormOptions().eps));
 }
 
 void bind_losses(const Binder& def) {
@@ -58,7 +58,7 @@ void bind_losses(const Binder& def) {
   const auto ignore_index = "ignore_index"_a = CrossEntropyOptions().ignore_index;
   def.function(
       "cross_entropy",
-      [](In x, In target, Optional weights, int64_t ignored, Name how, double smoothing) {
+      [](In x, In target, Optional weights, int64_t ignored, Name how, RealIn smoothing) {
         return cross_entropy(
             x, target, {reduced("cross_entropy", how), or_undefined(weights), ignored, smoothing});
       },
@@ -121,9 +121,10 @@ void bind_layers(const Binder& def) {
   def.function(
       "scaled_dot_product_attention",
       [](In query, In key, In value, Optional mask, double dropout_p, bool is_causal,
-         std::optional<double> scale, bool enable_gqa) {
+         OptionalReal scale, bool enable_gqa) {
         return scaled_dot_product_attention(
-            query, key, value, {or_undefined(mask), dropout_p, is_causal, scale, enable_gqa});
+            query, key, value,
+            {or_undefined(mask), dropout_p, is_causal, stored(scale), enable_gqa});
       },
       "softmax(query @ key.T * scale + mask) @ value, over the last two axes.", "query"_a, "key"_a,
       "value"_a, "attn_mask"_a = nb::none(), "dropout_p"_a = 0.0, "is_causal"_a = false,

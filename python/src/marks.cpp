@@ -13,7 +13,8 @@ using detail::NamedTree;
 AnyObject call_opaque(int opacity, const std::string& name, const AnyObject& function,
                       const AnyObject& out_shapes, const AnyObject& arguments) {
   const auto on_trees = [](nb::handle callable) {
-    return [callable = share(callable)](const tree::Flat& flat) {
+    return [callable = references_of_body ? references_of_body->share(callable)
+                                          : share(callable)](const tree::Flat& flat) {
       const nb::gil_scoped_acquire locked;
       return name_tree((*callable)(read_tree(flat)));
     };
@@ -26,6 +27,11 @@ AnyObject call_opaque(int opacity, const std::string& name, const AnyObject& fun
     return detail::call_opaque(static_cast<detail::Opacity>(opacity), name, named, run,
                                has_shapes ? &shapes : nullptr);
   }));
+}
+
+AnyObject run_eagerly(int opacity, const std::string& name, const AnyObject& function) {
+  if (!detail::is_recorded(static_cast<detail::Opacity>(opacity))) return function();
+  return read_tree(detail::run_recorded(name, [&] { return tree::flatten(Tree{function()}); }));
 }
 
 AnyObject constant_result(const detail::ConstantResults& results, const AnyObject& function,
@@ -102,6 +108,7 @@ void bind_marks(nb::module_& module) {
   bind_disable_capture(module);
   module.def("_call_opaque", &call_opaque, "opacity"_a, "name"_a, "function"_a,
              "out_shapes"_a.none(), "arguments"_a);
+  module.def("_run_opaque_eagerly", &run_eagerly);
   module.def("_raise_disallowed", &detail::raise_disallowed);
   nb::class_<detail::ConstantResults>(module, "_ConstantResults")
       .def(nb::init<std::string>())

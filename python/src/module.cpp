@@ -3,7 +3,7 @@
 
 NB_MODULE(_core, module) {
   using namespace gradfuse::python;
-  // The classes that trees have named stay alive until the process ends.
+  // What the library keeps for the whole process, such as a registered backend, is never freed.
   nb::set_leak_warnings(false);
   // The thread that has a variable may need the GIL to finish with it.
   gradfuse::detail::around_waiting = [](gradfuse::detail::FunctionRef<void()> wait) {
@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
     wait();
   };
   bind_errors();
+  bind_signals();
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);
   for (const auto bind : {bind_factories, bind_elementwise, bind_reductions, bind_shapes,

@@ -137,16 +137,15 @@ void bind_initializers(nb::module_& module) {
 
 void bind_modules(nb::module_& module) {
   module.def(
-      "parameters", [](nb::handle model) { return parameters(Tree{nb::borrow(model)}); }, "tree"_a,
+      "parameters", [](nb::handle model) { return parameters(whole_tree(model)); }, "tree"_a,
       "Each trainable variable of a tree once.");
   module.def(
-      "named_parameters",
-      [](nb::handle model) { return named_parameters(Tree{nb::borrow(model)}); }, "tree"_a,
-      "Each trainable variable of a tree once, with its dotted path.");
+      "named_parameters", [](nb::handle model) { return named_parameters(whole_tree(model)); },
+      "tree"_a, "Each trainable variable of a tree once, with its dotted path.");
   module.def(
       "_cast",
       [](nb::handle model, DType dtype) {
-        return AnyObject(nn::cast(Tree{nb::borrow(model)}, dtype).object);
+        return AnyObject(nn::cast(whole_tree(model), dtype).object);
       },
       "module"_a, "dtype"_a,
       "A copy whose floating-point tensors and variables have another dtype.");

@@ -15,7 +15,7 @@ Tensor with_keepdim(In x, const Dims& dim, bool keepdim) {
 }
 
 template <auto Reduce>
-Tensor with_correction(In x, const Axes& dim, double correction, bool keepdim) {
+Tensor with_correction(In x, const Axes& dim, RealIn correction, bool keepdim) {
   return Reduce(x, dim, {keepdim, correction});
 }
 

@@ -73,11 +73,11 @@ void bind_shapes(const Binder& def) {
                "dim"_a = 0);
   def.function(
       "pad",
-      [](In x, const Shape& widths, const std::string& mode, std::optional<double> value) {
+      [](In x, const Shape& widths, const std::string& mode, OptionalReal value) {
         return pad(x, widths,
                    {named<PadMode>("pad", "the mode", mode,
                                    {"constant", "reflect", "replicate", "circular"}),
-                    value.value_or(0)});
+                    stored(value).value_or(0)});
       },
       "Pads the last axes, from the last one back. A negative width crops.", "input"_a, "pad"_a,
       "mode"_a = "constant", "value"_a = nb::none());

@@ -16,7 +16,30 @@ struct Pausing {
 
 Tree tree_of(nb::handle object) { return {nb::borrow(object)}; }
 
-BackwardFunction to_backward(const nb::callable& function, const std::string& name) {
+nb::object tape_functions(const char* name) {
+  return nb::module_::import_("gradfuse._tape_functions").attr(name);
+}
+
+uintptr_t address_of(const detail::Recorder& recording) {
+  return reinterpret_cast<uintptr_t>(&recording);
+}
+
+/// What the tapes that will record an operation keep in place of its backward function.
+nb::object ticket_for(const GradientTape& tape, const nb::callable& function) {
+  std::vector<uintptr_t> recordings = {address_of(detail::owned_tape(tape))};
+  detail::for_each_recorder(
+      [&](const detail::Recorder& recorder) { recordings.push_back(address_of(recorder)); });
+  return tape_functions("ticket_for")(function, recordings);
+}
+
+nb::typed<nb::object, GradientTape> copy_of(const GradientTape& tape) {
+  nb::typed<nb::object, GradientTape> copy = nb::cast(tape.copy());
+  tape_functions("adopt")(copy, address_of(*Access::state(nb::cast<GradientTape&>(copy))),
+                          address_of(*Access::state(tape)));
+  return copy;
+}
+
+BackwardFunction to_backward(nb::handle function, const std::string& name) {
   return [function = share(function), name](const List& upstream, const List& outputs,
                                             const List& inputs) {
     const nb::gil_scoped_acquire locked;
@@ -59,10 +82,12 @@ AnyObject replay(const GradientTape& self, nb::handle outputs,
 void bind_recording(nb::class_<GradientTape>& tape) {
   tape.def(
           "__init__",
-          [](GradientTape* self, bool compute_gradients, bool watch_variables) {
-            new (self) GradientTape(Access::make<GradientTape>(
+          [](nb::pointer_and_handle<GradientTape> self, bool compute_gradients,
+             bool watch_variables) {
+            new (self.p) GradientTape(Access::make<GradientTape>(
                 std::make_shared<detail::Tape>(TapeOptions{compute_gradients, watch_variables},
                                                detail::Tape::Extent::Everything)));
+            tape_functions("adopt")(self.h, address_of(*Access::state(*self.p)));
           },
           nb::kw_only(), "compute_gradients"_a = true, "watch_variables"_a = true)
       .def(
@@ -97,7 +122,7 @@ void bind_recording(nb::class_<GradientTape>& tape) {
           "record_operation",
           [](GradientTape& self, const std::string& name, const std::vector<AnyOperand>& inputs,
              const List& outputs, const nb::callable& backward) {
-            const BackwardFunction rule = to_backward(backward, name);
+            const BackwardFunction rule = to_backward(ticket_for(self, backward), name);
             released(
                 [&] { self.record_operation(name, to_tensors(inputs), outputs, rule, nowhere); });
           },
@@ -120,13 +145,14 @@ void bind_tape(nb::module_& module) {
         nb::cast<GradientTape&>(self.tape).resume_recording();
       });
   nb::class_<GradientTape> tape(module, "GradientTape",
-                                "Records operations inside `with`, and keeps their tensors.");
+                                "Records operations inside `with`, and keeps their tensors.",
+                                nb::dynamic_attr());
   bind_recording(tape);
   tape.def("gradient", gradient, "targets"_a, "sources"_a, nb::kw_only(), "seed"_a = nb::none(),
            "create_graph"_a = false, "allow_unused"_a = false,
            "The gradient of the sum of the targets, as a tree shaped like the sources.")
       .def("operations", &GradientTape::operations, "In the order in which they ran.")
-      .def("copy", &GradientTape::copy, "A stopped tape with the same recording.")
+      .def("copy", &copy_of, "A stopped tape with the same recording.")
       .def("clear", &GradientTape::clear,
            "Forgets all that it has recorded, and the tensors that it watched.")
       .def(

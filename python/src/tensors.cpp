@@ -1,7 +1,3 @@
-#include <nanobind/stl/variant.h>
-
-#include <functional>
-
 #include "bindings.h"
 #include "core/cell.h"
 #include "core/diagnostics.h"
@@ -16,62 +12,6 @@ const detail::TensorType& type_of(const AnyOperand& x) {
   const auto* tensor = std::get_if<const Tensor*>(&x.value);
   if (!tensor) throw nb::type_error("needs a tensor or a variable, but got a number");
   return detail::type_of(**tensor);
-}
-
-template <class Operation>
-void bind_size_arithmetic(nb::class_<SymbolicSize>& size, const std::string& name) {
-  size.def(("__" + name + "__").c_str(),
-           [](const SymbolicSize& a, const Dim& b) { return Operation()(a.size, b); },
-           nb::is_operator());
-  size.def(("__r" + name + "__").c_str(),
-           [](const SymbolicSize& b, const Dim& a) { return Operation()(a, b.size); },
-           nb::is_operator());
-}
-
-template <class Relation>
-void bind_size_comparison(nb::class_<SymbolicSize>& size, const char* name) {
-  size.def(
-      name, [](const SymbolicSize& a, const Dim& b) { return Relation()(a.size, b); },
-      nb::is_operator());
-}
-
-/// Whatever else an `int` can do with a number, a symbolic size does by fixing its value.
-void bind_as_fixed(nb::class_<SymbolicSize>& size, const std::string& name, bool reflected) {
-  const auto apply = [=](const SymbolicSize& self, std::variant<double, Dim> other) {
-    const nb::object a = nb::int_(self.size.specialize());
-    const nb::object b = other.index() == 0 ? nb::cast(std::get<double>(other))
-                                            : nb::int_(std::get<Dim>(other).specialize());
-    return nb::module_::import_("operator")
-        .attr(name.c_str())(reflected ? b : a, reflected ? a : b);
-  };
-  size.def(((reflected ? "__r" : "__") + name + "__").c_str(), apply, nb::is_operator());
-}
-
-void bind_symbolic_size(nb::module_& module) {
-  nb::class_<SymbolicSize> size(
-      module, "SymbolicSize",
-      "A size inside a function that is compiled for varying sizes. It acts as an int.");
-  bind_size_arithmetic<std::plus<>>(size, "add");
-  bind_size_arithmetic<std::minus<>>(size, "sub");
-  bind_size_arithmetic<std::multiplies<>>(size, "mul");
-  bind_size_arithmetic<std::divides<>>(size, "floordiv");
-  bind_size_arithmetic<std::modulus<>>(size, "mod");
-  bind_size_comparison<std::equal_to<>>(size, "__eq__");
-  bind_size_comparison<std::not_equal_to<>>(size, "__ne__");
-  bind_size_comparison<std::less<>>(size, "__lt__");
-  bind_size_comparison<std::less_equal<>>(size, "__le__");
-  bind_size_comparison<std::greater<>>(size, "__gt__");
-  bind_size_comparison<std::greater_equal<>>(size, "__ge__");
-  for (const char* name : {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow"}) {
-    for (const bool reflected : {false, true}) bind_as_fixed(size, name, reflected);
-  }
-  for (const char* name : {"eq", "ne", "lt", "le", "gt", "ge"}) bind_as_fixed(size, name, false);
-  for (const char* name : {"__index__", "__int__", "__hash__"}) {
-    size.def(name, [](const SymbolicSize& self) { return self.size.specialize(); });
-  }
-  size.def("__neg__", [](const SymbolicSize& self) { return -self.size; });
-  size.def("__bool__", [](const SymbolicSize& self) { return self.size != 0; });
-  size.def("__repr__", [](const SymbolicSize& self) { return to_string(self.size); });
 }
 
 void bind_dtypes(nb::module_& module) {
@@ -138,7 +78,7 @@ void bind_variable(nb::class_<Variable>& variable) {
 
 TensorClasses bind_tensors(nb::module_& module) {
   bind_dtypes(module);
-  bind_symbolic_size(module);
+  bind_symbolic_numbers(module);
   TensorClasses classes{
       {module, "Tensor", "An immutable, strided view of shared storage.",
        nb::is_weak_referenceable()},

@@ -7,6 +7,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/trampoline.h>
 
+#include "collector.h"
 #include "ops/operation.h"
 
 namespace gradfuse::python {
@@ -15,6 +16,7 @@ namespace {
 OpAttribute to_attribute(const std::string& name, nb::handle value) {
   if (const std::optional<detail::Number> number = to_number(value))
     return std::visit([](auto own) { return OpAttribute(own); }, *number);
+  if (nb::isinstance<SymbolicReal>(value)) return nb::cast<double>(value);
   if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
   if (nb::isinstance<DType>(value)) return std::string(to_string(nb::cast<DType>(value)));
   if (const std::optional<Shape> shape = to_shape(value)) return *shape;
@@ -73,6 +75,13 @@ void bind_trace(nb::module_& module) {
       .def_ro("seconds", &OpTrace::seconds, "Measured while there are observers.")
       .def_ro("kernels", &OpTrace::kernels, "Those of a call, while there are observers.")
       .def("__repr__", [](const OpTrace& self) { return fmt::format("<OpTrace {}>", self.name); });
+}
+
+int visit_sinks(const CompositeSink& composite, visitproc visit, void* arg) {
+  for (const std::shared_ptr<Sink>& sink : composite.sinks()) {
+    if (const int result = visit_owner(sink, visit, arg)) return result;
+  }
+  return 0;
 }
 
 void bind_observers(nb::module_& module) {
@@ -155,7 +164,8 @@ void bind_traces(nb::module_& module) {
            "Its outputs are the results that no later operation has used.")
       .def("clear", &GraphSink::clear);
   nb::class_<CompositeSink, Sink>(module, "CompositeSink",
-                                  "Gives each trace to several sinks, in order.", nb::is_final())
+                                  "Gives each trace to several sinks, in order.", nb::is_final(),
+                                  collected<CompositeSink, visit_sinks>())
       .def(nb::init<std::vector<std::shared_ptr<Sink>>>(), "sinks"_a)
       .def("sinks", &CompositeSink::sinks);
 }

@@ -1,7 +1,8 @@
 #include "trees.h"
 
-#include <bit>
+#include <algorithm>
 
+#include "collector.h"
 #include "core/diagnostics.h"
 #include "core/tree.h"
 
@@ -12,16 +13,15 @@ namespace {
 using detail::TreeReader;
 using detail::TreeWriter;
 
-/// A structure names classes, enums and functions by their addresses, so they are never freed.
+/// A structure names classes, functions and settings by their addresses, and keeps them alive.
 void write_identity(TreeWriter& writer, nb::handle object) {
-  static nb::handle kept = nb::dict().release();
-  const auto address = reinterpret_cast<uintptr_t>(object.ptr());
-  kept[nb::int_(address)] = object;
-  writer.number(address);
+  writer.number(reinterpret_cast<uintptr_t>(object.ptr()));
+  writer.keep(share(object));
 }
 
 nb::object read_identity(TreeReader& reader) {
-  return nb::borrow(std::bit_cast<PyObject*>(reader.number<uintptr_t>()));
+  reader.number<uintptr_t>();
+  return *reader.kept<nb::object>();
 }
 
 nb::object import(const char* module, const char* name) {
@@ -45,24 +45,43 @@ constexpr std::tuple natives = {
     Native<optim::AdamW>{"AdamW"},       Native<optim::LBFGS>{"LBFGS"},
     Native<optim::Schedule>{"Schedule"}, Native<Generator>{"Generator"}};
 
+/// The attribute in which a module has the phase that `train()` or `eval()` gave it.
+constexpr const char* mode_attribute = "_own_phase";
+
 class Writer {
  public:
-  /// With `values_only`, a variable has the same structure as a tensor.
+  /// With `values_only`, a variable has the same structure as a tensor, and modules have no modes.
   explicit Writer(TreeWriter& out, bool values_only = false)
       : out_(out), values_only_(values_only) {}
 
   void write(nb::handle object) {
+    if (in_settings_) {
+      if (!write_static(object) && !write_collection(object)) write_constant(object);
+      return;
+    }
     if (!in_key_ && (PyFloat_Check(object.ptr()) || PyLong_CheckExact(object.ptr()) ||
                      PyBool_Check(object.ptr())))
       out_.note_number();
-    if (write_leaf(object) || write_static(object) || write_container(object) ||
-        write_object(object))
+    if (write_leaf(object) || write_static(object) || write_collection(object) ||
+        write_native(object) || write_object(object))
       return;
     detail::fail<DTypeError>(
         "a tree holds tensors, variables, numbers, strings, enums, functions, None, tuples, lists, "
         "dicts, dataclasses and modules, but got a {}. Convert an array with gradfuse.tensor",
         nb::inst_name(object).c_str());
   }
+
+  /// Raises if a settings object, or with `in_functions` a function, holds a variable that is not
+  /// among the leaves.
+  void refuse_hidden_variables(bool in_functions) const {
+    if (settings_.empty() && (!in_functions || functions_.empty())) return;
+    std::vector<nb::object> statics = settings_;
+    if (in_functions) statics.insert(statics.end(), functions_.begin(), functions_.end());
+    import("gradfuse._hidden", "refuse_hidden")(statics, objects_, variables_);
+  }
+
+  /// The modules and the dataclasses that it has written.
+  const std::vector<nb::object>& objects() const { return objects_; }
 
  private:
   bool write_leaf(nb::handle object) {
@@ -72,6 +91,7 @@ class Writer {
     } else if (nb::isinstance<Variable>(object)) {
       out_.text(values_only_ ? "tensor" : "variable");
       out_.leaf(nb::cast<const Variable&>(object));
+      variables_.push_back(nb::cast<const Variable&>(object).id());
     } else {
       return false;
     }
@@ -83,7 +103,7 @@ class Writer {
       out_.text("None");
     } else if (PyBool_Check(object.ptr())) {
       out_.text(object.is(Py_True) ? "True" : "False");
-    } else if (PyFloat_Check(object.ptr())) {
+    } else if (PyFloat_Check(object.ptr()) || nb::isinstance<SymbolicReal>(object)) {
       out_.text("float");
       out_.number(nb::cast<double>(object));
     } else if (Dim size;
@@ -104,7 +124,7 @@ class Writer {
     return true;
   }
 
-  bool write_container(nb::handle object) {
+  bool write_collection(nb::handle object) {
     if (PyDict_CheckExact(object.ptr())) {
       out_.text("dict");
       write_entries(nb::borrow<nb::dict>(object));
@@ -116,6 +136,10 @@ class Writer {
       for (size_t i = 0; const nb::handle child : object) write_child(i++, child);
       return true;
     }
+    return false;
+  }
+
+  bool write_native(nb::handle object) {
     return std::apply([&](const auto&... kind) { return (write_native(object, kind) || ...); },
                       natives);
   }
@@ -130,43 +154,87 @@ class Writer {
 
   bool write_object(nb::handle object) {
     const nb::handle type = object.type();
-    const bool named_tuple = PyTuple_Check(object.ptr()) && nb::hasattr(type, "_fields");
-    nb::dict fields;
-    if (named_tuple) {
-      fields = nb::cast<nb::dict>(object.attr("_asdict")());
-    } else if (nb::isinstance(object, import("gradfuse.nn", "Module"))) {
-      fields = nb::cast<nb::dict>(object.attr("__dict__"));
+    if (const auto owner = std::ranges::find(owners_, object.ptr(), &nb::handle::ptr);
+        owner != owners_.end()) {
+      // A module may refer to itself, as through one of its own methods.
+      out_.text("owner");
+      out_.number(static_cast<size_t>(owners_.end() - owner));
+    } else if (PyTuple_Check(object.ptr()) && nb::hasattr(type, "_fields")) {
+      out_.text("named tuple");
+      write_identity(out_, type);
+      write_entries(nb::cast<nb::dict>(object.attr("_asdict")()));
+    } else if (nb::isinstance(object, import("gradfuse._module", "Module"))) {
+      auto fields = nb::cast<nb::dict>(object.attr("__dict__").attr("copy")());
+      if (values_only_) fields.attr("pop")(mode_attribute, nb::none());
+      write_fields(object, fields, 0);
     } else if (nb::hasattr(type, "__dataclass_fields__")) {
-      for (const nb::handle field : import("dataclasses", "fields")(object)) {
-        fields[field.attr("name")] = nb::getattr(object, field.attr("name"));
-      }
+      write_fields(object,
+                   nb::cast<nb::dict>(import("gradfuse._callables", "attributes_of")(object)),
+                   nb::len(import("dataclasses", "fields")(object)));
     } else if (nb::isinstance(object, import("gradfuse._export", "ExportedProgram"))) {
       // As a static function, it would hide its weights from gradients and checkpoints.
       detail::fail<DTypeError>(
           "a tree cannot hold an ExportedProgram. Close over it, and put its weights() in the "
           "tree");
-    } else if (PyCallable_Check(object.ptr()) != 0 ||
-               nb::isinstance(object, import("enum", "Enum"))) {
-      out_.text("constant");
-      write_identity(out_, object);
-      return true;
+    } else if (nb::isinstance(object, import("enum", "Enum"))) {
+      write_constant(object);
+    } else if (PyCallable_Check(object.ptr()) != 0) {
+      write_callable(object);
+    } else if (takes_settings_) {
+      settings_.push_back(nb::borrow(object));
+      write_constant(object);
     } else {
       return false;
     }
-    out_.text(named_tuple ? "named tuple" : "object");
-    write_identity(out_, type);
-    write_entries(fields);
     return true;
   }
 
-  void write_entries(const nb::dict& entries) {
+  void write_constant(nb::handle object) {
+    out_.text("constant");
+    write_identity(out_, object);
+  }
+
+  void write_fields(nb::handle object, const nb::dict& fields, size_t first_setting) {
+    out_.text("object");
+    write_identity(out_, object.type());
+    objects_.push_back(nb::borrow(object));
+    owners_.push_back(object);
+    write_entries(fields, first_setting);
+    owners_.pop_back();
+  }
+
+  /// `Parts` in _callables.py describes what this writes.
+  void write_callable(nb::handle object) {
+    const nb::object parts = import("gradfuse._callables", "take_apart")(object, owners_);
+    if (parts.is_none()) {
+      functions_.push_back(nb::borrow(object));
+      out_.note_function();
+      write_constant(object);
+      return;
+    }
+    out_.text("callable");
+    out_.keep(share(parts.attr("rebuild")));
+    in_settings_ = true;
+    write(parts.attr("settings"));
+    in_settings_ = false;
+    const bool outer = std::exchange(takes_settings_, true);
+    write(parts.attr("inner"));
+    write_entries(nb::cast<nb::dict>(parts.attr("named")));
+    takes_settings_ = outer;
+  }
+
+  /// From `first_setting` on, the entries may hold any object.
+  void write_entries(const nb::dict& entries, size_t first_setting = SIZE_MAX) {
     out_.length(entries.size());
-    for (const auto& [key, value] : entries) {
+    const bool took_settings = takes_settings_;
+    for (size_t i = 0; const auto& [key, value] : entries) {
+      takes_settings_ = took_settings || i++ >= first_setting;
       const bool outer = std::exchange(in_key_, true);
       write(key);
       in_key_ = outer;
       write_child(std::string(nb::str(key).c_str()), value);
     }
+    takes_settings_ = took_settings;
   }
 
   void write_child(const auto& key, nb::handle child) {
@@ -178,6 +246,14 @@ class Writer {
   TreeWriter& out_;
   bool values_only_;
   bool in_key_ = false;
+  /// Whether it is inside a module, where any object may be a static value.
+  bool takes_settings_ = false;
+  /// Whether it is inside a wrapper's settings, where nothing is a leaf.
+  bool in_settings_ = false;
+  /// The objects around the present place, from the outermost on.
+  std::vector<nb::handle> owners_;
+  std::vector<nb::object> objects_, settings_, functions_;
+  std::vector<uint64_t> variables_;
 };
 
 AnyObject leaf_object(const tree::Leaf& leaf) {
@@ -189,6 +265,9 @@ struct Place {
   bool in_object = false;
   /// If set, an iterator over what takes the place of each leaf.
   nb::handle grafts = {};
+  /// The innermost object that is being made, and the place of that object.
+  nb::handle owner = {};
+  const Place* outer = nullptr;
 };
 
 nb::object read(TreeReader& reader, Place place);
@@ -206,9 +285,22 @@ nb::dict read_entries(TreeReader& reader, Place place) {
 nb::object read_object(TreeReader& reader, Place place) {
   const nb::object base = import("builtins", "object");
   nb::object made = base.attr("__new__")(read_identity(reader));
-  for (const auto& [name, value] : read_entries(reader, {true, place.grafts}))
+  for (const auto& [name, value] : read_entries(reader, {true, place.grafts, made, &place}))
     base.attr("__setattr__")(made, name, value);
   return made;
+}
+
+nb::object read_owner(TreeReader& reader, Place place) {
+  for (auto up = reader.number<size_t>(); up > 1; --up) place = *place.outer;
+  return nb::borrow(place.owner);
+}
+
+nb::object read_callable(TreeReader& reader, Place place) {
+  const nb::object rebuild = *reader.kept<nb::object>();
+  place.in_object = true;
+  read(reader, place);  // The settings are only for comparing.
+  const nb::object inner = read(reader, place);
+  return rebuild(inner, read_entries(reader, place));
 }
 
 nb::object read(TreeReader& reader, Place place) {
@@ -229,6 +321,8 @@ nb::object read(TreeReader& reader, Place place) {
   if (kind == "int") return nb::int_(reader.number<int64_t>());
   if (kind == "str") return nb::cast(reader.text());
   if (kind == "constant") return read_identity(reader);
+  if (kind == "owner") return read_owner(reader, place);
+  if (kind == "callable") return read_callable(reader, place);
   nb::object native;
   if (std::apply([&](const auto&... each) { return (each.read(kind, reader, native) || ...); },
                  natives))
@@ -269,7 +363,56 @@ AnyObject map_leaves(const nb::callable& function, nb::handle first, const nb::a
   return read_tree(result);
 }
 
+nb::list modules_in(nb::handle object) {
+  tree::Flat flat;
+  TreeWriter out(flat);
+  Writer writer(out);
+  writer.write(object);
+  nb::list modules;
+  for (const nb::object& found : writer.objects()) {
+    if (nb::isinstance(found, import("gradfuse._module", "Module"))) modules.append(found);
+  }
+  return modules;
+}
+
+void forget_objects(tree::Structure& structure) { std::exchange(structure, {}); }
+
+void bind_structure(nb::module_& module) {
+  nb::class_<tree::Structure>(module, "_Structure", "All of a tree but its leaves.",
+                              collected<tree::Structure, visit_objects, forget_objects>())
+      .def(
+          "__eq__", [](const tree::Structure& a, const tree::Structure& b) { return a == b; },
+          nb::is_operator())
+      .def("__hash__", [](const tree::Structure& self) {
+        const auto& bytes = detail::Access::state(self);
+        return std::hash<std::string_view>()({bytes.data(), bytes.size()}) >> 1;
+      });
+}
+
 }  // namespace
+
+std::vector<nb::object> objects_named_by(const tree::Structure& structure) {
+  std::vector<nb::object> objects;
+  for (const auto& keeper : detail::Access::keepers(structure))
+    objects.push_back(*static_cast<const nb::object*>(keeper.get()));
+  return objects;
+}
+
+int visit_objects(const tree::Structure& structure, visitproc visit, void* arg) {
+  for (const auto& keeper : detail::Access::keepers(structure)) {
+    if (keeper.use_count() == 1) Py_VISIT(static_cast<const nb::object*>(keeper.get())->ptr());
+  }
+  return 0;
+}
+
+Tree whole_tree(nb::handle object) {
+  tree::Flat flat;
+  TreeWriter out(flat);
+  Writer writer(out);
+  writer.write(object);
+  writer.refuse_hidden_variables(/*in_functions=*/true);
+  return {nb::borrow(object)};
+}
 
 void write_tree(TreeWriter& writer, nb::handle object) { Writer(writer).write(object); }
 
@@ -291,10 +434,8 @@ detail::NamedTree name_tree(nb::handle object) {
 }
 
 void bind_trees(nb::module_& module) {
-  nb::class_<tree::Structure>(module, "_Structure", "All of a tree but its leaves.")
-      .def(
-          "__eq__", [](const tree::Structure& a, const tree::Structure& b) { return a == b; },
-          nb::is_operator());
+  bind_structure(module);
+  module.def("_modules", &modules_in, "tree"_a.none());
   module.def(
       "_flatten",
       [](nb::handle object) {
@@ -314,7 +455,7 @@ void bind_trees(nb::module_& module) {
   module.def("_graft", &graft, "tree"_a.none(), "subtrees"_a);
   module.def("_map", &map_leaves);
   module.def(
-      "clone", [](nb::handle object) { return AnyObject(clone(Tree{nb::borrow(object)}).object); },
+      "clone", [](nb::handle object) { return AnyObject(clone(whole_tree(object)).object); },
       "tree"_a.none(),
       "A copy with new cells for its variables. Variables that shared a cell still share one.");
 }
@@ -325,7 +466,9 @@ namespace gradfuse::detail {
 
 void TreeNode<python::Tree>::write(TreeWriter& writer, const python::Tree& tree) {
   const nanobind::gil_scoped_acquire locked;
-  python::write_tree(writer, tree.object);
+  python::Writer python_writer(writer);
+  python_writer.write(tree.object);
+  python_writer.refuse_hidden_variables(/*in_functions=*/false);
 }
 
 python::Tree TreeNode<python::Tree>::read(TreeReader& reader) {

@@ -16,6 +16,14 @@ AnyObject read_tree(const tree::Flat& flat);
 tree::Leaf to_leaf(nb::handle object);
 /// In its description, a variable is like a tensor.
 detail::NamedTree name_tree(nb::handle object);
+/// For what must reach every weight, such as saving. It raises if a function in the tree hides one.
+Tree whole_tree(nb::handle object);
+
+/// The classes, functions and settings objects that the structure of a Python tree keeps alive.
+std::vector<nb::object> objects_named_by(const tree::Structure& structure);
+/// Shows them to the collector, for a `tp_traverse`. Copies of a structure share one reference to
+/// each, so it shows only those that no copy has. No thread may copy the structure meanwhile.
+int visit_objects(const tree::Structure& structure, visitproc visit, void* arg);
 
 }  // namespace gradfuse::python
 

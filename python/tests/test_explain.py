@@ -31,9 +31,9 @@ def test_it_assigns_nothing_and_takes_no_draws():
 def test_it_says_why_a_call_runs_eagerly():
     report = gf.compile(lambda x: x * x.sum().item()).explain(gf.ones(2))
     assert ("reads the value" in report.fallback, report.kernels) == (True, [])
-    limited = gf.compile(gf.mul, recompile_limit=1)
-    limited(gf.ones(2), 1)
-    assert "argument 1 is 2, and was 1" in limited.explain(gf.ones(2), 2).fallback
+    limited = gf.compile(gf.sum, recompile_limit=1)
+    limited(gf.ones(2, 2), 0)
+    assert "argument 1 is 1, and was 0" in limited.explain(gf.ones(2, 2), 1).fallback
 
 
 def test_a_name_stays_text_in_the_picture():

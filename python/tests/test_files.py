@@ -83,10 +83,10 @@ def test_bfloat16_gaps_shared_bytes_and_any_alignment_load(tmp_path, padding):
     assert found["a"].dtype == gf.bfloat16
 
 
-def test_loading_copies_nothing_and_outlives_a_save_over_the_file(tmp_path):
+def test_a_mapped_load_copies_nothing_and_outlives_a_save_over_the_file(tmp_path):
     gf.io.save(tmp_path / "x", {"x": gf.ones(1 << 20)})
     before = gf.ExecutionContext.memory_info().live_bytes
-    found = gf.io.load_safetensors(tmp_path / "x")
+    found = gf.io.load_safetensors(tmp_path / "x", mapped=True)
     assert gf.ExecutionContext.memory_info().live_bytes - before < 1000
     gf.io.save(tmp_path / "x", {"x": gf.zeros(2)})
     assert found["x"].sum().item() == 1 << 20
@@ -107,6 +107,18 @@ def test_shards_load_by_their_index_or_folder(tmp_path):
         index.write_text(json.dumps({"weight_map": {"a": place}}))
         with pytest.raises(gf.FormatError, match=cause):
             gf.io.load_safetensors(index)
+
+
+def test_loaded_tensors_outlive_a_file_that_is_overwritten_unless_they_are_mapped(tmp_path):
+    path = tmp_path / "x"
+    gf.io.save(path, {"w": gf.ones(1 << 14)})
+    own, view = (gf.io.load_safetensors(path, mapped=flag)["w"] for flag in (False, True))
+    with path.open("r+b") as file:
+        file.seek(-4, 2)
+        file.write(bytes(4))
+    assert (own[-1].item(), view[-1].item()) == (1, 0)
+    path.write_bytes(b"")
+    assert own.sum().item() == 1 << 14
 
 
 @pytest.mark.parametrize("load", [gf.io.load_safetensors, gf.io.load_npy, gf.io.load_idx])

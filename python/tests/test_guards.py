@@ -11,12 +11,10 @@ SCALE = 2
 
 
 def test_closure_cells_and_globals_are_guarded(monkeypatch):
-    shift, calls = 0.0, 0
+    shift = 0.0
     table = X
 
     def f(x):
-        nonlocal calls
-        calls += 1
         return sum(x * SCALE + shift + table for _ in range(1)).sum()
 
     compiled = gf.compile(gf.value_and_grad(f))
@@ -30,10 +28,9 @@ def test_closure_cells_and_globals_are_guarded(monkeypatch):
     monkeypatch.undo()
     shift, table = float("0"), X
     results.append(compiled(X)[0].item())
-    assert (results, calls) == ([9, 9, 11, 5, 8, 9], 4)
+    assert results == [9, 9, 11, 5, 8, 9]
     assert compiled.explain(X).recompiles == [
-        "the closure's shift is 1, and was 0",
-        "the closure's table is object #2, and was object #1",
+        "the closure's shift is 1.0, and was 0.0",
         "the global SCALE is 3, and was 2",
     ]
 
@@ -86,15 +83,15 @@ ARGUMENTS = {"x": X, "n": 1, "tree": [X], "a": V, "b": W}
         ({"x": gf.ones(3)}, "argument x is float32[3], and was float32[2]"),
         ({"x": gf.Variable(X)}, 'argument x is "variable", and was "tensor"'),
         ({"n": 2}, "argument n is 2, and was 1"),
-        ({"n": 1.0}, 'argument n is "float", and was "int"'),
+        ({"n": 1.0}, None),
         ({"tree": [X, X]}, "argument tree is of length 2, and was of length 1"),
-        ({"tree": (X,)}, 'argument tree is "tuple", and was "list"'),
-        ({"a": gf.Variable(X, trainable=False)}, "argument a differs in whether it is trainable"),
+        ({"tree": (X,)}, None),
+        ({"a": gf.Variable(X, trainable=False)}, None),
         ({"b": V}, "argument b differs in which arguments share its cell"),
         ({}, "the phase is another"),
     ],
 )
-def test_each_field_of_the_key_alone_causes_a_capture_and_is_named(change, reason):
+def test_a_difference_in_the_arguments_causes_a_capture_only_if_the_graph_differs(change, reason):
     def f(x, n, tree, a, b):
         return gf.dropout(x * n, 1.0).sum() + sum(tree) + a * b
 
@@ -104,8 +101,15 @@ def test_each_field_of_the_key_alone_causes_a_capture_and_is_named(change, reaso
     with gf.PhaseScope(gf.Phase.Train if change else gf.Phase.Eval):
         arguments = ARGUMENTS | change
         assert compiled(**arguments).tolist() == f(**arguments).tolist()
-        assert compiled.explain(**arguments).recompiles == [reason]
-    assert compiled.stats().captures == 2
+        assert compiled.explain(**arguments).recompiles == ([reason] if reason else [])
+    assert compiled.stats().captures == (2 if reason else 1)
+
+
+def test_the_body_sees_each_static_part_of_its_arguments():
+    f = gf.compile(lambda n, tree, v: (type(n).__name__, type(tree).__name__, v.trainable))
+    frozen = gf.Variable(X, trainable=False)
+    for n, tree, v in 2 * [(1, [X], V), (1.0, [X], V), (1, (X,), V), (1, [X], frozen)]:
+        assert f(n, tree, v) == (type(n).__name__, type(tree).__name__, v.trainable)
 
 
 def test_sizes_that_are_equal_by_coincidence_stay_apart():

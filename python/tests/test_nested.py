@@ -11,10 +11,9 @@ def assert_same(found, expected):
     gf.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-9, 1e-12) or a, found, expected)
 
 
-def stack_of(mark, entries=None):
+def stack_of(mark):
     @mark
     def block(layer, x):
-        (entries if entries is not None else []).append(1)
         return x + gf.tanh(layer(x)) * x.sum().sin()
 
     def network(layers, x):
@@ -30,11 +29,19 @@ def stack_of(mark, entries=None):
 def test_a_region_is_captured_once_and_has_every_derivative(dynamic, backend):
     layers = [gf.nn.Linear(3, 3, dtype=gf.float64) for _ in range(4)]
     x = gf.randn(2, 3, dtype=gf.float64) / 4
-    entries = []
-    marked, plain = stack_of(compiler.nested_compile_region, entries), stack_of(lambda f: f)
+    marked, plain = stack_of(compiler.nested_compile_region), stack_of(lambda f: f)
     compiled = gf.compile(marked, backend=backend, dynamic=dynamic, fullgraph=True)
     assert_same(compiled(layers, x), plain(layers, x))
-    assert len(entries) == 1
+    graphs = []
+
+    def noting(graph, inputs, options):
+        graphs.append(graph)
+        return graph.run
+
+    options = compiler.NestedCompileRegionOptions(fw_compiler=noting)
+    counted = stack_of(compiler.nested_compile_region(options=options))
+    assert_same(gf.compile(counted, backend=backend, dynamic=dynamic)(layers, x), plain(layers, x))
+    assert len(graphs) == 1
     for transform in (
         lambda f: gf.grad(f, (0, 1)),
         lambda f: gf.hessian(f, 1),
@@ -108,7 +115,7 @@ def test_reuse_is_limited_and_follows_the_hash():
         RuntimeWarning, match="max_reuse_entries of 2, .* reuse_hash_fn is 5, and was 3"
     ):
         assert gf.compile(f, fullgraph=True)(X).tolist() == [300, 600]
-    assert entries == [2, 3, 5, 5]
+    assert entries == [2, 3, 2, 5, 5]
 
 
 def test_outside_compile_a_region_runs_afresh():

@@ -59,38 +59,6 @@ def test_recompiles_are_logged(tmp_path):
     assert "again, because argument 1 is float32[500, 256], and was float32[400, 256]" in log
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ("pass", "fine [0, 1, 2, 3]"),
-        ("state['k'] = 3", "it has constant 3 of float32[] in mul at <string>:10, and had"),
-        ("state['t'] = -state['t']", "a float32[] that it closes over"),
-        ("state['v'] = gf.Variable(1.0)", "it uses another variable"),
-        ("state['f'] = gf.cos", "it has cos"),
-        ("state['inner'] = 5", "<lambda> has changed since it was captured: it has constant 5"),
-        ("state['name'] = 'b'", "other static values"),
-    ],
-)
-def test_verify_names_what_changed(tmp_path, change, message):
-    program = f"""
-state = dict(k=2, t=gf.tensor(1.0), v=gf.Variable(1.0), f=gf.sin, name="a", inner=1)
-seen = []
-region = gf.compiler.nested_compile_region(lambda x: x + state["inner"])
-log = gf.compiler.disable(lambda n: seen.append(n.item()))
-@gf.compile(dynamic=True)
-def f(x, n):
-    log(n)
-    y = gf.scan(lambda c, _: (state["f"](c), None), x * state["k"], length=2)[0]
-    return region(y) + state["t"] + state["v"], state["name"]
-for n in range(4):
-    f(gf.ones(2 + 2 * (n > 0)), gf.tensor(n))
-    if n == 2:
-        {change}
-print("fine", seen)
-"""
-    assert message in run(program, tmp_path, GRADFUSE_VERIFY="2")
-
-
 @pytest.mark.parametrize(("mode", "workers"), [("default", 2), ("reduce-overhead", 0)])
 def test_reduce_overhead_runs_on_one_thread(tmp_path, mode, workers):
     program = f"""

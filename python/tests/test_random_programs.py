@@ -3,6 +3,7 @@ import re
 import pytest
 from cases import CASES
 from random_programs import comparison, vocabulary
+from random_programs.closure import PLACES
 from random_programs.comparison import compare
 from random_programs.generator import generate
 from random_programs.shrinking import shrink
@@ -23,6 +24,21 @@ def test_the_reciprocal_of_a_rounding_error_is_no_mismatch():
 def test_the_vocabulary_has_every_operation():
     used = set(re.findall(r"gf\.([\w.]+)\(", " ".join(vocabulary.EXACT + vocabulary.ROUNDED)))
     assert {case.name for case in CASES} - used == {"to", "index"}
+
+
+def test_a_function_that_misses_a_change_in_any_place_is_found(monkeypatch):
+    def never_captured_again(function):
+        return gf.compile(lambda *arguments: function(*arguments), frozen=True, dynamic=False)
+
+    monkeypatch.setattr(comparison, "WAYS", {"stale": never_captured_again})
+    left = set(PLACES)
+    for program in map(generate, range(1000)):
+        places = {x.place for x in (*program.slots, *program.inputs)} - {None}
+        if len(places) == 1 and places <= left and compare(program).mismatch:
+            left -= places
+        if not left:
+            break
+    assert not left
 
 
 def test_a_seed_gives_one_program():

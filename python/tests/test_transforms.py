@@ -51,7 +51,7 @@ def test_compile_decorates_functions_and_methods():
     x = gf.ones(1)
     results = [Scale(2)(x), Scale(2)(x), Scale(3)(x), Scale(3)(x, shift=1), Scale(3.0)(x, shift=1)]
     assert [result["y"].item() for result in results] == [2, 2, 3, 4, 4]
-    assert (Scale.forward.stats().captures, Scale.forward.__doc__) == (4, "Scales.")
+    assert (Scale.forward.stats().captures, Scale.forward.__doc__) == (3, "Scales.")
 
 
 def test_a_symbolic_size_acts_as_an_int():

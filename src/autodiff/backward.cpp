@@ -2,13 +2,14 @@
 
 #include "autodiff/call_rule.h"
 #include "autodiff/foreign_operation.h"
+#include "autodiff/recording_key.h"
 #include "autodiff/sweep.h"
 #include "autodiff/tape.h"
 #include "core/cell.h"
 #include "core/tree.h"
 #include "runtime/apply.h"
-#include "runtime/capture.h"
 #include "runtime/opaque.h"
+#include "runtime/steps.h"
 #include "runtime/values.h"
 
 namespace gradfuse::detail {
@@ -36,18 +37,39 @@ class Tape::Backward {
     const NodeId end = recording_.graph.size();
     find_sources(sources, end);
     check_hidden_uses(sources);
-    gradients_.resize(end);
-    linked_.resize(end);
-    seed(targets, seeds);
-    for (NodeId id = end; id-- > 0;) {
-      if (active_[id]) pull_back(id);
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (is_seeded(targets, seeds, i))
+        std::ranges::copy(recording_.followed_nodes(targets[i]), std::back_inserter(targets_));
     }
-    std::vector<tree::Leaf> results;
-    for (size_t i = 0; i < sources.size(); ++i) results.emplace_back(result_for(i, sources[i]));
-    return results;
+    const auto write_key = [&](StepKey& key) {
+      key.add_name("backward");
+      key.add(static_cast<int64_t>(unreached_));
+      key.add(int64_t{tape_.transform_id == 0});
+      add_recording(key, recording_, targets, sources);
+      for (const Tensor& seed : seeds) add_tensor(key, seed);
+    };
+    const Tensors found = as_step(write_key, [&] {
+      gradients_.resize(end);
+      linked_.resize(end);
+      seed(targets, seeds);
+      for (NodeId id = end; id-- > 0;) {
+        if (active_[id]) pull_back(id);
+      }
+      Tensors results;
+      for (size_t i = 0; i < sources.size(); ++i) results.push_back(result_for(i, sources[i]));
+      return results;
+    });
+    for (const Tensor& result : found) {
+      if (links_results_ && result.defined()) link(result);
+    }
+    return {found.begin(), found.end()};
   }
 
  private:
+  static bool is_seeded(std::span<const Tensor> targets, std::span<const Tensor> seeds, size_t i) {
+    return (seeds.empty() || seeds[i].defined()) && is_floating_point(targets[i].dtype());
+  }
+
   void find_sources(std::span<const tree::Leaf> sources, NodeId end) {
     is_source_.resize(end);
     for (const tree::Leaf& source : sources) {
@@ -89,10 +111,8 @@ class Tape::Backward {
 
   void seed(std::span<const Tensor> targets, std::span<const Tensor> seeds) {
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (!seeds.empty() && !seeds[i].defined()) continue;
-      if (!is_floating_point(targets[i].dtype())) continue;
+      if (!is_seeded(targets, seeds, i)) continue;
       for (const NodeId node : recording_.followed_nodes(targets[i])) {
-        targets_.push_back(node);
         const TensorType own = recording_.graph[node].type();
         accumulate(gradients_[node],
                    seeds.empty() ? constant(own, true) : with_shape(seeds[i], own.shape));
@@ -191,15 +211,15 @@ class Tape::Backward {
           "it is used, or set allow_unused for zeros",
           name_leaf("source", names_, position), type_of_leaf(source));
     }
-    Tensor result =
-        apply(Prim::Contiguous, {total.defined() ? total : constant(type_of_leaf(source), false)});
-    if (links_results_) {
-      // A recorded gradient that is a constant is a target all the same.
-      if (const std::optional<NodeId> node = recording_.node_of(result))
-        recording_.followed[*node] = true;
-      recording_.links[tape_.follow(result)] = {targets_, !create_graph_};
-    }
-    return result;
+    return apply(Prim::Contiguous,
+                 {total.defined() ? total : constant(type_of_leaf(source), false)});
+  }
+
+  void link(const Tensor& result) {
+    // A recorded gradient that is a constant is a target all the same.
+    if (const std::optional<NodeId> node = recording_.node_of(result))
+      recording_.followed[*node] = true;
+    recording_.links[tape_.follow(result)] = {targets_, !create_graph_};
   }
 
   Tape& tape_;

@@ -1,11 +1,15 @@
 #include "autodiff/batching.h"
 
+#include <gradfuse/elementwise.h>
+#include <gradfuse/indexing.h>
+#include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
 #include <algorithm>
 #include <map>
 
 #include "ir/passes.h"
+#include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
 #include "runtime/trace.h"
@@ -72,13 +76,21 @@ Derived make_batched(const Region& region, const Mask& mapped, const Dim& given)
           outputs.mapped};
 }
 
-Batch call_batched(const Attributes& attributes, const Batch& in, const Dim& size) {
+Batch call_batched(const Attributes& attributes, Batch in, const Lanes& lanes) {
+  const Dim& size = lanes.size;
   const RegionPointer region = region_of(attributes);
   if (std::ranges::count(in.mapped, true) == 0) {
     Tensors results = call(region, in.values, attributes.sizes);
     return {results, Mask(results.size())};
   }
-  if (region->control()) return call_control_batched(control_of(attributes), in, size);
+  if (region->control()) return call_control_batched(control_of(attributes), in, lanes);
+  if (lanes.taking.defined()) {
+    // The region does not know which lanes are left out, so it gets no shared real numbers.
+    Mask mapped = in.mapped;
+    for (size_t i = 0; i < mapped.size(); ++i)
+      mapped[i] = mapped[i] || is_floating_point(in.values[i].dtype());
+    in = {in.widened(lanes, &mapped), mapped};
+  }
   Key key{static_cast<int64_t>(Derivation::Batched), size.is_symbolic() ? -1 : hint(size)};
   append_list(key, in.mapped);
   const auto batched = region->derive(key, [&] { return make_batched(*region, in.mapped, size); });
@@ -87,30 +99,64 @@ Batch call_batched(const Attributes& attributes, const Batch& in, const Dim& siz
           batched->mask};
 }
 
-}  // namespace
-
-Tensors Batch::widened(const Dim& size, const Mask* wanted) const {
-  Tensors all = values;
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (mapped[i] || (wanted && !(*wanted)[i])) continue;
-    all[i] = apply(Prim::Expand, {with_shape(values[i], with_first(1, values[i].shape()))},
-                   {.sizes = with_first(size, values[i].shape())});
+Tensor multiply(Prim prim, Batch in, const Attributes& attributes, const Lanes& lanes) {
+  // Gating a shared factor would copy it for each lane. Its gradient is the product of the other
+  // factor and the cotangent, so it is enough that both of those are zero in a lane left out.
+  const bool gates = lanes.taking.defined() && in.mapped[0] != in.mapped[1] &&
+                     is_floating_point(in.values[0].dtype());
+  if (gates) {
+    Tensor& own = in.values[in.mapped[0] ? 0 : 1];
+    own = where(for_each_element_of(own, lanes.taking), own, 0);
   }
-  return all;
+  const Tensor product =
+      prim == Prim::Contract ? contract(in, lanes.size) : convolve(in, attributes, lanes.size);
+  return gates ? lanes.repeated(product) : product;
 }
 
-Tensor apply_batched(Prim prim, const Batch& operands, Attributes attributes, const Dim& size) {
-  if (prim == Prim::Contract) return contract(operands, size);
-  if (prim == Prim::Convolve) return convolve(operands, attributes, size);
-  if (prim == Prim::Expand || prim == Prim::Reshape) attributes.sizes.insert_at(0, size);
+/// One primitive, of whose operands at least one is mapped. So is the result.
+Tensor apply_batched(Prim prim, const Batch& operands, Attributes attributes, const Lanes& lanes) {
+  if (prim == Prim::Contract || prim == Prim::Convolve)
+    return multiply(prim, operands, attributes, lanes);
+  if (prim == Prim::Expand || prim == Prim::Reshape) attributes.sizes.insert_at(0, lanes.size);
   // For these, `axes` holds a setting.
   const bool has_axes = prim != Prim::CheckIndex && prim != Prim::ArgSort && prim != Prim::Solve;
   for (int64_t& axis : attributes.axes) axis += has_axes ? 1 : 0;
   if (prim == Prim::Permute) attributes.axes.insert_at(0, 0);
-  return apply(prim, operands.widened(size), attributes);
+  // A gather only moves cotangents, so gating its result saves a copy of the table for each lane.
+  if (prim == Prim::Gather)
+    return lanes.gated(apply(prim, operands.widened(lanes.size), attributes));
+  return apply(prim, operands.widened(lanes), attributes);
 }
 
-Batch evaluate_batched(const Graph& graph, const Batch& inputs, const Dim& size) {
+}  // namespace
+
+Tensor for_each_element_of(const Tensor& x, const Tensor& by_lane) {
+  return along_axis(by_lane, x.shape(), 0);
+}
+
+Tensor Lanes::gated(const Tensor& x) const {
+  if (!taking.defined() || !is_floating_point(x.dtype())) return x;
+  return where(for_each_element_of(x, taking), x, detach(x));
+}
+
+Tensor Lanes::repeated(const Tensor& x) const {
+  if (!taking.defined() || is(size, 0)) return x;
+  const Tensor first = index_select(detach(x), 0, unsqueeze(argmax(taking), 0));
+  return where(for_each_element_of(x, taking), x, broadcast_to(first, x.shape()));
+}
+
+Tensors Batch::widened(const Lanes& lanes, const Mask* wanted) const {
+  Tensors all = values;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (mapped[i] || (wanted && !(*wanted)[i])) continue;
+    const Shape& shape = values[i].shape();
+    all[i] = lanes.gated(apply(Prim::Expand, {with_shape(values[i], with_first(1, shape))},
+                               {.sizes = with_first(lanes.size, shape)}));
+  }
+  return all;
+}
+
+Batch evaluate_batched(const Graph& graph, const Batch& inputs, const Lanes& lanes) {
   const AnonymousScope anonymous;
   Batch nodes{{}, Mask(graph.size())};
   nodes.values.resize(graph.size());
@@ -129,7 +175,7 @@ Batch evaluate_batched(const Graph& graph, const Batch& inputs, const Dim& size)
     const OpScope op(node.origin);
     const Batch in = take(nodes, node.operands);
     if (node.prim == Prim::Call) {
-      results_of_call[id] = call_batched(node.attributes(), in, size);
+      results_of_call[id] = call_batched(node.attributes(), in, lanes);
     } else if (node.prim == Prim::Input || node.prim == Prim::Result) {
       const Batch& from = node.prim == Prim::Input ? inputs : results_of_call[node.operands[0]];
       const size_t position = node.prim == Prim::Input ? next_input++ : node.attributes().axis();
@@ -137,7 +183,7 @@ Batch evaluate_batched(const Graph& graph, const Batch& inputs, const Dim& size)
       nodes.mapped[id] = from.mapped[position];
     } else {
       nodes.mapped[id] = std::ranges::count(in.mapped, true) > 0;
-      nodes.values[id] = nodes.mapped[id] ? apply_batched(node.prim, in, node.attributes(), size)
+      nodes.values[id] = nodes.mapped[id] ? apply_batched(node.prim, in, node.attributes(), lanes)
                                           : apply(node.prim, in.values, node.attributes());
     }
   }

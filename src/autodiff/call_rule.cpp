@@ -42,7 +42,7 @@ using Sweep = FunctionRef<Tensors(const Graph&, const std::vector<Tensor>& value
 /// of the outputs, that are `seeded`.
 Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, Sweep sweep) {
   const AnonymousScope anonymous;
-  const Graph graph = for_recomputation(flatten_calls(region.graph()));
+  const Graph graph = for_recomputation(as_repetition(region.graph()));
   Capture capture({.name = "the derivative of " + region.name()});
   std::vector<Tensor> values(graph.size());
   for (const NodeId id : graph.inputs()) values[id] = capture.add_input(graph[id].type());
@@ -109,14 +109,15 @@ std::shared_ptr<const Derived> forward_part(const Region& region, const Mask& ac
 Tensors pull_back_call(const Attributes& call, List operands, List results, const Mask& active,
                        List seeds) {
   if (call.callee->control())
-    return pull_back_control(control_of(call), operands, results, active, seeds);
+    return pull_back_control(as_repetition(control_of(call)), operands, results, active, seeds);
   return call_part(*backward_part(*region_of(call), active, defined_among(seeds)), call, operands,
                    results, seeds);
 }
 
 Tensors push_forward_call(const Attributes& call, List operands, List results, List tangents,
                           const Mask& wanted) {
-  if (call.callee->control()) return push_forward_control(control_of(call), operands, tangents);
+  if (call.callee->control())
+    return push_forward_control(as_repetition(control_of(call)), operands, tangents);
   return call_part(*tangent_part(*region_of(call), defined_among(tangents), wanted), call, operands,
                    results, tangents);
 }

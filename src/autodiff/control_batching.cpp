@@ -1,5 +1,4 @@
 #include <gradfuse/elementwise.h>
-#include <gradfuse/indexing.h>
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
@@ -15,37 +14,36 @@ namespace {
 
 using List = std::span<const Tensor>;
 
-/// A body for a whole batch. Its outputs are mapped: those in `outputs`, or all.
-Graph batched_body(const Graph& body, Mask inputs, const Dim& size, const Mask* outputs = nullptr) {
+/// A body for a whole batch. Its outputs are mapped: those in `outputs`, or all. If `taking` is
+/// set, it has a further input at that position, which says whether each lane takes part.
+Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optional<size_t> taking,
+                   const Mask* outputs = nullptr) {
   std::vector<TensorType> types = input_types(body);
   // The further inputs of a custom rule.
   inputs.resize(types.size(), true);
   for (size_t i = 0; i < types.size(); ++i) {
     if (inputs[i]) types[i].shape.insert_at(0, size);
   }
+  if (taking) types.insert(types.begin() + static_cast<ptrdiff_t>(*taking), {bool_, size});
   return trace(types, [&](List in) {
-    return evaluate_batched(body, {{in.begin(), in.end()}, inputs}, size).widened(size, outputs);
+    const Lanes lanes(size, taking ? in[*taking] : Tensor());
+    Batch own{{in.begin(), in.end()}, inputs};
+    if (taking) own.values.erase_at(*taking);
+    return evaluate_batched(body, own, lanes).widened(lanes, outputs);
   });
 }
 
-Tensor for_each_element(const Tensor& by_lane, const Tensor& x) {
-  return along_axis(by_lane, x.shape(), 0);
-}
-
-/// One branch, if any lane takes it. The other lanes repeat the work of one that does, and so can
-/// cause no error and no NaN.
-Tensors run_branch(const Graph& body, const Batch& operands, const Tensor& takes, const Dim& size) {
-  const Tensor first = is(size, 0) ? constant({int64, 0}, false) : unsqueeze(argmax(takes), 0);
+/// One branch, if any lane takes it.
+Tensors run_branch(const Graph& body, const Batch& operands, const Lanes& lanes) {
   Tensors inputs = operands.values;
   for (size_t i = 1; i < inputs.size(); ++i) {
-    if (operands.mapped[i])
-      inputs[i] = where(for_each_element(takes, inputs[i]), inputs[i],
-                        broadcast_to(index_select(detach(inputs[i]), 0, first), inputs[i].shape()));
+    if (operands.mapped[i]) inputs[i] = lanes.repeated(inputs[i]);
   }
-  inputs[0] = any(takes);
+  inputs[0] = any(lanes.taking);
   Mask mapped = operands.mapped;
   mapped[0] = false;
-  const Graph taken = batched_body(body, mapped, size);
+  const Graph taken = batched_body(body, mapped, lanes.size, inputs.size());
+  inputs.push_back(lanes.taking);
   const Graph skipped = trace(types_of(inputs), [&](List) {
     Tensors zeros;
     for (const NodeId id : taken.outputs) zeros.push_back(constant(taken[id].type(), false));
@@ -54,12 +52,17 @@ Tensors run_branch(const Graph& body, const Batch& operands, const Tensor& takes
   return call_control({Control::Kind::Cond, {taken, skipped}}, inputs);
 }
 
-Tensors select_by_lane(const Control& cond, const Batch& operands, const Dim& size) {
+Tensors select_by_lane(const Control& cond, const Batch& operands, const Lanes& lanes) {
+  const auto those_where = [&](const Tensor& holds) {
+    return Lanes(lanes.size, lanes.taking.defined() ? logical_and(holds, lanes.taking) : holds);
+  };
   const Tensor& predicate = operands.values[0];
-  Tensors results = run_branch(cond.bodies[0], operands, predicate, size);
-  const Tensors others = run_branch(cond.bodies[1], operands, logical_not(predicate), size);
-  for (size_t i = 0; i < results.size(); ++i)
-    results[i] = where(for_each_element(predicate, results[i]), results[i], others[i]);
+  Tensors results = run_branch(cond.bodies[0], operands, those_where(predicate));
+  const Tensors others = run_branch(cond.bodies[1], operands, those_where(logical_not(predicate)));
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] =
+        lanes.repeated(where(for_each_element_of(results[i], predicate), results[i], others[i]));
+  }
   return results;
 }
 
@@ -93,27 +96,36 @@ Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& map
 
 }  // namespace
 
-Batch call_control_batched(const Control& control, const Batch& operands, const Dim& size) {
+Batch call_control_batched(const Control& control, const Batch& operands, const Lanes& lanes) {
+  const Dim& size = lanes.size;
   if (control.host) raise_opaque_in_lanes(control.host->name());
   const Graph& body = control.bodies[0];
   Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
   Mask outputs(body.outputs.size(), true);
   if (control.kind == Control::Kind::Cond && inputs[0])
-    return {select_by_lane(control, operands, size), outputs};
+    return {select_by_lane(control, operands, lanes), outputs};
   const bool by_lane = control.kind == Control::Kind::While && inputs[control.constants];
   if (by_lane || control.kind >= Control::Kind::CustomJvp)
     std::fill(inputs.begin() + static_cast<ptrdiff_t>(control.constants), inputs.end(), true);
+  // Such a loop has no reverse mode, so no gradient has to be cut in it.
   if (by_lane) return {loop_by_lane(control, operands, inputs, size), outputs};
 
   for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
+  // A custom function has no gradient for what its lanes share. Any other body is told which lanes
+  // take part, by a further constant of a loop or else by a last input.
+  std::optional<size_t> taking;
+  if (lanes.taking.defined() && control.kind < Control::Kind::CustomJvp)
+    taking = control.is_loop() ? control.constants : inputs.size();
   Control batched = control;
+  if (taking && control.is_loop()) ++batched.constants;
   for (Graph& each : batched.bodies)
-    each = batched_body(each, inputs, size, control.is_loop() ? &outputs : nullptr);
+    each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);
   // Steps are the first axis of a scan's slices, and lanes the second.
-  Tensors arguments = operands.widened(size, &inputs);
+  Tensors arguments = operands.widened(lanes, &inputs);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (inputs[i] && control.is_sliced_input(i)) arguments[i] = transpose(arguments[i], 0, 1);
   }
+  if (taking) arguments.insert_at(*taking, lanes.taking);
   Tensors results = call_control(std::move(batched), arguments);
   for (size_t i = 0; i < results.size(); ++i) {
     if (control.is_sliced_output(i)) results[i] = transpose(results[i], 0, 1);

@@ -73,11 +73,7 @@ class Loop {
     loop.constants = around_.constants().size();
     loop.carries = carries.size();
     const Tensors inputs = followed_by(followed_by(around_.constants(), carries), stacks);
-    std::vector<TensorType> types = types_of(inputs);
-    for (size_t i = inputs.size() - stacks.size(); i < types.size(); ++i)
-      types[i].shape.erase_at(0);
-
-    loop.bodies.push_back(trace(types, [&](List in) {
+    const auto body = [&](List in) {
       const List own = in.subspan(loop.constants, loop.carries);
       Tensors state = followed_by(own.subspan(first.size(), state_.size()), {});
       const Tensor count = around_.draws() ? own.back() : Tensor();
@@ -88,8 +84,20 @@ class Loop {
       Tensors next = followed_by(List(results).first(first.size()), state);
       if (count.defined()) next.push_back(count + 1);
       return followed_by(next, List(results).subspan(first.size()));
-    }));
-    const Tensors results = around_.call(std::move(loop), inputs);
+    };
+    const auto write_key = [&](StepKey& key) {
+      key.add_name(loop.kind == Control::Kind::Scan ? "scan" : "while_loop");
+      key.add(std::ssize(first));
+      key.add(loop.length);
+      key.add(int64_t{loop.reverse});
+    };
+    const Tensors results = around_.call(write_key, inputs, [&] {
+      std::vector<TensorType> types = types_of(inputs);
+      for (size_t i = inputs.size() - stacks.size(); i < types.size(); ++i)
+        types[i].shape.erase_at(0);
+      loop.bodies.push_back(trace(types, body));
+      return std::move(loop);
+    });
     around_.assign(List(results).subspan(first.size(), state_.size()));
     return followed_by(List(results).first(first.size()), List(results).subspan(carries.size()));
   }
@@ -104,16 +112,19 @@ Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
   const Surroundings around({&if_true, &if_false});
   const Tensors inputs = followed_by(followed_by({&predicate, 1}, operands),
                                      followed_by(around.constants(), around.state()));
-  Control cond{Control::Kind::Cond};
-  for (const size_t function : {0U, 1U}) {
-    cond.bodies.push_back(trace(types_of(inputs), [&](List in) {
-      Tensors state = followed_by(in.last(around.state().size()), {});
-      const Tensors results = around.run(function, in.subspan(1, operands.size()),
-                                         in.subspan(1 + operands.size()), state);
-      return followed_by(results, state);
-    }));
-  }
-  Tensors results = around.call(std::move(cond), inputs);
+  const auto write_key = [](StepKey& key) { key.add_name("cond"); };
+  Tensors results = around.call(write_key, inputs, [&] {
+    Control cond{Control::Kind::Cond};
+    for (const size_t function : {0U, 1U}) {
+      cond.bodies.push_back(trace(types_of(inputs), [&](List in) {
+        Tensors state = followed_by(in.last(around.state().size()), {});
+        const Tensors own = around.run(function, in.subspan(1, operands.size()),
+                                       in.subspan(1 + operands.size()), state);
+        return followed_by(own, state);
+      }));
+    }
+    return cond;
+  });
   around.assign(List(results).last(around.state().size()));
   results.resize(results.size() - around.state().size());
   return results;
@@ -144,7 +155,7 @@ Tensors bounded_loop(const Captured& condition, const Captured& body, List first
                      const Dim& max_steps) {
   const auto run = [](const Captured& function, List arguments) {
     return with_inputs(function, arguments,
-                       [&](List inputs) { return evaluate(function.graph, inputs); });
+                       [&](List inputs) { return evaluate(function, inputs); });
   };
   const Tensors carries = followed_by(run(condition, first), first);
   const std::vector<TensorType> types = types_of(carries);

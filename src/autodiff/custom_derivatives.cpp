@@ -63,15 +63,20 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
   }
   const Surroundings around(functions);
   const Tensors inputs = followed_by(around.constants(), values);
-  Control custom{.kind = kind, .constants = around.constants().size()};
-  for (size_t i = 0; i < functions.size(); ++i) {
-    custom.bodies.push_back(
-        trace(i == 0 ? types_of(inputs) : with_linear(types_of(inputs)), [&](List in) {
-          Tensors no_state;
-          return around.run(i, in.subspan(custom.constants), in, no_state);
-        }));
-  }
-  return with_leaves(result.flat, call_control(std::move(custom), inputs));
+  const auto write_key = [&](StepKey& key) {
+    key.add_name(kind == Control::Kind::CustomJvp ? "custom_jvp" : "custom_vjp");
+  };
+  return with_leaves(result.flat, around.call(write_key, inputs, [&] {
+    Control custom{.kind = kind, .constants = around.constants().size()};
+    for (size_t i = 0; i < functions.size(); ++i) {
+      custom.bodies.push_back(
+          trace(i == 0 ? types_of(inputs) : with_linear(types_of(inputs)), [&](List in) {
+            Tensors no_state;
+            return around.run(i, in.subspan(custom.constants), in, no_state);
+          }));
+    }
+    return custom;
+  }));
 }
 
 }  // namespace
@@ -87,9 +92,15 @@ tree::Flat run_checkpoint(FunctionRef<NamedTree()> function, Location where) {
         return values_of(result);
       },
       Runs::Once);
+  const auto write_key = [&](StepKey& key) {
+    key.add_name("checkpoint");
+    add_function(key, captured);
+  };
+  const auto make = [&] {
+    return Control{Control::Kind::Checkpoint, {flatten_calls(captured.graph)}};
+  };
   return with_leaves(result, with_inputs(captured, {}, [&](List inputs) {
-                       return call_control(
-                           {Control::Kind::Checkpoint, {flatten_calls(captured.graph)}}, inputs);
+                       return call_control(write_key, inputs, make);
                      }));
 }
 

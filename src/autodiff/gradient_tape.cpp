@@ -91,7 +91,11 @@ tree::Flat GradientTape::gradient_flat(const Leaves& targets, WriteTrees sources
                                        const GradientOptions& options, Location where) {
   const OpScope op("gradient", where);
   tree::Flat flat = flatten_written(sources);
-  flat.leaves = owned_tape(*this).gradient(targets, flat.leaves, sources, options);
+  Tape& tape = owned_tape(*this);
+  for (const tree::Leaf& target : targets) {
+    if (const Tensor* tensor = target.tensor()) tape.require_no_gaps({tensor, 1});
+  }
+  flat.leaves = tape.gradient(targets, flat.leaves, sources, options);
   return flat;
 }
 

@@ -53,18 +53,30 @@ Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction function, Loc
   const auto sweep = [&](std::span<const Tensor> seeds) {
     return forward ? linear.push_forward(seeds) : linear.pull_back(seeds);
   };
-  for (size_t start = 0; start < starts.size(); ++start) {
-    const Tensors blocks =
-        for_each_direction(type_of_leaf(starts[start]), start, starts.size(), sweep);
-    for (size_t end = 0; end < blocks.size(); ++end) {
-      const auto [target, source] = forward ? std::pair(end, start) : std::pair(start, end);
-      Shape shape = type_of_leaf(targets[target]).shape;
-      for (const Dim& size : type_of_leaf(sources[source]).shape) shape.push_back(size);
-      const Tensor block =
-          forward ? permute(blocks[end], moved_last(blocks[end].shape().size(), 0)) : blocks[end];
-      found.blocks[target].leaves[source] = contiguous(with_shape(block, shape));
+  const auto write_key = [&](StepKey& key) {
+    key.add_name(name);
+    linear.add_to_key(key);
+  };
+  // For each target in turn, a block for each source.
+  const Tensors all = as_step(write_key, [&] {
+    Tensors made;
+    made.resize(targets.size() * sources.size());
+    for (size_t start = 0; start < starts.size(); ++start) {
+      const Tensors blocks =
+          for_each_direction(type_of_leaf(starts[start]), start, starts.size(), sweep);
+      for (size_t end = 0; end < blocks.size(); ++end) {
+        const auto [target, source] = forward ? std::pair(end, start) : std::pair(start, end);
+        Shape shape = type_of_leaf(targets[target]).shape;
+        for (const Dim& size : type_of_leaf(sources[source]).shape) shape.push_back(size);
+        const Tensor block =
+            forward ? permute(blocks[end], moved_last(blocks[end].shape().size(), 0)) : blocks[end];
+        made[target * sources.size() + source] = contiguous(with_shape(block, shape));
+      }
     }
-  }
+    return made;
+  });
+  for (size_t i = 0; i < all.size(); ++i)
+    found.blocks[i / sources.size()].leaves[i % sources.size()] = all[i];
   return found;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "autodiff/named_trees.h"
+#include "autodiff/recording_key.h"
 #include "autodiff/tape.h"
+#include "runtime/steps.h"
 
 namespace gradfuse::detail {
 
@@ -20,7 +22,16 @@ class Linearization {
     return tape_->pull_back(targets_, inputs_.flat.leaves, seeds);
   }
   Tensors push_forward(std::span<const Tensor> tangents) const {
-    return tape_->push_forward(targets_, inputs_.flat.leaves, tangents);
+    const auto write_key = [&](StepKey& key) {
+      key.add_name("forward");
+      add_to_key(key);
+      for (const Tensor& tangent : tangents) add_tensor(key, tangent);
+    };
+    return as_step(write_key,
+                   [&] { return tape_->push_forward(targets_, inputs_.flat.leaves, tangents); });
+  }
+  void add_to_key(StepKey& key) const {
+    add_recording(key, tape_->recording(), targets_, inputs_.flat.leaves);
   }
 
  private:

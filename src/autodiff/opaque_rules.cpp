@@ -4,14 +4,17 @@
 #include "ir/passes.h"
 #include "runtime/opaque.h"
 #include "runtime/trace.h"
+#include "runtime/value_reads.h"
 
 namespace gradfuse::detail {
 namespace {
 
 using List = std::span<const Tensor>;
 
-const Opaque& function_of(const Control& opaque) {
-  return static_cast<const Opaque&>(*opaque.host);
+std::string spell_mask(const Mask& mask) {
+  std::string text;
+  for (const bool bit : mask) text += bit ? '1' : '0';
+  return text;
 }
 
 [[noreturn]] void raise_disabled(const std::string& name) {
@@ -33,14 +36,14 @@ Linearization linearize(const Opaque::Body& body, List inputs, const Mask& activ
     for (size_t i = 0; i < all.size(); ++i) {
       if (active[i]) all[i] = next++->value();
     }
-    const Tensors results = body(all);
+    const Tensors results = run_noting_value_reads("an opaque function", [&] { return body(all); });
     return NamedTree{{{results.begin(), results.end()}, {}}, {}};
   };
   return {"allow_in_graph", sources, run, {}};
 }
 
 std::shared_ptr<const Opaque> repetition_of(const Opaque& function, size_t outputs) {
-  if (!function.gives_token()) return function.for_derivative(function.body());
+  if (!function.gives_token()) return function.for_derivative("again", function.body());
   const auto skip = [name = function.name(), outputs](List) {
     if (outputs == 1) return Tensors();
     fail<AutodiffError>(
@@ -48,7 +51,7 @@ std::shared_ptr<const Opaque> repetition_of(const Opaque& function, size_t outpu
         "results again. Move it out of the checkpoint, branch or loop",
         name);
   };
-  return function.for_derivative(skip, /*gives_token=*/true);
+  return function.for_derivative("skipped", skip, /*gives_token=*/true);
 }
 
 template <class List>
@@ -63,7 +66,7 @@ auto those_in(const Mask& mask, const List& all) {
 }  // namespace
 
 Tensors pull_back_opaque(const Control& opaque, List operands, const Mask& active, List seeds) {
-  const Opaque& function = function_of(opaque);
+  const Opaque& function = opaque_of(opaque);
   if (function.gives_token()) raise_disabled(function.name());
   const List own = operands.first(operands.size() - 1);
   const auto gradients = [body = function.body(), count = own.size(), active,
@@ -71,13 +74,15 @@ Tensors pull_back_opaque(const Control& opaque, List operands, const Mask& activ
     return linearize(body, in.first(count), active)
         .pull_back(spread_over(seeded, in.subspan(count)));
   };
-  return spread_over(active, function.for_derivative(gradients)->call(
-                                 followed_by(own, those_defined(seeds)),
-                                 those_in(active, types_of(operands)), operands.back()));
+  const std::string derivation =
+      fmt::format("reverse {} {}", spell_mask(active), spell_mask(defined_among(seeds)));
+  return spread_over(active, function.for_derivative(derivation, gradients)
+                                 ->call(followed_by(own, those_defined(seeds)),
+                                        those_in(active, types_of(operands)), operands.back()));
 }
 
 Tensors push_forward_opaque(const Control& opaque, List operands, List tangents) {
-  const Opaque& function = function_of(opaque);
+  const Opaque& function = opaque_of(opaque);
   const List own = operands.first(operands.size() - 1);
   const std::vector<TensorType> types = output_types(opaque.bodies[0]);
   Mask floating;
@@ -90,9 +95,10 @@ Tensors push_forward_opaque(const Control& opaque, List operands, List tangents)
         linearize(function->body(), in.first(count), active).push_forward(in.subspan(count));
     return followed_by(those_in(floating, all), {});
   };
-  return spread_over(
-      floating, function.for_derivative(results)->call(followed_by(own, those_defined(tangents)),
-                                                       those_in(floating, types), operands.back()));
+  const std::string derivation = "forward " + spell_mask(defined_among(tangents));
+  return spread_over(floating, function.for_derivative(derivation, results)
+                                   ->call(followed_by(own, those_defined(tangents)),
+                                          those_in(floating, types), operands.back()));
 }
 
 Graph for_recomputation(const Graph& graph) {
@@ -105,7 +111,7 @@ Graph for_recomputation(const Graph& graph) {
     Control control = control_of(node.attributes());
     for (Graph& body : control.bodies) body = for_recomputation(body);
     if (control.host)
-      control.host = repetition_of(function_of(control), control.bodies[0].outputs.size());
+      control.host = repetition_of(opaque_of(control), control.bodies[0].outputs.size());
     node.held_attributes = std::make_shared<const Attributes>(call_of(std::move(control)));
     return result.add_copy(node, renamed);
   });

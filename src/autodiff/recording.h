@@ -47,6 +47,9 @@ struct Recording {
   std::map<NodeId, Link> links;
   /// The name of an opaque function that closed over the tensor or variable with each id.
   std::map<uint64_t, std::string> hidden_uses;
+  /// The nodes that depend on followed values in a way that was not recorded, each with the error
+  /// for a derivative that needs it.
+  std::map<NodeId, std::string> gaps;
   std::list<Listed, Recycler<Listed>> operations;
 
   std::optional<NodeId> node_of(const Tensor& tensor) const { return nodes.find(id_of(tensor)); }

@@ -25,6 +25,11 @@ const Variable* variable_in(const tree::Leaf& leaf) {
       "a tape belongs to the thread and the capture that opened it, but was used from another");
 }
 
+constexpr const char* computed_on_another_thread =
+    "the result depends on a tensor that another thread computed from a differentiated value, but "
+    "a derivative follows only the thread that takes it. Compute that tensor on this thread, take "
+    "a gradient on each thread and add them up, or detach it";
+
 }  // namespace
 
 Tape::Attachment::Attachment(Tape& tape) {
@@ -43,6 +48,11 @@ void Tape::adopt() {
 void Tape::start() {
   adopt();
   started_ = true;
+  if (options_.compute_gradients) lease.begin();
+  // Python's tape can watch tensors before it starts.
+  for (const NodeId input : recording_.graph.inputs()) {
+    if (recording_.followed[input]) lease.mark_shared(recording_.values[input]);
+  }
   attach(shared_from_this());
 }
 
@@ -63,7 +73,7 @@ bool Tape::resume() {
 std::shared_ptr<Tape> Tape::copy() const {
   const auto other = std::make_shared<Tape>(options_, extent_);
   other->started_ = true;
-  other->watches_variable_ = watches_variable_;
+  other->lease.watch_as(lease);
   other->dropped_ = dropped_;
   other->recording_ = recording_;
   return other;
@@ -83,7 +93,7 @@ Tape::Known Tape::find(const Tensor& tensor) const {
 
 bool Tape::follows(const Tensor& tensor) const {
   return pauses == 0 && options_.compute_gradients && is_floating_point(tensor.dtype()) &&
-         find(tensor).followed;
+         (find(tensor).followed || is_from_another_thread(tensor));
 }
 
 NodeId Tape::add_node(Prim prim, const NodeIds& operands, const Attributes& attributes,
@@ -145,19 +155,20 @@ void Tape::keep(NodeId node, const Tensor& value) {
 
 void Tape::watch(const tree::Leaf& leaf) {
   if (const Variable* variable = variable_in(leaf)) {
-    watches_variable_[variable->id()] = true;
+    lease.set_watched(variable->id(), true);
     return;
   }
   const Tensor value = leaf.value();
   if (Capture* capture = current_capture()) capture->note_watched(value);
   dropped_.erase(id_of(value));
   follow(value);
+  lease.mark_shared(value);
   copies_.clear();
 }
 
 void Tape::stop_watching(const tree::Leaf& leaf) {
   if (const Variable* variable = variable_in(leaf)) {
-    watches_variable_[variable->id()] = false;
+    lease.set_watched(variable->id(), false);
     return;
   }
   const Tensor value = leaf.value();
@@ -166,10 +177,9 @@ void Tape::stop_watching(const tree::Leaf& leaf) {
 }
 
 void Tape::note_read(uint64_t variable, bool trainable, const Tensor& value) {
-  const auto said = watches_variable_.find(variable);
-  const bool watched =
-      said == watches_variable_.end() ? options_.watch_variables && trainable : said->second;
-  if (watched && pauses == 0) recording_.reads[variable].push_back(follow(value));
+  if (pauses > 0 || !lease.watches(variable, trainable)) return;
+  recording_.reads[variable].push_back(follow(value));
+  lease.mark(value);
 }
 
 void Tape::record_read(const Variable& variable, const Tensor& value) {
@@ -180,8 +190,47 @@ void Tape::record_hidden_use(uint64_t id, std::string_view by) {
   if (pauses == 0) recording_.hidden_uses.try_emplace(id, by);
 }
 
+void Tape::record_gap(const Tensor& result, const std::string& problem) {
+  recording_.gaps.try_emplace(follow(result), problem);
+  lease.mark(result);
+}
+
+bool Tape::is_from_another_thread(const Tensor& tensor) const {
+  return lease.has_missed(tensor) && !recording_.node_of(tensor);
+}
+
+void Tape::check_suspicion(NodeId step) {
+  if (!suspicion) return;
+  const Graph& graph = recording_.graph;
+  const auto is_constant = [&](NodeId operand) {
+    return !recording_.followed[operand] && is_floating_point(graph[operand].type().dtype);
+  };
+  if (std::ranges::any_of(graph[step].operands, is_constant))
+    recording_.gaps.try_emplace(step, *suspicion);
+}
+
+void Tape::require_no_gaps(List targets) const {
+  for (const Tensor& target : targets) {
+    if (is_from_another_thread(target)) fail<AutodiffError>("{}", computed_on_another_thread);
+  }
+  if (recording_.gaps.empty()) return;
+  Mask needed(recording_.graph.size());
+  for (const Tensor& target : targets) {
+    if (const std::optional<NodeId> node = recording_.node_of(target)) needed[*node] = true;
+  }
+  for (NodeId id = recording_.graph.size(); id-- > 0;) {
+    if (!needed[id] || !recording_.followed[id]) continue;
+    if (const auto gap = recording_.gaps.find(id); gap != recording_.gaps.end())
+      fail<AutodiffError>("{}", gap->second);
+    for (const NodeId operand : recording_.graph[id].operands) needed[operand] = true;
+  }
+}
+
 void Tape::record(Prim prim, List operands, const Attributes& attributes, List results) {
   if (pauses > 0) return;
+  for (const Tensor& operand : operands) {
+    if (is_from_another_thread(operand)) record_gap(operand, computed_on_another_thread);
+  }
   if (prim == Prim::Call) {
     record_call(operands, attributes, results);
     return;
@@ -204,6 +253,8 @@ void Tape::record(Prim prim, List operands, const Attributes& attributes, List r
       followed);
   if (!recording_.node_of(results[0])) recording_.nodes.set(id_of(results[0]), node);
   if (!followed || !options_.compute_gradients) return;
+  lease.mark(results[0]);
+  check_suspicion(node);
   if (all.needs_result()) keep(node, results[0]);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (all.needs_operand(i)) keep(nodes[i], operands[i]);
@@ -228,10 +279,12 @@ void Tape::record_call(List operands, const Attributes& attributes, List results
   NodeIds nodes;
   for (const Tensor& operand : operands) nodes.push_back(operand_node(operand, find(operand)));
   const NodeId call = add_node(Prim::Call, nodes, attributes, followed);
+  if (followed) check_suspicion(call);
   for (size_t i = 0; i < operands.size(); ++i) keep(nodes[i], operands[i]);
   for (size_t i = 0; i < results.size(); ++i) {
     const NodeId node = add_node(Prim::Result, {call}, {.axes = i}, reached[i]);
     keep(node, results[i]);
+    if (reached[i]) lease.mark(results[i]);
     // A foreign operation's rule takes the place of any that its results had.
     if (reached[i] || records_all()) recording_.nodes.set(id_of(results[i]), node);
   }

@@ -32,7 +32,8 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   };
 
   /// It does not record yet.
-  Tape(const TapeOptions& options, Extent extent) : options_(options), extent_(extent) {}
+  Tape(const TapeOptions& options, Extent extent)
+      : Recorder(options.watch_variables), options_(options), extent_(extent) {}
 
   /// It then belongs to the caller's thread and capture.
   void adopt();
@@ -57,6 +58,9 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   std::shared_ptr<Tape> copy() const;
   void clear();
 
+  /// Raises if a target depends on a followed value through work that the tape has not seen.
+  void require_no_gaps(std::span<const Tensor> targets) const;
+
   std::vector<tree::Leaf> gradient(std::span<const tree::Leaf> targets,
                                    std::span<const tree::Leaf> sources, WriteTrees named_sources,
                                    const GradientOptions& options);
@@ -75,6 +79,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   void record_trace(OpTrace&& trace) override;
   bool follows(const Tensor& tensor) const override;
   void record_hidden_use(uint64_t id, std::string_view by) override;
+  void record_gap(const Tensor& result, const std::string& problem) override;
   RegionPointer prepare_call(const RegionPointer& region,
                              const std::vector<bool>& active) const override;
   void on_fallback() override;
@@ -95,6 +100,8 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   NodeId add_input(const Tensor& tensor, bool followed);
   NodeId follow(const Tensor& tensor);
   NodeId operand_node(const Tensor& operand, Known known);
+  bool is_from_another_thread(const Tensor& tensor) const;
+  void check_suspicion(NodeId step);
   void note_read(uint64_t variable, bool trainable, const Tensor& value);
   Tensor lasting(const Tensor& tensor);
   void keep(NodeId node, const Tensor& value);
@@ -107,8 +114,6 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   bool started_ = false;
   bool in_capture_ = current_level().capture != nullptr;
 
-  /// By variable id: what the user has said, which overrides the options.
-  std::unordered_map<uint64_t, bool> watches_variable_;
   /// The ids of tensors whose later uses are not followed.
   std::unordered_set<uint64_t> dropped_;
   /// Of the borrowed tensors of the operation that is being recorded.

@@ -5,6 +5,7 @@
 #include "core/cell.h"
 #include "core/tree.h"
 #include "runtime/apply.h"
+#include "runtime/deferred_recording.h"
 #include "runtime/values.h"
 
 namespace gradfuse::detail {
@@ -20,6 +21,26 @@ tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
   return value;
 }
 
+Tensors gradient_of(const tree::Leaf& value, std::span<const tree::Leaf> sources, WriteTrees names,
+                    Tape& tape, DeferredRecording& deferred) {
+  const auto sweep = [&] {
+    deferred.end();
+    tape.require_no_gaps({value.tensor(), 1});
+    return values_of({tape.gradient({&value, 1}, sources, names, {.allow_unused = true}), {}});
+  };
+  const auto is_tensor = [](const tree::Leaf& leaf) { return leaf.tensor() != nullptr; };
+  if (!deferred.is_untouched() || !tape.recording().hidden_uses.empty() ||
+      !std::ranges::all_of(sources, is_tensor))
+    return sweep();
+  const auto write_key = [&](StepKey& key) {
+    key.add_name("grad");
+    key.add(int64_t{deferred.begin()});
+    add_tensor(key, *value.tensor());
+    for (const tree::Leaf& source : sources) add_tensor(key, *source.tensor());
+  };
+  return as_step(write_key, sweep);
+}
+
 }  // namespace
 
 ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree::Flat&)> body,
@@ -30,7 +51,6 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
     return leaf.variable() && !is_floating_point(type_of_leaf(leaf).dtype);
   };
   std::vector<tree::Leaf> sources = flat.leaves;
-  const TransformTape tape;
   {
     const OpScope op("grad", where);
     for (tree::Leaf& source : sources) {
@@ -38,10 +58,21 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
     }
     require_floating_sources(sources, inputs);
     for (size_t i = 0; i < sources.size(); ++i) {
-      tape->watch(sources[i] = with_fresh_id(sources[i]));
+      sources[i] = with_fresh_id(sources[i]);
       if (!counts(flat.leaves[i])) flat.leaves[i] = sources[i];
     }
   }
+  const TransformTape tape;
+  // Other threads can read a variable, so the tape has to watch it from the start.
+  const auto watch = [&](bool variables) {
+    for (const tree::Leaf& source : sources) {
+      if ((source.variable() && !cell_of(*source.variable()).holder) == variables)
+        tape->watch(source);
+    }
+  };
+  watch(true);
+  const auto watch_tensors = [&] { watch(false); };
+  DeferredRecording deferred(*tape.get(), watch_tensors);
   const tree::Leaf value = body(flat);
 
   const OpScope op("grad", where);
@@ -49,8 +80,7 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
       type.rank() != 0 || !is_floating_point(type.dtype)) {
     fail<AutodiffError>("the function must return a floating-point scalar, but returned {}", type);
   }
-  const std::vector<tree::Leaf> found =
-      tape->gradient({&value, 1}, sources, inputs, {.allow_unused = true});
+  const Tensors found = gradient_of(value, sources, inputs, *tape.get(), deferred);
   for (size_t i = 0; i < found.size(); ++i)
     flat.leaves[i] =
         counts(flat.leaves[i]) ? constant(type_of_leaf(flat.leaves[i]), false) : found[i];
@@ -72,6 +102,8 @@ Linearization::Linearization(const char* name, const NamedTree& inputs, TreeFunc
   }
   outputs_ = function(inputs_.flat);
   targets_ = values_of(outputs_.flat);
+  const OpScope op(name, where);
+  tape_->require_no_gaps(targets_);
   outputs_.flat = with_leaves(outputs_.flat, targets_);
 }
 

@@ -55,6 +55,22 @@ void check_effects(const Captured& function, Randomness randomness) {
         "error");
 }
 
+/// The inputs of a function, of which the first `mapped` have a slice for each lane.
+Batch lanes_of(const Feeds& feeds, std::span<const Tensor> given, size_t mapped, const Dim& size,
+               Randomness randomness) {
+  Batch inputs{{given.begin(), given.end()}, Mask(mapped, true)};
+  inputs.mapped.resize(given.size());
+  if (randomness != Randomness::Different) return inputs;
+  for (const Feeds::Draws& draws : feeds.draws) {
+    // Each lane has a seed of its own.
+    const Tensor key = detail::apply(Prim::RandomBits, given.subspan(draws.input, 2));
+    inputs.values[draws.input] =
+        apply(Prim::RandomBits, {broadcast_to(key, size), positions_along(size, 0)});
+    inputs.mapped[draws.input] = true;
+  }
+  return inputs;
+}
+
 Tensor with_axis_at(const Batch& results, const NamedTree& names, size_t leaf,
                     std::optional<int64_t> axis, const Dim& size) {
   if (!axis) {
@@ -103,24 +119,26 @@ tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, Tr
       Runs::InLanes);
   check_effects(captured, randomness);
 
-  return with_leaves(result.flat, with_inputs(captured, mapped, [&](std::span<const Tensor> given) {
-                       Batch inputs{{given.begin(), given.end()}, Mask(mapped.size(), true)};
-                       inputs.mapped.resize(given.size());
-                       for (const Feeds::Draws& draws : captured.feeds.draws) {
-                         if (randomness != Randomness::Different) break;
-                         // Each lane has a seed of its own.
-                         const Tensor key =
-                             detail::apply(Prim::RandomBits, given.subspan(draws.input, 2));
-                         inputs.values[draws.input] = apply(
-                             Prim::RandomBits, {broadcast_to(key, size), positions_along(size, 0)});
-                         inputs.mapped[draws.input] = true;
-                       }
-                       const Batch outputs = evaluate_batched(captured.graph, inputs, size);
-                       Tensors placed;
-                       for (size_t i = 0; i < outputs.values.size(); ++i)
-                         placed.push_back(with_axis_at(outputs, result, i, out_axes[i], size));
-                       return placed;
-                     }));
+  const auto run = [&](std::span<const Tensor> given) {
+    const auto write_key = [&](StepKey& key) {
+      key.add_name("vmap");
+      add_function(key, captured);
+      for (const Tensor& input : given) add_tensor(key, input);
+      key.add(size);
+      key.add(static_cast<int64_t>(randomness));
+      for (const std::optional<int64_t> axis : out_axes) key.add(axis.value_or(INT64_MIN));
+    };
+    if (Capture* capture = current_capture()) capture->nodes_of(given);
+    return as_step(write_key, [&] {
+      const Batch outputs = evaluate_batched(
+          captured.graph, lanes_of(captured.feeds, given, mapped.size(), size, randomness), size);
+      Tensors placed;
+      for (size_t i = 0; i < outputs.values.size(); ++i)
+        placed.push_back(with_axis_at(outputs, result, i, out_axes[i], size));
+      return placed;
+    });
+  };
+  return with_leaves(result.flat, with_inputs(captured, mapped, run));
 }
 
 LeafAxes axes_of_leaves(const VmapOptions& options, std::initializer_list<size_t> counts,

@@ -1,8 +1,7 @@
 #include "compiler/capture_cache.h"
 
-#include <charconv>
-
 #include "compiler/explain.h"
+#include "core/stopwatch.h"
 #include "core/tree.h"
 #include "runtime/isolation.h"
 #include "runtime/rehearsal.h"
@@ -13,32 +12,17 @@ namespace {
 
 using compiler::GraphCaptureError;
 
-/// `GRADFUSE_VERIFY`, or 0.
-int64_t verify_period() {
-  static constinit Lazy<int64_t> period;
-  return period.get([] {
-    const std::string_view text = environment("GRADFUSE_VERIFY");
-    int64_t calls = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), calls);
-    if (!text.empty() && (end != text.end() || error != std::errc() || calls < 0))
-      fail("GRADFUSE_VERIFY must be a number of calls, but got \"{}\"", text);
-    return calls;
-  });
-}
-
-/// While one exists, the compiled functions and regions that a capture calls are verified too.
-struct Verifying {
-  Verifying() = default;
-  Verifying(const Verifying&) = delete;
-  Verifying& operator=(const Verifying&) = delete;
-  ~Verifying() { any = before; }
-
-  static inline constinit thread_local bool any = false;
-  bool before = std::exchange(any, true);
-};
-
 const char* name_of_limit(const CacheSettings& settings) {
   return settings.is_region ? "max_reuse_entries" : "recompile_limit";
+}
+
+/// Appends `item`, and drops the oldest of a list that is then too long.
+template <class T>
+void push_within(std::vector<T>& list, T item, int limit) {
+  // Many signatures can share one capture, so a low limit on captures leaves some room here.
+  constexpr int least_room = 16;
+  if (std::ssize(list) >= std::max(limit, least_room)) list.erase(list.begin());
+  list.push_back(std::move(item));
 }
 
 }  // namespace
@@ -51,145 +35,297 @@ std::shared_ptr<CaptureCache> CaptureCache::make(CacheSettings settings) {
   return cache;
 }
 
-tree::Flat CaptureCache::call(const Arguments& arguments, Body body) {
-  const int64_t count = calls_.fetch_add(1, std::memory_order_relaxed) + 1;
+tree::Flat CaptureCache::call(const Arguments& arguments, Body body, Closure* closure) {
+  calls_.fetch_add(1, std::memory_order_relaxed);
   if (settings_.disable || runs_uncompiled) return body(arguments.flat);
-  require_defined_arguments(arguments);
-  const Reader reader(*this);
-  Shape sizes;
-  if (const Specialization* found = find(arguments, sizes)) [[likely]] {
-    if (!found->region()) return run_eagerly(arguments, body);
-    if (const int64_t period = verify_period();
-        period != 0 && (current_capture() ? Verifying::any : count % period == 0))
-      return capture_to_verify(*found, arguments, body, std::move(sizes));
-    return found->run(arguments, std::move(sizes));
+  Visit visit = start_visit(arguments, closure);
+  if (Shape sizes; const Shortcut* shortcut = visit.known->find_shortcut(arguments, closure, sizes))
+    return shortcut->call.run(arguments, std::move(sizes));
+
+  const EagerSignature* eager = visit.known->find_eager(arguments);
+  if (eager && eager->takes_call()) return run_eagerly(arguments, body);
+  if (const std::optional<std::string> problem = prepare(visit)) {
+    report_limit(*problem);
+    return run_eagerly(arguments, body);
   }
-  const std::shared_ptr<const Specialization> scoped = last_scoped();
-  if (scoped && is_open(scoped->scope()) && scoped->signature().matches(arguments, sizes)) {
-    return scoped->run(arguments, std::move(sizes));
+
+  std::optional<Journal> journal(std::in_place);
+  const Rehearsal rehearsal;
+  BoundCall call = enter(visit, body, !settings_.fullgraph, [&](const std::string& reason) {
+    if (!settings_.fullgraph)
+      warn_once(reason, fmt::format("{} runs eagerly, because {}", settings_.name, reason));
+  });
+  if (std::optional<tree::Flat>& result = call.eager_result()) {
+    note_eager_call(visit);
+    return std::move(*result);
   }
-  return admits_capture(arguments) ? capture(arguments, body) : run_eagerly(arguments, body);
+
+  Shape& sizes = visit.candidates.sizes;
+  std::optional<std::string> problem;
+  try {
+    problem = keep(visit, call);
+    if (problem) report_limit(*problem);
+  } catch (const Error&) {
+    call.rescue(arguments, sizes);
+    throw;
+  }
+  if (problem) {
+    note_eager_call(visit);
+    return call.run(arguments, std::move(sizes), BoundCall::Way::NodeByNode);
+  }
+  if (eager) eager->note_success();
+  // With nothing to undo, it would only keep the variables from being updated in place.
+  if (journal->empty()) journal.reset();
+  return call.run(arguments, std::move(sizes));
 }
 
-compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body body) {
+compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body body,
+                                            Closure* closure) {
   if (current_capture())
     fail<GraphCaptureError>("explain needs real arguments, but was called under capture");
-  require_defined_arguments(arguments);
-  const Reader reader(*this);
-  const Isolation isolation;
-  const Rehearsal rehearsal;
-  const Journal journal(Journal::Undo::Always);
   compiler::Explanation explanation{settings_.name};
-  Shape sizes;
-  const Specialization* found = find(arguments, sizes);
-  std::shared_ptr<Specialization> made;
-  const Entry* newest = newest_;
   if (settings_.disable || runs_uncompiled) {
     explanation.fallback = "compiling is disabled";
-  } else if (!found && newest && newest->number >= settings_.limit) {
-    explanation.fallback =
-        "it has reached its recompile_limit, and now " + reason_for_miss(arguments);
-  } else if (!found || !found->region()) {
-    try {
-      made = start_specialization(arguments);
-      made->capture(arguments, body,
-                    {settings_.name, arguments.flat.leaves, false, settings_.backend.backend,
-                     Runs::Once, &explanation.fallback});
-      settings_.backend.check_dtypes(*made->region(), made->feeds());
-      ++captures_;
-      keep(made, arguments);
-      found = made.get();
-      sizes.clear();
-      found->signature().matches(arguments, sizes);
-    } catch (const std::exception&) {
-      if (explanation.fallback.empty()) throw;
-    }
+  } else if (explain_once(arguments, body, closure, explanation)) {
+    // Later calls only check the capture that was just made, which is the time to report.
+    explain_once(arguments, body, closure, explanation = {settings_.name});
   }
-  if (explanation.fallback.empty()) describe_run(*found, arguments, sizes, explanation);
-  for (const Entry* entry = oldest_; entry; entry = entry->newer) {
+  for (const auto known = known_now(); const auto& entry : known->entries) {
     if (!entry->reason.empty()) explanation.recompiles.push_back(entry->reason);
   }
   return explanation;
 }
 
-CompileStats CaptureCache::stats() const {
-  const Reader reader(*this);
-  CodeStats code;
-  for (const Entry* entry = oldest_; entry; entry = entry->newer) {
-    if (const RegionPointer& region = entry->specialization->region())
-      code.include(region->stats());
+bool CaptureCache::explain_once(const Arguments& arguments, Body body, Closure* closure,
+                                compiler::Explanation& explanation) {
+  const Isolation isolation;
+  const Rehearsal rehearsal;
+  const Journal journal(Journal::Undo::Always);
+  const Timer timer;
+  Visit visit = start_visit(arguments, closure);
+  if (Shape sizes;
+      const Shortcut* shortcut = visit.known->find_shortcut(arguments, closure, sizes)) {
+    explanation.check_seconds = timer.seconds();
+    explanation.check = settings_.frozen
+                            ? "the body is not entered, since it is frozen"
+                            : "the body is not entered, since all that it read is as it was";
+    explanation.guards = shortcut->signature.describe_guards(arguments);
+    describe_run(shortcut->call, arguments, sizes, explanation);
+    return false;
   }
-  if (const auto scoped = last_scoped()) code.include(scoped->region()->stats());
+
+  std::optional<std::string> problem = prepare(visit);
+  std::string stop;
+  std::optional<BoundCall> call;
+  try {
+    if (!problem)
+      call = enter(visit, body, false, [&](const std::string& reason) { stop = reason; });
+  } catch (const std::exception&) {
+    if (stop.empty()) throw;
+  }
+  explanation.check_seconds = timer.seconds();
+  if (call) {
+    call->rescue(arguments, visit.candidates.sizes);
+    problem = keep(visit, *call);
+  }
+  if (!call || problem) {
+    explanation.fallback = stop.empty() ? "it " + problem.value_or("") : stop;
+    return false;
+  }
+
+  const Captured& captured = call->captured();
+  const bool is_new = std::ranges::count(visit.candidates.scripts, captured.script) == 0;
+  const bool has_shortcut = settings_.frozen || (closure && closure->snapshot());
+  explanation.check = "the body is entered and compared with its capture";
+  if (closure && !has_shortcut) explanation.check += ", because " + closure->reason_for_none();
+  Signature signature(arguments, visit.signature());
+  signature.add_guards(captured);
+  explanation.guards = signature.describe_sizes(arguments);
+  describe_run(*call, arguments, visit.candidates.sizes, explanation);
+  // Running opaque functions or storing tensors a second time could be seen.
+  return has_shortcut
+             ? call->region()->reach() == Reach::Nothing
+             : is_new && captured.stored.empty() && call->region()->reach() == Reach::Nothing;
+}
+
+CompileStats CaptureCache::stats() const {
+  const std::shared_ptr<const KnownCalls> known = known_now();
+  CodeStats code;
+  for (const auto& entry : known->entries) code.include(entry->script->region->stats());
   return {calls_, captures_, fallbacks_, code.kernels, code.kernels_compiled, code.arena_bytes};
 }
 
 void CaptureCache::forget() {
-  // These may hold users' functions, so they are freed after the lock.
-  std::forward_list<Entry> entries;
-  std::shared_ptr<const Specialization> scoped;
-  const Lock lock(mutex_);
-  oldest_ = newest_ = nullptr;
-  warned_ = false;
-  scoped.swap(scoped_);
-  if (readers_ == 0) entries.swap(entries_);
-}
-
-const Specialization* CaptureCache::find(const Arguments& arguments, Shape& sizes) const {
-  for (const Entry* entry = oldest_; entry; entry = entry->newer) {
-    if (entry->specialization->signature().matches(arguments, sizes))
-      return entry->specialization.get();
-    sizes.clear();
-  }
-  return nullptr;
-}
-
-std::shared_ptr<const Specialization> CaptureCache::last_scoped() const {
-  const Lock lock(mutex_);
-  return scoped_;
-}
-
-std::string CaptureCache::reason_for_miss(const Arguments& arguments) const {
-  Shape sizes;
-  std::string reason;
-  if (const Entry* newest = newest_)
-    newest->specialization->signature().matches(arguments, sizes, &reason);
-  return reason;
-}
-
-void CaptureCache::require_defined_arguments(const Arguments& arguments) const {
-  require_defined(arguments.flat.leaves, [&](size_t leaf) {
-    return fmt::format("{} of {}", name_leaf("argument", arguments.write, leaf), settings_.name);
+  update([&](KnownCalls& known) {
+    known = {};
+    warned_.clear();
   });
 }
 
-bool CaptureCache::admits_capture(const Arguments& arguments) {
-  const Entry* newest = newest_;
-  if (!newest) return true;
-  if (newest->number < settings_.limit) {
-    if (logs(LogTopic::Recompiles))
-      write_log(fmt::format("capturing {} again, because {}", settings_.name,
-                            reason_for_miss(arguments)));
-    return true;
-  }
-  if (warned_ && !settings_.fullgraph) return false;
-  const std::string problem =
-      fmt::format("{} has reached its {} of {}, and now {}", settings_.name,
-                  name_of_limit(settings_), settings_.limit, reason_for_miss(arguments));
-  if (settings_.fullgraph) fail<GraphCaptureError>("{}", problem);
-  if (!warned_.exchange(true))
-    warn(problem + (settings_.is_region ? ". New signatures are captured as a part of their caller"
-                                        : ". New signatures run eagerly"));
-  return false;
+CaptureCache::Visit CaptureCache::start_visit(const Arguments& arguments, Closure* closure) const {
+  require_defined(arguments.flat.leaves, [&](size_t leaf) {
+    return fmt::format("{} of {}", name_leaf("argument", arguments.write, leaf), settings_.name);
+  });
+  return {arguments, closure, known_now()};
 }
 
-std::shared_ptr<Specialization> CaptureCache::start_specialization(
-    const Arguments& arguments) const {
-  const Signature* earlier = nullptr;
-  for (const Entry* entry = oldest_; entry; entry = entry->newer) {
-    const Signature& signature = entry->specialization->signature();
-    if (signature.has_form_of(arguments)) earlier = &signature;
+std::shared_ptr<const KnownCalls> CaptureCache::known_now() const {
+  const Lock lock(mutex_);
+  return known_;
+}
+
+void CaptureCache::update(FunctionRef<void(KnownCalls&)> change) {
+  // What is dropped may hold users' functions, so it is freed after the lock.
+  std::shared_ptr<const KnownCalls> before;
+  const Lock lock(mutex_);
+  const auto changed = std::make_shared<KnownCalls>(*known_);
+  change(*changed);
+  before = std::exchange(known_, changed);
+}
+
+std::optional<std::string> CaptureCache::prepare(Visit& visit) const {
+  const KnownCalls& known = *visit.known;
+  visit.candidates = known.find_candidates(visit.arguments);
+  if (!visit.candidates.entries.empty()) return std::nullopt;
+  if (known.counted_entries() >= settings_.limit)
+    return limit_problem(known.difference(*known.entries.back(), visit.arguments, nullptr));
+
+  const bool plain = visit.closure && visit.closure->needs_plain_sizes();
+  const Signature& fresh =
+      visit.fresh.emplace(known.new_signature(visit.arguments, plain ? false : settings_.dynamic));
+  fresh.fits(visit.arguments, visit.candidates.sizes);
+  return std::nullopt;
+}
+
+BoundCall CaptureCache::enter(const Visit& visit, Body body, bool may_fall_back,
+                              FunctionRef<void(const std::string&)> on_stop) const {
+  const Candidates& candidates = visit.candidates;
+  Scripts scripts{.known = candidates.scripts,
+                  .symbols = visit.signature().symbols(),
+                  .sizes = candidates.sizes};
+  for (size_t i = 0; i < candidates.scripts.size(); ++i) {
+    if (candidates.scripts[i].get() == last_script_.load(std::memory_order_relaxed))
+      scripts.first = i;
   }
-  return std::make_shared<Specialization>(Signature(arguments, earlier, settings_.dynamic));
+  // With a closure, the body is entered because something in it may have changed.
+  scripts.have_same_statics =
+      !visit.fresh && !visit.closure &&
+      candidates.entries[scripts.first]->signature.has_structure_of(visit.arguments);
+
+  const CaptureOptions options{.name = settings_.name,
+                               .arguments = visit.arguments.flat.leaves,
+                               .may_fall_back = may_fall_back,
+                               .backend = settings_.backend.backend,
+                               .on_stop = &on_stop,
+                               .scripts = &scripts};
+  return {visit.arguments, visit.signature(), body, options, visit.closure};
+}
+
+std::optional<std::string> CaptureCache::keep(const Visit& visit, const BoundCall& call) {
+  const Captured& captured = call.captured();
+  const Candidates& candidates = visit.candidates;
+  last_script_.store(captured.script.get(), std::memory_order_relaxed);
+  if (const ScriptPointer* known = std::ranges::find(candidates.scripts, captured.script);
+      known != candidates.scripts.end()) {
+    const auto position = static_cast<size_t>(known - candidates.scripts.begin());
+    keep_shortcut(visit, candidates.entries[position]->signature, call);
+    return std::nullopt;
+  }
+
+  const auto entry = std::make_shared<Entry>(
+      Entry{Signature(visit.arguments, visit.signature()), captured.script});
+  entry->signature.add_guards(captured);
+  if (call.region()->graph().symbols.size() > candidates.sizes.size())
+    entry->scope = captured.scope;
+  if (const auto& entries = visit.known->entries; !entries.empty()) {
+    const Entry& last = visit.fresh ? *entries.back() : *candidates.entries.back();
+    entry->reason = visit.known->difference(last, visit.arguments, visit.closure);
+    if (entry->reason.empty()) entry->reason = call.difference();
+  }
+  if (entry->scope == 0 && counts_toward_limit(*captured.script) &&
+      visit.known->counted_entries() >= settings_.limit)
+    return limit_problem(entry->reason);
+
+  settings_.backend.check_dtypes(*call.region(), captured.feeds);
+  // Inside another capture, this passes the new guards on to it.
+  if (Shape sizes; !entry->signature.fits(visit.arguments, sizes))
+    fail("internal error: {} does not fit its own capture", settings_.name);
+  keep_entry(visit, entry);
+  keep_shortcut(visit, entry->signature, call);
+  return std::nullopt;
+}
+
+void CaptureCache::keep_entry(const Visit& visit, const std::shared_ptr<const Entry>& entry) {
+  ++captures_;
+  if (logs(LogTopic::Recompiles) && !entry->reason.empty())
+    write_log(fmt::format("capturing {} again, because {}", settings_.name, entry->reason));
+  if (logs(LogTopic::Graph))
+    write_log(fmt::format("graph of {}:\n{}", settings_.name, entry->script->region->graph()));
+
+  update([&](KnownCalls& known) {
+    // Threads that make their first calls together must not fill the cache with copies.
+    for (const auto& other : known.entries) {
+      if (Shape sizes; std::ranges::count(visit.known->entries, other) == 0 && other->scope == 0 &&
+                       other->signature.fits(visit.arguments, sizes))
+        return;
+    }
+    if (entry->scope != 0)
+      std::erase_if(known.entries, [](const auto& old) { return old->scope != 0; });
+    known.entries.push_back(entry);
+  });
+}
+
+void CaptureCache::keep_shortcut(const Visit& visit, const Signature& signature,
+                                 const BoundCall& call) {
+  Closure::Snapshot snapshot = visit.closure ? visit.closure->snapshot() : nullptr;
+  // What belongs to a transform or to another capture means nothing once that has ended.
+  if ((visit.closure ? !snapshot : !settings_.frozen) || call.captured().scope != 0) return;
+  const auto shortcut = std::make_shared<Shortcut>(
+      Shortcut{Signature(visit.arguments, signature), std::move(snapshot), call.lasting()});
+  shortcut->signature.restrict_to(call.captured(), visit.arguments);
+  update([&](KnownCalls& known) {
+    // An outdated snapshot keeps what the function has since replaced, such as a layer. A few are
+    // worth that, since a flag may switch back.
+    constexpr int most_for_a_signature = 4;
+    const auto is_rival = [&](const auto& other) {
+      Shape sizes;
+      return other->signature.matches(visit.arguments, sizes);
+    };
+    if (std::ranges::count_if(known.shortcuts, is_rival) >= most_for_a_signature)
+      known.shortcuts.erase(std::ranges::find_if(known.shortcuts, is_rival));
+    push_within<std::shared_ptr<const Shortcut>>(known.shortcuts, shortcut, settings_.limit);
+  });
+}
+
+std::string CaptureCache::limit_problem(const std::string& reason) const {
+  return fmt::format("has reached its {} of {}, and now {}", name_of_limit(settings_),
+                     settings_.limit, reason);
+}
+
+void CaptureCache::report_limit(const std::string& problem) {
+  const std::string message = settings_.name + " " + problem;
+  if (settings_.fullgraph) fail<GraphCaptureError>("{}", message);
+  warn_once("limit", message + (settings_.is_region
+                                    ? ". New signatures are captured as a part of their caller"
+                                    : ". New signatures run eagerly"));
+}
+
+void CaptureCache::warn_once(const std::string& topic, const std::string& message) {
+  // A reason has the sizes of its call, so there can be any number of them.
+  constexpr size_t most_warnings = 8;
+  if (const Lock lock(mutex_); warned_.size() >= most_warnings || !warned_.insert(topic).second)
+    return;
+  warn(message);
+}
+
+void CaptureCache::note_eager_call(const Visit& visit) {
+  ++fallbacks_;
+  if (const EagerSignature* known = visit.known->find_eager(visit.arguments))
+    return known->note_failure();
+  const auto eager =
+      std::make_shared<const EagerSignature>(Signature(visit.arguments, visit.signature()));
+  eager->note_failure();
+  update([&](KnownCalls& known) { push_within(known.eager, eager, settings_.limit); });
 }
 
 tree::Flat CaptureCache::run_eagerly(const Arguments& arguments, Body body) {
@@ -197,70 +333,6 @@ tree::Flat CaptureCache::run_eagerly(const Arguments& arguments, Body body) {
   const Journal journal;
   if (!current_capture()) Journal::start_holding();
   return body(arguments.flat);
-}
-
-tree::Flat CaptureCache::capture(const Arguments& arguments, Body body) {
-  const std::shared_ptr<Specialization> made = start_specialization(arguments);
-  std::optional<Journal> journal(std::in_place);
-  const Rehearsal rehearsal;
-  std::optional<tree::Flat> eager_result = made->capture(
-      arguments, body,
-      {settings_.name, arguments.flat.leaves, !settings_.fullgraph, settings_.backend.backend});
-  if (!eager_result) settings_.backend.check_dtypes(*made->region(), made->feeds());
-  ++(eager_result ? fallbacks_ : captures_);
-  keep(made, arguments);
-  if (eager_result) return std::move(*eager_result);
-
-  // Inside another capture, matching passes this one's guards on to it.
-  Shape sizes;
-  if (std::string reason; !made->signature().matches(arguments, sizes, &reason)) {
-    fail("internal error: {} does not match its own capture: {}", settings_.name, reason);
-  }
-  // With nothing to undo, it would only keep the variables from being updated in place.
-  if (journal->empty()) journal.reset();
-  return made->run(arguments, std::move(sizes));
-}
-
-tree::Flat CaptureCache::capture_to_verify(const Specialization& earlier,
-                                           const Arguments& arguments, Body body,
-                                           Shape sizes) const {
-  Specialization again(earlier.signature().with_hints(sizes));
-  const Journal journal;
-  const Rehearsal rehearsal;
-  const Verifying verifying;
-  again.capture(arguments, body,
-                {settings_.name, arguments.flat.leaves, false, settings_.backend.backend});
-  if (const std::optional<std::string> difference = again.difference_from(earlier, sizes)) {
-    fail<GraphCaptureError>(
-        "GRADFUSE_VERIFY: {} has changed since it was captured: {}. Only arguments and the "
-        "contents of variables are live",
-        settings_.name, *difference);
-  }
-  // The new capture's opaque functions are those that have had their first run.
-  return (again.region()->reach() == Reach::Nothing ? earlier : again)
-      .run(arguments, std::move(sizes));
-}
-
-void CaptureCache::keep(const std::shared_ptr<const Specialization>& made,
-                        const Arguments& arguments) {
-  std::shared_ptr<const Specialization> replaced;
-  if (made->scope() != 0) {
-    const Lock lock(mutex_);
-    replaced = std::exchange(scoped_, made);
-    return;
-  }
-  std::string reason = reason_for_miss(arguments);
-  const Lock lock(mutex_);
-  // Other threads may have captured meanwhile.
-  Entry* newest = newest_;
-  const int count = newest ? newest->number : 0;
-  if (Shape sizes; count >= settings_.limit || find(arguments, sizes)) return;
-  Entry& entry = entries_.emplace_front();
-  entry.specialization = made;
-  entry.number = count + 1;
-  entry.reason = std::move(reason);
-  (newest ? newest->newer : oldest_) = &entry;
-  newest_ = &entry;
 }
 
 }  // namespace gradfuse::detail

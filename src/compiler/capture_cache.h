@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <forward_list>
+#include <set>
 
+#include "compiler/known_calls.h"
 #include "compiler/registry.h"
-#include "compiler/specialization.h"
 #include "compiler/state.h"
 
 namespace gradfuse::detail {
@@ -16,11 +16,13 @@ struct CacheSettings {
   bool fullgraph = false;
   bool disable = false;
   int limit = 0;
+  bool frozen = false;
   /// Whether it is a nested region's, whose calls past the limit become a part of their caller.
   bool is_region = false;
 };
 
-/// The specializations of one compiled function. A call finds its own without taking a lock.
+/// The captures of one compiled function. A call takes a shortcut if it has one. Otherwise it
+/// enters the body, and checks that against the captures that fit its arguments.
 class CaptureCache final : public Forgetful {
  public:
   using Body = CompiledCore::Body;
@@ -28,59 +30,61 @@ class CaptureCache final : public Forgetful {
   static std::shared_ptr<CaptureCache> make(CacheSettings settings);
   explicit CaptureCache(CacheSettings settings) : settings_(std::move(settings)) {}
 
-  tree::Flat call(const Arguments& arguments, Body body);
-  compiler::Explanation explain(const Arguments& arguments, Body body);
+  tree::Flat call(const Arguments& arguments, Body body, Closure* closure = nullptr);
+  compiler::Explanation explain(const Arguments& arguments, Body body, Closure* closure = nullptr);
+
   const CacheSettings& settings() const { return settings_; }
   CompileStats stats() const;
   void forget() override;
 
  private:
-  struct Entry {
-    std::shared_ptr<const Specialization> specialization;
-    int number = 0;  // From 1.
-    /// Why the one before did not serve.
-    std::string reason;
-    std::atomic<const Entry*> newer = nullptr;
+  /// One call's way through the cache.
+  struct Visit {
+    const Arguments& arguments;
+    Closure* closure;
+    std::shared_ptr<const KnownCalls> known;
+    Candidates candidates = {};
+    /// Set if there are no candidates.
+    std::optional<Signature> fresh = {};
+
+    const Signature& signature() const { return fresh ? *fresh : candidates.entries[0]->signature; }
   };
 
-  /// While one exists, no entry is freed.
-  class Reader {
-   public:
-    explicit Reader(const CaptureCache& cache) : count_(cache.readers_) { ++count_; }
-    Reader(const Reader&) = delete;
-    Reader& operator=(const Reader&) = delete;
-    ~Reader() { --count_; }
+  Visit start_visit(const Arguments& arguments, Closure* closure) const;
+  std::shared_ptr<const KnownCalls> known_now() const;
+  /// Replaces what is known by a copy that `change` has changed.
+  void update(FunctionRef<void(KnownCalls&)> change);
 
-   private:
-    std::atomic<int64_t>& count_;
-  };
+  /// Finds the candidates or else a new signature. If the limit allows none, it gives the problem.
+  std::optional<std::string> prepare(Visit& visit) const;
+  BoundCall enter(const Visit& visit, Body body, bool may_fall_back,
+                  FunctionRef<void(const std::string&)> on_stop) const;
+  /// Keeps a new capture, and a shortcut if there may be one. If the limit does not allow the
+  /// capture, it gives the problem.
+  std::optional<std::string> keep(const Visit& visit, const BoundCall& call);
+  void keep_entry(const Visit& visit, const std::shared_ptr<const Entry>& entry);
+  void keep_shortcut(const Visit& visit, const Signature& signature, const BoundCall& call);
 
-  /// The oldest match wins, since later ones are more general and so slower.
-  const Specialization* find(const Arguments& arguments, Shape& sizes) const;
-  std::shared_ptr<const Specialization> last_scoped() const;
-  /// Empty if there is no entry.
-  std::string reason_for_miss(const Arguments& arguments) const;
-  void require_defined_arguments(const Arguments& arguments) const;
-  bool admits_capture(const Arguments& arguments);
-  std::shared_ptr<Specialization> start_specialization(const Arguments& arguments) const;
+  std::string limit_problem(const std::string& reason) const;
+  /// Raises if the function must be one graph, and else warns.
+  void report_limit(const std::string& problem);
+  void warn_once(const std::string& topic, const std::string& message);
+  void note_eager_call(const Visit& visit);
   tree::Flat run_eagerly(const Arguments& arguments, Body body);
-  tree::Flat capture(const Arguments& arguments, Body body);
-  tree::Flat capture_to_verify(const Specialization& earlier, const Arguments& arguments, Body body,
-                               Shape sizes) const;
-  void keep(const std::shared_ptr<const Specialization>& made, const Arguments& arguments);
+
+  /// Finds what a call would run, and fills in the explanation. It returns whether that needed a
+  /// new capture, and can be done again with no harm.
+  bool explain_once(const Arguments& arguments, Body body, Closure* closure,
+                    compiler::Explanation& explanation);
 
   const CacheSettings settings_;
-  std::atomic<const Entry*> oldest_ = nullptr;
-  std::atomic<Entry*> newest_ = nullptr;
   std::atomic<int64_t> calls_ = 0, captures_ = 0, fallbacks_ = 0;
-  mutable std::atomic<int64_t> readers_ = 0;
-  std::atomic<bool> warned_ = false;
+  /// Only compared, to start a call with the script that served the last one.
+  std::atomic<const Script*> last_script_ = nullptr;
 
   mutable std::mutex mutex_;
-  /// It also has those that were forgotten while a call may have been using them.
-  std::forward_list<Entry> entries_;
-  /// The last one that is valid only within a transform or a capture. It counts toward no limit.
-  std::shared_ptr<const Specialization> scoped_;
+  std::shared_ptr<const KnownCalls> known_ = std::make_shared<const KnownCalls>();
+  std::set<std::string> warned_;
 };
 
 }  // namespace gradfuse::detail

@@ -7,36 +7,38 @@
 #include "core/tree.h"
 
 namespace gradfuse::detail {
-namespace {
 
-CaptureCache& existing(const std::shared_ptr<CaptureCache>& cache) {
-  if (!cache) fail("needs a compiled function, but got a moved-from one");
-  return *cache;
+CaptureCache& CompiledCore::cache() const {
+  if (!cache_) fail("needs a compiled function, but got a moved-from one");
+  return *cache_;
 }
-
-}  // namespace
 
 CompiledCore::CompiledCore(const CompileOptions& options, Location where) {
   const OpScope op("compile", where);
   cache_ = CaptureCache::make(
       {options.name.empty() ? "the function compiled at " + spell_location(where) : options.name,
        choose_backend(options.backend, options.mode, options.options), options.dynamic,
-       options.fullgraph, options.disable, options.recompile_limit});
+       options.fullgraph, options.disable, options.recompile_limit, options.frozen});
+}
+
+CompiledCore CompiledCore::for_rebuilt_function() const {
+  return cache_ && cache_->settings().frozen ? CompiledCore(CaptureCache::make(cache_->settings()))
+                                             : *this;
 }
 
 tree::Flat CompiledCore::call(const std::type_info& types, WriteTrees arguments, Body body,
                               const WriteTrees* context) const {
-  return existing(cache_).call(Arguments(types, arguments, context), body);
+  return cache().call(Arguments(types, arguments, context), body);
 }
 
 compiler::Explanation CompiledCore::explain(const std::type_info& types, WriteTrees arguments,
                                             Body body, const WriteTrees* context) const {
-  return existing(cache_).explain(Arguments(types, arguments, context), body);
+  return cache().explain(Arguments(types, arguments, context), body);
 }
 
 Prepared CompiledCore::prepare(WriteTrees arguments, Body body) const {
   const OpScope op("prepare", Location());
-  const CacheSettings& settings = existing(cache_).settings();
+  const CacheSettings& settings = cache().settings();
   if (const EntryPointer& backend = settings.backend.entry; backend && backend->name != "native")
     fail("needs a function of the backend \"native\", but {} has {}", settings.name,
          describe(*backend));
@@ -52,8 +54,9 @@ void CompiledCore::check_unchanged(const tree::Flat& before, const tree::Flat& a
   if (before.structure != after.structure ||
       !std::ranges::equal(before.leaves, after.leaves, {}, identity, identity)) {
     fail<compiler::GraphCaptureError>(
-        "a compiled function changed an argument that it takes by reference, which its caller "
-        "would not see. Return the new value, or assign it to a variable");
+        "a compiled function changed an argument that it takes by reference, but its body has a "
+        "copy. Return the new value, assign it to a variable, or close over the object and do not "
+        "pass it");
   }
 }
 

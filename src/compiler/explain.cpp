@@ -13,7 +13,8 @@ std::vector<std::string> name_inputs(const Feeds& feeds, const Arguments& argume
   const std::vector<std::string> paths = describe_written(arguments.write).leaf_paths;
   std::vector<std::string> names(feeds.input_count, "random state");
   for (const auto& [input, leaf] : feeds.arguments) names[input] = "argument " + paths[leaf];
-  for (const Feeds::Outside& outside : feeds.outside) names[outside.input] = "closed over";
+  for (const Feeds::Outside& outside : feeds.outside)
+    names[outside.input] = state_of(outside.value).source.number ? "number" : "closed over";
   for (const Feeds::VariableUse& use : feeds.variables) {
     if (use.input) names[*use.input] = use.leaf ? "argument " + paths[*use.leaf] : "variable";
   }
@@ -59,16 +60,15 @@ std::string spell_amount(double amount, std::string_view unit) {
   return fmt::format("{:.3g} {}{}", amount, prefixes[prefix], unit);
 }
 
-void describe_run(const Specialization& capture, const Arguments& arguments, const Shape& sizes,
+void describe_run(const BoundCall& call, const Arguments& arguments, const Shape& sizes,
                   compiler::Explanation& explanation) {
-  const Region& region = *capture.region();
+  const Region& region = *call.region();
+  const Feeds& feeds = call.captured().feeds;
   std::optional<Profile> profile =
-      region.executable().profile(capture.feeds().peek(arguments.flat.leaves), hints_of(sizes));
+      region.executable().profile(feeds.peek(arguments.flat.leaves), hints_of(sizes));
   if (!profile) profile = Profile{optimize(region.graph())};
   explanation.graph = to_string(profile->graph);
-  explanation.graphviz =
-      to_graphviz(*profile, explanation.name, name_inputs(capture.feeds(), arguments));
-  explanation.guards = capture.signature().describe_guards(arguments);
+  explanation.graphviz = to_graphviz(*profile, explanation.name, name_inputs(feeds, arguments));
   for (const KernelRecord& kernel : profile->kernels)
     explanation.kernels.push_back({operations_of(profile->graph, kernel.nodes), kernel.seconds,
                                    kernel.operations, kernel.bytes});
@@ -82,7 +82,10 @@ std::string compiler::to_string(const Explanation& explanation) {
   std::string text =
       explanation.name +
       (explanation.fallback.empty() ? "\n" : " runs eagerly: " + explanation.fallback + "\n");
-  text += section("Kernels", table_of(explanation.kernels)) +
+  std::vector<std::string> check;
+  if (!explanation.check.empty())
+    check = {spell_amount(explanation.check_seconds, "s") + " a call: " + explanation.check};
+  text += section("Kernels", table_of(explanation.kernels)) + section("Check", check) +
           section("Guards", explanation.guards) +
           section("Captured again, because", explanation.recompiles);
   std::vector<std::string> lines;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "compiler/specialization.h"
+#include "compiler/bound_call.h"
 
 namespace gradfuse::detail {
 
-/// Fills in the graph, the kernels and the guards. `sizes` are those that the signature matched.
-void describe_run(const Specialization& capture, const Arguments& arguments, const Shape& sizes,
+/// Fills in the graph and the kernels. `sizes` are those that the signature matched.
+void describe_run(const BoundCall& call, const Arguments& arguments, const Shape& sizes,
                   compiler::Explanation& explanation);
 
 /// A picture, with a box for each kernel. `input_names` may leave some empty.

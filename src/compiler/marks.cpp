@@ -1,12 +1,15 @@
 #include <gradfuse/marks.h>
 
 #include "autodiff/named_trees.h"
+#include "compiler/host_functions.h"
 #include "compiler/state.h"
 #include "core/cell.h"
 #include "core/tree.h"
 #include "runtime/isolation.h"
 #include "runtime/opaque.h"
+#include "runtime/operation.h"
 #include "runtime/trace.h"
+#include "runtime/value_reads.h"
 #include "runtime/values.h"
 
 namespace gradfuse::detail {
@@ -71,7 +74,69 @@ class FlatFunction {
   std::function<NamedTree(const tree::Flat&)> function_;
 };
 
+struct FirstResult {
+  std::vector<TensorType> types;
+  std::optional<tree::Structure> structure;
+};
+
+/// What the function gave when it first ran on such arguments. It fixes the sizes of `inputs`.
+std::shared_ptr<const FirstResult> first_result(const Opaque& opaque, const FlatFunction& function,
+                                                const tree::Structure& arguments, Tensors& inputs) {
+  Capture& capture = *current_capture();
+  for (Tensor& input : std::span(inputs).first(inputs.size() - 1))
+    input = compiler::mark_static(input);
+  // The inputs must get the same nodes whether or not the function runs.
+  capture.nodes_of(inputs);
+  const auto write_key = [&](StepKey& key) {
+    key.add(opaque.form());
+    key.add(key_of(typeid(void), arguments));
+    for (const Tensor& input : inputs) key.add(type_of(input));
+    key.may_repeat = capture.has_same_statics();
+  };
+  return remembered<FirstResult>(write_key, [&] {
+    std::vector<TensorType> types = opaque.run_first(inputs);
+    return std::make_shared<const FirstResult>(FirstResult{std::move(types), function.result});
+  });
+}
+
 }  // namespace
+
+bool is_recorded(Opacity opacity) { return opacity != Opacity::Effects && has_recorders(); }
+
+tree::Flat run_recorded(const std::string& name, FunctionRef<tree::Flat()> function) {
+  tree::Flat result;
+  const Tensors tensors = run_noting_value_reads(name, [&] {
+    result = function();
+    Tensors own;
+    for (const tree::Leaf& leaf : result.leaves)
+      own.push_back(leaf.tensor() ? *leaf.tensor() : Tensor());
+    return own;
+  });
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].defined()) result.leaves[i] = tensors[i];
+  }
+  return result;
+}
+
+void* allocate_cleared(size_t bytes, size_t alignment) {
+  return std::memset(::operator new(bytes, std::align_val_t(alignment)), 0, bytes);
+}
+
+bool ends_capture_for_locals(const void* function, size_t bytes, const std::string& name) {
+  Capture& capture = *current_capture();
+  for (size_t at = 0; at + sizeof(uintptr_t) <= bytes; at += sizeof(uintptr_t)) {
+    uintptr_t word = 0;
+    std::memcpy(&word, static_cast<const std::byte*>(function) + at, sizeof word);
+    if (!capture.is_local(word)) continue;
+    capture.stop(
+        "call",
+        fmt::format("{}, which refers to a local variable that will be gone when the graph runs",
+                    name),
+        "Capture that by value, or pass it as an argument");
+    return true;
+  }
+  return false;
+}
 
 std::string name_marked(const char* mark, Location where) {
   return fmt::format("the function marked with {} at {}", mark, spell_location(where));
@@ -90,18 +155,20 @@ tree::Flat call_opaque(Opacity opacity, const std::string& name, const NamedTree
       std::make_shared<FlatFunction>(opacity, name, arguments.flat, std::move(function));
 
   const auto opaque = std::make_shared<const Opaque>(
-      name, opacity == Opacity::Effects ? Reach::Effects : Reach::PureFunctions,
-      [flat](List in) { return flat->run(in); }, current_phase());
+      name, opacity == Opacity::Effects ? Reach::Effects : Reach::PureFunctions, run_by_handle,
+      current_phase());
 
   Tensors inputs = values_of(arguments.flat);
+  inputs.push_back(make_function_handle([flat](List in) { return flat->run(in); }));
   std::vector<TensorType> types;
   if (out_shapes) {
     const tree::Flat shapes = (*out_shapes)(arguments.flat).flat;
     flat->result = shapes.structure;
     types = types_of(values_of(shapes));
   } else {
-    for (Tensor& input : inputs) input = compiler::mark_static(input);
-    types = opaque->run_first(inputs);
+    const auto form = first_result(*opaque, *flat, arguments.flat.structure, inputs);
+    flat->result = form->structure;
+    types = form->types;
   }
   const Tensors outputs = opaque->call(inputs, std::move(types));
   return {{outputs.begin(), outputs.end()}, flat->result.value_or(tree::Structure())};

@@ -5,6 +5,8 @@
 namespace gradfuse::detail {
 namespace {
 
+BackendPointer apart(const BackendPointer& forward, const BackendPointer& backward);
+
 /// Keeps a region's calls out of their callers' graphs, so that all share its code.
 class ApartBackend final : public Backend {
  public:
@@ -16,14 +18,27 @@ class ApartBackend final : public Backend {
     return forward_->compile(graph);
   }
   BackendPointer for_derivatives() const override {
-    return std::make_shared<const ApartBackend>(
-        backward_ ? backward_ : derivatives_backend(forward_), nullptr);
+    return apart(backward_ ? backward_ : derivatives_backend(forward_), nullptr);
   }
   bool stands_apart() const override { return true; }
 
  private:
   BackendPointer forward_, backward_;
 };
+
+/// The same one for the same backends, so that a region which a body makes anew in each call does
+/// not make its caller's graph differ.
+BackendPointer apart(const BackendPointer& forward, const BackendPointer& backward) {
+  static constinit std::mutex mutex;
+  static constinit Lazy<std::map<std::pair<const void*, const void*>, std::weak_ptr<const Backend>>>
+      made;
+  const Lock lock(mutex);
+  std::erase_if(made.get(), [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const Backend>& known = made.get()[{forward.get(), backward.get()}];
+  BackendPointer backend = known.lock();
+  if (!backend) known = backend = std::make_shared<const ApartBackend>(forward, backward);
+  return backend;
+}
 
 ChosenBackend choose_if_given(const compiler::Backend& backend) {
   const bool given = !backend.name().empty() || Access::state(backend).entry;
@@ -45,8 +60,7 @@ class RegionCaches {
     if (!outer) return uncompiled_;
     const BackendPointer& forward = forward_.backend ? forward_.backend : outer;
     return caches_.find_or_make(forward.get(), [&] {
-      const ChosenBackend backend{std::make_shared<const ApartBackend>(forward, backward_),
-                                  forward_.entry};
+      const ChosenBackend backend{apart(forward, backward_), forward_.entry};
       // A region's sizes are symbolic only where its caller's are, and it is one graph if its
       // caller is.
       return CaptureCache::make({.name = name_,

@@ -101,13 +101,15 @@ std::string describe(const BackendEntry& entry) {
 
 void ChosenBackend::check_dtypes(const Region& function, const Feeds& feeds) const {
   if (!entry || entry->capabilities.dtypes.empty()) return;
-  // Random state and the token are the library's own.
+  // Random state, the token, run-time scalars and the handles of functions are the library's own.
   const std::vector<TensorType> inputs = input_types(function.graph());
   std::vector<TensorType> types = output_types(function.graph());
   types.resize(types.size() - static_cast<size_t>(std::ranges::count(
                                   feeds.variables, true, &Feeds::VariableUse::assigned)));
   for (const Feeds::Argument& argument : feeds.arguments) types.push_back(inputs[argument.input]);
-  for (const Feeds::Outside& outside : feeds.outside) types.push_back(inputs[outside.input]);
+  for (const auto& [input, value] : feeds.outside) {
+    if (!state_of(value).source.number) types.push_back(inputs[input]);
+  }
   for (const Feeds::VariableUse& use : feeds.variables) {
     if (use.input && !(use.closed_over && cell_of(*use.closed_over).is_token))
       types.push_back(inputs[*use.input]);

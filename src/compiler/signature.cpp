@@ -67,15 +67,27 @@ Signature::Leaf Signature::describe(const Arguments& arguments, size_t leaf) {
   return {kind, type_of_leaf(given), arguments.find(*variable)};
 }
 
-Signature::Signature(const Arguments& arguments, const Signature* earlier,
-                     std::optional<bool> dynamic)
+Signature::Signature(const Arguments& arguments)
     : types_(&arguments.types),
       structure_(arguments.flat.structure),
       context_(arguments.context),
       statics_(describe_written(arguments.write).statics),
       context_statics_(context_of(arguments)) {
-  for (size_t i = 0; i < arguments.flat.leaves.size(); ++i) {
-    Leaf& leaf = leaves_.emplace_back(describe(arguments, i));
+  for (size_t i = 0; i < arguments.flat.leaves.size(); ++i)
+    leaves_.push_back(describe(arguments, i));
+}
+
+Signature::Signature(const Arguments& arguments, const Signature& like) : Signature(arguments) {
+  for (size_t i = 0; i < leaves_.size(); ++i) leaves_[i].type = like.leaves_[i].type;
+  symbols_ = like.symbols_;
+  guards_ = like.guards_;
+}
+
+Signature::Signature(const Arguments& arguments, const Signature* earlier,
+                     std::optional<bool> dynamic)
+    : Signature(arguments) {
+  for (size_t i = 0; i < leaves_.size(); ++i) {
+    Leaf& leaf = leaves_[i];
     for (size_t axis = 0; leaf.kind == Kind::Tensor && axis < leaf.type.rank(); ++axis) {
       Dim& size = leaf.type.shape[axis];
       const bool changed = earlier && !same(earlier->shape_of(i)[axis], size);
@@ -91,21 +103,13 @@ Signature::Signature(const Arguments& arguments, const Signature* earlier,
   }
 }
 
-Signature Signature::with_hints(const Shape& sizes) const {
-  Signature copy = *this;
-  for (size_t i = 0; i < sizes.size(); ++i) copy.symbols_[i] = make_symbol(hint(sizes[i]));
-  const Substitution renamed(symbols_, copy.symbols_);
-  for (Leaf& leaf : copy.leaves_) leaf.type.shape = renamed(leaf.type.shape);
-  copy.guards_.clear();
-  copy.closed_over_.clear();
-  copy.outside_ids_.clear();
-  copy.identities_.clear();
-  return copy;
+void Signature::add_guards(const Captured& captured) {
+  for (const Guard& guard : captured.guards) add_once(guards_, guard);
+  phase_ = captured.phase;
 }
 
 void Signature::restrict_to(const Captured& captured, const Arguments& arguments) {
-  guards_.insert(guards_.end(), captured.guards.begin(), captured.guards.end());
-  phase_ = captured.phase;
+  add_guards(captured);
   for (const Feeds::VariableUse& use : captured.feeds.variables) {
     if (use.closed_over) closed_over_.emplace_back(*use.closed_over, use.leaf);
   }
@@ -153,35 +157,53 @@ std::string Signature::explain_context(const Arguments& arguments) const {
   return fmt::format("{} is {}, and was {}", after->first, after->second, before->second);
 }
 
-bool Signature::has_form_of(const Arguments& arguments, std::string* reason) const {
-  if (*types_ != arguments.types || structure_ != arguments.flat.structure) {
-    return miss(reason, [&] { return explain_structure(arguments); });
-  }
+bool Signature::has_ranks_of(const Arguments& arguments, std::string* reason) const {
   if (context_ != arguments.context)
     return miss(reason, [&] { return explain_context(arguments); });
+  if (leaves_.size() != arguments.flat.leaves.size())
+    return miss(reason, [&] { return explain_structure(arguments); });
   for (size_t i = 0; i < leaves_.size(); ++i) {
     const Leaf& leaf = leaves_[i];
-    const TensorType& type = type_of_leaf(arguments.flat.leaves[i]);
-    const auto name = [&] { return name_leaf("argument", arguments.write, i); };
+    const tree::Leaf& given = arguments.flat.leaves[i];
+    const TensorType& type = type_of_leaf(given);
+    if ((leaf.kind == Kind::Tensor) != (given.tensor() != nullptr))
+      return miss(reason, [&] { return explain_structure(arguments); });
     if (type.dtype != leaf.type.dtype || type.rank() != leaf.type.rank() ||
         (leaf.kind != Kind::Tensor && !same(type, leaf.type))) {
-      return miss(reason,
-                  [&] { return fmt::format("{} is {}, and was {}", name(), type, leaf.type); });
-    }
-    if (leaf.kind == Kind::Tensor) continue;
-    const Leaf now = describe(arguments, i);
-    if (now.kind != leaf.kind) {
-      return miss(reason, [&] { return name() + " differs in whether it is trainable"; });
-    }
-    if (now.first != leaf.first) {
-      return miss(reason, [&] { return name() + " differs in which arguments share its cell"; });
+      return miss(reason, [&] {
+        return fmt::format("{} is {}, and was {}", name_leaf("argument", arguments.write, i), type,
+                           leaf.type);
+      });
     }
   }
   return true;
 }
 
+bool Signature::variables_match(const Arguments& arguments, std::string* reason) const {
+  for (size_t i = 0; i < leaves_.size() && !arguments.variables.empty(); ++i) {
+    const Leaf& leaf = leaves_[i];
+    if (leaf.kind == Kind::Tensor) continue;
+    const auto name = [&] { return name_leaf("argument", arguments.write, i); };
+    const Leaf now = describe(arguments, i);
+    if (now.kind != leaf.kind)
+      return miss(reason, [&] { return name() + " differs in whether it is trainable"; });
+    if (now.first != leaf.first)
+      return miss(reason, [&] { return name() + " differs in which arguments share its cell"; });
+  }
+  return true;
+}
+
 bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* reason) const {
-  if (!has_form_of(arguments, reason)) return false;
+  if (!has_structure_of(arguments))
+    return miss(reason, [&] { return explain_structure(arguments); });
+  if (!fits(arguments, sizes, reason) || !variables_match(arguments, reason)) return false;
+  if (phase_ && phase_ != current_phase())
+    return miss(reason, [] { return "the phase is another"; });
+  return aliases_match(arguments, reason);
+}
+
+bool Signature::fits(const Arguments& arguments, Shape& sizes, std::string* reason) const {
+  if (!has_ranks_of(arguments, reason)) return false;
   for (size_t i = 0; i < leaves_.size(); ++i) {
     const TensorType& wanted = leaves_[i].type;
     const TensorType& type = type_of_leaf(arguments.flat.leaves[i]);
@@ -202,9 +224,6 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
       }
     }
   }
-  if (phase_ && phase_ != current_phase())
-    return miss(reason, [] { return "the phase is another"; });
-  if (!aliases_match(arguments, reason)) return false;
   if (guards_.empty()) return true;
   const Substitution values(symbols_, sizes);
   for (const Guard& guard : guards_) {
@@ -213,6 +232,14 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
                 [&] { return fmt::format("{} fails for {} = {}", guard, symbols_, sizes); });
   }
   return true;
+}
+
+std::vector<std::string> Signature::describe_sizes(const Arguments& arguments) const {
+  std::vector<std::string> lines;
+  for (const std::string& path : describe_written(arguments.write).leaf_paths)
+    lines.push_back(fmt::format("argument {} is {}", path, leaves_[lines.size()].type));
+  for (const Guard& guard : guards_) lines.push_back(to_string(guard));
+  return lines;
 }
 
 std::vector<std::string> Signature::describe_guards(const Arguments& arguments) const {

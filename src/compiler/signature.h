@@ -36,20 +36,31 @@ class Signature {
   /// `dynamic` overrides that, and a tensor's marks override both.
   Signature(const Arguments& arguments, const Signature* earlier, std::optional<bool> dynamic);
 
+  /// With the symbols and the guards of `like`, which must fit the arguments.
+  Signature(const Arguments& arguments, const Signature& like);
+
   const Shape& symbols() const { return symbols_; }
   const Shape& shape_of(size_t leaf) const { return leaves_[leaf].type.shape; }
 
-  /// For capturing again: the same sizes are symbolic, and are now `sizes`.
-  Signature with_hints(const Shape& sizes) const;
-  /// Adds what the capture found out: how sizes compared, and what it closed over.
+  /// Adds how sizes compared in the capture, and its phase if it asked.
+  void add_guards(const Captured& captured);
+  /// Also adds what only a call that skips the body needs: which arguments are what it closed over.
   void restrict_to(const Captured& captured, const Arguments& arguments);
 
   /// Appends the value of each symbol to `sizes`. On a miss, sets `reason` if it is given.
   bool matches(const Arguments& arguments, Shape& sizes, std::string* reason = nullptr) const;
-  /// Whether all but the sizes of tensors match.
-  bool has_form_of(const Arguments& arguments, std::string* reason = nullptr) const;
+  /// The same, but only for what a script needs: the types of the leaves, and the context.
+  bool fits(const Arguments& arguments, Shape& sizes, std::string* reason = nullptr) const;
+  /// Whether that holds but for the sizes of tensors.
+  bool has_ranks_of(const Arguments& arguments, std::string* reason = nullptr) const;
+  /// Whether the trees have the same C++ types, structure and static values.
+  bool has_structure_of(const Arguments& arguments) const {
+    return *types_ == arguments.types && structure_ == arguments.flat.structure;
+  }
 
-  /// Each thing that it asks of a call, in words.
+  /// What `fits` asks of a call, in words.
+  std::vector<std::string> describe_sizes(const Arguments& arguments) const;
+  /// What `matches` asks.
   std::vector<std::string> describe_guards(const Arguments& arguments) const;
 
  private:
@@ -62,6 +73,9 @@ class Signature {
     std::optional<size_t> first;
   };
 
+  explicit Signature(const Arguments& arguments);
+
+  bool variables_match(const Arguments& arguments, std::string* reason) const;
   static Leaf describe(const Arguments& arguments, size_t leaf);
   /// For each tensor among the arguments, the first that has its id, counting outside ones first.
   std::vector<size_t> identities(const Arguments& arguments) const;

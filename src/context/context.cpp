@@ -60,6 +60,15 @@ ExecutionContext::TapePointer tape_for(const std::vector<tree::Leaf>& targets,
 }
 
 }  // namespace
+
+std::vector<ExecutionContext::TapePointer> tapes_held_by(const ExecutionContext& context) {
+  std::vector<ExecutionContext::TapePointer> tapes = context.own_->tapes;
+  for (const auto& tape : {context.own_->presets_tape, context.own_->last_stopped}) {
+    if (tape && std::ranges::count(tapes, tape) == 0) tapes.push_back(tape);
+  }
+  return tapes;
+}
+
 }  // namespace detail
 
 using namespace detail;

@@ -17,6 +17,9 @@ class CaptureHooks {
 
   /// Gives a stand-in its values, which ends the capture, or raises.
   virtual void make_real(const Tensor& stand_in) = 0;
+  /// Notes that the library has done more than add nodes, so that a later call cannot skip that
+  /// work.
+  virtual void note_effect() = 0;
 
  protected:
   ~CaptureHooks() = default;

@@ -22,6 +22,7 @@ constinit std::mutex cells_mutex;
 constinit std::atomic<uint32_t> claims_released = 0;
 constinit std::atomic<int64_t> clock = 0;
 constinit thread_local Claimant this_thread;
+constinit thread_local Transaction* overwriting_here = nullptr;
 
 // A claim from before a fork belongs to a thread that this process does not have.
 bool is_claimed(const Cell* cell) {
@@ -58,8 +59,14 @@ void announce_release() {
 
 /// Whether a reader has to wait, which it then notes.
 bool is_blocked(const Cell* cell) {
-  if (cell->is_overwritten) cell->is_awaited = true;
-  return cell->is_overwritten;
+  if (!cell->is_overwritten || !is_claimed(cell) || cell->claimant == &this_thread) return false;
+  return cell->is_awaited = true;
+}
+
+/// A signal handler may read a cell that the call which it has interrupted will write over, and so
+/// gets a copy.
+Tensor value_for_reader(const Cell* cell) {
+  return cell->is_overwritten ? own_copy(cell->value) : cell->value;
 }
 
 /// Whether the cell's claimant waits, perhaps through others, for this thread.
@@ -121,7 +128,7 @@ Tensor load(const Cell& cell) {
   Tensor value;
   wait_until([&] {
     if (is_blocked(&cell)) return false;
-    value = cell.value;
+    value = value_for_reader(&cell);
     return true;
   });
   return value;
@@ -156,7 +163,7 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
       if (!is_held_here(cell)) claim(cell, Claim::Transaction);
     }
     claimed_ = writes;
-    for (const Cell* cell : reads) values.push_back(cell->value);
+    for (const Cell* cell : reads) values.push_back(value_for_reader(cell));
     return true;
   });
 }
@@ -170,6 +177,7 @@ bool Transaction::take_over(Cell& cell, const Tensor& value) {
       !is_held_only_by(value, 2))
     return false;
   if (!overwriting_) overwriting_.emplace();
+  overwriting_here = this;
   return cell.is_overwritten = true;
 }
 
@@ -195,8 +203,18 @@ void Transaction::commit(std::span<Tensor> values) {
     }
   }
   claimed_ = {};
+  if (overwriting_) overwriting_here = nullptr;
   overwriting_.reset();
   announce_release();
+}
+
+Transaction::Pause::Pause() : paused_(std::exchange(overwriting_here, nullptr)) {
+  if (paused_) paused_->overwriting_.reset();
+}
+
+Transaction::Pause::~Pause() {
+  overwriting_here = paused_;
+  if (paused_) paused_->overwriting_.emplace();
 }
 
 Tensor exchange(Cell& cell, Tensor value) {

@@ -71,6 +71,19 @@ bool is_assigned_after(const Cell& cell, int64_t time);
 /// away from those that it will assign, so that such calls run one after another.
 class Transaction {
  public:
+  /// Lets a signal handler run in the middle of this thread's call, before that call has written
+  /// over any value. The handler may wait for a thread that forks.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Transaction* paused_;
+  };
+
   /// Appends the values of `reads` to `values`. It raises where it would wait for ever.
   Transaction(std::span<Cell* const> reads, std::span<Cell* const> writes, Tensors& values);
   Transaction(const Transaction&) = delete;

@@ -42,6 +42,8 @@ struct Origin {
   Place where = {};
   /// Whether this is a part of that operation's gradient.
   bool backward = false;
+  /// Whether a derivative computes this again, after the forward pass has done so.
+  bool repeated = false;
 };
 
 /// Such as "sqrt" or "sqrt backward".

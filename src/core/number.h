@@ -23,6 +23,10 @@ bool fits(const Number& number, DType dtype);
 
 /// The number's bits, which with its kind tell any two numbers apart.
 int64_t bits_of(const Number& number);
+/// Whether they are of one kind and have the same bits.
+inline bool same(const Number& a, const Number& b) {
+  return a.index() == b.index() && bits_of(a) == bits_of(b);
+}
 
 Number load_element(const std::byte* address, DType dtype);
 void store_element(std::byte* address, DType dtype, const Number& number);

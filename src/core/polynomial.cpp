@@ -29,8 +29,16 @@ std::strong_ordering compare_products(const Term& a, const Term& b) {
 
 std::vector<Term> terms_of(const Dim& dim) {
   const auto& [value, polynomial] = Access::state(dim);
-  if (polynomial) return polynomial->terms;
+  if (dim.is_symbolic()) return polynomial->terms;
   return value == 0 ? std::vector<Term>() : std::vector<Term>{{value, {}}};
+}
+
+LifetimePointer shorter(const LifetimePointer& a, const LifetimePointer& b) {
+  return !a || (b && b->depth > a->depth) ? b : a;
+}
+
+LifetimePointer lifetime_of(const Dim& dim) {
+  return dim.is_symbolic() ? Access::state(dim).expression->lifetime : nullptr;
 }
 
 Dim normalise(std::vector<Term> terms) {
@@ -46,22 +54,37 @@ Dim normalise(std::vector<Term> terms) {
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
 
   int64_t hint = 0;
+  LifetimePointer lifetime;
   for (const Term& term : merged) {
     int64_t product = term.coefficient;
-    for (const auto& factor : term.factors) product = checked_multiply(product, factor->hint);
+    for (const auto& factor : term.factors) {
+      product = checked_multiply(product, factor->hint);
+      if (factor->lifetime) lifetime = shorter(lifetime, factor->lifetime);
+    }
     hint = checked_add(hint, product);
   }
   if (merged.empty() || merged.front().factors.empty()) return hint;
-  return Access::make<Dim>(hint, std::make_shared<const Polynomial>(Polynomial{std::move(merged)}));
+  return Access::make<Dim>(
+      hint, std::make_shared<const Polynomial>(Polynomial{std::move(merged), std::move(lifetime)}));
 }
 
 }  // namespace
 
+bool has_expired(const Polynomial& expression) {
+  return expression.lifetime && expression.lifetime->has_ended.load(std::memory_order_relaxed);
+}
+
+int64_t constant_term(const Dim& dim) {
+  const std::vector<Term> terms = terms_of(dim);
+  return !terms.empty() && terms.back().factors.empty() ? terms.back().coefficient : 0;
+}
+
 std::strong_ordering compare_forms(const Dim& a, const Dim& b) {
   const auto& left = Access::state(a).expression;
   const auto& right = Access::state(b).expression;
-  if (!left && !right) return hint(a) <=> hint(b);
-  if (left == right || !left || !right) return a.is_symbolic() <=> b.is_symbolic();
+  const bool first = a.is_symbolic(), second = b.is_symbolic();
+  if (!first && !second) return hint(a) <=> hint(b);
+  if (left == right || !first || !second) return first <=> second;
   return std::lexicographical_compare_three_way(
       left->terms.begin(), left->terms.end(), right->terms.begin(), right->terms.end(),
       [](const Term& x, const Term& y) {
@@ -87,7 +110,11 @@ Dim divide_polynomials(const Dim& a, const Dim& b) {
         form += '*' + std::to_string(factor->symbol) + factor->form;
     }
   }
-  return to_dim({.numerator = a, .denominator = b, .hint = value, .form = fingerprint(form)});
+  return to_dim({.numerator = a,
+                 .denominator = b,
+                 .hint = value,
+                 .form = fingerprint(form),
+                 .lifetime = shorter(lifetime_of(a), lifetime_of(b))});
 }
 
 Dim add_polynomials(const Dim& a, const Dim& b) {

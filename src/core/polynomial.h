@@ -2,6 +2,7 @@
 
 #include <gradfuse/dim.h>
 
+#include <atomic>
 #include <compare>
 #include <memory>
 #include <string>
@@ -10,6 +11,18 @@
 
 /// The normal form of a symbolic `Dim`: a sum of products. Equal polynomials have equal forms.
 namespace gradfuse::detail {
+
+/// Each call of a compiled function uses the same symbols, with its own values. The sizes that its
+/// body sees carry this mark, by which one that the body has stored turns into a plain integer when
+/// the call ends. Graphs and guards keep their sizes without it.
+struct SizeLifetime {
+  explicit SizeLifetime(uint64_t depth) : depth(depth) {}
+
+  /// Larger for a call inside another.
+  uint64_t depth;
+  std::atomic<bool> has_ended = false;
+};
+using LifetimePointer = std::shared_ptr<const SizeLifetime>;
 
 /// A symbol, or a division that does not come out exactly.
 struct Factor {
@@ -20,6 +33,7 @@ struct Factor {
   /// For a division: the fingerprint of its form. Divisions nest and share their parts, so a walk
   /// over the forms themselves could take exponential time.
   std::string form = {};
+  LifetimePointer lifetime = {};
 };
 
 struct Term {
@@ -29,6 +43,8 @@ struct Term {
 
 struct Polynomial {
   std::vector<Term> terms;  // Highest first, and none with a coefficient of zero.
+  /// The shortest among its factors, or null.
+  LifetimePointer lifetime = {};
 };
 
 /// A total order on forms. It says nothing about values.
@@ -50,7 +66,7 @@ class Evaluator {
 
   Result operator()(const Dim& dim) {
     const auto& [value, polynomial] = Access::state(dim);
-    if (!polynomial) return arithmetic_.constant(value);
+    if (!dim.is_symbolic()) return arithmetic_.constant(value);
     Result sum = arithmetic_.constant(0);
     for (const Term& term : polynomial->terms) {
       Result product = arithmetic_.constant(term.coefficient);

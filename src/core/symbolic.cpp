@@ -34,6 +34,25 @@ Dim make_symbol(int64_t hint) {
   return to_dim({.symbol = ++last, .hint = hint});
 }
 
+Dim for_one_call(const Dim& symbol, int64_t value, LifetimePointer lifetime) {
+  return to_dim(
+      {.symbol = first_factor(symbol).symbol, .hint = value, .lifetime = std::move(lifetime)});
+}
+
+Dim lasting(const Dim& dim) {
+  if (!dim.is_symbolic()) return hint(dim);
+  if (!Access::state(dim).expression->lifetime) return dim;
+  return rebuild(dim, [](const Factor& factor) {
+    return to_dim({.symbol = factor.symbol, .hint = factor.hint});
+  });
+}
+
+Shape lasting(const Shape& shape) {
+  Shape sizes;
+  for (const Dim& size : shape) sizes.push_back(lasting(size));
+  return sizes;
+}
+
 bool is_symbol(const Dim& dim) {
   if (!dim.is_symbolic()) return false;
   const std::vector<Term>& terms = Access::state(dim).expression->terms;
@@ -105,11 +124,12 @@ void Substitution::bind(const Dim& symbol, const Dim& value) {
 
 Dim Substitution::operator()(const Dim& dim) const {
   if (!dim.is_symbolic() || empty()) return dim;
-  return rebuild(dim, [&](const Factor& factor) {
+  const auto replace = [&](const Factor& factor) {
     const auto found =
         std::ranges::find(bindings_, factor.symbol, &std::pair<uint64_t, Dim>::first);
     return found == bindings_.end() ? to_dim(factor) : found->second;
-  });
+  };
+  return is_symbol(dim) ? replace(first_factor(dim)) : rebuild(dim, replace);
 }
 
 Shape Substitution::operator()(const Shape& shape) const {
@@ -122,6 +142,15 @@ bool Guard::holds(const Substitution& sizes) const {
   const Dim a = sizes(left);
   const Dim b = sizes(right);
   return answer == (relation == Relation::Equal ? a == b : a < b);
+}
+
+void add_once(std::vector<Guard>& guards, const Guard& guard) {
+  const auto is_it = [&](const Guard& known) {
+    return known.relation == guard.relation && same(known.left, guard.left) &&
+           same(known.right, guard.right);
+  };
+  if (std::ranges::none_of(guards, is_it))
+    guards.push_back({lasting(guard.left), guard.relation, lasting(guard.right), guard.answer});
 }
 
 std::string to_string(const Guard& guard) {

@@ -16,6 +16,16 @@ namespace gradfuse::detail {
 Dim make_symbol(int64_t hint);
 bool is_symbol(const Dim& dim);
 
+struct SizeLifetime;
+/// The same symbol as one call's body sees it.
+Dim for_one_call(const Dim& symbol, int64_t value, std::shared_ptr<const SizeLifetime> lifetime);
+/// The same form, which stays symbolic when that call has ended.
+Dim lasting(const Dim& dim);
+Shape lasting(const Shape& shape);
+
+/// The part of a size that has no symbol in it.
+int64_t constant_term(const Dim& dim);
+
 /// The size's value, or a typical value if it is symbolic. Fit for choosing between strategies
 /// that are all correct.
 inline int64_t hint(const Dim& dim) { return Access::state(dim).value; }
@@ -92,6 +102,9 @@ struct Guard {
   /// records a guard in their capture.
   bool holds(const Substitution& sizes) const;
 };
+
+/// Appends `guard`, unless the list has the same comparison.
+void add_once(std::vector<Guard>& guards, const Guard& guard);
 
 std::string to_string(const Guard& guard);
 

@@ -48,10 +48,20 @@ Shape specialized(const Shape& shape) {
   return sizes;
 }
 
+/// A value that is read as an integer or a bool has no slope, so no gradient is lost with it.
+void announce_value_read(const Tensor& tensor, DType dtype) {
+  if (on_value_read && is_floating_point(dtype)) on_value_read(tensor);
+}
+
 }  // namespace
 
 void copy_elements(const Tensor& tensor, DType dtype, void* out, Location where) {
   const OpScope op("to_vector", where);
+  write_elements(tensor, dtype, out);
+  announce_value_read(tensor, dtype);
+}
+
+void write_elements(const Tensor& tensor, DType dtype, void* out) {
   const Elements& elements = elements_of(tensor);
   const DType from = tensor.dtype();
   const auto count = static_cast<size_t>(hint(tensor.numel()));
@@ -77,6 +87,7 @@ void copy_only_element(const Tensor& tensor, DType dtype, void* out, Location wh
     fail<DTypeError>("the value must fit in {}, but got {}", dtype, spell_number(value));
   }
   store_element(static_cast<std::byte*>(out), dtype, value);
+  announce_value_read(tensor, dtype);
 }
 
 const void* contiguous_data(const Tensor& tensor, DType dtype, Location where) {
@@ -89,6 +100,7 @@ const void* contiguous_data(const Tensor& tensor, DType dtype, Location where) {
     fail<ShapeError>("needs a contiguous tensor, but got a strided view ({}). Use contiguous()",
                      type_of(tensor));
   }
+  announce_value_read(tensor, dtype);
   return elements.data;
 }
 
@@ -112,6 +124,8 @@ Tensor borrow_mapped(const void* data, DType dtype, const Shape& shape,
                                     row_major_strides(shape), {std::move(mapping), true});
   return reinterpret_cast<uintptr_t>(data) % itemsize(dtype) == 0 ? view : retained(view);
 }
+
+Tensor in_own_memory(const Tensor& tensor) { return retained(tensor); }
 
 Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOptions& options,
                Location where) {

@@ -72,15 +72,6 @@ void drop_pages(std::string_view mapped) {
     madvise(const_cast<char*>(mapped.data()) - before, before + mapped.size(), MADV_DONTNEED);
 }
 
-Tensor own_copy(const Tensor& tensor) {
-  const TensorState& state = state_of(tensor);
-  Tensor copy = allocate_in(state.type.dtype, hints_of(state.type.shape), nullptr);
-  copy_elements(tensor, state.type.dtype, elements_of(copy).data, {});
-  Access::state(copy)->id = state.id;
-  if (state.elements.storage->mapped && state.elements.contiguous) drop_pages(bytes_in(tensor));
-  return copy;
-}
-
 bool is_row_major(const Shape& shape, const Strides& strides) {
   bool dense = true;
   int64_t expected = 1;
@@ -94,6 +85,16 @@ bool is_row_major(const Shape& shape, const Strides& strides) {
 }
 
 }  // namespace
+
+Tensor own_copy(const Tensor& tensor) {
+  const TensorState& state = state_of(tensor);
+  Tensor copy = allocate_in(state.type.dtype, hints_of(state.type.shape), nullptr);
+  write_elements(tensor, state.type.dtype, elements_of(copy).data);
+  Access::state(copy)->id = state.id;
+  Access::state(copy)->tapes.take(state.tapes);
+  if (state.elements.storage->mapped && state.elements.contiguous) drop_pages(bytes_in(tensor));
+  return copy;
+}
 
 uint64_t fresh_id() {
   // Each thread takes a range at a time, so that making a tensor needs no shared counter.
@@ -123,6 +124,8 @@ const Elements& elements_of(const Tensor& tensor) {
   if (is_stand_in(tensor)) {
     if (!capture_hooks) raise_escaped(tensor);
     capture_hooks->make_real(tensor);
+  } else if (capture_hooks) {
+    capture_hooks->note_effect();  // What is captured next may depend on these values.
   }
   if (is_meta(tensor))
     fail("a meta tensor ({}) has no values to read. Compute it with another backend",

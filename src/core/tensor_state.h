@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/allocator.h"
+#include "core/tape_marks.h"
 #include "core/tensor_type.h"
 
 namespace gradfuse::detail {
@@ -71,6 +72,7 @@ struct TensorState {
   /// Null, or one for each axis.
   std::shared_ptr<const std::vector<SizeMark>> marks = {};
   Source source = {};
+  TapeMarks tapes = {};
 };
 
 /// A number that no other call returns.
@@ -93,6 +95,15 @@ inline bool is_meta(const Tensor& tensor) {
 /// The elements. Asking for those of a stand-in ends its capture. A meta tensor raises.
 const Elements& elements_of(const Tensor& tensor);
 
+using ValueListener = void (*)(const Tensor&);
+/// If set, it is told of each real tensor whose values this thread's user code reads as real
+/// numbers.
+inline constinit thread_local ValueListener on_value_read = nullptr;
+
+/// Writes the elements to `out` in row-major order. Unlike `copy_elements`, this is the library's
+/// own read, of which `on_value_read` is not told.
+void write_elements(const Tensor& tensor, DType dtype, void* out);
+
 /// A contiguous tensor whose elements its maker then writes, in the context's allocator if it has
 /// one. The shape must not be symbolic.
 Tensor allocate_tensor(const TensorType& type);
@@ -110,6 +121,12 @@ Tensor make_constant(TensorType type, const Number& value);
 Strides row_major_strides(const Shape& shape);
 
 bool is_borrowed(const Tensor& tensor);
+/// Whether it is borrowed memory that its owner may write to.
+inline bool may_change(const Tensor& tensor) {
+  return is_borrowed(tensor) && !state_of(tensor).elements.storage->mapped;
+}
+/// A copy of the elements in the library's own memory, under the same id.
+Tensor own_copy(const Tensor& tensor);
 /// The same value, under the same id, in the library's own memory, which neither changes nor goes
 /// away. It is a copy if the tensor was borrowed, or is in a context's allocator.
 Tensor retained(const Tensor& tensor);

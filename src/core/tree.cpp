@@ -16,6 +16,14 @@ void TreeWriter::text(std::string_view text) {
   if (description_) note(fmt::format("\"{}\"", text));
 }
 
+void TreeWriter::mode(const ModuleMode& mode) {
+  if (on_mode) return (*on_mode)(mode);
+  const std::optional<Phase> phase = mode.get();
+  const int8_t code = phase ? static_cast<int8_t>(*phase) : int8_t{-1};
+  append(&code, sizeof code);
+  if (description_ && phase) note(phase == Phase::Train ? "in train()" : "in eval()");
+}
+
 void TreeWriter::check_order(const char* names, std::initializer_list<const void*> fields) {
   if (std::ranges::adjacent_find(fields, std::greater_equal()) != fields.end()) {
     fail("GRADFUSE_FIELDS must list members once each and in their order, but got ({})", names);
@@ -55,6 +63,11 @@ Variable TreeReader::variable() {
 std::string TreeReader::text() {
   const std::span<const char> characters = take(bytes_, length());
   return {characters.begin(), characters.end()};
+}
+
+std::optional<Phase> TreeReader::mode() {
+  const auto code = number<int8_t>();
+  return code < 0 ? std::nullopt : std::optional(static_cast<Phase>(code));
 }
 
 void TreeReader::raise_mismatch() {

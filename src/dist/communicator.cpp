@@ -178,10 +178,12 @@ tree::Flat Communicator::broadcast(const NamedTree& tree, int root) const {
   tree::Flat found = by_buckets(
       tree.flat, [](DType dtype) { return dtype; },
       [&](const Tensor& x) { return exchanged(state_, call, x); });
+  std::vector<std::pair<Variable, Tensor>> updates;
   for (size_t i = 0; i < found.leaves.size(); ++i) {
     if (const Variable* variable = tree.flat.leaves[i].variable())
-      variable->assign(found.leaves[i].value());
+      updates.emplace_back(*variable, found.leaves[i].value());
   }
+  assign_at_once(updates);
   return found;
 }
 

@@ -99,8 +99,21 @@ std::string list_names(std::string_view kind, const std::vector<std::string>& na
 void save_tree(const std::filesystem::path& path, const NamedTree& tree,
                const io::SaveOptions& options) {
   const Unlisted unlisted;
+  const std::vector<Part> parts = parts_of("save", tree);
+  if (parts.empty() && !tree.description.function_paths.empty()) {
+    throw Error(
+        "save: the tree has a function but no weights, so the file would be empty. What a function "
+        "closes over is no part of a tree: save the modules that it uses");
+  }
+  // Another thread may be training, and the file must have the values of one step.
+  std::vector<tree::Leaf> leaves;
+  for (const Part& part : parts) {
+    const auto* variable = std::get_if<Variable>(&part.held);
+    leaves.push_back(variable ? tree::Leaf(*variable) : part.value());
+  }
+  const std::vector<Tensor> values = values_at_once(leaves);
   io::NamedTensors tensors;
-  for (const Part& part : parts_of("save", tree)) tensors[part.paths[0]] = part.value();
+  for (size_t i = 0; i < parts.size(); ++i) tensors[parts[i].paths[0]] = values[i];
   io::files::save_safetensors(path, tensors, options.metadata);
 }
 
@@ -148,12 +161,14 @@ io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
     trial.assign(value.to(trial.dtype()));
     value = trial.value();
   }
+  std::vector<std::pair<Variable, Tensor>> assignments;
   for (const auto& [part, value] : updates) {
-    if (const auto* generator = std::get_if<Generator>(&part.held)) {
-      generator->set_state(value);
-    } else {
-      std::get<Variable>(part.held).assign(value);
-    }
+    if (const auto* variable = std::get_if<Variable>(&part.held))
+      assignments.emplace_back(*variable, value);
+  }
+  assign_at_once(assignments);
+  for (const auto& [part, value] : updates) {
+    if (const auto* generator = std::get_if<Generator>(&part.held)) generator->set_state(value);
   }
   return report;
 }

@@ -1,6 +1,7 @@
 #include "io/safetensors.h"
 
 #include <fmt/core.h>
+#include <gradfuse/factories.h>
 
 #include <algorithm>
 #include <array>
@@ -147,9 +148,7 @@ NamedTensors load_shards(const fs::path& path) {
   return all;
 }
 
-}  // namespace
-
-NamedTensors load_safetensors(const fs::path& path) {
+NamedTensors map_tensors(const fs::path& path) {
   std::error_code absent;
   if (fs::is_directory(path, absent)) {
     const fs::path index = path / "model.safetensors.index.json";
@@ -159,6 +158,15 @@ NamedTensors load_safetensors(const fs::path& path) {
   }
   return path.extension() == ".json" ? load_shards(path)
                                      : Archive("load_safetensors", path).tensors();
+}
+
+}  // namespace
+
+NamedTensors load_safetensors(const fs::path& path, const ReadOptions& options) {
+  NamedTensors tensors = map_tensors(path);
+  if (options.mapped) return tensors;
+  for (auto& [name, tensor] : tensors) tensor = detail::in_own_memory(tensor);
+  return tensors;
 }
 
 Metadata load_metadata(const fs::path& path) { return Archive("load_metadata", path).metadata(); }

@@ -14,7 +14,9 @@ std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const No
   size_t next_argument = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     Node node = graph[id];
+    const bool repeated = node.origin.repeated || caller.repeated;
     if (!node.origin.operation) node.origin = caller;
+    node.origin.repeated = repeated;
     if (node.prim == Prim::Input) {
       renamed[id] = arguments[next_argument++];
     } else if (node.prim == Prim::Call) {

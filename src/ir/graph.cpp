@@ -136,7 +136,11 @@ TensorType Graph::infer(Prim prim, const NodeIds& operands, const Attributes& at
 
 NodeId Graph::add(Prim prim, const NodeIds& operands, const Attributes& attributes,
                   const Origin& origin) {
-  return add_checked(prim, operands, attributes, infer(prim, operands, attributes), origin);
+  if (std::ranges::none_of(attributes.sizes, &Dim::is_symbolic))
+    return add_checked(prim, operands, attributes, infer(prim, operands, attributes), origin);
+  Attributes own = attributes;
+  own.sizes = lasting(attributes.sizes);
+  return add_checked(prim, operands, own, infer(prim, operands, own), origin);
 }
 
 NodeId Graph::add_checked(Prim prim, const NodeIds& operands, const Attributes& attributes,

@@ -124,6 +124,8 @@ class Subgraph {
   const Graph& graph() const { return graph_; }
   const Control* control() const { return control_.get(); }
   Reach reach() const { return reach_; }
+  /// Whether running it involves a node for which `is_check_to_keep` holds.
+  bool has_checks_to_keep() const { return has_checks_to_keep_; }
   /// The `footprint` of its graphs.
   size_t bytes() const { return counted_.bytes(); }
 
@@ -139,6 +141,7 @@ class Subgraph {
   Graph graph_;
   std::unique_ptr<const Control> control_;
   Reach reach_ = Reach::Nothing;
+  bool has_checks_to_keep_ = false;
   PlanBytes counted_;
 };
 

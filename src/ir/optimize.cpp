@@ -6,11 +6,6 @@
 namespace gradfuse::detail {
 namespace {
 
-bool may_raise(Prim prim) {
-  return prim == Prim::CheckIndex || prim == Prim::Gather || prim == Prim::Scatter ||
-         prim == Prim::ScatterAdd || prim == Prim::Solve || prim == Prim::Call;
-}
-
 /// The nodes of a loop's body that are worth computing before it, even if it then never runs.
 std::vector<bool> invariant_work(const Control& loop) {
   enum State : uint8_t { Literal, Invariant, Varying };
@@ -22,7 +17,7 @@ std::vector<bool> invariant_work(const Control& loop) {
   for (NodeId id = 0; id < body.size(); ++id) {
     const Node& node = body[id];
     for (const NodeId operand : node.operands) states[id] = std::max(states[id], states[operand]);
-    if (may_raise(node.prim)) states[id] = Varying;
+    if (can_raise(node) || node.prim == Prim::Call) states[id] = Varying;
     const bool free = node.prim == Prim::Input || info(node.prim).kind == PrimKind::View;
     worth[id] = states[id] == Invariant && !free;
   }
@@ -37,6 +32,7 @@ void hoist(Control& loop, NodeIds& operands, Graph& outer) {
   for (const NodeId output : body.outputs) stays[output] = true;
   std::vector<NodeId> moved;
   for (NodeId id = body.size(); id-- > 0;) {
+    if (is_check_to_keep(body[id])) stays[id] = true;
     if (stays[id] && hoisted[id]) moved.push_back(id);
     if (!stays[id] || hoisted[id]) continue;
     for (const NodeId operand : body[id].operands) stays[operand] = true;
@@ -69,7 +65,7 @@ void drop_unused_inputs(Control& control, NodeIds& operands) {
   std::vector<bool> used(operands.size());
   used[0] = control.kind == Control::Kind::Cond;
   for (const Graph& body : control.bodies) {
-    const std::vector<bool> needed = ancestors(body, body.outputs);
+    const std::vector<bool> needed = live_nodes(body);
     for (size_t i = 0; i < used.size(); ++i) {
       used[i] = used[i] || needed[body.inputs()[i]] ||
                 (i >= control.constants && i < control.constants + control.carries);
@@ -96,7 +92,7 @@ NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
     std::vector<NodeId> kept;
     for (const size_t output : outputs) kept.push_back(body.outputs[output]);
     body.outputs = std::move(kept);
-    body = optimize(body);
+    body = optimize(call.origin.repeated ? as_repetition(body) : body);
   }
   if (control.is_loop()) hoist(control, operands, graph);
   if (!operands.empty()) drop_unused_inputs(control, operands);

@@ -15,8 +15,21 @@ Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls);
 /// work on their constants or stack what nothing reads.
 Graph optimize(const Graph& graph);
 
-/// Drops the nodes that no output needs. Inputs stay.
+/// Whether a node fails for some values of its operands, such as a bad index.
+bool can_raise(const Node& node);
+/// Whether it can, and has to run even if nothing uses its result. That holds for what the user
+/// called, and not for a derivative, whose operands the forward pass has checked.
+bool is_check_to_keep(const Node& node);
+/// Whether each node is an output, a check to keep, or something that those are computed from.
+std::vector<bool> live_nodes(const Graph& graph);
+
+/// Drops the nodes that no output needs. Inputs stay, and so do the checks to keep.
 Graph remove_dead_nodes(const Graph& graph);
+
+/// The same work, flattened, for a derivative to do again. It has no checks to keep, since the
+/// forward pass has made them.
+Graph as_repetition(const Graph& graph);
+Control as_repetition(Control control);
 
 /// Merges equal nodes, folds views and constants, and drops what only derivatives care about. It
 /// never changes a NaN, an infinity or the sign of a zero. The graph must be flattened.

@@ -82,13 +82,6 @@ Graph fold_and_merge(const Graph& graph) {
 
 }  // namespace
 
-Graph remove_dead_nodes(const Graph& graph) {
-  const std::vector<bool> needed = ancestors(graph, graph.outputs);
-  return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
-    return needed[id] || graph[id].prim == Prim::Input ? result.add_copy(graph[id], renamed) : 0;
-  });
-}
-
 Graph with_sizes(const Graph& graph, const Substitution& sizes) {
   Graph sized = rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
     return result.add_copy(graph[id], renamed, sizes);

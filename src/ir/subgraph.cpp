@@ -43,10 +43,20 @@ bool is_well_formed(const Control& control) {
          other_outputs.size() == (control.kind == CustomJvp ? outputs.size() : varying.size());
 }
 
+bool keeps_checks(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_check_to_keep(graph[id])) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Subgraph::Subgraph(std::string name, Graph graph)
-    : name_(std::move(name)), graph_(std::move(graph)), reach_(reach_of(graph_)) {
+    : name_(std::move(name)),
+      graph_(std::move(graph)),
+      reach_(reach_of(graph_)),
+      has_checks_to_keep_(keeps_checks(graph_)) {
   counted_.add(footprint(graph_));
 }
 
@@ -56,6 +66,7 @@ Subgraph::Subgraph(Control control) {
   name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
   reach_ = control.host ? control.host->reach() : Reach::Nothing;
   if (!is_well_formed(control)) fail("the bodies of {} do not fit its inputs and outputs", name_);
+  control.length = lasting(control.length);
   collect_symbols(control.length, graph_.symbols);
   for (const Graph& body : control.bodies) {
     for (const Dim& symbol : used_symbols(body)) collect_symbols(symbol, graph_.symbols);
@@ -65,6 +76,8 @@ Subgraph::Subgraph(Control control) {
   for (Graph& body : control.bodies) body.symbols = graph_.symbols;
 
   const Graph& body = control.bodies[0];
+  has_checks_to_keep_ = keeps_checks(body) ||
+                        (control.kind == Control::Kind::Cond && keeps_checks(control.bodies[1]));
   const auto whole = [&](NodeId id, bool sliced) {
     TensorType type = body[id].type();
     if (sliced) type.shape.insert_at(0, control.length);

@@ -4,7 +4,6 @@
 #include <gradfuse/factories.h>
 #include <gradfuse/init.h>
 #include <gradfuse/linear.h>
-#include <gradfuse/phase.h>
 #include <gradfuse/reductions.h>
 #include <gradfuse/sequences.h>
 #include <gradfuse/shape.h>
@@ -94,7 +93,7 @@ std::pair<Tensor, std::optional<Tensor>> MultiheadAttention::forward(
     weights = mean(scaled_dot_product_attention(q, k, eye(k.size(2), {q.dtype()}), options), 1);
     if (!batched) weights = squeeze(*weights, 0);
   }
-  if (dropout > 0 && current_phase() == Phase::Train) options.dropout_p = dropout;
+  if (dropout > 0 && is_training()) options.dropout_p = dropout;
   const Tensor mixed = flatten(transpose(scaled_dot_product_attention(q, k, v, options), 1, 2), 2);
   return {arranged_like(query, transpose(out_proj.forward(mixed), 0, 1), batch_first), weights};
 }

@@ -95,6 +95,9 @@ template struct Conv<3>;
 
 Dropout::Dropout(double p) : p(checked_probability("Dropout", p)) {}
 
-Tensor Dropout::forward(const Operand& x) const { return dropout(x, p); }
+Tensor Dropout::forward(const Operand& x) const {
+  const detail::ModeScope mode(*this);
+  return dropout(x, p);
+}
 
 }  // namespace gradfuse::nn

@@ -3,7 +3,6 @@
 #include <gradfuse/factories.h>
 #include <gradfuse/layers.h>
 #include <gradfuse/normalization.h>
-#include <gradfuse/phase.h>
 
 #include "nn/common.h"
 
@@ -69,10 +68,10 @@ Tensor BatchNorm<Rank>::forward(const Operand& x) const {
   }
   gradfuse::BatchNormOptions options{value_of(weight), value_of(bias), true, momentum, eps};
   if (!running_mean || !running_var) return batch_norm(x, {}, {}, options);
-  const bool training = current_phase() == Phase::Train;
+  const bool training = this->is_training();
   options.training = training;
   Tensor result = batch_norm(x, *running_mean, *running_var, options);
-  if (training && num_batches_tracked) num_batches_tracked->assign(*num_batches_tracked + 1);
+  if (training && num_batches_tracked) *num_batches_tracked += 1;
   return result;
 }
 

@@ -21,6 +21,7 @@ std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dt
   if (!is_floating_point(dtype))
     throw DTypeError("cast: needs a floating-point dtype, but got " +
                      std::string(to_string(dtype)));
+  const std::vector<Tensor> values = values_at_once(leaves);
   std::vector<tree::Leaf> result;
   std::unordered_map<uint64_t, size_t> first_places;
   for (const tree::Leaf& leaf : leaves) {
@@ -32,7 +33,7 @@ std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dt
       result.push_back(result[first]);
       continue;
     }
-    Tensor value = leaf.value();
+    Tensor value = values[result.size()];
     if (is_floating_point(value.dtype())) value = value.to(dtype);
     result.push_back(variable ? tree::Leaf(Variable(value, {variable->trainable()})) : value);
   }

@@ -132,6 +132,7 @@ LSTM::LSTM(const Dim& input_size, const Dim& hidden_size, const RecurrentOptions
 
 std::pair<Tensor, LSTM::State> LSTM::forward(const Tensor& x,
                                              const std::optional<State>& state) const {
+  const detail::ModeScope mode(*this);
   Tensors states = state ? Tensors{state->first, state->second} : Tensors(2);
   const Tensor output = run_layers("LSTM", *this, lstm_cell, x, states);
   return {output, {states[0], states[1]}};
@@ -141,6 +142,7 @@ GRU::GRU(const Dim& input_size, const Dim& hidden_size, const RecurrentOptions& 
     : Recurrent(make_layers("GRU", 3, input_size, hidden_size, options)) {}
 
 std::pair<Tensor, Tensor> GRU::forward(const Tensor& x, const std::optional<Tensor>& state) const {
+  const detail::ModeScope mode(*this);
   Tensors states = {state.value_or(Tensor())};
   const Tensor output = run_layers("GRU", *this, gru_cell, x, states);
   return {output, states[0]};

@@ -59,11 +59,13 @@ Tensor dropout_of(Inputs in, Settings) {
 
 }  // namespace
 
-Tensor leaky_relu(const Operand& x, const LeakyReluOptions& options) {
+Tensor leaky_relu(const Operand& x, const LeakyReluOptions& given) {
+  const LeakyReluOptions options = with_variables_read(given);
   return operation("leaky_relu", {x, options}, [&] {
     const Tensor value = x.tensor();
     require_floating(value);
-    return composite("leaky_relu", leaky_relu_of, {value, setting(value, options.negative_slope)});
+    return composite("leaky_relu", leaky_relu_of,
+                     {value, setting(value, "negative_slope", options.negative_slope)});
   });
 }
 
@@ -80,11 +82,12 @@ Tensor silu(const Operand& x) {
   });
 }
 
-Tensor elu(const Operand& x, const EluOptions& options) {
+Tensor elu(const Operand& x, const EluOptions& given) {
+  const EluOptions options = with_variables_read(given);
   return operation("elu", {x, options}, [&] {
     const Tensor value = x.tensor();
     require_floating(value);
-    return composite("elu", elu_of, {value, setting(value, options.alpha)});
+    return composite("elu", elu_of, {value, setting(value, "alpha", options.alpha)});
   });
 }
 
@@ -96,12 +99,14 @@ Tensor gelu(const Operand& x, const GeluOptions& options) {
   });
 }
 
-Tensor softplus(const Operand& x, const SoftplusOptions& options) {
+Tensor softplus(const Operand& x, const SoftplusOptions& given) {
+  const SoftplusOptions options = with_variables_read(given);
   return operation("softplus", {x, options}, [&] {
     const Tensor value = x.tensor();
     require_floating(value);
     return composite("softplus", softplus_of,
-                     {value, setting(value, options.beta), setting(value, options.threshold)});
+                     {value, setting(value, "beta", options.beta),
+                      setting(value, "threshold", options.threshold)});
   });
 }
 

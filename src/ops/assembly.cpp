@@ -38,6 +38,22 @@ Tensor border(const Tensor& x, size_t axis, const Dim& width, bool at_end, PadMo
   return broadcast_to(sliced(x, axis, at_end ? size - 1 : 0, 1), shape);
 }
 
+Tensor with_constant_borders(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
+                             const StoredOperand& value) {
+  if (const std::optional<double> number = plain_value(value))
+    return padded(x, axis, before, after, *number);
+  const Tensor element = scalar_option("the value", value, x.dtype());
+  const auto filled = [&](const Dim& width) {
+    Shape shape = x.shape();
+    shape[axis] = width;
+    return broadcast_to(element, shape);
+  };
+  Tensors parts = {x};
+  if (!is(before, 0)) parts.insert_at(0, filled(before));
+  if (!is(after, 0)) parts.push_back(filled(after));
+  return joined(parts, axis);
+}
+
 Tensor pad_axis(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
                 const PadOptions& options) {
   const auto positive = [](const Dim& width) { return width > 0 ? width : 0; };
@@ -56,7 +72,7 @@ Tensor pad_axis(const Tensor& x, size_t axis, const Dim& before, const Dim& afte
   }
   Tensors parts = {x};
   if (options.mode == PadMode::Constant) {
-    parts[0] = padded(x, axis, positive(before), positive(after), options.value);
+    parts[0] = with_constant_borders(x, axis, positive(before), positive(after), options.value);
   } else {
     if (before > 0) parts.insert_at(0, border(x, axis, before, /*at_end=*/false, options.mode));
     if (after > 0) parts.push_back(border(x, axis, after, /*at_end=*/true, options.mode));
@@ -125,7 +141,8 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim, Location where) {
   });
 }
 
-Tensor pad(const Operand& x, const Shape& widths, const PadOptions& options) {
+Tensor pad(const Operand& x, const Shape& widths, const PadOptions& given) {
+  const PadOptions options = with_variables_read(given);
   return operation("pad", {x, widths, options}, [&] {
     Tensor value = apply(Prim::Alias, {x.tensor()});
     const size_t rank = value.shape().size();
@@ -133,10 +150,13 @@ Tensor pad(const Operand& x, const Shape& widths, const PadOptions& options) {
       fail<ShapeError>("needs two widths for each of the last axes of {}, but got {}",
                        type_of(value), widths);
     }
-    if (options.value != 0 && options.mode != PadMode::Constant)
-      fail("only constant padding takes a value, but got {}", options.value);
-    if (!fits(options.value, value.dtype()))
-      fail<DTypeError>("the value must fit in {}, but got {}", value.dtype(), options.value);
+    const std::optional<double> number = plain_value(options.value);
+    if (number != 0.0 && options.mode != PadMode::Constant) {
+      fail("only constant padding takes a value, but got {}",
+           number ? fmt::format("{}", *number) : "a tensor");
+    }
+    if (number && !fits(*number, value.dtype()))
+      fail<DTypeError>("the value must fit in {}, but got {}", value.dtype(), *number);
     for (size_t i = 0; 2 * i < widths.size(); ++i)
       value = pad_axis(value, rank - 1 - i, widths[2 * i], widths[2 * i + 1], options);
     return value;

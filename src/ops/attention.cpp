@@ -124,7 +124,8 @@ Tensor for_each_head(const Tensor& x, const Tensor& query) {
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, const Operand& value,
-                                    const AttentionOptions& options) {
+                                    const AttentionOptions& given) {
+  const AttentionOptions options = with_variables_read(given);
   return operation("scaled_dot_product_attention", {query, key, value, options}, [&] {
     const Tensor q = query.tensor();
     const Tensor k = options.enable_gqa ? for_each_head(key.tensor(), q) : key.tensor();
@@ -142,18 +143,19 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
           "{}",
           type_of(q), type_of(k), type_of(v));
     }
-    const Tensor& given = options.attn_mask;
-    if (given.defined() && given.dtype() != bool_ && given.dtype() != q.dtype() &&
-        given.dtype() != float32) {
-      fail<DTypeError>("the mask must be bool or {}, but got {}", q.dtype(), type_of(given));
+    const Tensor& attn_mask = options.attn_mask;
+    if (attn_mask.defined() && attn_mask.dtype() != bool_ && attn_mask.dtype() != q.dtype() &&
+        attn_mask.dtype() != float32) {
+      fail<DTypeError>("the mask must be bool or {}, but got {}", q.dtype(), type_of(attn_mask));
     }
 
     const Tensors in = with_one_batch({q, k, v});
     TensorType scores{working_dtype(q.dtype()), in[0].shape()};
     scores.shape.back() = k.size(-2);
-    const Tensor scale = options.scale ? setting(q, *options.scale)
+    const Tensor scale = options.scale ? setting(q, "scale", *options.scale)
                                        : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
-    const Tensor mask = given.defined() ? broadcast_checked("mask", given, scores.shape) : scale;
+    const Tensor mask =
+        attn_mask.defined() ? broadcast_checked("mask", attn_mask, scores.shape) : scale;
     const Tensor factors = options.dropout_p == 0 ? scale
                                                   : dropout(constant(scores, true),
                                                             options.dropout_p, {.training = true});

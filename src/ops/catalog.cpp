@@ -44,7 +44,7 @@ CatalogRow row(std::initializer_list<CatalogRow::Parameter> parameters = {}) {
 
 // These give one signature to an operation that has several, or that is a method.
 
-Tensor clamped(In x, const ClampOptions& options) { return clamp(x, options); }
+Tensor clamped(In x, Optional min, Optional max) { return clamp(x, {min, max}); }
 Tensor converted(In x, DType dtype) { return x.tensor().to(dtype); }
 Tensor squeezed(In x, const std::optional<Axes>& dim) {
   return dim ? squeeze(x, *dim) : squeeze(x);

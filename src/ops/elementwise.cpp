@@ -89,6 +89,7 @@ Tensor compound(Binary operation, const Tensor& a, const Operand& b) {
 }
 
 void compound_assign(Binary operation, const Variable& a, const Operand& b) {
+  const VariableLock lock({&a, 1});
   const Tensor result = compound(operation, a.value(), b);
   a.assign(Operand(result, Access::state(b).where));
 }
@@ -199,16 +200,20 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 }
 
 Tensor clamp(const Operand& x, const ClampOptions& options) {
-  return operation("clamp", {x, options}, [&] {
-    if (!options.min && !options.max) fail("needs min or max, but got neither");
-    const Operand& low = options.min ? *options.min : *options.max;
-    const Operand& high = options.max ? *options.max : low;
+  const auto read = [](const std::optional<StoredOperand>& bound) {
+    return bound ? std::optional(bound->operand()) : std::nullopt;
+  };
+  const std::optional<Operand> min = read(options.min);
+  const std::optional<Operand> max = read(options.max);
+  return operation("clamp", {x, min, max}, [&] {
+    if (!min && !max) fail("needs min or max, but got neither");
+    const Operand& low = min ? *min : *max;
+    const Operand& high = max ? *max : low;
     const DType dtype = promoted_dtype({&x, &low, &high});
     std::array in = {cast(x, dtype), cast_checked(low, dtype), cast_checked(high, dtype)};
     broadcast(in);
-    return composite(
-        "clamp", clamped, {in[0], in[1], in[2]},
-        Axes{options.min ? 1 : 0, options.max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1});
+    return composite("clamp", clamped, {in[0], in[1], in[2]},
+                     Axes{min ? 1 : 0, max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1});
   });
 }
 

@@ -1,6 +1,7 @@
 #include <gradfuse/elementwise.h>
 #include <gradfuse/factories.h>
 
+#include <array>
 #include <cmath>
 
 #include "core/number.h"
@@ -21,13 +22,8 @@ Tensor filled_like(const Operand& x, const Operand& value, const TensorOptions& 
   return full(model.shape(), value, {options.dtype.value_or(model.dtype())});
 }
 
-double real_in(const Operand& operand) {
-  const std::optional<Number> number = number_in(operand);
-  return number ? to_double(*number) : static_cast<double>(integer_in(operand).specialize());
-}
-
 Dim count_steps(const Operand& start, const Operand& end, const Operand& step, bool integers) {
-  const double stride = real_in(step);
+  const double stride = specialized_value(step);
   if (stride == 0 || !std::isfinite(stride)) {
     fail("the step must be finite and not zero, but got {}", stride);
   }
@@ -35,11 +31,12 @@ Dim count_steps(const Operand& start, const Operand& end, const Operand& step, b
     const Dim span = (integer_in(end) - integer_in(start)) * (stride < 0 ? -1 : 1);
     if (is_symbol(span) || span >= 0)
       return divide_up(span, std::abs(integer_in(step).specialize()));
-  } else if (const double count = (real_in(end) - real_in(start)) / stride; count >= 0) {
+  } else if (const double count = (specialized_value(end) - specialized_value(start)) / stride;
+             count >= 0) {
     return to_integer(std::ceil(count));
   }
   fail<ShapeError>("the step must lead from the start to the end, but got {} from {} to {}", stride,
-                   real_in(start), real_in(end));
+                   specialized_value(start), specialized_value(end));
 }
 
 }  // namespace
@@ -100,17 +97,23 @@ Tensor arange(const Operand& start, const Operand& end, const Operand& step,
   });
 }
 
-Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options,
-                Location where) {
-  return operation("linspace", {where, start, end, steps, options}, [&] {
-    check_shape(steps);
-    const Tensor i = cast(positions_along(steps, 0), float64);
-    const Tensor last = cast(Operand(steps - 1), float64);
-    const Tensor step = (end - start) / maximum(last, 1);
-    // Each half counts from its own end, so that both ends are exact.
-    const Tensor values = gradfuse::where(i * 2 <= last, start + step * i, end - step * (last - i));
-    return cast(gradfuse::where(i == 0, start, values), options.dtype.value_or(float32));
-  });
+Tensor linspace(const StoredOperand& start, const StoredOperand& end, const Dim& steps,
+                const TensorOptions& options, Location where) {
+  const std::array<Operand, 2> ends = {start.operand(), end.operand()};
+  return operation(
+      "linspace", {where, StoredOperand(ends[0]), StoredOperand(ends[1]), steps, options}, [&] {
+        check_shape(steps);
+        const Tensor from = scalar_option("the start", ends[0], float64);
+        const Tensor to = scalar_option("the end", ends[1], float64);
+        const Tensor i = cast(positions_along(steps, 0), float64);
+        const Tensor last = cast(Operand(steps - 1), float64);
+        const Tensor step = (to - from) / maximum(last, 1);
+        // Each half counts from its own end, so that both ends are exact.
+        const Tensor values =
+            gradfuse::where(i * 2 <= last, from + step * i, to - step * (last - i));
+        const DType dtype = promote_types(promoted_dtype({&ends.front(), &ends.back()}), float32);
+        return cast(gradfuse::where(i == 0, from, values), options.dtype.value_or(dtype));
+      });
 }
 
 Tensor eye(const Dim& n, const TensorOptions& options, Location where) {

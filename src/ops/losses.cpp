@@ -92,13 +92,14 @@ Tensor class_loss(const Tensor& scores, const Tensor& targets, const CrossEntrop
     fail<ShapeError>("the {} need at least one class, but got {}", logits ? "logits" : "scores",
                      type_of(scores));
   }
-  if (!(options.label_smoothing >= 0) || options.label_smoothing > 1)
-    fail("label_smoothing must be in [0, 1], but got {}", options.label_smoothing);
+  const std::optional<double> share = plain_value(options.label_smoothing);
+  if (share && (!(*share >= 0) || *share > 1))
+    fail("label_smoothing must be in [0, 1], but got {}", *share);
   const Tensor weights =
       parameter("weight", options.weight, scores, scores.shape()[class_axis(scores)], 1);
-  const Tensor smoothing = setting(scores, options.label_smoothing);
+  const Tensor smoothing = setting(scores, "label_smoothing", options.label_smoothing);
   const Axes settings = {static_cast<int64_t>(options.reduction), logits ? 1 : 0,
-                         options.label_smoothing > 0 ? 1 : 0};
+                         share == 0.0 ? 0 : 1};
   if (logits && is_floating_point(targets.dtype()) && targets.shape() == scores.shape()) {
     if (options.ignore_index >= 0)
       fail("probabilities have no label to ignore, but got the ignore_index {}",
@@ -160,7 +161,8 @@ Tensor matching_target(const Tensor& input, const Operand& target) {
 }  // namespace
 
 Tensor cross_entropy(const Operand& logits, const Operand& labels,
-                     const CrossEntropyOptions& options) {
+                     const CrossEntropyOptions& given) {
+  const CrossEntropyOptions options = with_variables_read(given);
   return operation("cross_entropy", {logits, labels, options}, [&] {
     return class_loss(logits.tensor(), labels.tensor(), options, /*logits=*/true);
   });

@@ -43,7 +43,7 @@ Tensor over_last_axes(const char* name, CompositeBody body, const Tensor& x, con
   for (size_t axis = first; axis < shape.size(); ++axis) axes.push_back(static_cast<int64_t>(axis));
   return composite(name, body,
                    {x, parameter("weight", options.weight, x, last, 1),
-                    parameter("bias", options.bias, x, last, 0), setting(x, options.eps)},
+                    parameter("bias", options.bias, x, last, 0), setting(x, "eps", options.eps)},
                    axes);
 }
 
@@ -75,14 +75,15 @@ void move_toward(const RunningStatistic& running, const Tensor& before, const Te
 
 }  // namespace
 
-Tensor layer_norm(const Operand& x, const Shape& normalized_shape,
-                  const LayerNormOptions& options) {
+Tensor layer_norm(const Operand& x, const Shape& normalized_shape, const LayerNormOptions& given) {
+  const LayerNormOptions options = with_variables_read(given);
   return operation("layer_norm", {x, normalized_shape, options}, [&] {
     return over_last_axes("layer_norm", normalize<true>, x.tensor(), normalized_shape, options);
   });
 }
 
-Tensor rms_norm(const Operand& x, const Shape& normalized_shape, const RmsNormOptions& options) {
+Tensor rms_norm(const Operand& x, const Shape& normalized_shape, const RmsNormOptions& given) {
+  const RmsNormOptions options = with_variables_read(given);
   return operation("rms_norm", {x, normalized_shape, options}, [&] {
     const Tensor value = x.tensor();
     const double epsilon = value.dtype() == float64 ? std::numeric_limits<double>::epsilon()
@@ -92,7 +93,8 @@ Tensor rms_norm(const Operand& x, const Shape& normalized_shape, const RmsNormOp
   });
 }
 
-Tensor group_norm(const Operand& x, int64_t num_groups, const GroupNormOptions& options) {
+Tensor group_norm(const Operand& x, int64_t num_groups, const GroupNormOptions& given) {
+  const GroupNormOptions options = with_variables_read(given);
   return operation("group_norm", {x, num_groups, options}, [&] {
     const Tensor value = x.tensor();
     const Dim channels = channels_of(value);
@@ -101,32 +103,34 @@ Tensor group_norm(const Operand& x, int64_t num_groups, const GroupNormOptions& 
                        num_groups);
     }
     const Dim members = channels / num_groups;
-    const auto by_groups = [&](std::string_view role, const Tensor& given, double absent) {
-      const Tensor values = parameter(role, given, value, channels, absent);
-      return given.defined() ? with_shape(values, {num_groups, members, 1}) : values;
+    const auto by_groups = [&](std::string_view role, const Tensor& tensor, double absent) {
+      const Tensor values = parameter(role, tensor, value, channels, absent);
+      return tensor.defined() ? with_shape(values, {num_groups, members, 1}) : values;
     };
     const Tensor groups = with_shape(
         value, {value.size(0), num_groups, members, product(std::span(value.shape()).subspan(2))});
-    return with_shape(composite("group_norm", normalize<true>,
-                                {groups, by_groups("weight", options.weight, 1),
-                                 by_groups("bias", options.bias, 0), setting(value, options.eps)},
-                                Axes{2, 3}),
-                      value.shape());
+    return with_shape(
+        composite("group_norm", normalize<true>,
+                  {groups, by_groups("weight", options.weight, 1),
+                   by_groups("bias", options.bias, 0), setting(value, "eps", options.eps)},
+                  Axes{2, 3}),
+        value.shape());
   });
 }
 
 Tensor batch_norm(const Operand& x, const RunningStatistic& running_mean,
-                  const RunningStatistic& running_var, const BatchNormOptions& options) {
+                  const RunningStatistic& running_var, const BatchNormOptions& given) {
+  const BatchNormOptions options = with_variables_read(given);
   return operation("batch_norm", {x, running_mean, running_var, options}, [&] {
     const Tensor value = x.tensor();
     const Dim channels = channels_of(value);
     const bool training = is_training(options.training);
     const auto read = [&](std::string_view role, const RunningStatistic& running) {
-      const Tensor given = std::visit([](const auto& held) -> Tensor { return held; }, running);
-      if (!training && !given.defined()) fail("outside training it needs {}, but got none", role);
-      if (training && given.defined() && running.index() == 0)
+      const Tensor now = std::visit([](const auto& held) -> Tensor { return held; }, running);
+      if (!training && !now.defined()) fail("outside training it needs {}, but got none", role);
+      if (training && now.defined() && running.index() == 0)
         fail("in training {} must be a variable, but got a tensor", role);
-      return parameter(role, given, value, channels, 0);
+      return parameter(role, now, value, channels, 0);
     };
     const Tensor old_mean = read("running_mean", running_mean);
     const Tensor old_variance = read("running_var", running_var);
@@ -134,7 +138,7 @@ Tensor batch_norm(const Operand& x, const RunningStatistic& running_mean,
     const Tensor bias = parameter("bias", options.bias, value, channels, 0);
     const auto normalized = [&](const Tensor& centre, const Tensor& variance) {
       return composite("batch_norm", standardize,
-                       {value, centre, variance, weight, bias, setting(value, options.eps)});
+                       {value, centre, variance, weight, bias, setting(value, "eps", options.eps)});
     };
     if (!training) return normalized(detach(old_mean), detach(old_variance));
 

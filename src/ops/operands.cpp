@@ -17,12 +17,25 @@ int kind_of(DType dtype) {
   return is_floating_point(dtype) ? 2 : 1;
 }
 
+DType dtype_of_number(const Operand& operand) {
+  if (symbolic_real_in(operand)) return float32;
+  return default_dtype(number_in(operand).value_or(int64_t{0}));
+}
+
 }  // namespace
 
 const Tensor* tensor_in(const Operand& operand) {
-  const auto& value = Access::state(operand).value;
-  const auto* borrowed = std::get_if<const Tensor*>(&value);
-  return borrowed ? *borrowed : std::get_if<Tensor>(&value);
+  return std::get_if<Tensor>(&Access::state(operand).value);
+}
+
+const SymbolicReal* symbolic_real_in(const Operand& operand) {
+  return std::get_if<SymbolicReal>(&Access::state(operand).value);
+}
+
+double specialized_value(const Operand& operand) {
+  if (const SymbolicReal* real = symbolic_real_in(operand)) return real->specialize();
+  const std::optional<Number> number = number_in(operand);
+  return number ? to_double(*number) : static_cast<double>(integer_in(operand).specialize());
 }
 
 std::optional<Number> number_in(const Operand& operand) {
@@ -42,8 +55,7 @@ DType promoted_dtype(std::initializer_list<const Operand*> operands) {
   std::array<std::optional<DType>, 3> ranks;
   for (const Operand* operand : operands) {
     const Tensor* tensor = tensor_in(*operand);
-    const DType dtype =
-        tensor ? tensor->dtype() : default_dtype(number_in(*operand).value_or(int64_t{0}));
+    const DType dtype = tensor ? tensor->dtype() : dtype_of_number(*operand);
     if (dtype == float64) return float64;
     std::optional<DType>& rank = ranks[!tensor ? 2 : tensor->dim() == 0 ? 1 : 0];
     rank = promote_types(rank.value_or(dtype), dtype);
@@ -60,6 +72,7 @@ Tensor cast(const Tensor& x, DType dtype) {
 }
 
 Tensor cast(const Operand& operand, DType dtype) {
+  if (const SymbolicReal* real = symbolic_real_in(operand)) return real_as_tensor(*real, dtype);
   const std::optional<Number> number = number_in(operand);
   return number ? constant({dtype}, *number) : cast(operand.tensor(), dtype);
 }
@@ -73,6 +86,8 @@ Tensor cast_checked(const Operand& operand, DType dtype) {
     const int64_t lowest = dtype == uint8 ? 0 : -count / 2;
     if (*size < lowest || *size >= lowest + count) number = hint(*size);
   }
+  if (const SymbolicReal* real = symbolic_real_in(operand); real && !is_floating_point(dtype))
+    number = real->specialize();
   if (number && !fits(*number, dtype)) {
     fail<DTypeError>("the number must fit in {}, but got {}", dtype, spell_number(*number));
   }
@@ -170,6 +185,27 @@ Tensor setting(const Tensor& x, double value) {
   return constant({working_dtype(x.dtype())}, value);
 }
 
+Tensor setting(const Tensor& x, std::string_view name, const StoredOperand& option) {
+  return scalar_option(name, option, working_dtype(x.dtype()));
+}
+
+Tensor scalar_option(std::string_view name, const StoredOperand& option, DType dtype) {
+  const Operand operand = option.operand();
+  const Tensor* tensor = tensor_in(operand);
+  if (!tensor) return cast_checked(operand, dtype);
+  if (!std::ranges::all_of(tensor->shape(), is_one)) {
+    fail<ShapeError>("{} must be a number or a tensor with one element, but got {}", name,
+                     type_of(*tensor));
+  }
+  return cast(with_shape(*tensor, {}), dtype);
+}
+
+std::optional<double> plain_value(const StoredOperand& option) {
+  const Operand* operand = std::get_if<Operand>(&Access::state(option));
+  const std::optional<Number> number = operand ? number_in(*operand) : std::nullopt;
+  return number ? std::optional(to_double(*number)) : std::nullopt;
+}
+
 Tensor parameter(std::string_view role, const Tensor& given, const Tensor& x, const Shape& shape,
                  double absent) {
   if (!given.defined()) return constant({x.dtype()}, absent);
@@ -200,3 +236,13 @@ Tensor as_indices(const Operand& index) {
 }
 
 }  // namespace gradfuse::detail
+
+gradfuse::StoredOperand::operator double() const {
+  const Operand* held = std::get_if<Operand>(&state_);
+  if (!held || detail::tensor_in(*held)) {
+    detail::fail<DTypeError>(
+        "this option is a tensor or a variable, so it is no plain number. Compute with its "
+        "operand(), or read it with operand().tensor().item()");
+  }
+  return detail::specialized_value(*held);
+}

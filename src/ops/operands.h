@@ -18,6 +18,12 @@ const Tensor* tensor_in(const Operand& operand);
 /// The number, if the operand is one or is a size that is not symbolic.
 std::optional<Number> number_in(const Operand& operand);
 
+/// The real, if the operand is a symbolic one.
+const SymbolicReal* symbolic_real_in(const Operand& operand);
+
+/// The value of an operand that is no tensor. Its sizes are specialised.
+double specialized_value(const Operand& operand);
+
 /// An operand that is an integer or a size.
 Dim integer_in(const Operand& operand);
 
@@ -36,8 +42,15 @@ Tensor cast(const Tensor& x, DType dtype);
 /// `x` in its working dtype, if it is floating-point.
 inline Tensor widened(const Tensor& x) { return itemsize(x.dtype()) == 2 ? cast(x, float32) : x; }
 
+/// An option as a 0-d tensor. Raises if it is a tensor that has not exactly one element.
+Tensor scalar_option(std::string_view name, const StoredOperand& option, DType dtype);
+
 /// An option as a 0-d tensor in the working dtype of `x`, so that a new value needs no new code.
 Tensor setting(const Tensor& x, double value);
+Tensor setting(const Tensor& x, std::string_view name, const StoredOperand& option);
+
+/// The option's value, if it is a number that is not symbolic.
+std::optional<double> plain_value(const StoredOperand& option);
 
 /// `given` under `shape`, or else `absent` as a 0-d tensor. Raises unless it has that shape, and
 /// the dtype or the working dtype of `x`.

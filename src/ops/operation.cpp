@@ -5,6 +5,7 @@
 #include "ops/operands.h"
 #include "runtime/operation.h"
 #include "runtime/phase.h"
+#include "runtime/steps.h"
 
 namespace gradfuse::detail {
 
@@ -74,6 +75,12 @@ void TraceWriter::set(std::string_view name, OpAttribute value) {
   trace_.attributes.emplace(name_or_next(name), std::move(value));
 }
 
+void TraceWriter::set_option(std::string_view name, const StoredOperand& option) {
+  const std::optional<double> number = plain_value(option);
+  set(name, number ? OpAttribute(*number) : std::string(tensor_attribute));
+  if (!number) add(option.operand());
+}
+
 void run_operation(const char* name, ArgumentList arguments,
                    FunctionRef<std::span<const Tensor>()> body) {
   const Location where = arguments.begin()->where();
@@ -89,9 +96,20 @@ void run_operation(const char* name, ArgumentList arguments,
 }
 
 Tensor operation(const char* name, ArgumentList arguments, FunctionRef<Tensor()> body) {
-  Tensor result;
-  run_operation(name, arguments, [&] { return std::span<const Tensor>(&(result = body()), 1); });
-  return result;
+  const auto run = [&] {
+    Tensor result;
+    run_operation(name, arguments, [&] { return std::span<const Tensor>(&(result = body()), 1); });
+    return result;
+  };
+  Capture* capture = current_capture();
+  if (!capture || !capture->takes_steps()) return run();
+
+  StepKey key;
+  key.add_name(name);
+  KeyWriter writer(*capture, key);
+  for (const Argument& argument : arguments) argument.write(writer);
+  if (const Step* step = capture->repeat_step(key)) return capture->stand_in_for(step->results[0]);
+  return std::move(capture->run_step(key, [&] { return Tensors{run()}; })[0]);
 }
 
 }  // namespace gradfuse::detail

@@ -6,7 +6,7 @@
 #include <initializer_list>
 
 #include "core/diagnostics.h"
-#include "ops/options.h"
+#include "ops/operation_key.h"
 
 namespace gradfuse::detail {
 
@@ -29,6 +29,8 @@ class TraceWriter {
         write(name, *value);
       else
         name_or_next(name);
+    } else if constexpr (std::same_as<T, StoredOperand>) {
+      set_option(name, value);
     } else if constexpr (std::is_enum_v<T>) {
       set(name, std::string(names_of(value)[static_cast<size_t>(value)]));
     } else if constexpr (std::same_as<T, Dim>) {
@@ -58,18 +60,23 @@ class TraceWriter {
 
   std::string_view name_or_next(std::string_view name);
   void set(std::string_view name, OpAttribute value);
+  void set_option(std::string_view name, const StoredOperand& option);
 
   OpTrace& trace_;
   size_t parameter_ = 0;
 };
 
-/// An argument of any type, which is looked at only if something listens.
+/// An argument of any type, which is looked at only if something listens or a script could use it.
 class Argument {
  public:
   template <class T>
   Argument(const T& value)
-      : value_(&value), write_([](TraceWriter& writer, const void* own) {  // NOLINT(bugprone-*)
+      : value_(static_cast<const void*>(&value)),
+        write_([](TraceWriter& writer, const void* own) {  // NOLINT(bugprone-*)
           writer.write({}, *static_cast<const T*>(own));
+        }),
+        write_key_([](KeyWriter& writer, const void* own) {  // NOLINT(bugprone-*)
+          writer.write(*static_cast<const T*>(own));
         }) {
     if constexpr (std::same_as<T, Operand>) where_ = Access::state(value).where;
     if constexpr (std::same_as<T, Location>) where_ = value;
@@ -77,10 +84,12 @@ class Argument {
 
   Location where() const { return where_; }
   void write(TraceWriter& writer) const { write_(writer, value_); }
+  void write(KeyWriter& writer) const { write_key_(writer, value_); }
 
  private:
   const void* value_;
   void (*write_)(TraceWriter&, const void*);
+  void (*write_key_)(KeyWriter&, const void*);
   Location where_;
 };
 
@@ -91,6 +100,8 @@ void run_operation(const char* name, ArgumentList arguments,
 
 /// Runs `body` as the public operation `name`, whose row in the catalog takes these `arguments`.
 /// The first gives the user's line. Errors, tapes and observers name the outermost operation.
+/// `body` must depend on nothing but those arguments, since a compiled call skips it if they are
+/// the same as last time.
 Tensor operation(const char* name, ArgumentList arguments, FunctionRef<Tensor()> body);
 
 inline std::vector<Tensor> results_in(std::vector<Tensor> results) { return results; }

@@ -46,7 +46,6 @@ GRADFUSE_OPTIONS(SoftplusOptions, beta, threshold)
 GRADFUSE_OPTIONS(DropoutOptions, training, generator)
 GRADFUSE_OPTIONS(PadOptions, mode, value)
 GRADFUSE_OPTIONS(AttentionOptions, attn_mask, dropout_p, is_causal, scale, enable_gqa)
-GRADFUSE_OPTIONS(ClampOptions, min, max)
 GRADFUSE_OPTIONS(TensorOptions, dtype)
 GRADFUSE_OPTIONS(EmbeddingOptions, padding_idx)
 GRADFUSE_OPTIONS(IndexPutOptions, accumulate)
@@ -81,6 +80,23 @@ GRADFUSE_OPTIONS(InterpolateOptions, size, scale_factor, mode, align_corners)
 template <class T>
 concept OperationOptions =
     requires(T& options, void (*visit)()) { for_each_field(options, visit); };
+
+/// A copy of the options in which each variable has been read. An operation and its trace then see
+/// the same read.
+template <OperationOptions Options>
+Options with_variables_read(Options options) {
+  for_each_field(options, []<class Field>(std::string_view, Field& field) {
+    if constexpr (std::same_as<Field, StoredOperand>) {
+      field = field.operand();
+    } else if constexpr (std::same_as<Field, std::optional<StoredOperand>>) {
+      if (field) field = field->operand();
+    }
+  });
+  return options;
+}
+
+/// The attribute of an option that is no plain number. Its tensor is the trace's next input.
+inline constexpr std::string_view tensor_attribute = "tensor";
 
 // Each is in the order of its enumeration.
 constexpr std::array<std::string_view, 2> names_of(GeluApproximation) { return {"none", "tanh"}; }

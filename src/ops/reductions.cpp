@@ -92,12 +92,13 @@ Tensor spread(Inputs in, Settings settings) {
 }
 
 Tensor var_or_std(const char* name, CompositeBody body, const Operand& x, const Axes& dim,
-                  const VarianceOptions& options) {
+                  const VarianceOptions& given) {
+  const VarianceOptions options = with_variables_read(given);
   return operation(name, {x, dim, options}, [&] {
     const Tensor value = x.tensor();
     require_floating(value);
     const Axes axes = sorted_axes(dim, value.shape().size());
-    const Tensor correction = setting(value, options.correction);
+    const Tensor correction = setting(value, "correction", options.correction);
     return keep_axes(composite(name, body, {value, correction}, axes), value.shape(), axes,
                      options.keepdim);
   });

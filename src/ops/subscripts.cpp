@@ -166,6 +166,10 @@ Tensor Tensor::index(const std::vector<Index>& indices, Location where) const {
                    [&] { return Subscripts(*this, indices).result(); });
 }
 
+Tensor Tensor::operator[](const TensorSubscript& indices) const {
+  return index({indices.indices}, indices.where);
+}
+
 Tensor index_put(const Operand& x, const std::vector<Index>& indices, const Operand& values,
                  const IndexPutOptions& options) {
   return operation("index_put", {x, indices, values, options}, [&] {

@@ -104,6 +104,16 @@ void TraceReader::convert(const OpAttribute& given, double& value) const {
   value = whole ? static_cast<double>(*whole) : as<double>(given, "a number");
 }
 
+void TraceReader::convert(const OpAttribute& given, StoredOperand& value) {
+  if (const auto* text = std::get_if<std::string>(&given); text && *text == tensor_attribute) {
+    value = next_operand();
+    return;
+  }
+  double number = 0;
+  convert(given, number);
+  value = number;
+}
+
 void TraceReader::convert(const OpAttribute& given, std::string& value) const {
   value = as<std::string>(given, "a string");
 }

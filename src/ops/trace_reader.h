@@ -49,13 +49,14 @@ class TraceReader {
   void convert(const OpAttribute& given, bool& value) const;
   void convert(const OpAttribute& given, int64_t& value) const;
   void convert(const OpAttribute& given, double& value) const;
+  void convert(const OpAttribute& given, StoredOperand& value);
   void convert(const OpAttribute& given, std::string& value) const;
   void convert(const OpAttribute& given, Dim& value) const;
   void convert(const OpAttribute& given, Shape& value) const;
   void convert(const OpAttribute& given, Axes& value) const;
   void convert(const OpAttribute& given, std::vector<double>& value) const;
   template <class T>
-  void convert(const OpAttribute& given, std::optional<T>& value) const {
+  void convert(const OpAttribute& given, std::optional<T>& value) {
     convert(given, value.emplace());
   }
   template <class Enum>

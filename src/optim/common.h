@@ -31,15 +31,13 @@ std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters);
 std::pair<Tensor, Tensor> value_and_gradient(const Variable& parameter, const Tensor& gradient,
                                              double weight_decay);
 
-/// New values, which are assigned only once all have been computed.
+/// New values, which are assigned at one instant once all have been computed.
 class Updates {
  public:
   void add(const Variable& variable, const Tensor& value) {
     updates_.emplace_back(variable, value.to(variable.dtype()));
   }
-  void commit() const {
-    for (const auto& [variable, value] : updates_) variable.assign(value);
-  }
+  void commit() const { detail::assign_at_once(updates_); }
 
  private:
   std::vector<std::pair<Variable, Tensor>> updates_;

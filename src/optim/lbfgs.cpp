@@ -34,11 +34,13 @@ class Objective {
 
   void move_to(const Tensor& place) const {
     Dim start = 0;
+    Updates updates;
     for (const Variable& parameter : parameters_) {
-      parameter.assign(reshape(narrow(place, 0, start, parameter.numel()), parameter.shape())
-                           .to(parameter.dtype()));
+      updates.add(parameter,
+                  reshape(narrow(place, 0, start, parameter.numel()), parameter.shape()));
       start += parameter.numel();
     }
+    updates.commit();
   }
 
   /// The loss and its gradient.
@@ -166,17 +168,20 @@ LBFGS::LBFGS(std::vector<Variable> parameters, const LBFGSOptions& options)
 }
 
 Tensor LBFGS::step(const std::function<Tensor()>& closure) const {
+  // The parameters pass through trial values, which a checkpoint must not get.
+  const detail::VariableLock lock(parameters_);
   Memory memory{state_.at("iterations").item<double>(), state_.at("move"), state_.at("gradient")};
   for (size_t i = 0;
        i < history_.size() && static_cast<double>(i) < state_.at("pairs").item<double>(); ++i)
     memory.pairs.emplace_back(history_[i].first, history_[i].second);
   Objective objective(parameters_, closure, memory.move.dtype());
-  const Tensor before = objective.place();
+  std::vector<std::pair<Variable, Tensor>> before;
+  for (const Variable& parameter : parameters_) before.emplace_back(parameter, parameter);
   Tensor loss;
   try {
     loss = minimize(objective, memory, lr_.item<double>(), options_);
   } catch (...) {
-    objective.move_to(before);
+    detail::assign_at_once(before);
     throw;
   }
   state_.at("iterations").assign(memory.iterations);

@@ -40,9 +40,12 @@ Tensors call_exactly(const RegionPointer& region, std::span<const Tensor> inputs
     require_real(inputs);
     execute(*region, inputs, hints_of(sizes), results, handovers);
   }
-  if (has_recorders())
+  if (has_recorders()) {
     record_step(Prim::Call, inputs, {.sizes = capture ? sizes : concrete(sizes), .callee = region},
                 results);
+  } else {
+    pass_on_marks(Prim::Call, inputs, results);
+  }
   return results;
 }
 

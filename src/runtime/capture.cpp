@@ -3,50 +3,34 @@
 #include <algorithm>
 
 #include "core/cell.h"
-#include "ir/passes.h"
+#include "core/polynomial.h"
 #include "runtime/apply.h"
 #include "runtime/values.h"
 
 namespace gradfuse::detail {
-namespace {
-
-constexpr NodeId most_nodes = 1'024'000;
-/// A function has dropped most stand-ins by the time that it has made this many more.
-constexpr NodeId usual_lifetime = 64;
-
-bool has_symbol(const Shape& symbols, const Dim& symbol) {
-  return std::ranges::any_of(symbols, [&](const Dim& known) { return same(known, symbol); });
-}
-
-/// Where a guard shows that one of `symbols` equals another size, puts that size in its place, so
-/// that the backend sees the two as one.
-Graph apply_equalities(Graph graph, std::span<const Guard> guards, const Shape& symbols) {
-  std::vector<Substitution> done;
-  for (const Guard& guard : guards) {
-    if (guard.relation != Guard::Relation::Equal || !guard.answer) continue;
-    Shape sides = {guard.left, guard.right};
-    for (const Substitution& earlier : done) sides = earlier(sides);
-    if (!has_symbol(symbols, sides[0])) std::swap(sides[0], sides[1]);
-    Shape others;
-    collect_symbols(sides[1], others);
-    if (!has_symbol(symbols, sides[0]) || has_symbol(others, sides[0])) continue;
-    const Substitution& sizes = done.emplace_back(sides[0], sides[1]);
-    graph = rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
-      return result.add_copy(graph[id], renamed, sizes);
-    });
-  }
-  return graph;
-}
-
-}  // namespace
 
 Capture::Capture(CaptureOptions options)
-    : options_(std::move(options)), level_{.outer = &current_level(), .capture = this} {
+    : options_(std::move(options)),
+      level_{.outer = &current_level(), .capture = this},
+      builder_(options_.scripts ? options_.scripts->known : std::span<const ScriptPointer>(),
+               options_.scripts ? options_.scripts->first : 0, captured_.guards),
+      stack_top_(reinterpret_cast<uintptr_t>(__builtin_frame_address(0))),
+      stand_ins_(level_.id, builder_.nodes().size()) {
+  if (const Scripts* scripts = options_.scripts) {
+    if (const Capture* outer = outer_capture()) current_sizes_ = outer->current_sizes_;
+    if (!scripts->symbols.empty()) size_lifetime_ = std::make_shared<SizeLifetime>(id());
+    for (size_t i = 0; i < scripts->symbols.size(); ++i) {
+      const Dim& symbol = scripts->symbols[i];
+      current_sizes_.bind(symbol, for_one_call(symbol, hint(scripts->sizes[i]), size_lifetime_));
+    }
+  }
+  captured_.feeds.arguments.reserve(options_.arguments.size());
   per_thread<Levels>().current = &level_;
   capture_hooks = this;
 }
 
 Capture::~Capture() {
+  if (size_lifetime_) size_lifetime_->has_ended = true;
   per_thread<Levels>().current = level_.outer;
   capture_hooks = outer_capture();
 }
@@ -60,13 +44,7 @@ BackendPointer Capture::backend() const {
   return outer_capture() ? outer_capture()->backend() : nullptr;
 }
 
-void Capture::add_guard(const Guard& guard) {
-  const auto is_it = [&](const Guard& known) {
-    return known.relation == guard.relation && same(known.left, guard.left) &&
-           same(known.right, guard.right);
-  };
-  if (std::ranges::none_of(captured_.guards, is_it)) captured_.guards.push_back(guard);
-}
+void Capture::add_guard(const Guard& guard) { add_once(captured_.guards, guard); }
 
 void Capture::limit_to(uint64_t scope) {
   // Ids rise on one thread, so the larger one is the inner scope, which closes first.
@@ -79,22 +57,17 @@ Tensor Capture::stand_in_for(NodeId node) {
         "a capture can have at most {} nodes, but {} has more. Write a long loop with scan",
         most_nodes, options_.name);
   }
-  stand_ins_.resize(captured_.graph.size());
-  if (node >= usual_lifetime) forget_if_dropped(node - usual_lifetime);
-  return stand_ins_[node] = make_stand_in(captured_.graph[node].type(), id(), node);
+  const TensorType& type = builder_[node].type();
+  return current_sizes_.empty() ? stand_ins_.make(node, type.dtype, type.shape)
+                                : stand_ins_.make(node, type.dtype, current_sizes_(type.shape));
 }
 
-/// A fallback has to give values only to those that something else holds.
-void Capture::forget_if_dropped(NodeId node) {
-  const Prim prim = captured_.graph[node].prim;
-  if (prim != Prim::Input && prim != Prim::Result &&
-      Access::state(stand_ins_[node]).use_count() == 1)
-    stand_ins_[node] = {};
-}
-
-Tensor Capture::add_input(const TensorType& type) {
+Tensor Capture::add_input(DType dtype, const Shape& shape, uint64_t id) {
+  ++effects_;
   ++captured_.feeds.input_count;
-  return stand_in_for(captured_.graph.add_input(type));
+  const NodeId node = builder_.add_input(dtype, shape);
+  stand_ins_.set_id(node, id);
+  return stand_in_for(node);
 }
 
 tree::Leaf Capture::add_argument(size_t leaf, const Shape& shape) {
@@ -110,13 +83,12 @@ tree::Leaf Capture::add_argument(size_t leaf, const Shape& shape) {
   feeds.arguments.push_back({feeds.input_count, leaf});
   // Tapes know tensors by their ids, so they see one that is passed twice as the plain program
   // does.
-  Tensor stand_in = add_input({argument.tensor()->dtype(), shape});
-  Access::state(stand_in)->id = id_of(*argument.tensor());
-  return stand_in;
+  return add_input(argument.tensor()->dtype(), shape, id_of(*argument.tensor()));
 }
 
 void Capture::note_watched(const Tensor& tensor) {
-  if (captured_.graph[node_of(tensor)].prim == Prim::Input) depend_on_identity();
+  const NodeId node = node_of(tensor);
+  if (builder_[node].prim == Prim::Input) depend_on_identity();
 }
 
 void Capture::note_differentiated(const tree::Leaf& source) {
@@ -126,41 +98,46 @@ void Capture::note_differentiated(const tree::Leaf& source) {
       outer->note_differentiated(source);
     return;
   }
-  const std::vector<NodeId>& inputs = captured_.graph.inputs();
   const NodeId node = node_of(source.value());
-  if (captured_.graph[node].prim != Prim::Input) return;
-  captured_.feeds.differentiated.push_back(
-      static_cast<size_t>(std::ranges::lower_bound(inputs, node) - inputs.begin()));
+  if (builder_[node].prim != Prim::Input) return;
+  ++effects_;
+  captured_.feeds.differentiated.push_back(builder_.position_of_input(node));
 }
 
-Tensors Capture::results_to_check() const {
+std::span<const NodeId> Capture::results_to_check() const {
   const Feeds& feeds = captured_.feeds;
-  Tensors results;
-  if (feeds.differentiated.empty() &&
-      std::ranges::none_of(feeds.variables, &Feeds::VariableUse::differentiated))
-    return results;
-  const Graph& graph = captured_.graph;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].prim == Prim::Result && is_floating_point(graph[id].type().dtype) &&
-        graph[graph[id].operands[0]].attributes().callee->reach() != Reach::Nothing) {
-      results.push_back(stand_ins_[id]);
-    }
-  }
-  return results;
+  if (opaque_results_.empty() ||
+      (feeds.differentiated.empty() &&
+       std::ranges::none_of(feeds.variables, &Feeds::VariableUse::differentiated)))
+    return {};
+  return opaque_results_;
 }
 
 void Capture::note_hidden_use(uint64_t id) {
-  for (Capture* capture = current_capture(); capture; capture = capture->outer_capture())
+  for (Capture* capture = current_capture(); capture; capture = capture->outer_capture()) {
+    ++capture->effects_;
     capture->captured_.feeds.hidden.insert(id);
+  }
   announce_hidden_use(id, "disable_capture");
 }
 
 NodeId Capture::node_of(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
   if (state.capture == id()) return state.node;
-  if (const auto found = outside_.find(Access::state(tensor)); found != outside_.end())
-    return found->second;
+  const auto found = outside_.find(Access::state(tensor));
+  if (found == outside_.end()) return add_outside(tensor);
+  if (!may_change(tensor)) return found->second;
 
+  // The function itself may have written to the memory since it last used the tensor.
+  const Tensor& copy =
+      std::ranges::find(captured_.feeds.outside, builder_.position_of_input(found->second),
+                        &Feeds::Outside::input)
+          ->value;
+  return have_same_bits(copy, tensor) ? found->second : add_outside(tensor);
+}
+
+NodeId Capture::add_outside(const Tensor& tensor) {
+  const TensorState& state = state_of(tensor);
   if (state.capture != 0) {
     if (!is_open(state.capture)) raise_escaped(tensor);
     limit_to(state.capture);
@@ -174,8 +151,14 @@ NodeId Capture::node_of(const Tensor& tensor) {
   for (const auto& watcher : watchers_) {
     if (watcher->saw_made(tensor)) std::ranges::for_each(watcher->origins(tensor), note_hidden_use);
   }
-  captured_.feeds.outside.push_back({captured_.feeds.input_count, retained(tensor)});
-  return outside_[Access::state(tensor)] = state_of(add_input(state.type)).node;
+  // A recorder has to see for itself what another thread may have computed.
+  if (state.tapes.any()) end_deferral(level_);
+  // With a script, the feeds serve this call alone.
+  const bool copies = !options_.scripts || may_change(tensor);
+  captured_.feeds.outside.push_back(
+      {captured_.feeds.input_count, copies ? retained(tensor) : tensor});
+  return outside_[Access::state(tensor)] =
+             state_of(add_input(state.type.dtype, state.type.shape, state.id)).node;
 }
 
 NodeIds Capture::nodes_of(std::span<const Tensor> tensors) {
@@ -185,15 +168,19 @@ NodeIds Capture::nodes_of(std::span<const Tensor> tensors) {
 }
 
 Tensor Capture::add(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
-  return stand_in_for(captured_.graph.add(prim, nodes_of(operands), attributes, current_origin()));
+  return stand_in_for(builder_.add(prim, nodes_of(operands), attributes));
 }
 
 Tensors Capture::add_call(std::span<const Tensor> inputs, const Attributes& attributes) {
-  Graph& graph = captured_.graph;
-  const NodeId call = graph.add(Prim::Call, nodes_of(inputs), attributes, current_origin());
+  const NodeId call = builder_.add(Prim::Call, nodes_of(inputs), attributes);
+  const bool is_opaque = attributes.callee->reach() != Reach::Nothing;
+  if (is_opaque) note_effect();
+  const AnonymousScope anonymous;
   Tensors results;
   for (size_t i = 0; i < attributes.callee->graph().outputs.size(); ++i) {
-    results.push_back(stand_in_for(graph.add(Prim::Result, {call}, {.axes = i})));
+    const NodeId result = builder_.add(Prim::Result, {call}, {.axes = i});
+    results.push_back(stand_in_for(result));
+    if (is_opaque && is_floating_point(results.back().dtype())) opaque_results_.push_back(result);
   }
   return results;
 }
@@ -203,6 +190,7 @@ bool Capture::owns(const Variable& variable) const {
 }
 
 size_t Capture::note_use(const Variable& variable) {
+  ++effects_;
   const auto [entry, added] = variable_uses_.try_emplace(variable.id(), variables_.size());
   if (added) {
     captured_.feeds.variables.emplace_back();
@@ -218,6 +206,7 @@ size_t Capture::note_use(const Variable& variable) {
 }
 
 Tensor Capture::read(const Variable& variable) {
+  ++effects_;
   if (owns(variable)) return load(cell_of(variable));
   const size_t use = note_use(variable);
   VariableState& state = variables_[use];
@@ -231,6 +220,7 @@ Tensor Capture::read(const Variable& variable) {
 }
 
 void Capture::assign(const Variable& variable, const Tensor& value) {
+  ++effects_;
   if (owns(variable)) {
     exchange(cell_of(variable), value);
     return;
@@ -247,14 +237,12 @@ std::pair<Tensor, Tensor> Capture::reserve_draws(const Generator& generator, int
   });
   if (draws == all.end()) {
     draws = all.insert(draws, {captured_.feeds.input_count, generator, 0});
-    add_input({int64});
-    add_input({int64});
+    draw_inputs_.push_back(add_input({int64}));
+    draw_inputs_.push_back(add_input({int64}));
   }
-  const auto input = [&](size_t i) {
-    return stand_ins_[captured_.graph.inputs()[draws->input + i]];
-  };
+  const auto seed = 2 * static_cast<size_t>(draws - all.begin());
   const Tensor before = constant({int64}, std::exchange(draws->count, draws->count + count));
-  return {input(0), apply(Prim::Add, {input(1), before})};
+  return {draw_inputs_[seed], apply(Prim::Add, {draw_inputs_[seed + 1], before})};
 }
 
 std::vector<NodeId> Capture::assigned_nodes() {
@@ -263,36 +251,6 @@ std::vector<NodeId> Capture::assigned_nodes() {
     if (state.assigned.defined()) nodes.push_back(node_of(state.assigned));
   }
   return nodes;
-}
-
-Captured Capture::finish(std::span<const Tensor> results, const Shape& symbols) {
-  if (std::ranges::any_of(own_generators_, [](const auto& own) { return !own.expired(); })) {
-    fail<compiler::GraphCaptureError>(
-        "{} made a generator that outlives the call, whose draws would be the same in each one. "
-        "Make it outside",
-        options_.name);
-  }
-  Graph& graph = captured_.graph;
-  for (const Tensor& result : results) graph.outputs.push_back(node_of(result));
-  for (const NodeId node : assigned_nodes()) graph.outputs.push_back(node);
-
-  graph.symbols = symbols;
-  for (const Dim& symbol : used_symbols(graph)) collect_symbols(symbol, graph.symbols);
-  for (const Guard& guard : captured_.guards)
-    collect_symbols(guard.left - guard.right, graph.symbols);
-  if (graph.symbols.size() > symbols.size()) limit_to(level_.outer->id);
-  graph = remove_dead_nodes(apply_equalities(std::move(graph), captured_.guards, symbols));
-  return std::move(captured_);
-}
-
-RegionPointer Capture::finish_closed(std::span<const Tensor> results, const Shape& symbols,
-                                     BackendPointer backend) {
-  Captured captured = finish(results, symbols);
-  if (!captured.guards.empty() || !captured.feeds.outside.empty()) {
-    fail("internal error: {} depends on more than its inputs", options_.name);
-  }
-  return std::make_shared<const Region>(options_.name, std::move(captured.graph),
-                                        std::move(backend));
 }
 
 }  // namespace gradfuse::detail

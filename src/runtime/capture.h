@@ -7,7 +7,10 @@
 #include "core/capture_hooks.h"
 #include "core/context.h"
 #include "runtime/feeds.h"
+#include "runtime/graph_builder.h"
 #include "runtime/phase.h"
+#include "runtime/stand_ins.h"
+#include "runtime/stored.h"
 #include "runtime/watcher.h"
 
 namespace gradfuse::detail {
@@ -17,6 +20,18 @@ enum class Runs : uint8_t { Once, AnyNumberOfTimes, InLanes };
 
 /// What a graph is for. One that is prepared or exported runs no code of the user's.
 enum class Purpose : uint8_t { Call, Prepare, Export };
+
+/// What a capture has to compare itself with.
+struct Scripts {
+  /// As `GraphBuilder` takes them. There may be none yet.
+  std::span<const ScriptPointer> known = {};
+  size_t first = 0;
+  /// The symbols of the arguments' sizes, and their values in this call.
+  Shape symbols = {}, sizes = {};
+  /// Whether the function's static values are those of the first script, so that an opaque function
+  /// is expected to give results of the same shapes as there.
+  bool have_same_statics = false;
+};
 
 struct CaptureOptions {
   /// What messages call the function.
@@ -28,9 +43,11 @@ struct CaptureOptions {
   /// Set if `compile` makes it, and not a transform.
   BackendPointer backend = {};
   Runs runs = Runs::Once;
-  /// If set, and reading a value raises, it gets the reason.
-  std::string* reason_to_stop = nullptr;
+  /// If set, it hears why the function cannot be one graph, before that raises or falls back.
+  const FunctionRef<void(const std::string&)>* on_stop = nullptr;
   Purpose purpose = Purpose::Call;
+  /// Set if the function will be entered again, and `finish_script` ends the capture.
+  const Scripts* scripts = nullptr;
 };
 
 /// What a function did, as a graph.
@@ -45,6 +62,10 @@ struct Captured {
   bool depends_on_identity = false;
   /// The phase that it was called in, if it asked.
   std::optional<Phase> phase;
+
+  /// From `finish_script`, which leaves `graph` empty, since the script has it.
+  ScriptPointer script = {};
+  std::vector<StoredTensor> stored = {};
 };
 
 /// While it exists, this thread's operations add nodes to a graph and give stand-ins.
@@ -58,6 +79,11 @@ class Capture final : public CaptureHooks {
   uint64_t id() const override { return level_.id; }
   void add_guard(const Guard& guard) override;
   void make_real(const Tensor& stand_in) override;
+  void note_effect() override;
+  /// Makes the function go on eagerly from here, or raises if it may not. The first two say what
+  /// it does, as in "read" and "a value".
+  void stop(std::string_view verb, const std::string& object, std::string_view advice);
+  const std::string& name() const { return options_.name; }
   bool fell_back() const { return level_.transparent; }
   /// That of the innermost compiled function around this capture, or null if there is none.
   BackendPointer backend() const;
@@ -73,7 +99,17 @@ class Capture final : public CaptureHooks {
   /// been captured, and assigns and draws nothing.
   Tensors real_values(std::span<const Tensor> tensors, std::string_view function);
 
-  Tensor add_input(const TensorType& type);
+  /// Whether `address` lies among the local variables of the functions that are being captured.
+  bool is_local(uintptr_t address) const;
+
+  Tensor add_input(const TensorType& type) { return add_input(type.dtype, type.shape, 0); }
+  /// Each has the id that the node had before, if any.
+  Tensor stand_in_for(NodeId node);
+  /// A tensor from outside becomes an input.
+  NodeId node_of(const Tensor& tensor);
+  NodeIds nodes_of(std::span<const Tensor> tensors);
+  /// Takes charge of a further stand-in for one of its nodes.
+  void adopt(const Tensor& stand_in) { stand_ins_.adopt(stand_in); }
   /// What the function gets in place of an argument: a stand-in of `shape`, or a proxy.
   tree::Leaf add_argument(size_t leaf, const Shape& shape);
   Tensor add(Prim prim, std::span<const Tensor> operands, const Attributes& attributes);
@@ -99,9 +135,15 @@ class Capture final : public CaptureHooks {
   void note_differentiated(const tree::Leaf& source);
   /// If there is one: the results of calls that reach opaque functions. Those have to run, to show
   /// whether they close over a source.
-  Tensors results_to_check() const;
-  void depend_on_identity() { captured_.depends_on_identity = true; }
-  void depend_on_phase() { captured_.phase = first_phase_; }
+  std::span<const NodeId> results_to_check() const;
+  void depend_on_identity() {
+    note_effect();
+    captured_.depends_on_identity = true;
+  }
+  void depend_on_phase() {
+    note_effect();
+    captured_.phase = first_phase_;
+  }
 
   /// `watcher` sees what runs for real while this capture is disabled.
   void add_watcher(std::shared_ptr<const Watcher> watcher) {
@@ -113,6 +155,37 @@ class Capture final : public CaptureHooks {
   /// Notes that the graph is valid only while `scope` is open.
   void limit_to(uint64_t scope);
 
+  /// These serve `steps.h`. A capture has no script while it is in a step, which has one key for
+  /// all.
+  bool has_script() const { return options_.scripts && !in_step_; }
+  bool takes_steps() const;
+  void add_to_key(StepKey& key, const Tensor& tensor) const {
+    const TensorState* state = Access::state(tensor).get();
+    if (state && state->capture == id())
+      key.add(int64_t{state->node});
+    else
+      add_other_to_key(key, tensor);
+  }
+  /// The script's step for this key, whose nodes then count as added, or null.
+  const Step* repeat_step(StepKey& key) {
+    key.is_deferred = level_.deferred != nullptr;
+    return key.is_complete ? builder_.repeat_step(key) : nullptr;
+  }
+  /// For a key that `repeat_step` has not found.
+  Tensors run_step(StepKey& key, FunctionRef<Tensors()> work);
+  std::shared_ptr<const void> remember(StepKey& key,
+                                       FunctionRef<std::shared_ptr<const void>()> make);
+  /// Turns the sizes of a graph into those that this call's body sees.
+  const Substitution& current_sizes() const { return current_sizes_; }
+  bool has_same_statics() const { return has_script() && options_.scripts->have_same_statics; }
+  GraphBuilder& builder() { return builder_; }
+
+  /// Gives values to the stand-ins that the function has stored, after it has raised.
+  void rescue();
+
+  /// As `finish`, but it gives a script, which is a known one if that serves. With `fills_stored`,
+  /// each stand-in that something still holds is an output too.
+  Captured finish_script(std::vector<NodeId> results, bool fills_stored);
   /// The graph's outputs are `results`, and then the values of the assigned variables. Its symbols
   /// are `symbols`, and then any that it took from an outer capture.
   Captured finish(std::span<const Tensor> results, const Shape& symbols);
@@ -121,25 +194,42 @@ class Capture final : public CaptureHooks {
                               BackendPointer backend);
 
  private:
+  static constexpr NodeId most_nodes = 1'024'000;
+
   struct VariableState {
     Tensor first_read = {};
     Tensor assigned = {};
   };
 
-  NodeId node_of(const Tensor& tensor);
-  NodeIds nodes_of(std::span<const Tensor> tensors);
-  Tensor stand_in_for(NodeId node);
-  void forget_if_dropped(NodeId node);
+  /// `id` is that of the stand-in, or 0 for a new one.
+  Tensor add_input(DType dtype, const Shape& shape, uint64_t id);
+  NodeId add_outside(const Tensor& tensor);
+  void add_other_to_key(StepKey& key, const Tensor& tensor) const;
   Capture* outer_capture() const;
   std::vector<NodeId> assigned_nodes();
+  /// Drops its own hold on stand-ins, and returns those that something else holds.
+  std::vector<Tensor> take_stored();
+  void require_no_own_generator() const;
+  /// Declares the symbols of a graph that has its outputs, and drops what those do not need.
+  Graph finished(Graph graph, const Shape& symbols) const;
   /// Runs what has been captured, and gives each stand-in its values.
   void fall_back(const std::string& reason);
 
   CaptureOptions options_;
   Level level_;
   Captured captured_;
+  GraphBuilder builder_;
+  std::shared_ptr<SizeLifetime> size_lifetime_;
+  Substitution current_sizes_;
+  /// Everything that the function puts on the stack lies below this.
+  uintptr_t stack_top_;
   Phase first_phase_ = this_context().phase;
-  std::vector<Tensor> stand_ins_;  // By node.
+  bool in_step_ = false;
+  int64_t effects_ = 0;
+  StandIns stand_ins_;
+  /// Two for each of the feeds' draws.
+  std::vector<Tensor> draw_inputs_;
+  std::vector<NodeId> opaque_results_;
   std::unordered_map<std::shared_ptr<const TensorState>, NodeId> outside_;
   std::vector<std::weak_ptr<const void>> own_generators_;
   std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.

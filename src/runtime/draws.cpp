@@ -40,7 +40,7 @@ constinit Lazy<Listed> listed;
 void refuse_capture(const GeneratorState& state, const char* name) {
   if (current_capture() && current_capture_id() != state.made_in) {
     fail<compiler::GraphCaptureError>(
-        "{} cannot be captured, since a compiled function's body runs only once. Call it outside",
+        "{} cannot be captured, since a graph takes all its draws when it starts. Call it outside",
         name);
   }
 }
@@ -95,9 +95,10 @@ std::pair<int64_t, int64_t> RepeatedDraws::take(int64_t count) {
 }
 
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count) {
+  Capture* capture = current_capture();
+  if (capture) capture->note_effect();
   if (repeated) return as_tensors(repeated->take(count));
   GeneratorState& state = *Access::state(generator);
-  Capture* capture = current_capture();
   if (capture && capture->id() != state.made_in) {
     if (state.made_in != 0 && is_open(state.made_in)) {
       capture->limit_to(state.made_in);

@@ -4,7 +4,7 @@
 #include "runtime/operation.h"
 #include "runtime/variables.h"
 
-// How a capture ends early, when its function reads the value of a stand-in.
+// How a capture ends early, as when its function reads the value of a stand-in.
 namespace gradfuse::detail {
 namespace {
 
@@ -24,59 +24,59 @@ void Capture::make_real(const Tensor& stand_in) {
   // A conversion to bool does not know its line, which is most likely that of the comparison.
   Origin origin = current_origin();
   if (origin.where.line == 0 && state.capture == id())
-    origin.where = captured_.graph[state.node].origin.where;
+    origin.where = builder_[state.node].origin.where;
   const AnonymousScope anonymous;
   const OpScope op(origin);
 
-  const std::string reason =
-      with_origin(fmt::format("reads the value of a {}", in_message(state.type)));
-  for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
-    if (capture->options_.may_fall_back) continue;
-    if (!capture->options_.backend) {
-      fail<compiler::GraphCaptureError>(
-          "{} runs once, on stand-ins, so it cannot read the value of a {}. Choose between values "
-          "with where or cond",
-          capture->options_.name, type_of(stand_in));
-    }
-    if (capture->options_.reason_to_stop) *capture->options_.reason_to_stop = reason;
-    fail<compiler::GraphCaptureError>(
-        "{} must be one graph (fullgraph), but reads the value of a {}. Choose between values with "
-        "where or cond, or read them after the call",
-        capture->options_.name, type_of(stand_in));
-  }
-  fall_back(reason);
+  stop("read", fmt::format("the value of a {}", in_message(state.type)),
+       "Choose between values with where or cond, or read them after the call");
   if (is_stand_in(stand_in)) raise_escaped(stand_in);
 }
 
+void Capture::stop(std::string_view verb, const std::string& object, std::string_view advice) {
+  const std::string problem = fmt::format("{}s {}", verb, object);
+  const std::string reason = with_origin(problem);
+  for (const Capture* capture = this; capture; capture = capture->outer_capture()) {
+    const CaptureOptions& options = capture->options_;
+    if (options.may_fall_back) continue;
+    if (!options.backend) {
+      fail<compiler::GraphCaptureError>("{} runs once, on stand-ins, so it cannot {} {}. {}",
+                                        options.name, verb, object, advice);
+    }
+    if (options.on_stop) (*options.on_stop)(reason);
+    fail<compiler::GraphCaptureError>("{} must be one graph (fullgraph), but {}. {}", options.name,
+                                      problem, advice);
+  }
+  fall_back(fmt::format("{}. {}", reason, advice));
+}
+
 void Capture::fall_back(const std::string& reason) {
+  end_deferral(level_);
   // This capture's inputs may be stand-ins of an outer one.
   if (Capture* outer = outer_capture()) {
     outer->fall_back(reason);
-  } else {
-    warn(
-        fmt::format("{} runs eagerly for these arguments, because {}. To keep it compiled, choose "
-                    "between values with where or cond, or read them after the call",
-                    options_.name, reason));
+  } else if (options_.on_stop) {
+    (*options_.on_stop)(reason);
   }
+  note_effect();
   Journal::start_holding();
   const std::vector<NodeId> assigned = assigned_nodes();
   level_.transparent = true;
   capture_hooks = nullptr;
 
   const AtLevel outside(*level_.outer);
-  const Graph& graph = captured_.graph;
+  const Graph graph = builder_.copy_graph(current_sizes_);
   captured_.feeds.feed(options_.arguments, [&](std::span<const Tensor> inputs) {
     std::vector<Tensor> values(graph.size());
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]] = inputs[i];
     values = replay(graph, std::move(values));
-    for (size_t node = 0; node < stand_ins_.size(); ++node) {
-      if (stand_ins_[node].defined()) become(stand_ins_[node], values[node]);
-    }
+    for (const Tensor& stand_in : stand_ins_.take_held())
+      become(stand_in, values[state_of(stand_in).node]);
     Tensors new_values;
     for (const NodeId node : assigned) new_values.push_back(values[node]);
     return new_values;
   });
-  stand_ins_.clear();
+  draw_inputs_.clear();
   for (const auto& recorder : level_.recorders) recorder->on_fallback();
 }
 

@@ -37,10 +37,12 @@ void announce(const Opaque::Outcome& outcome, std::string_view name) {
 
 }  // namespace
 
-std::shared_ptr<const Opaque> Opaque::for_derivative(Body body, bool gives_token) const {
+std::shared_ptr<const Opaque> Opaque::for_derivative(std::string_view derivation, Body body,
+                                                     bool gives_token) const {
   const auto made = std::make_shared<Opaque>(name_, Reach::PureFunctions, std::move(body), phase_);
   made->gives_token_ = gives_token;
   made->repeats_ = true;
+  made->form_ = fmt::format("{}, {}", form_, derivation);
   return made;
 }
 
@@ -105,10 +107,15 @@ Tensors Opaque::call(List inputs, std::vector<TensorType> results, Tensor token)
   if (!token.defined()) token = current_capture()->read(token_variable());
   const Tensors all = followed_by(inputs, {&token, 1});
   if (gives_token_) results.push_back(type_of(token));
-  Tensors outputs = call_control({.kind = Control::Kind::Opaque,
-                                  .bodies = {declaration(types_of(all), results)},
-                                  .host = shared_from_this()},
-                                 all);
+  const auto write_key = [&](StepKey& key) {
+    key.add(form_);
+    for (const TensorType& type : results) key.add(type);
+  };
+  Tensors outputs = call_control(write_key, all, [&] {
+    return Control{.kind = Control::Kind::Opaque,
+                   .bodies = {declaration(types_of(all), results)},
+                   .host = shared_from_this()};
+  });
   if (gives_token_) {
     current_capture()->assign(token_variable(), outputs.back());
     outputs.pop_back();

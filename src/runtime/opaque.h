@@ -23,9 +23,11 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
     std::set<std::pair<Use, uint64_t>> uses;
   };
 
-  /// `body` never sees the token.
+  /// `body` never sees the token. It must be the same for all of one name, so it finds the user's
+  /// function through its inputs.
   Opaque(std::string name, Reach reach, Body body, Phase phase)
       : name_(std::move(name)),
+        form_(fmt::format("{} {} {}", name_, static_cast<int>(reach), static_cast<int>(phase))),
         reach_(reach),
         body_(std::move(body)),
         phase_(phase),
@@ -35,11 +37,15 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
   Reach reach() const override { return reach_; }
   Tensors run(std::span<const Tensor> inputs, std::span<const TensorType> results) const override;
 
+  /// Equal for two that do the same with the same inputs.
+  const std::string& form() const { return form_; }
   const Body& body() const { return body_; }
   bool gives_token() const { return gives_token_; }
   /// A pure function for a derivative, under the same name and in the same phase. It raises if it
-  /// reads a variable that was assigned after its token.
-  std::shared_ptr<const Opaque> for_derivative(Body body, bool gives_token = false) const;
+  /// reads a variable that was assigned after its token. `derivation` tells its body from the
+  /// others.
+  std::shared_ptr<const Opaque> for_derivative(std::string_view derivation, Body body,
+                                               bool gives_token = false) const;
 
   /// Runs it ahead of this thread's capture, to find its results' types. That counts as the call's
   /// run.
@@ -51,13 +57,17 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
  private:
   Outcome perform(std::span<const Tensor> inputs, int64_t time) const;
 
-  std::string name_;
+  std::string name_, form_;
   Reach reach_;
   Body body_;
   Phase phase_;
   bool gives_token_;
   bool repeats_ = false;
 };
+
+inline const Opaque& opaque_of(const Control& control) {
+  return static_cast<const Opaque&>(*control.host);
+}
 
 /// The results of a user's function as a graph needs them: contiguous, under new ids, and in memory
 /// that stays as it is. Raises unless they have `types`.

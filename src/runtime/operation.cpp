@@ -61,7 +61,7 @@ void Operation::run(Describe describe, Steps steps, Body body) {
 
 bool Operation::is_heard() const {
   if (context_ && context_->observers.size() > 0) return true;
-  if (level_.unlisted) return false;
+  if (level_.unlisted || level_.deferred) return false;
   bool heard = context_ && context_->sink;
   for_each_recorder([&](const Recorder& recorder) { heard = heard || recorder.takes_traces(); });
   return heard;
@@ -127,8 +127,10 @@ void Operation::deliver(std::span<const Tensor> results, bool observed) {
 
 void record_step(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
                  std::span<const Tensor> results) {
-  Operation* operation = current_level().operation;
-  if (TraceSteps* steps = operation ? operation->steps() : nullptr)
+  pass_on_marks(prim, operands, results);
+  const Level& level = current_level();
+  if (level.deferred && prim != Prim::Call) return;
+  if (TraceSteps* steps = level.operation ? level.operation->steps() : nullptr)
     steps->list.push_back(
         {prim, {operands.begin(), operands.end()}, attributes, {results.begin(), results.end()}});
   for_each_recorder(

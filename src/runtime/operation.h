@@ -73,8 +73,9 @@ inline OpTrace* open_trace() {
 
 /// Whether `record_step` has anything to tell.
 inline bool has_recorders() {
-  Operation* operation = current_level().operation;
-  bool any = operation && operation->steps();
+  const Level& level = current_level();
+  if (level.deferred) return true;
+  bool any = level.operation && level.operation->steps();
   for_each_recorder([&](const Recorder& recorder) { any = any || recorder.pauses == 0; });
   return any;
 }

@@ -13,6 +13,7 @@ void drop_detached() {
 }  // namespace
 
 void attach(const std::shared_ptr<Recorder>& recorder) {
+  end_deferral(current_level());
   drop_detached();
   current_level().recorders.push_back(recorder);
   recorder->attached = true;
@@ -20,7 +21,20 @@ void attach(const std::shared_ptr<Recorder>& recorder) {
 
 void detach_recorder(Recorder& recorder) {
   recorder.attached = false;
+  recorder.lease.end();
   drop_detached();
+}
+
+bool is_differentiated(const Tensor& tensor) {
+  const auto follows = [&](const auto& recorder) {
+    return recorder->attached && recorder->follows(tensor);
+  };
+  for (const Level* level = &current_level(); level;
+       level = level->capture ? level->outer : nullptr) {
+    if (level->deferred) catch_up(*level);
+    if (std::ranges::any_of(level->recorders, follows)) return true;
+  }
+  return is_followed_elsewhere(tensor);
 }
 
 bool is_open(uint64_t scope) {

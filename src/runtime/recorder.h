@@ -5,17 +5,21 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/per_thread.h"
 #include "runtime/region.h"
+#include "runtime/tape_lease.h"
 
 namespace gradfuse::detail {
 
 /// Something that is told of each operation on its thread: a tape.
 class Recorder {
  public:
+  explicit Recorder(bool watches_trainable = false) : lease(watches_trainable) {}
   virtual ~Recorder() = default;
 
   virtual void record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
@@ -29,6 +33,9 @@ class Recorder {
   virtual bool follows(const Tensor& tensor) const = 0;
   /// The opaque function `by` has computed with the tensor or variable `id`, which it closed over.
   virtual void record_hidden_use(uint64_t id, std::string_view by) = 0;
+  /// `result` depends on what it follows in a way that it has not seen. A derivative that needs
+  /// `result` has to raise, with `problem` as its message.
+  virtual void record_gap(const Tensor& /*result*/, const std::string& /*problem*/) {}
 
   /// What to call in place of `region` when its `active` inputs are followed: a region with the
   /// same first outputs, and then any others that a backward pass should not have to recompute.
@@ -44,9 +51,16 @@ class Recorder {
   std::atomic<bool> attached = false;
   /// While there are any, it records no operation and follows nothing.
   int pauses = 0;
+  /// Set while user code holds the values of a tensor that it follows. Any real number that it does
+  /// not follow may then have been computed from them, so a step that uses one is a gap, with this
+  /// as its problem.
+  std::optional<std::string> suspicion;
+  /// Only a tape begins it. It ends when the recorder is detached.
+  TapeLease lease;
 };
 
 class Capture;
+class DeferredRecording;
 class Operation;
 
 /// The recorders that were opened directly in a thread, or in one capture.
@@ -61,6 +75,8 @@ struct Level {
   Operation* operation = nullptr;
   /// Whether tapes and sinks are to leave its operations out of their lists.
   bool unlisted = false;
+  /// Set while its only recorder has not heard of its latest operations.
+  DeferredRecording* deferred = nullptr;
   /// Empty. Each trace takes their memory for its tensors, and gives it back.
   std::vector<Tensor> spare_inputs = {}, spare_outputs = {};
 };
@@ -75,17 +91,26 @@ inline Level& current_level() { return *per_thread<Levels>().current; }
 void attach(const std::shared_ptr<Recorder>& recorder);
 void detach_recorder(Recorder& recorder);
 
+/// Tells the deferred recorder of a level what it has missed.
+void catch_up(const Level& level);
+void end_deferral(const Level& level);
+
 /// Visits the recorders that see this thread's operations, innermost first.
 template <class Visit>
 void for_each_recorder(const Visit& visit) {
   for (const Level* level = &current_level(); level;
        level = level->transparent ? level->outer : nullptr) {
+    if (level->deferred) catch_up(*level);
     for (size_t i = level->recorders.size(); i-- > 0;) {
       if (level->recorders[i]->attached.load(std::memory_order_relaxed))
         visit(*level->recorders[i]);
     }
   }
 }
+
+/// Whether a tape follows `tensor`, so that taking its values out of the library would cut a
+/// gradient. Observers and opaque functions are kept apart from the tapes around them.
+bool is_differentiated(const Tensor& tensor);
 
 /// Whether a capture or a transform with this id is in progress on this thread.
 bool is_open(uint64_t scope);

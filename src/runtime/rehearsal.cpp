@@ -5,6 +5,15 @@
 #include "runtime/apply.h"
 #include "runtime/isolation.h"
 
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): null without the
+// sanitizer.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void* __asan_get_current_fake_stack();
+extern "C" [[gnu::weak, gnu::visibility("default")]] void* __asan_addr_is_in_fake_stack(void*,
+                                                                                        void*,
+                                                                                        void**,
+                                                                                        void**);
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
 namespace gradfuse::detail {
 namespace {
 
@@ -21,7 +30,7 @@ Rehearsal::~Rehearsal() { current = before_; }
 void Rehearsal::remember(const Opaque& function, std::span<const Tensor> inputs,
                          Opaque::Outcome outcome) {
   (function.reach() == Reach::Effects ? current->effects_ : current->pure_)
-      .push_back({function.shared_from_this(),
+      .push_back({function.form(),
                   {inputs.begin(), inputs.end()},
                   std::move(outcome),
                   current->effects_.size()});
@@ -33,10 +42,12 @@ Opaque::Outcome Rehearsal::recall_or(const Opaque& function, std::span<const Ten
   // An effect is passed over only if its capture threw.
   while (function.reach() == Reach::Effects && current->next_effect_ < current->effects_.size()) {
     const Run& run = current->effects_[current->next_effect_++];
-    if (run.function.get() == &function) return run.outcome;
+    // The last input says which function of the user's it is.
+    if (run.form == function.form() && have_same_bits(run.inputs.back(), inputs.back()))
+      return run.outcome;
   }
   for (const Run& run : current->pure_) {
-    if (run.function.get() == &function && run.effects_before == current->next_effect_ &&
+    if (run.form == function.form() && run.effects_before == current->next_effect_ &&
         std::ranges::equal(run.inputs, inputs, have_same_bits))
       return run.outcome;
   }
@@ -72,6 +83,19 @@ void Capture::admit_opaque(std::string_view function) const {
   }
 }
 
+bool Capture::is_local(uintptr_t address) const {
+  if (const Capture* outer = outer_capture()) return outer->is_local(address);
+  // AddressSanitizer moves local variables off the stack, and can tell where they would have been.
+  if (__asan_get_current_fake_stack) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    void* pointer = reinterpret_cast<void*>(address);
+    if (void* real = __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(), pointer, nullptr,
+                                                  nullptr))
+      address = reinterpret_cast<uintptr_t>(real);
+  }
+  return address < stack_top_ && address > reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+}
+
 Tensors Capture::real_values(std::span<const Tensor> tensors, std::string_view function) {
   if (options_.runs != Runs::Once) {
     fail<compiler::GraphCaptureError>(
@@ -88,7 +112,10 @@ Tensors Capture::real_values(std::span<const Tensor> tensors, std::string_view f
       effects_seen_ = std::max(effects_seen_, outer->effects_seen_);
     }
   }
-  const Graph& graph = captured_.graph;
+  // Nodes from a script have another call's constants and hints.
+  const bool copies = builder_.is_following() || !current_sizes_.empty();
+  const Graph copy = copies ? builder_.copy_graph(current_sizes_) : Graph();
+  const Graph& graph = copies ? copy : builder_.nodes();
   std::vector<Tensor> known = real_values_;
   known.resize(graph.size());
   for (size_t i = 0; i < inputs.size(); ++i) known[graph.inputs()[i]] = inputs[i];

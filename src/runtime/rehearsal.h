@@ -24,7 +24,7 @@ class Rehearsal {
 
  private:
   struct Run {
-    std::shared_ptr<const Opaque> function;
+    std::string form;
     Tensors inputs;
     Opaque::Outcome outcome;
     size_t effects_before;

@@ -61,7 +61,7 @@ Tensors Surroundings::run(size_t function, std::span<const Tensor> arguments,
     inputs[input] =
         apply(Prim::RandomBits, {inputs[input], step.defined() ? step : inputs[input + 1]});
   }
-  Tensors results = evaluate(captured.graph, inputs);
+  Tensors results = evaluate(captured, inputs);
   for (size_t i = captured.feeds.variables.size(); i-- > 0;) {
     const Feeds::VariableUse& use = captured.feeds.variables[i];
     if (!use.assigned) continue;
@@ -72,13 +72,22 @@ Tensors Surroundings::run(size_t function, std::span<const Tensor> arguments,
   return results;
 }
 
-Tensors Surroundings::call(Control control, std::span<const Tensor> inputs) const {
+Tensors Surroundings::call(WriteKey write_key, std::span<const Tensor> inputs,
+                           FunctionRef<Control()> make) const {
+  const auto write_all = [&](StepKey& key) {
+    write_key(key);
+    for (const Captured* function : functions_) {
+      add_function(key, *function);
+      for (const Feeds::VariableUse& use : function->feeds.variables)
+        key.add(static_cast<int64_t>(state_of(use.in({}))));
+    }
+  };
   const auto check = [&](Use use, uint64_t id, std::string_view by) {
     for (const Captured* function : functions_) function->feeds.check_use({}, {}, use, id, by);
   };
   const Enclosure::Listener listener = check;
   const Enclosure enclosure(&listener);
-  return call_control(std::move(control), inputs);
+  return call_control(write_all, inputs, make);
 }
 
 void Surroundings::assign(std::span<const Tensor> state) const {

@@ -22,8 +22,10 @@ class Surroundings {
   Tensors run(size_t function, std::span<const Tensor> arguments, std::span<const Tensor> constants,
               Tensors& state, const Tensor& step = {}) const;
 
-  /// As `call_control`, for a control that is made of these functions.
-  Tensors call(Control control, std::span<const Tensor> inputs) const;
+  /// As `call_control`, for a control that is made of these functions. The key needs only what
+  /// else goes into it.
+  Tensors call(WriteKey write_key, std::span<const Tensor> inputs,
+               FunctionRef<Control()> make) const;
   void assign(std::span<const Tensor> state) const;
 
  private:

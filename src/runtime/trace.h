@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/capture.h"
+#include "runtime/steps.h"
 
 /// From functions to graphs and back, for transforms.
 namespace gradfuse::detail {
@@ -20,10 +20,17 @@ Graph trace(std::span<const TensorType> types, TensorFunction function);
 /// The value of each node, and of each output.
 std::vector<Tensor> node_values(const Graph& graph, std::span<const Tensor> inputs);
 Tensors evaluate(const Graph& graph, std::span<const Tensor> inputs);
+/// The same as one step.
+Tensors evaluate(const Captured& function, std::span<const Tensor> inputs);
 
-/// Applies a graph, in the caller's symbols, as one operation.
-Tensors call_graph(const std::string& name, Graph graph, std::span<const Tensor> inputs);
+/// Applies a control, in the caller's symbols, as one operation.
 Tensors call_control(Control control, std::span<const Tensor> inputs);
+/// The same, but a script may have the control already. The key need not have the inputs' types.
+Tensors call_control(WriteKey write_key, std::span<const Tensor> inputs,
+                     FunctionRef<Control()> make);
+
+/// Which graph a captured function is, and where its inputs come from.
+void add_function(StepKey& key, const Captured& function);
 
 /// Runs `use` on the inputs of a captured function, and then assigns the variables.
 Tensors with_inputs(const Captured& function, std::span<const Tensor> arguments,

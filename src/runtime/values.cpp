@@ -1,10 +1,33 @@
 #include "runtime/values.h"
 
 #include "core/number.h"
+#include "core/symbolic.h"
+#include "core/symbolic_real.h"
 #include "runtime/apply.h"
 
 namespace gradfuse {
 namespace detail {
+namespace {
+
+/// The constant part is a node of its own. A count that grows by a symbolic size in each call then
+/// differs only in a number, which can become a run-time scalar.
+Tensor size_as_tensor(const Dim& size) {
+  const int64_t offset = size.is_symbolic() ? constant_term(size) : 0;
+  const Tensor rest = apply(Prim::Size, {}, {.sizes = size - offset});
+  return offset == 0 ? rest : apply(Prim::Add, {rest, constant({int64}, offset)});
+}
+
+Tensor in_float64(const SymbolicReal& real) {
+  if (!real.is_symbolic()) return constant({float64}, hint(real));
+  const auto& form = expression_of(real)->form;
+  if (const Dim* size = std::get_if<Dim>(&form))
+    return apply(Prim::Cast, {size_as_tensor(*size)}, {.dtype = float64});
+  constexpr std::array prims = {Prim::Add, Prim::Sub, Prim::Mul, Prim::Div, Prim::Pow};
+  const auto& [operation, left, right] = std::get<RealExpression::Step>(form);
+  return apply(prims[static_cast<size_t>(operation)], {in_float64(left), in_float64(right)});
+}
+
+}  // namespace
 
 Tensor constant(const TensorType& type, const Number& value) {
   return apply(Prim::Constant, {},
@@ -19,6 +42,24 @@ Tensor number_as_tensor(const Number& number, DType dtype) {
   return constant({dtype}, number);
 }
 
+Tensor real_as_tensor(const SymbolicReal& real, DType dtype) {
+  const Tensor exact = in_float64(real);
+  return dtype == float64 ? exact : apply(Prim::Cast, {exact}, {.dtype = dtype});
+}
+
+Tensor value_to_assign(const Operand& value, DType dtype) {
+  const auto& held = Access::state(value).value;
+  if (const Number* number = std::get_if<Number>(&held)) return number_as_tensor(*number, dtype);
+  if (const auto* real = std::get_if<SymbolicReal>(&held)) {
+    return is_floating_point(dtype) ? real_as_tensor(*real, dtype)
+                                    : number_as_tensor(real->specialize(), dtype);
+  }
+  const Dim* size = std::get_if<Dim>(&held);
+  if (!size || dtype == int64) return value.tensor();
+  return is_floating_point(dtype) ? real_as_tensor(SymbolicReal(*size), dtype)
+                                  : number_as_tensor(size->specialize(), dtype);
+}
+
 Tensor with_shape(const Tensor& x, const Shape& shape) {
   return same(x.shape(), shape) ? x : apply(Prim::Reshape, {x}, {.sizes = shape});
 }
@@ -29,12 +70,12 @@ using namespace detail;
 
 Tensor Operand::tensor() const {
   const auto& value = state_.value;
-  if (const auto* borrowed = std::get_if<const Tensor*>(&value)) {
-    if (!(*borrowed)->defined()) raise_undefined();
-    return **borrowed;
+  if (const auto* tensor = std::get_if<Tensor>(&value)) {
+    if (!tensor->defined()) raise_undefined();
+    return *tensor;
   }
-  if (const auto* read = std::get_if<Tensor>(&value)) return *read;
-  if (const auto* size = std::get_if<Dim>(&value)) return apply(Prim::Size, {}, {.sizes = *size});
+  if (const auto* real = std::get_if<SymbolicReal>(&value)) return real_as_tensor(*real, float32);
+  if (const auto* size = std::get_if<Dim>(&value)) return size_as_tensor(*size);
   const Number& number = std::get<Number>(value);
   return constant({default_dtype(number)}, number);
 }

@@ -13,6 +13,13 @@ Tensor constant(const TensorType& type, const Number& value);
 /// A 0-d tensor. Raises if `dtype` is not floating-point and cannot hold `number` exactly.
 Tensor number_as_tensor(const Number& number, DType dtype);
 
+/// A symbolic real as a 0-d tensor. It is computed in `float64`, as a plain number would be.
+Tensor real_as_tensor(const SymbolicReal& real, DType dtype);
+
+/// What a variable of `dtype` takes from an operand. A number or a size is converted as by
+/// `number_as_tensor`, and a tensor stays as it is.
+Tensor value_to_assign(const Operand& value, DType dtype);
+
 /// `x` under a shape with the same sizes, as a guard has shown, but perhaps other symbols.
 Tensor with_shape(const Tensor& x, const Shape& shape);
 

@@ -27,14 +27,36 @@ Variable new_variable(const Operand& value, const VariableOptions& options) {
   return make_variable(apply(Prim::Detach, {value.tensor()}), options);
 }
 
+/// What the variable holds once `value` is assigned to it.
+Tensor checked_value(const Variable& variable, const Operand& value) {
+  const TensorType& type = cell_of(variable).type;
+  if (cell_of(variable).read_only) {
+    fail(
+        "this variable ({}) holds only the value of a carry, a slice or the argument of a mapped, "
+        "custom or opaque function, so an assignment would be lost. Return the new value, or close "
+        "over the variable",
+        type);
+  }
+  const Tensor tensor = value_to_assign(value, type.dtype);
+  if (tensor.dtype() != type.dtype) {
+    fail<DTypeError>("needs the variable's dtype, {}, but got {}", type, type_of(tensor));
+  }
+  if (tensor.shape() != type.shape) {
+    fail<ShapeError>("needs the variable's shape, {}, but got {}", type, type_of(tensor));
+  }
+  return apply(Prim::Detach, {with_shape(tensor, type.shape)});
+}
+
+void note_eager_use(Use use, const Variable& variable) {
+  Enclosure::note(use, variable.id());
+  Journal::touch(variable);
+}
+
 }  // namespace
 
 Tensor read_variable(const Variable& variable) {
   Capture* capture = current_capture();
-  if (!capture) {
-    Enclosure::note(Use::Read, variable.id());
-    Journal::touch(variable);
-  }
+  if (!capture) note_eager_use(Use::Read, variable);
   return announce_read(variable, capture ? capture->read(variable) : load(real_cell(variable)));
 }
 
@@ -49,7 +71,12 @@ Tensor announce_read(const Variable& variable, Tensor value) {
     value = capture ? capture->add(Prim::Alias, {&value, 1}, {}) : make_alias(value);
     Access::state(value)->source = {variable.id(), variable.trainable()};
   };
-  if (this_context().sink && !current_capture()) rename();
+  if (!current_capture()) {
+    const uint64_t elsewhere = tapes_watching_elsewhere(variable);
+    // An assignment detaches, so a read must also drop the marks that a compiled call has left.
+    if (this_context().sink || elsewhere != 0 || state_of(value).tapes.any()) rename();
+    if (elsewhere != 0) mark_unseen(value, elsewhere);
+  }
   for_each_recorder([&](Recorder& recorder) {
     rename();
     recorder.record_read(variable, value);
@@ -92,19 +119,71 @@ void Journal::note(const Variable& variable, const Tensor& before) {
   }
 }
 
+std::vector<Tensor> values_at_once(std::span<const tree::Leaf> leaves) {
+  const bool captures = current_capture() != nullptr;
+  std::vector<Cell*> cells;
+  for (const tree::Leaf& leaf : leaves) {
+    if (captures || !leaf.variable()) continue;
+    note_eager_use(Use::Read, *leaf.variable());
+    cells.push_back(&real_cell(*leaf.variable()));
+  }
+  Tensors read;
+  const Transaction transaction(cells, {}, read);
+  std::vector<Tensor> values;
+  values.reserve(leaves.size());
+  for (const Tensor* next = read.begin(); const tree::Leaf& leaf : leaves) {
+    values.push_back(captures || !leaf.variable() ? leaf.value()
+                                                  : announce_read(*leaf.variable(), *next++));
+  }
+  return values;
+}
+
+void assign_at_once(std::span<const std::pair<Variable, Tensor>> updates) {
+  const OpScope op("assign", Location());
+  Tensors values;
+  for (const auto& [variable, value] : updates) values.push_back(checked_value(variable, value));
+  if (Capture* capture = current_capture()) {
+    for (size_t i = 0; i < updates.size(); ++i) capture->assign(updates[i].first, values[i]);
+    return;
+  }
+  std::vector<Cell*> cells;
+  for (const auto& [variable, value] : updates) {
+    note_eager_use(Use::Assign, variable);
+    cells.push_back(&real_cell(variable));
+  }
+  Tensors none;
+  Transaction({}, cells, none).commit(values);
+  for (size_t i = 0; i < updates.size(); ++i) Journal::note(updates[i].first, values[i]);
+}
+
+// It delegates so that the destructor lets go of the first variables if a later one raises.
+VariableLock::VariableLock(std::span<const Variable> variables) : VariableLock() {
+  if (current_capture()) return;  // The compiled call will be one step as a whole.
+  held_.reserve(variables.size());
+  for (const Variable& variable : variables) {
+    Journal::touch(variable);
+    if (hold(real_cell(variable))) held_.push_back(variable);
+  }
+}
+
+VariableLock::~VariableLock() {
+  for (const Variable& variable : held_) let_go(real_cell(variable));
+}
+
 std::vector<tree::Leaf> clone_leaves(std::span<const tree::Leaf> leaves) {
   const OpScope op("clone", Location());
+  const std::vector<Tensor> values = values_at_once(leaves);
   std::vector<tree::Leaf> clones(leaves.begin(), leaves.end());
   std::unordered_map<uint64_t, Variable> made;
-  for (tree::Leaf& leaf : clones) {
-    const Variable* variable = leaf.variable();
+  for (size_t i = 0; i < clones.size(); ++i) {
+    const Variable* variable = leaves[i].variable();
     if (!variable) continue;
     if (!made.contains(variable->id())) {
       made.emplace(variable->id(), cell_of(*variable).holder
-                                       ? make_holder(variable->value())
-                                       : Variable(*variable, {.trainable = variable->trainable()}));
+                                       ? make_holder(values[i])
+                                       : Variable(values[i], {.trainable = variable->trainable()}));
     }
-    leaf = made.at(variable->id());
+    clones[i] = made.at(variable->id());
   }
   return clones;
 }
@@ -120,28 +199,11 @@ Tensor Variable::value() const { return read_variable(*this); }
 
 void Variable::assign(const Operand& value) const {
   const OpScope op("assign", value);
-  const TensorType& type = cell_of(*this).type;
-  if (cell_of(*this).read_only) {
-    fail(
-        "this variable ({}) holds only the value of a carry, a slice or the argument of a mapped, "
-        "custom or opaque function, so an assignment would be lost. Return the new value, or close "
-        "over the variable",
-        type);
-  }
-  const Number* number = std::get_if<Number>(&Access::state(value).value);
-  Tensor tensor = number ? number_as_tensor(*number, type.dtype) : value.tensor();
-  if (tensor.dtype() != type.dtype) {
-    fail<DTypeError>("needs the variable's dtype, {}, but got {}", type, type_of(tensor));
-  }
-  if (tensor.shape() != type.shape) {
-    fail<ShapeError>("needs the variable's shape, {}, but got {}", type, type_of(tensor));
-  }
-  tensor = apply(Prim::Detach, {with_shape(tensor, type.shape)});
+  const Tensor tensor = checked_value(*this, value);
   if (Capture* capture = current_capture()) {
     capture->assign(*this, tensor);
   } else {
-    Enclosure::note(Use::Assign, id());
-    Journal::touch(*this);
+    note_eager_use(Use::Assign, *this);
     Journal::note(*this, exchange(real_cell(*this), tensor));
   }
 }

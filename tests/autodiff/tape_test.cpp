@@ -88,11 +88,7 @@ TEST(Tape, AnOuterTapeSeesAnInnerBackwardPass) {
 
 TEST(Tape, ACompiledCallHasACompiledBackwardPass) {
   const Variable w(sample({8, 8}));
-  int runs = 0;
-  const auto f = gf::compile([&](const Tensor& x) {
-    ++runs;
-    return gf::sum(gf::tanh(gf::matmul(x, w)));
-  });
+  const auto f = gf::compile([&](const Tensor& x) { return gf::sum(gf::tanh(gf::matmul(x, w))); });
   const auto differentiate = [&] {
     gf::GradientTape tape;
     const Tensor y = f(gf::ones({4, 8}));
@@ -102,7 +98,7 @@ TEST(Tape, ACompiledCallHasACompiledBackwardPass) {
   };
   EXPECT_EQ(differentiate(), 2);
   EXPECT_EQ(differentiate(), 0);
-  EXPECT_EQ(runs, 1);
+  EXPECT_EQ(f.stats().captures, 1);
 }
 
 TEST(Tape, RefusesASourceThatFeedsAnotherOutputOfItsCall) {

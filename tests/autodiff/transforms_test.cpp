@@ -65,7 +65,7 @@ TEST(Grad, KeepsNestedDerivativesApartWithCompileAtAnyLevel) {
   }
 }
 
-TEST(Grad, ACaptureOfItsInputIsNotReusedAfterwards) {
+TEST(Grad, ACompiledFunctionMayCloseOverItsInput) {
   Tensor shared;
   const auto inner = gf::compile([&] { return shared * shared; });
   const auto gradient = gf::grad([&](const Tensor& x) {
@@ -74,7 +74,7 @@ TEST(Grad, ACaptureOfItsInputIsNotReusedAfterwards) {
   });
   EXPECT_TRUE(has_values(gradient(gf::tensor(1.0)), {4}));
   EXPECT_TRUE(has_values(gradient(gf::tensor(5.0)), {20}));
-  EXPECT_EQ(inner.stats().captures, 2);
+  EXPECT_EQ(inner.stats().captures, 1);
 }
 
 TEST(Grad, AFourthDerivativeGoesThroughACompiledFunction) {

@@ -130,8 +130,8 @@ TEST(Explain, GivesKernelsGuardsAndReasons) {
   ASSERT_EQ(report.kernels.size(), 1U);
   EXPECT_THAT(report.kernels[0].operations, ElementsAre("exp", "mul"));
   EXPECT_EQ(report.kernels[0].flops, 8);
-  EXPECT_EQ(report.kernels[0].bytes, 32);
-  EXPECT_THAT(report.guards, ElementsAre("argument 0 is float32[4]", "argument 1 is 3"));
+  EXPECT_EQ(report.kernels[0].bytes, 36);  // With the run-time scalar.
+  EXPECT_THAT(report.guards, ElementsAre("argument 0 is float32[4]"));
   EXPECT_THAT(report.recompiles, ElementsAre("argument 1 is 3, and was 2"));
   EXPECT_THAT(report.graphviz, HasSubstr("subgraph cluster_0"));
   EXPECT_THAT(to_string(report), HasSubstr("8 FLOP"));

@@ -79,10 +79,10 @@ TEST(Fallback, ACallThatRaisesChangesNoVariable) {
   EXPECT_TRUE(has_values(v, {101}));
 }
 
-TEST(StandIns, PrintTheirTypeAndCannotEscape) {
+TEST(StandIns, PrintTheirTypeAndCannotLeaveTheirThreadOrTheirBranch) {
   Tensor leaked;
   const auto f = gf::compile([&](const Tensor& x) {
-    leaked = x + 1;
+    gf::cond(gf::sum(x) > 0, [&] { leaked = x + 1; }, [] {});
     EXPECT_THAT(to_string(leaked), HasSubstr("float32[2]"));
     std::thread([&] { EXPECT_RAISES(GraphCaptureError, x * 2, "another thread"); }).join();
   });

@@ -6,12 +6,14 @@ namespace {
 
 using gf::compiler::GraphCaptureError;
 
-TEST(Compile, RunsTheBodyOnceAndCopiesShareTheCache) {
+TEST(Compile, AFrozenBodyRunsOnceAndCopiesShareTheCache) {
   int runs = 0;
-  const auto f = gf::compile([&](const Tensor& x) {
-    ++runs;
-    return 3 * x;
-  });
+  const auto f = gf::compile(
+      [&](const Tensor& x) {
+        ++runs;
+        return 3 * x;
+      },
+      {.frozen = true});
   const gf::Function<Tensor(const Tensor&)> named = f;
   const Tensors kept = {f(floats({1})), named(floats({2})), f(floats({3}))};
   for (size_t i = 0; i < kept.size(); ++i) EXPECT_TRUE(has_values(kept[i], {3.0 * double(i + 1)}));
@@ -31,7 +33,7 @@ TEST(Compile, TakesAndReturnsTrees) {
   EXPECT_TRUE(has_values(value + again, {4}));
   EXPECT_FALSE(nothing);
   EXPECT_EQ(text, "b!");
-  EXPECT_EQ(f.stats().captures, 2);
+  EXPECT_EQ(f.stats().captures, 1);
 }
 
 TEST(Compile, GuardsNumbersDtypesAndLayouts) {
@@ -46,10 +48,10 @@ TEST(Compile, GuardsNumbersDtypesAndLayouts) {
   EXPECT_TRUE(has_values(f(gf::tensor<int8_t>({-56, 1}), 4.0), {-224, 4}));
 }
 
-TEST(Compile, FixesWhatItClosedOver) {
+TEST(Compile, AFrozenFunctionFixesWhatItClosedOver) {
   std::array<float, 1> memory = {1};
   Tensor closed = gf::from_blob(memory.data(), 1);
-  const auto f = gf::compile([&](const Tensor& x) { return x + closed; });
+  const auto f = gf::compile([&](const Tensor& x) { return x + closed; }, {.frozen = true});
   f(floats({0}));
   memory[0] = 2;
   closed = floats({3});
@@ -99,7 +101,9 @@ TEST(Compile, AnInnerFunctionMayCloseOverAnOuterSize) {
 }
 
 TEST(Compile, PastTheLimitItWarnsOnceAndRunsEagerly) {
-  const auto body = [](const Tensor& x, int n) { return x * n; };
+  const auto body = [](const Tensor& x, int n) {
+    return gf::sum(gf::expand(x, n), 0, {.keepdim = true});
+  };
   const auto f = gf::compile(body, {.recompile_limit = 2, .name = "scale"});
   const std::string warnings = warnings_of([&] {
     for (int n = 1; n <= 4; ++n) EXPECT_TRUE(has_values(f(floats({1}), n), {double(n)}));

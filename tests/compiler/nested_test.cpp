@@ -6,24 +6,26 @@ using namespace gf::compiler;
 using In = const Tensor&;
 using gf::nn::Linear;
 
-TEST(NestedCompileRegion, EntersTheBodyOf24BlocksOnce) {
+TEST(NestedCompileRegion, CompilesTheBodyOf24BlocksOnce) {
   std::vector<Linear> layers;
   for (int i = 0; i < 24; ++i)
     layers.emplace_back(4, 4, gf::nn::LinearOptions{.dtype = gf::float64});
-  int entries = 0;
-  const auto block = nested_compile_region([&](const Linear& layer, In x) {
-    ++entries;
-    return x + gf::tanh(layer(x));
-  });
+  int graphs = 0;
+  const auto counting = [&](const Graph& graph, const Tensors& inputs, const Options&) {
+    ++graphs;
+    return lookup_backend("native")(graph, inputs);
+  };
+  const auto block =
+      nested_compile_region([](const Linear& layer, In x) { return x + gf::tanh(layer(x)); },
+                            {.options = {counting, "native"}});
   const auto gradient = gf::grad([&](const std::vector<Linear>& all, Tensor x) {
     for (const Linear& layer : all) x = block(layer, x);
     return gf::sum(x);
   });
   const Tensor x = sample({3, 4}, gf::float64);
   const auto found = gf::compile(gradient, {.dynamic = true, .fullgraph = true})(layers, x);
-  EXPECT_EQ(entries, 1);
+  EXPECT_EQ(graphs, 2);  // The first block saves less for its gradient than the others do.
   const auto expected = gradient(layers, x);
-  EXPECT_EQ(entries, 25);
   for (size_t i = 0; i < 24; ++i)
     EXPECT_TRUE(close(found[i].weight.value(), expected[i].weight.value(), 1e-10));
 }
@@ -62,7 +64,7 @@ TEST(CompileNestedOutput, RebuildsTheTreeAlsoFromACache) {
   };
   std::optional<gf::Function<Tensors(Tensors)>> cached;
   const auto compile_fn = [&](const Runner& flat_f, const Tensors& inputs) {
-    if (!cached) cached = gf::compile(flat_f, {.dynamic = true});
+    if (!cached) cached = gf::compile(flat_f, {.dynamic = true, .frozen = true});
     return (*cached)(inputs);
   };
   const auto own = gf::compile_nested_output(f, compile_fn);
@@ -71,7 +73,7 @@ TEST(CompileNestedOutput, RebuildsTheTreeAlsoFromACache) {
     EXPECT_TRUE(close(own(std::pair(x, x)).at("all")[1], x * x));
     EXPECT_TRUE(close(by_default(std::pair(x, x)).at("all")[0], x + x));
   }
-  EXPECT_EQ(entries, 1 + 2);
+  EXPECT_EQ(entries, 1 + 3);
 
   const auto dropping = gf::compile_nested_output(
       f, [](const Runner& flat_f, const Tensors& inputs) { return Tensors{flat_f(inputs)[0]}; });

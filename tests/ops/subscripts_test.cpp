@@ -52,4 +52,13 @@ TEST(IndexPut, OnlyTheLastValueForAPlaceCountsOrGetsAGradient) {
       has_values(gf::grad([&](const Tensor& v) { return gf::sum(put(v)); })(values), {0, 1, 1}));
 }
 
+TEST(Subscripts, BracketsTakeATensor) {
+  const Tensor x = floats({1, 2, 3, 4, 5, 6}, {3, 2});
+  const auto pick = [](const Tensors& in) { return in[0][in[1]]; };
+  EXPECT_TRUE(close(both_ways(pick, {x, gf::tensor(-1)}), x[2]));
+  EXPECT_TRUE(has_values(both_ways(pick, {x, gf::tensor({2, 0})}), {5, 6, 1, 2}));
+  EXPECT_TRUE(close(Variable(x)[Variable(1)], x[1]));
+  EXPECT_RAISES(gf::IndexError, x[gf::tensor(3)], "subscripts_test.cpp");
+}
+
 }  // namespace

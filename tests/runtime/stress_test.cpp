@@ -43,9 +43,10 @@ TEST(Threads, CallsThatRunEagerlyAlsoAssignOneAfterAnother) {
     if (kind == 0 && next.item<float>() > 0) std::this_thread::yield();
     a.assign(next);
     std::this_thread::yield();
-    b += x;
+    b += gf::sum(gf::expand(x, kind + 1)) / (kind + 1);
   };
-  // Kind 0 reads a value, and the limit leaves one more kind to run eagerly.
+  // Kind 0 reads a value, and each other kind needs a capture, for which the limit leaves one
+  // short.
   const auto step = gf::compile(count, {.recompile_limit = 2});
   const auto gap = gf::compile([&] { return a - b; });
   warnings_of([&] {

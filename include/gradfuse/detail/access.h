@@ -14,6 +14,12 @@ struct Access {
     return handle.state_;
   }
 
+  /// What a `tree::Structure` keeps alive.
+  template <class Structure>
+  static auto& keepers(Structure& structure) {
+    return structure.keepers_;
+  }
+
   template <class Handle, class... Parts>
   static Handle make(Parts&&... parts) {
     return Handle(Access{}, std::forward<Parts>(parts)...);

@@ -27,9 +27,10 @@ void collect_tensors(const T& value, std::vector<Tensor>& tensors) {
   }
 }
 
-/// Runs `forward` between the context's hooks.
+/// Runs `forward` in the module's mode, between the context's hooks.
 template <class Module, class... Args>
 auto call_module(const Module& module, Args&&... args) {
+  const ModeScope mode(module);
   if (const ModuleHooks& hooks = module_hooks(); !hooks.on_forward_begin && !hooks.on_forward_end)
     return module.forward(std::forward<Args>(args)...);
 

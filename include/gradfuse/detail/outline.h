@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/tree.h>
+#include <gradfuse/detail/wrapper.h>
 
 #include <variant>
 
@@ -39,8 +39,6 @@ concept LeafType =
     std::same_as<T, Tensor> || std::same_as<T, Variable> || std::same_as<T, tree::Leaf>;
 template <class T>
 concept StaticType = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::same_as<T, std::string>;
-template <class T>
-concept HasFields = requires { T::gradfuse_field_names(); };
 
 template <StaticType T>
 using ValueFor =
@@ -70,6 +68,8 @@ Outline outline_of(const T& value, int64_t& leaves) {
       outline.keys.emplace_back(static_cast<ValueFor<typename T::key_type>>(key));
       add(child);
     }
+  } else if constexpr (IsWrapper<T>) {
+    outline = outline_of(value.wrapped(), leaves);
   } else if constexpr (HasFields<T>) {
     outline.kind = Record;
     std::apply(add, value.gradfuse_fields());
@@ -133,6 +133,7 @@ class OutlineWriter {
         write<typename T::mapped_type>(part.children[i]);
       }
     } else if constexpr (HasFields<T>) {
+      if constexpr (IsModule<T>) out_.mode(ModuleMode());
       write_each<decltype(std::declval<const T&>().gradfuse_fields())>(part,
                                                                        T::gradfuse_field_names());
     } else {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <gradfuse/detail/function_ref.h>
+#include <gradfuse/detail/module_mode.h>
 #include <gradfuse/operand.h>
 
 #include <cstring>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,12 +34,15 @@ class Leaf {
 /// All of a tree but its leaves and its C++ type: lengths, keys and static values.
 class Structure {
  public:
-  friend bool operator==(const Structure& a, const Structure& b) = default;
+  friend bool operator==(const Structure& a, const Structure& b) { return a.state_ == b.state_; }
 
  private:
   friend detail::Access;
 
   detail::SmallVector<char, 32> state_;
+  /// The objects that rebuilding needs, in the order of the tree. Owning those that `state_` names
+  /// by address also keeps other objects from taking their addresses.
+  std::vector<std::shared_ptr<const void>> keepers_;
 };
 
 /// A tree taken apart.
@@ -58,6 +64,8 @@ struct TreeDescription {
   std::vector<std::string> number_paths;
   /// The path and the id of each generator.
   std::vector<std::pair<std::string, uint64_t>> generators;
+  /// The paths of the functions, which may use variables that are not leaves.
+  std::vector<std::string> function_paths;
 };
 
 /// The `index`-th name in the text of a `GRADFUSE_FIELDS` list.
@@ -116,6 +124,20 @@ class GRADFUSE_API TreeWriter {
   }
   void text(std::string_view text);
 
+  /// Makes the structure own an object, which `TreeReader::kept` hands back. It has no part in
+  /// comparing structures.
+  void keep(std::shared_ptr<const void> object) {
+    Access::keepers(flat_.structure).push_back(std::move(object));
+  }
+  /// Says that a function is here.
+  void note_function() {
+    if (description_) description_->function_paths.push_back(path());
+  }
+
+  void mode(const ModuleMode& mode);
+  /// If set, it gets the mode of each module, which is then left out of the structure.
+  const FunctionRef<void(const ModuleMode&)>* on_mode = nullptr;
+
   static std::string spell(const FieldName& name);
   /// An aggregate is rebuilt by position, so a list in another order would swap its members.
   static void check_order(const char* names, std::initializer_list<const void*> fields);
@@ -153,7 +175,7 @@ class GRADFUSE_API TreeWriter {
 class GRADFUSE_API TreeReader {
  public:
   TreeReader(const tree::Structure& structure, std::span<const tree::Leaf> leaves)
-      : bytes_(Access::state(structure)), leaves_(leaves) {}
+      : bytes_(Access::state(structure)), keepers_(Access::keepers(structure)), leaves_(leaves) {}
 
   const tree::Leaf& leaf() { return take(leaves_, 1)[0]; }
   /// The next leaf as a variable. A tensor gets an untrainable holder.
@@ -166,6 +188,11 @@ class GRADFUSE_API TreeReader {
   }
   size_t length() { return number<size_t>(); }
   std::string text();
+  template <class T>
+  std::shared_ptr<const T> kept() {
+    return std::static_pointer_cast<const T>(take(keepers_, 1)[0]);
+  }
+  std::optional<Phase> mode();
 
   /// Raises if anything is left over.
   void finish() const {
@@ -181,6 +208,7 @@ class GRADFUSE_API TreeReader {
   [[noreturn]] static void raise_mismatch();
 
   std::span<const char> bytes_;
+  std::span<const std::shared_ptr<const void>> keepers_;
   std::span<const tree::Leaf> leaves_;
 };
 

@@ -29,7 +29,8 @@ template <class T>
 struct TreeNode {
   static_assert(!std::is_same_v<T, T>,
                 "not a tree: use a tensor, a variable, a number, a string, an enum, a struct with "
-                "GRADFUSE_FIELDS, or a tuple, pair, array, vector, map or optional of trees");
+                "GRADFUSE_FIELDS, or a tuple, pair, array, vector, map or optional of trees. A "
+                "lambda with captures could hide variables, so make it a struct");
 };
 
 template <class T>
@@ -84,6 +85,15 @@ struct TreeNode<Dim> {
   using Values = Dim;
   static void write(TreeWriter& writer, const Dim& size) { writer.number(size.specialize()); }
   static Dim read(TreeReader& reader) { return reader.number<int64_t>(); }
+};
+
+template <>
+struct TreeNode<SymbolicReal> {
+  using Values = SymbolicReal;
+  static void write(TreeWriter& writer, const SymbolicReal& real) {
+    writer.number(real.specialize());
+  }
+  static SymbolicReal read(TreeReader& reader) { return SymbolicReal(reader.number<double>()); }
 };
 
 template <>
@@ -254,11 +264,45 @@ struct StructNode<T, std::tuple<const Field&...>> {
 };
 
 template <class T>
-  requires requires { T::gradfuse_field_names(); }
+concept HasFields = requires { T::gradfuse_field_names(); };
+
+template <HasFields T>
+  requires(!IsModule<T>)
 struct TreeNode<T> {
   using Values = T;
   static void write(TreeWriter& writer, const T& value) { StructNode<T>::write(writer, value); }
   static T read(TreeReader& reader) { return StructNode<T>::read(reader); }
 };
+
+/// A module is its mode, and then what `Contents` writes and reads.
+template <class T, class Contents>
+struct ModuleNode {
+  using Values = T;
+  static void write(TreeWriter& writer, const T& module) {
+    writer.mode(mode_of(module));
+    Contents::write(writer, module);
+  }
+  static T read(TreeReader& reader) {
+    const std::optional<Phase> mode = reader.mode();
+    T module = Contents::read(reader);
+    mode_of(module).set(mode);
+    return module;
+  }
+};
+
+template <HasFields T>
+  requires IsModule<T>
+struct TreeNode<T> : ModuleNode<T, StructNode<T>> {};
+
+template <class T>
+struct NoContents {
+  static void write(TreeWriter&, const T&) {}
+  static T read(TreeReader&) { return {}; }
+};
+
+/// A module with no data members needs no `GRADFUSE_FIELDS`.
+template <IsModule T>
+  requires(!HasFields<T> && sizeof(T) == sizeof(typename T::GradfuseBase))
+struct TreeNode<T> : ModuleNode<T, NoContents<T>> {};
 
 }  // namespace gradfuse::detail

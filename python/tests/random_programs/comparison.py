@@ -26,10 +26,12 @@ class Verdict:
     unstable: bool = False
 
 
-def call(function, program, sizes):
+def call(function, program, sizes, state, way=None):
+    """`way` runs `function`, if it is given."""
+    program.set_closure(function, sizes, state)
     arguments = program.arguments(sizes)
     gf.manual_seed(program.seed)
-    return [*function(*arguments), arguments[0].value()]
+    return [*(way or function)(*arguments), arguments[0].value()]
 
 
 def numbers(x):
@@ -42,14 +44,14 @@ def distance(a, b):
 
 
 class Expectation:
-    """What the reference gives for one list of sizes."""
+    """What the reference gives for one list of sizes and one state of the closure."""
 
-    def __init__(self, program, sizes):
-        self.program, self.sizes = program, sizes
+    def __init__(self, program, sizes, state):
+        self.program, self.sizes, self.state = program, sizes, state
         # The coarsest float that a line rounds to limits the precision of every result.
         self.tolerance = 0
         with on_backend("reference"):
-            self.results = call(program.function(self.note_dtype), program, sizes)
+            self.results = call(program.function(self.note_dtype), program, sizes, state)
         self.spreads = None
 
     def note_dtype(self, x):
@@ -63,7 +65,7 @@ class Expectation:
             for seed in range(12):
                 with on_backend("reference"):
                     function = self.program.function(jitter(np.random.default_rng(seed)))
-                    moved = call(function, self.program, self.sizes)
+                    moved = call(function, self.program, self.sizes, self.state)
                 for spread, a, b in zip(self.spreads, moved, self.results, strict=True):
                     np.maximum(spread, distance(numbers(a), numbers(b)), out=spread)
         return self.spreads[position]
@@ -101,21 +103,24 @@ def jitter(rng):
 
 
 def compare(program):
-    """A call that the reference refuses proves nothing, since compiled code drops unused lines."""
-    ways = {name: way(program.function()) for name, way in WAYS.items()}
+    """A call that the reference refuses proves nothing, and is left out."""
+    functions = {name: program.function() for name in WAYS}
+    ways = {name: way(functions[name]) for name, way in WAYS.items()}
     unstable = False
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for sizes in program.sizes:
+        for sizes, state in program.calls():
             try:
-                expectation = Expectation(program, sizes)
+                expectation = Expectation(program, sizes, state)
             except (gf.Error, IndexError, MemoryError, ZeroDivisionError):
                 continue
-            for name, function in ways.items():
+            for name, way in ways.items():
                 try:
-                    verdict = expectation.judge(call(function, program, sizes))
+                    verdict = expectation.judge(call(functions[name], program, sizes, state, way))
                 except gf.Error as error:
                     verdict = Verdict(f"it raises {error!r}")
                 if verdict.mismatch:
-                    return Verdict(f"{name}, with sizes {sizes}: {verdict.mismatch}")
+                    return Verdict(
+                        f"{name}, with sizes {sizes} in state {state}: {verdict.mismatch}"
+                    )
                 unstable |= verdict.unstable
     return Verdict(unstable=unstable)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import gradfuse as gf
 
+from .closure import PLACES, Slot, put
 from .program import Input, Line, Program, namespace, on_backend
 from .vocabulary import CHOICES, DTYPES, EXACT, ROUNDED, TRANSFORMS
 
@@ -14,6 +15,7 @@ SIZES = (0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 13, 15, 16, 17, 23, 31, 33, 49, 
 LAYOUTS = ("dense", "dense", "dense", "transposed", "broadcast", "reversed with gaps")
 MOST_ELEMENTS = 20_000
 MOST_NESTING = 3
+CHANGING_HOLES = ("number", "flag", "other_flag")
 REFUSALS = (gf.Error, IndexError, ZeroDivisionError)
 
 
@@ -21,6 +23,9 @@ class Generator:
     def __init__(self, seed):
         self.seed = seed
         self.rng = random.Random(seed)
+        # What the program closes over has its own draws, so that it does not alter the lines.
+        self.closure_rng = random.Random(f"closure {seed}")
+        self.slots = []
         self.names = (f"v{number}" for number in itertools.count())
 
     def program(self):
@@ -37,7 +42,27 @@ class Generator:
             scope = dict(zip(names, empty.arguments(sizes[0]), strict=True))
             lines = self.lines(scope, rng.randint(2, 12), 0)
         made = [line.name for line in lines] or names[1:]
-        return replace(empty, lines=lines, results=(made[-1], *rng.choices(made, k=2)))
+        whole = replace(empty, lines=lines, results=(made[-1], *rng.choices(made, k=2)))
+        slots = tuple(slot for slot in self.slots if str(slot) in whole.source())
+        return replace(whole, inputs=(inputs[0], *map(self.placed, inputs[1:])), slots=slots)
+
+    def placed(self, x):
+        places = [place for place in PLACES if place != "array"]
+        return replace(x, place=self.closure_rng.choice([*places, *[None] * 7]))
+
+    def slot(self, value, choices):
+        rng = self.closure_rng
+        other = rng.choice([each for each in choices if each != value])
+        self.slots.append(Slot(f"s{len(self.slots)}_", rng.choice([*PLACES]), (value, other)))
+        return self.slots[-1]
+
+    def value_of(self, line, scope):
+        names, source = namespace() | scope, line.source()
+        for slot in self.slots:
+            if slot.name in source:
+                put(names, slot.place, slot.name, slot.values[0])
+        exec(source, names)
+        return names[line.name]
 
     def input(self, name, dtype, axes):
         rng = self.rng
@@ -63,6 +88,9 @@ class Generator:
         """A line whose value is added to `scope`, or None."""
         rng = self.rng
         holes = {hole: rng.choice(choices) for hole, choices in CHOICES.items()}
+        for hole in CHANGING_HOLES:
+            if self.closure_rng.random() < 0.7:
+                holes[hole] = self.slot(holes[hole], CHOICES[hole])
         # Recent values are likelier, which makes chains.
         known = list(scope)[::-1]
         for hole in "xyz":
@@ -77,29 +105,22 @@ class Generator:
                 line = Line(name, template.format(**holes), template in EXACT)
             if not self.is_small(line, scope):
                 return None
-            scope[name] = value_of(line, scope)
+            scope[name] = self.value_of(line, scope)
         except REFUSALS:
             return None
         return line
 
     def transform(self, name, holes, scope, depth):
         template, argument = self.rng.choice(TRANSFORMS)
-        inner = scope | {f"a_{name}": value_of(Line(name, argument.format(**holes)), scope)}
+        inner = scope | {f"a_{name}": self.value_of(Line(name, argument.format(**holes)), scope)}
         body = self.lines(inner, self.rng.randint(1, 4), depth + 1)
         return Line(name, template.format(f=f"f_{name}", **holes), body=body)
 
-    @staticmethod
-    def is_small(line, scope):
+    def is_small(self, line, scope):
         with on_backend("meta"):
             shapes = scope | {"w": gf.Variable(gf.zeros_like(scope["w"]))}
-            value = value_of(line, shapes)
+            value = self.value_of(line, shapes)
         return value.numel() <= MOST_ELEMENTS and value.ndim <= 6
-
-
-def value_of(line, scope):
-    names = namespace() | scope
-    exec(line.source(), names)
-    return names[line.name]
 
 
 def generate(seed):

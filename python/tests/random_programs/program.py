@@ -8,6 +8,7 @@ import numpy as np
 import gradfuse as gf
 
 from . import vocabulary
+from .closure import PLACES, empty_closure, put
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Input:
     # Positions in a list of sizes.
     axes: tuple
     layout: str
+    # One of `PLACES` if the program closes over it, and does not take it as an argument.
+    place: str | None = None
 
     def tensor(self, sizes, seed):
         shape = [sizes[axis] for axis in self.axes]
@@ -63,7 +66,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Program:
-    """A function of its inputs and a variable `w`, which is called once for each list of sizes."""
+    """A function of its inputs and a variable `w`. Its `slots` and some inputs are closed over."""
 
     seed: int
     sizes: tuple
@@ -71,28 +74,48 @@ class Program:
     variable: Input
     lines: tuple
     results: tuple
+    slots: tuple = ()
 
     def source(self):
-        head = f"def program(w, {', '.join(x.name for x in self.inputs)}):"
+        head = f"def program(w, {', '.join(x.name for x in self.inputs if not x.place)}):"
+        reads = [
+            f"    {x.name} = {PLACES[x.place].format(name=x.name)}" for x in self.inputs if x.place
+        ]
         body = [line.source("    ") for line in self.lines]
-        return "\n".join([head, *body, f"    return [{', '.join(self.results)}]"])
+        return "\n".join([head, *reads, *body, f"    return [{', '.join(self.results)}]"])
 
     def function(self, rounded=lambda x: x):
         names = namespace(rounded)
         exec(self.source(), names)
         return names["program"]
 
+    def calls(self):
+        """The sizes and the state of the closure in each call. One of the two changes at a time."""
+        if not self.slots and not any(x.place for x in self.inputs):
+            return [(sizes, 0) for sizes in self.sizes]
+        states = [(0, 1), (1, 0)]
+        return [(sizes, state) for i, sizes in enumerate(self.sizes) for state in states[i % 2]]
+
     def arguments(self, sizes):
-        tensors = [x.tensor(sizes, self.seed) for x in self.inputs]
+        tensors = [x.tensor(sizes, self.seed) for x in self.inputs if not x.place]
         return [gf.Variable(self.variable.tensor(sizes, self.seed)), *tensors]
 
+    def set_closure(self, function, sizes, state):
+        names = function.__globals__
+        for slot in self.slots:
+            put(names, slot.place, slot.name, slot.values[state])
+        for x in self.inputs:
+            if x.place:
+                put(names, x.place, x.name, x.tensor(sizes, self.seed + state))
+
     def __str__(self):
-        notes = [f"seed {self.seed}, sizes {self.sizes}", self.variable, *self.inputs]
+        slots = (f"{slot} takes {slot.values}" for slot in self.slots if str(slot) in self.source())
+        notes = [f"seed {self.seed}, sizes {self.sizes}", self.variable, *self.inputs, *slots]
         return "".join(f"# {note}\n" for note in notes) + self.source()
 
 
 def namespace(rounded=lambda x: x):
-    return {**vars(vocabulary), "rounded": rounded}
+    return {**vars(vocabulary), **empty_closure(), "rounded": rounded}
 
 
 def on_backend(name):

@@ -15,6 +15,7 @@ class ClosedRun final : public FlowRun {
         native_(native ? &native->for_sizes(sizes_) : nullptr) {}
 
   void run(void* const* pointers, double*) override {
+    poll_stop(work_between_polls);  // The loop around it cannot tell how long the callee takes.
     const Graph& graph = callee_.graph();
     void* const* outputs = pointers + graph.inputs().size();
     if (!native_) {

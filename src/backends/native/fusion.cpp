@@ -12,9 +12,7 @@ std::vector<Kernel> join_users(const Program& program, const Choices& choices) {
   constexpr int unused = -2;
   constexpr int only_output = -1;
   std::vector<int> earliest_user(program.ops.size(), unused);
-  for (const ProgramOutput& output : program.outputs) {
-    if (output.op) earliest_user[*output.op] = only_output;
-  }
+  for (const OpId id : program.roots()) earliest_user[id] = only_output;
 
   std::vector<Kernel> kernels;  // The last to run comes first.
   for (auto id = static_cast<OpId>(program.ops.size()); id-- > 0;) {
@@ -104,9 +102,7 @@ class Merger {
 
 void find_stored_ops(const Program& program, Schedule& schedule) {
   schedule.stored.assign(program.ops.size(), false);
-  for (const ProgramOutput& output : program.outputs) {
-    if (output.op) schedule.stored[*output.op] = true;
-  }
+  for (const OpId id : program.roots()) schedule.stored[id] = true;
   for (const Kernel& kernel : schedule.kernels) {
     for (const OpId id : kernel.ops) {
       program.ops[id].for_each_source([&](OpId source) {

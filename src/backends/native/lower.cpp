@@ -1,6 +1,29 @@
 #include "backends/native/lowering.h"
+#include "ir/passes.h"
 
 namespace gradfuse::detail::native {
+namespace {
+
+/// Whether the op makes a check that has to happen even if nothing reads its result.
+bool has_check_to_keep(const Graph& graph, const Op& op) {
+  const auto is_kept = [&](NodeId id) { return is_check_to_keep(graph[id]); };
+  if (op.strips) return std::ranges::any_of(op.strips->members, is_kept);
+  return op.may_fail() && is_kept(op.node);
+}
+
+std::vector<OpId> find_unread_checks(const Graph& graph, const Program& program) {
+  std::vector<bool> needed(program.ops.size());
+  for (const OpId id : program.roots()) needed[id] = true;
+  std::vector<OpId> checks;
+  for (auto id = static_cast<OpId>(program.ops.size()); id-- > 0;) {
+    if (!needed[id] && !has_check_to_keep(graph, program.ops[id])) continue;
+    if (!needed[id]) checks.push_back(id);
+    program.ops[id].for_each_source([&](OpId source) { needed[source] = true; });
+  }
+  return checks;
+}
+
+}  // namespace
 
 Lowering::Lowering(const Graph& graph, const Target& target)
     : graph_(graph),
@@ -41,6 +64,7 @@ Program Lowering::run(const Inputs& inputs, const Strips* strips) {
     node_ = id;
     add_output(graph_[id].type(), program_.values[id], taken);
   }
+  program_.unread_checks = find_unread_checks(graph_, program_);
   return std::move(program_);
 }
 

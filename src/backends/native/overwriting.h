@@ -19,6 +19,11 @@ class Overwriting {
            last_failure_ < first_write_[handover.output];
   }
 
+  /// The position of the kernel that starts to write the output.
+  size_t first_writer(size_t output) const {
+    return static_cast<size_t>(std::max<int64_t>(first_write_[output].first, 0));
+  }
+
  private:
   /// A kernel's position, and an op's within it.
   using Moment = std::pair<int64_t, int64_t>;

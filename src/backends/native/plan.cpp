@@ -155,17 +155,23 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const int64_t> symbols,
 
 void Plan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs,
                   const Watch* watch, Handovers handovers) const {
+  poll_stop();
+  Watch own = watch ? *watch : Watch();
+  const size_t earliest = handovers.empty() ? 0 : frame.first_kernel_to_overwrite(handovers);
   for (size_t i = 0; i < inputs.size(); ++i) frame.input(i) = state_of(inputs[i]).elements.data;
   outputs.reserve(outputs.size() + outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const bool offered = !handovers.empty() && handovers[0].output == i;
-    outputs.push_back(offered && overwriting_.allows(handovers[0])
-                          ? make_alias(inputs[handovers[0].input])
-                          : allocate_tensor(outputs_[i].dtype, frame.shape_of(outputs_[i])));
+    const bool overwrites =
+        offered && overwriting_.allows(handovers[0]) && overwriting_.first_writer(i) >= earliest;
+    if (overwrites)
+      own.first_overwriting = std::min(own.first_overwriting, overwriting_.first_writer(i));
+    outputs.push_back(overwrites ? make_alias(inputs[handovers[0].input])
+                                 : allocate_tensor(outputs_[i].dtype, frame.shape_of(outputs_[i])));
     if (offered) handovers = handovers.subspan(1);
     frame.output(i) = state_of(outputs.back()).elements.data;
   }
-  frame.run(watch ? *watch : Watch());
+  frame.run(own);
 }
 
 CodeStats Plan::stats() const {

@@ -12,6 +12,7 @@
 #include "backends/native/summary.h"
 #include "core/allocator.h"
 #include "core/size_table.h"
+#include "core/stop.h"
 #include "ir/backend.h"
 
 namespace gradfuse::detail::native {
@@ -42,6 +43,8 @@ class Plan {
     /// Whether this is a loop's next turn, which finds its invariant work done.
     bool again = false;
     Lookahead* lookahead = nullptr;
+    /// The first kernel that writes over an input. From there on, a run cannot be stopped.
+    size_t first_overwriting = SIZE_MAX;
   };
 
   /// `symbols` are those of the graph and of the layouts.
@@ -145,16 +148,24 @@ class Plan::Frame {
 
   int64_t step_count() const { return std::ssize(plan_.steps_); }
   void run(const Watch& watch);
+  /// A run cannot be stopped once it has written over an input. This gives the first kernel that
+  /// may do so, because little but such writing is left from there on.
+  size_t first_kernel_to_overwrite(Handovers handovers) const;
 
  private:
-  void run_step(const Step& step, double* seconds);
-  void launch(const Step& step);
-  void launch_checked(const Step& step);
+  void run_step(const Step& step, double* seconds, bool may_stop);
+  void launch(const Step& step, bool may_stop);
+  void launch_in_pieces(const Step& step);
+  void launch_checked(const Step& step, bool may_stop);
+  /// Counts work that is about to be done, and polls for a stop when enough has added up.
+  void count_work(int64_t work, bool may_stop);
 
   const Plan& plan_;
   SmallVector<int64_t, 64> storage_;
   const int64_t* sizes_;
   int threads_;
+  double total_work_ = 0;
+  int64_t work_until_poll_ = work_between_polls;
   Addresses addresses_;
   int64_t bytes_ = 0;
   Buffer arena_;

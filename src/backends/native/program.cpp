@@ -13,6 +13,14 @@ OpId Program::add(Op op) {
   return id;
 }
 
+std::vector<OpId> Program::roots() const {
+  std::vector<OpId> found = unread_checks;
+  for (const ProgramOutput& output : outputs) {
+    if (output.op) found.push_back(*output.op);
+  }
+  return found;
+}
+
 std::string describe(const Program& program, OpId id) {
   constexpr std::array kinds = {"input",     "empty", "constant", "size",      "index",  "map",
                                 "fetch",     "join",  "reduce",   "contract",  "update", "scan",

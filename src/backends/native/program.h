@@ -115,12 +115,16 @@ struct ProgramOutput {
 struct Program {
   std::vector<Op> ops;
   std::vector<ProgramOutput> outputs;
+  /// The ops that can raise and that no output needs. They run all the same.
+  std::vector<OpId> unread_checks;
   /// Where the value of each node of the graph is.
   std::vector<Read> values;
   /// For each op. They are kept, since a chain of updates is as long as a concatenation is wide.
   std::vector<OpId> owners;
 
   OpId add(Op op);
+  /// The ops that run whether or not another reads them: the outputs and the unread checks.
+  std::vector<OpId> roots() const;
   /// The op whose memory holds the result of `id`.
   OpId owner(OpId id) const { return owners[id]; }
 };

@@ -16,9 +16,7 @@ class Recomputer {
         schedule_(schedule),
         readers_(program.ops.size()),
         is_output_(program.ops.size()) {
-    for (const ProgramOutput& output : program.outputs) {
-      if (output.op) is_output_[*output.op] = true;
-    }
+    for (const OpId id : program.roots()) is_output_[id] = true;
     for (size_t kernel = 0; kernel < schedule.kernels.size(); ++kernel) note_reads(kernel);
   }
 

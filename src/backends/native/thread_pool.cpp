@@ -15,6 +15,7 @@
 #include "backends/native/usable_cores.h"
 #include "core/diagnostics.h"
 #include "core/mutex.h"
+#include "core/stop.h"
 
 namespace gradfuse::detail::native {
 namespace {
@@ -52,7 +53,7 @@ class Pool {
  public:
   const uint32_t generation = process_generation();
 
-  bool try_run(int64_t tasks, int threads, const TaskRange& work) {
+  bool try_run(int64_t tasks, int threads, const TaskRange& work, StopRelay* relay) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     threads_ = start_workers(threads);
     work_ = &work;
@@ -70,6 +71,7 @@ class Pool {
     take_part(0);
     present_ -= open;
     while (!spin_until([&] { return present_.load(std::memory_order_acquire) == 0; })) {
+      if (relay) relay->poll_while_waiting();
     }
     busy_.store(false, std::memory_order_release);
     return true;
@@ -170,6 +172,12 @@ int initial_thread_count() {
   return count;
 }
 
+void share_tasks(int64_t tasks, int threads, TaskRange work, StopRelay* relay) {
+  const auto useful = static_cast<int>(std::min<int64_t>(tasks, threads));
+  if (useful > 1 && pool().try_run(tasks, useful, work, relay)) return;
+  if (tasks > 0) work(0, tasks, 0);
+}
+
 constinit std::atomic<int> chosen_count = 0;
 
 }  // namespace
@@ -189,9 +197,7 @@ void set_thread_count(int count) {
 }
 
 void parallel_for(int64_t tasks, int threads, TaskRange work) {
-  const auto useful = static_cast<int>(std::min<int64_t>(tasks, threads));
-  if (useful > 1 && pool().try_run(tasks, useful, work)) return;
-  if (tasks > 0) work(0, tasks, 0);
+  share_tasks(tasks, threads, work, nullptr);
 }
 
 void parallel_try(int64_t tasks, int threads, FunctionRef<void(int64_t, int)> work) {
@@ -201,14 +207,21 @@ void parallel_try(int64_t tasks, int threads, FunctionRef<void(int64_t, int)> wo
   };
   SmallVector<Failure, 16> failures;
   failures.resize(static_cast<size_t>(threads));
-  parallel_for(tasks, threads, [&](int64_t task, int64_t end, int thread) {
+  StopRelay relay;
+  const auto try_range = [&](int64_t task, int64_t end, int thread) {
+    const StopRelay::Share share(relay);
     Failure& own = failures[static_cast<size_t>(thread)];
     try {
-      for (; task < std::min(end, own.task); ++task) work(task, thread);
+      for (; task < std::min(end, own.task); ++task) {
+        poll_stop();
+        work(task, thread);
+      }
     } catch (...) {
       own = {task, std::current_exception()};
     }
-  });
+  };
+  share_tasks(tasks, threads, try_range, &relay);
+  relay.raise_if_stopped();
   const Failure& first = *std::ranges::min_element(failures, {}, &Failure::task);
   if (first.error) std::rethrow_exception(first.error);
 }

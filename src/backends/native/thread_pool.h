@@ -18,6 +18,7 @@ using TaskRange = FunctionRef<void(int64_t begin, int64_t end, int thread)>;
 void parallel_for(int64_t tasks, int threads, TaskRange work);
 
 /// The same for `work(task, thread)` that may throw. It throws what the first such task did.
+/// The threads poll for a stop before each task, and all stop if the caller does.
 void parallel_try(int64_t tasks, int threads, FunctionRef<void(int64_t, int)> work);
 
 }  // namespace gradfuse::detail::native

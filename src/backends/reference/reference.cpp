@@ -6,6 +6,7 @@
 
 #include "backends/reference/primitives.h"
 #include "core/number.h"
+#include "core/stop.h"
 #include "ir/passes.h"
 
 namespace gradfuse::detail {
@@ -99,6 +100,7 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
   for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]] = inputs[i];
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
+    poll_stop(work_between_polls);
     Operands operands;
     for (const NodeId operand : node.operands) operands.push_back(&values[operand]);
     if (node.prim == Prim::Call) {

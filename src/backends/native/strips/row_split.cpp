@@ -107,6 +107,9 @@ class Splitter {
   bool find_roles(const std::vector<std::optional<Cut>>& cuts) {
     for (NodeId id = 0; id < body_.size(); ++id) {
       const Cut cut = cuts[id].value_or(Cut{uncut});
+      // A node with no use is a check, which each strip then makes.
+      if (!cuts[id] && uses_[id] == 0 && body_[id].prim != Prim::Input && !demand(id, uncut))
+        return false;
       for (size_t i = 0; i < cut.operands.size(); ++i) {
         if (!demand(body_[id].operands[i], cut.operands[i])) return false;
       }

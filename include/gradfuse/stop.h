@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gradfuse/error.h>
+
+#include <stop_token>
+
+namespace gradfuse {
+
+/// While it exists, a request to stop ends this thread's running operation or compiled call, and
+/// each later one, with `Interrupted`. A call that ends so changes no variable. Scopes nest, and a
+/// request on any of them counts.
+class GRADFUSE_API StopScope {
+ public:
+  explicit StopScope(std::stop_token token);
+  StopScope(const StopScope&) = delete;
+  StopScope& operator=(const StopScope&) = delete;
+  ~StopScope();
+
+  /// Whether a stop was requested through this scope, or one around it.
+  bool stop_requested() const;
+
+ private:
+  std::stop_token token_;
+  const StopScope* outer_;
+};
+
+}  // namespace gradfuse

@@ -1,0 +1,87 @@
+#include "ir/passes.h"
+
+// The plain function raises for a bad index even if it never uses what it fetched, so a compiled
+// one has to as well. Of `x[i]` with no use, this pass leaves only the check of `i`.
+namespace gradfuse::detail {
+namespace {
+
+bool takes_indices(Prim prim) {
+  return prim == Prim::Gather || prim == Prim::Scatter || prim == Prim::ScatterAdd;
+}
+
+const Dim& bound_of_indices(const Graph& graph, const Node& node) {
+  return graph[node.operands[0]].type().shape[node.attributes().axis()];
+}
+
+/// Whether the indices come from an order of that many elements, or from a check of that bound.
+bool has_safe_indices(const Graph& graph, const Node& node) {
+  const Node* source = &graph[node.operands[1]];
+  while (info(source->prim).kind == PrimKind::View || info(source->prim).kind == PrimKind::Identity)
+    source = &graph[source->operands[0]];
+  const Dim& bound = bound_of_indices(graph, node);
+  return (source->prim == Prim::ArgSort && same(source->type().shape.back(), bound)) ||
+         (source->prim == Prim::CheckIndex && same(source->attributes().sizes[0], bound));
+}
+
+}  // namespace
+
+bool can_raise(const Node& node) {
+  if (node.prim == Prim::Call) return node.attributes().callee->has_checks_to_keep();
+  return node.prim == Prim::CheckIndex || takes_indices(node.prim) ||
+         (node.prim == Prim::Solve && node.attributes().axes[0] != 0);
+}
+
+bool is_check_to_keep(const Node& node) {
+  return !node.origin.backward && !node.origin.repeated && can_raise(node);
+}
+
+std::vector<bool> live_nodes(const Graph& graph) {
+  std::vector<NodeId> roots = graph.outputs;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_check_to_keep(graph[id])) roots.push_back(id);
+  }
+  return ancestors(graph, roots);
+}
+
+Graph remove_dead_nodes(const Graph& graph) {
+  enum class Need : uint8_t { Nothing, CheckOfIndices, Whole };
+  std::vector<Need> needs(graph.size());
+  for (const NodeId id : graph.outputs) needs[id] = Need::Whole;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    if (needs[id] == Need::Whole || node.prim == Prim::Input ||
+        (is_check_to_keep(node) && !takes_indices(node.prim))) {
+      needs[id] = Need::Whole;
+      for (const NodeId operand : node.operands) needs[operand] = Need::Whole;
+    } else if (is_check_to_keep(node) && !has_safe_indices(graph, node)) {
+      needs[id] = Need::CheckOfIndices;
+      needs[node.operands[1]] = Need::Whole;
+    }
+  }
+  return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) -> NodeId {
+    const Node& node = graph[id];
+    if (needs[id] != Need::CheckOfIndices)
+      return needs[id] == Need::Whole ? result.add_copy(node, renamed) : 0;
+    return result.add(
+        Prim::CheckIndex, {renamed[node.operands[1]]},
+        {.axes = static_cast<int64_t>(CheckRole::Index), .sizes = bound_of_indices(graph, node)},
+        node.origin);
+  });
+}
+
+Graph as_repetition(const Graph& graph) {
+  const Graph marked = rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
+    Node node = graph[id];
+    node.origin.repeated = true;
+    return result.add_copy(node, renamed);
+  });
+  // Flattening comes last because it puts back the unused results of calls, which rules expect.
+  return flatten_calls(remove_dead_nodes(marked));
+}
+
+Control as_repetition(Control control) {
+  for (Graph& body : control.bodies) body = as_repetition(body);
+  return control;
+}
+
+}  // namespace gradfuse::detail

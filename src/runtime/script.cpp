@@ -1,0 +1,92 @@
+#include "runtime/script.h"
+
+#include <algorithm>
+
+#include "core/number.h"
+#include "runtime/opaque.h"
+
+namespace gradfuse::detail {
+namespace {
+
+bool same_callee(const Subgraph& a, const Subgraph& b);
+
+/// Whether two nodes' attributes agree, but for their sizes and their values.
+bool have_same_settings(const Attributes& a, const Attributes& b) {
+  return a.dtype == b.dtype && a.axes == b.axes &&
+         (a.callee == b.callee || (a.callee && b.callee && same_callee(*a.callee, *b.callee)));
+}
+
+/// `renamed` turns the symbols of `b` into those of `a`.
+bool same_graph(const Graph& a, const Graph& b, const Substitution& renamed) {
+  if (a.size() != b.size() || a.outputs != b.outputs) return false;
+  for (NodeId id = 0; id < a.size(); ++id) {
+    const Attributes &first = a[id].attributes(), &second = b[id].attributes();
+    if (a[id].prim != b[id].prim || a[id].operands != b[id].operands ||
+        !same(first.sizes, renamed(second.sizes)) || !same(first.value, second.value) ||
+        !have_same_settings(first, second))
+      return false;
+  }
+  return true;
+}
+
+bool same_control(const Control& a, const Control& b, const Substitution& renamed) {
+  const auto same_body = [&](const Graph& first, const Graph& second) {
+    return same_graph(first, second, renamed);
+  };
+  return a.kind == b.kind && a.constants == b.constants && a.carries == b.carries &&
+         a.reverse == b.reverse && same(a.length, renamed(b.length)) &&
+         (!a.host || opaque_of(a).form() == opaque_of(b).form()) &&
+         std::ranges::equal(a.bodies, b.bodies, same_body);
+}
+
+bool same_callee(const Subgraph& a, const Subgraph& b) {
+  if (a.name() != b.name() || a.graph().symbols.size() != b.graph().symbols.size() ||
+      !a.control() != !b.control() || a.stands_apart() != b.stands_apart())
+    return false;
+  // Only a region stands apart. Any other callee becomes a part of its caller.
+  if (a.stands_apart() &&
+      static_cast<const Region&>(a).backend() != static_cast<const Region&>(b).backend())
+    return false;
+  const Substitution renamed(b.graph().symbols, a.graph().symbols);
+  return a.control() ? same_control(*a.control(), *b.control(), renamed)
+                     : same_graph(a.graph(), b.graph(), renamed);
+}
+
+}  // namespace
+
+void StepKey::add(const Dim& size) {
+  add(int64_t{size.is_symbolic()});
+  if (size.is_symbolic())
+    sizes.push_back(size);
+  else
+    add(hint(size));
+}
+
+void StepKey::add(const Shape& shape) {
+  add(std::ssize(shape));
+  for (const Dim& size : shape) add(size);
+}
+
+void StepKey::add(const TensorType& type) {
+  add(static_cast<int64_t>(type.dtype));
+  add(type.shape);
+}
+
+void StepKey::add(std::string_view text) {
+  add(std::ssize(text));
+  words.append(text.begin(), text.end());
+}
+
+void StepKey::add(const std::vector<bool>& mask) {
+  add(std::ssize(mask));
+  words.append(mask.begin(), mask.end());
+}
+
+bool is_same_node(const Node& node, Prim prim, const NodeIds& operands,
+                  const Attributes& attributes) {
+  if (node.prim != prim || node.operands != operands) return false;
+  const Attributes* own = node.held_attributes.get();
+  return !own || (same(own->sizes, attributes.sizes) && have_same_settings(*own, attributes));
+}
+
+}  // namespace gradfuse::detail
