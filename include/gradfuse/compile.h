@@ -73,7 +73,7 @@ class GRADFUSE_API CompiledCore {
   CompiledCore for_rebuilt_function() const;
 
   /// Raises if the function rebound a tensor in an argument, which its caller would not see.
-  static void check_unchanged(const tree::Flat& before, const tree::Flat& after);
+  static void check_unchanged(const tree::Flat& before, WriteTrees now);
 
   CaptureCache& cache() const;
 
@@ -88,21 +88,18 @@ auto with_flat_call(Fn& fn, const Use& use, const Args&... args) {
   const auto write = [&](TreeWriter& writer) { write_arguments(writer, args...); };
   const auto body = [&](const tree::Flat& flat) {
     auto inputs = tree::unflatten<Inputs>(flat.structure, flat.leaves);
-    // Most results are about as large as the arguments.
-    const auto flatten = [&]<class Tree>(const Tree& value) {
-      tree::Flat parts;
-      parts.leaves.reserve(flat.leaves.size() + 1);
-      TreeWriter writer(parts);
-      TreeNode<Tree>::write(writer, value);
-      return parts;
-    };
     tree::Flat outputs;
     if constexpr (std::is_void_v<std::invoke_result_t<Fn&, Stored<Args>&...>>) {
       std::apply(fn, inputs);
     } else {
-      outputs = flatten(std::apply(fn, inputs));
+      // Most results are about as large as the arguments.
+      outputs.leaves.reserve(flat.leaves.size() + 1);
+      TreeWriter writer(outputs);
+      TreeNode<std::remove_cvref_t<decltype(std::apply(fn, inputs))>>::write(
+          writer, std::apply(fn, inputs));
     }
-    CompiledCore::check_unchanged(flat, flatten(inputs));
+    CompiledCore::check_unchanged(
+        flat, [&](TreeWriter& writer) { TreeNode<Inputs>::write(writer, inputs); });
     return outputs;
   };
   return use(typeid(Inputs), write, body);

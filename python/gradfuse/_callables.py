@@ -54,7 +54,7 @@ def _children(value: Any) -> Iterable[Any]:
     if isinstance(value, tuple | list):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        return attributes_of(value).values()
     return ()
 
 

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import itertools
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -32,12 +33,15 @@ def own_functions(fn: Any) -> Iterator[types.FunctionType]:
             )
 
 
+def inner_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    return (each for each in code.co_consts if isinstance(each, types.CodeType))
+
+
 def _names(code: types.CodeType, operation: str) -> set[str]:
     """The names from outside it that it, or a function in it, applies an operation to."""
     names = {each.argval for each in dis.get_instructions(code) if each.opname == operation}
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            names |= _names(constant, operation)
+    for inner in inner_codes(code):
+        names |= _names(inner, operation)
     return names - set(code.co_cellvars) if operation.endswith("DEREF") else names
 
 
@@ -46,6 +50,22 @@ def _names_read(code: types.CodeType) -> tuple[set[str], list[str]]:
     """Its cells and its globals. One that it also assigns, such as a counter, would never match."""
     cells = set(code.co_freevars) - _names(code, "STORE_DEREF")
     return cells, sorted(_names(code, "LOAD_GLOBAL") - _names(code, "STORE_GLOBAL"))
+
+
+@functools.lru_cache(maxsize=4096)
+def compares_identities(code: types.CodeType) -> bool:
+    """Whether it has `id`, or an `is` that is not followed by a constant such as `None`."""
+    if "id" in code.co_names:
+        return True
+    # Each instruction is two bytes. This runs no code of `dis`, which a user's tracer would see.
+    steps = [dis.opname[number] for number in code.co_code[::2]]
+    return any(
+        step == "IS_OP" and before != "LOAD_CONST" for before, step in itertools.pairwise(steps)
+    ) or any(compares_identities(each) for each in inner_codes(code))
+
+
+def compares(fn: Any) -> bool:
+    return any(compares_identities(function.__code__) for function in own_functions(fn))
 
 
 def _copy_of(cell: types.CellType) -> types.CellType:

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core
-from ._closure import own_functions
 from ._errors import GraphCaptureError
 from ._snapshot import Check, difference
-from ._tracer import what_code_names
+from ._tracer import reach_of_own_code
 
 
 class _Calls(threading.local):
@@ -24,7 +23,7 @@ _calls = _Calls()
 
 def note_call(name: str, fn: Callable[..., Any]) -> None:
     if _calls.waiting is not None:
-        _calls.waiting.append((name, what_code_names(fn, own_functions(fn))))
+        _calls.waiting.append((name, reach_of_own_code(fn).checks))
 
 
 def check_calls() -> None:

@@ -86,3 +86,9 @@ def is_native(kind: type) -> bool:
 
 def _owner(member: Any) -> Any:
     return getattr(member, "__objclass__", None) or getattr(member, "__self__", None)
+
+
+def is_plain(kind: type) -> bool:
+    """Whether the instances of a class are no more than their attributes."""
+    native = next(base for base in kind.__mro__ if is_native(base))
+    return native is types.SimpleNamespace or (native is object and kind is not object)

@@ -94,6 +94,14 @@ class Reach:
         self._push(value, name)
         self._settle()
 
+    def named(self) -> list[Any]:
+        """The modules, dataclasses and variables that the code can get hold of."""
+        return [
+            value
+            for (_, role), value in self._seen.items()
+            if role is True and (_is_record(value) or type(value) is _core.Variable)
+        ]
+
     def start(self, code: types.CodeType) -> bool:
         """Says that a function with this code runs. Returns whether one has been reached."""
         self._running.add(code)
@@ -231,12 +239,14 @@ class Reach:
             if self._is_new(cells[key], "cell"):
                 self._check(_snapshot.cell(cells[key], f"the closure's {key}"))
 
-        def check_attribute(key: str) -> None:
-            self._check(_snapshot.attribute(function, key, f"{key} of {code.co_name}"))
+        def check_function() -> None:
+            if self._is_new(function, "definition"):
+                self.checks.append(_snapshot.function(function))
 
         def on_running() -> None:
-            for key in ("__code__", "__defaults__", "__kwdefaults__"):
-                check_attribute(key)
+            check_function()
+            for defaults in (function.__defaults__, function.__kwdefaults__):
+                self._push(defaults, f"a default of {code.co_name}")
             for key in cells:
                 self._when_named(key, functools.partial(check_cell, key))
 
@@ -245,7 +255,7 @@ class Reach:
             if code in self._running:
                 on_running()
             self._add_attributes(vars(function), name)
-            self._when_named("__name__", functools.partial(check_attribute, "__name__"))
+            self._when_named("__name__", check_function)
 
     def _visit_module(self, module: types.ModuleType) -> None:
         name = module.__name__

@@ -12,7 +12,7 @@ from . import _core
 # Stands for a key that is absent, or an empty cell.
 MISSING: Any = _core._MISSING
 # These follow the order of `Kind` in the extension.
-_ITEM, _CELL, _ATTRIBUTE, _KEYS, _ENTRIES, _ELEMENTS, _RESULT = range(7)
+_ITEM, _CELL, _ATTRIBUTE, _KEYS, _ENTRIES, _ELEMENTS, _RESULT, _FUNCTION = range(8)
 
 
 class Check(NamedTuple):
@@ -57,6 +57,11 @@ def elements(holder: list[Any], name: str) -> Check:
 
 def result(holder: Any, read: Callable[[Any], Any], name: str) -> Check:
     return Check(_RESULT, holder, read, read(holder), name)
+
+
+def function(holder: types.FunctionType) -> Check:
+    parts = holder.__code__, holder.__defaults__, holder.__kwdefaults__, holder.__name__
+    return Check(_FUNCTION, holder, None, parts, f"the function {holder.__name__}")
 
 
 def _fails(check: Check) -> bool:

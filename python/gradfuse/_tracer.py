@@ -6,9 +6,10 @@ import dis
 import functools
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ._closure import compares_identities, inner_codes, own_functions
 from ._purity import IMPURE_METHODS, is_library
 from ._reach import Reach, Unknowable
 from ._snapshot import Check, difference
@@ -48,25 +49,25 @@ def _lines_of(code: types.CodeType, first_line: int) -> dict[int | None, _Line]:
     return lines
 
 
-def _inner_codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    return (each for each in code.co_consts if isinstance(each, types.CodeType))
-
-
-def what_code_names(fn: Any, functions: Iterable[types.FunctionType]) -> list[Check]:
-    """A snapshot of what the code of `functions`, which are behind `fn`, could read.
+def reach_of_own_code(fn: Any) -> Reach:
+    """What the code of the user's functions behind `fn` could read.
 
     Nothing runs, so it leaves out the functions that they call, and what no snapshot can hold.
     """
     reach = Reach(is_lenient=True)
     with contextlib.suppress(Unknowable):
         reach.add(fn, "the function")
-        for function in functions:
+        for function in own_functions(fn):
             code = function.__code__
             reach.start(code)
             for line in _lines_of(code, code.co_firstlineno).values():
                 reach.use_names(line.names - IMPURE_METHODS)
                 reach.use_globals(function.__globals__, {}, line.globals)
-    return reach.checks
+    return reach
+
+
+def named_by(fn: Any) -> list[Any]:
+    return reach_of_own_code(fn).named()
 
 
 class Tracer:
@@ -75,9 +76,12 @@ class Tracer:
     def __init__(self) -> None:
         self._reach = Reach()
         self.checks: list[Check] = self._reach.checks
+        self.named = self._reach.named
         self.reason = ""
         # Whether code has run that could tell a symbolic size from an int.
         self.needs_plain_sizes = False
+        # Whether code has run that could tell two stand-ins for one tensor apart.
+        self.compares = False
         # By the ids of a function's code and of its globals: the lines that have yet to run.
         self._lines_left: dict[tuple[int, int], dict[int | None, _Line]] = {}
         self._kept: list[Any] = []
@@ -133,10 +137,11 @@ class Tracer:
     def _start(self, frame: types.FrameType, lines_left: dict[int | None, _Line]) -> None:
         code = frame.f_code
         self.needs_plain_sizes |= "type" in code.co_names and "int" in code.co_names
+        self.compares |= compares_identities(code)
         if self.reason:
             return
         lines_left.update(_lines_of(code, code.co_firstlineno))
-        self._made_here.update(_inner_codes(code))
+        self._made_here.update(inner_codes(code))
         with self._giving_up():
             # The library may have looked it up, as it does a module's `forward`.
             self._reach.use_names([code.co_name])

@@ -11,48 +11,14 @@ namespace {
 
 using detail::CompiledCore;
 
-/// Messages name an argument by its position or its keyword.
-void write_arguments(detail::TreeWriter& writer, const nb::tuple& positional,
-                     const nb::dict& keywords) {
-  const auto write = [&](const auto& key, nb::handle value) {
-    writer.enter(key);
-    write_tree(writer, value);
-    writer.leave();
-  };
-  writer.length(positional.size());
-  for (size_t i = 0; const nb::handle value : positional) write(i++, value);
-  writer.length(keywords.size());
-  for (const auto& [keyword, value] : keywords) {
-    const auto name = nb::cast<std::string>(keyword);
-    writer.text(name);
-    write(name, value);
-  }
-}
-
-void check_unchanged(const tree::Flat& before, const nb::tuple& positional,
-                     const nb::dict& keywords) {
+tree::Flat run_body(PythonClosure& closure, const References& references,
+                    const PythonArguments& originals, const tree::Flat& flat) {
   const nb::gil_scoped_acquire locked;
-  tree::Flat after;
-  detail::TreeWriter writer(after);
-  write_arguments(writer, positional, keywords);
-  CompiledCore::check_unchanged(before, after);
-}
-
-tree::Flat run_body(PythonClosure& closure, const References& references, const tree::Flat& flat) {
-  const nb::gil_scoped_acquire locked;
-  detail::TreeReader reader(flat.structure, flat.leaves);
-  nb::list positional;
-  for (size_t left = reader.length(); left > 0; --left)
-    positional.append(detail::TreeNode<Tree>::read(reader).object);
-  const nb::dict keywords;
-  for (size_t left = reader.length(); left > 0; --left) {
-    const nb::object name = nb::cast(reader.text());
-    keywords[name] = detail::TreeNode<Tree>::read(reader).object;
-  }
-  tree::Flat result =
-      tree::flatten(Tree{closure.run(nb::tuple(positional), keywords, flat.structure)});
+  Counterparts counterparts = closure.find_named(originals);
+  const PythonArguments copies = originals.read(flat, counterparts);
+  tree::Flat result = tree::flatten(Tree{closure.run(copies, flat.structure)});
   references.adopt(result.structure);
-  check_unchanged(flat, nb::tuple(positional), keywords);
+  copies.check_unchanged(flat);
   return result;
 }
 
@@ -77,9 +43,11 @@ struct PythonCall {
 /// Gives `use`, without the GIL, the arguments, the body and the closure that a cache takes.
 template <class Use>
 auto with_flat_call(const PythonCall& call, ClosureState& state, const Use& use) {
+  PythonClosure closure(call.function, state);
+  const PythonArguments originals{call.positional, call.keywords, state.identity_uses};
   const auto write = [&](detail::TreeWriter& writer) {
     const nb::gil_scoped_acquire locked;
-    write_arguments(writer, call.positional, call.keywords);
+    originals.write(writer);
   };
   const auto write_hash = [&](detail::TreeWriter& writer) {
     detail::write_child(writer, std::string("reuse_hash_fn"), call.hash.value_or(0));
@@ -89,11 +57,10 @@ auto with_flat_call(const PythonCall& call, ClosureState& state, const Use& use)
   state.references.adopt(arguments.flat.structure);
   state.budget.count_call();
 
-  PythonClosure closure(call.function, state);
   const auto body = [&](const tree::Flat& flat) {
-    tree::Flat result = run_body(closure, state.references, flat);
+    tree::Flat result = run_body(closure, state.references, originals, flat);
     // The body has copies, so it would miss a change that it makes to the originals in another way.
-    if (compiler::is_compiling()) check_unchanged(arguments.flat, call.positional, call.keywords);
+    if (compiler::is_compiling()) originals.check_unchanged(arguments.flat);
     return result;
   };
   return released([&] { return use(arguments, body, closure); });

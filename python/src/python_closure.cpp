@@ -38,8 +38,40 @@ PyObject* part_of(const detail::Closure::Snapshot& snapshot, Py_ssize_t position
 
 }  // namespace
 
-nb::object PythonClosure::run(const nb::tuple& positional, const nb::dict& keywords,
-                              const tree::Structure& structure) {
+PythonClosure::PythonClosure(nb::handle function, ClosureState& state)
+    : function_(function), state_(state) {
+  if (state_.identity_uses) return;
+  const bool compares = nb::cast<bool>(from_package("gradfuse._closure", "compares")(function));
+  state_.identity_uses = std::make_shared<IdentityUses>(IdentityUses{{}, compares});
+}
+
+void PythonClosure::add_uses(nb::handle named, bool compares) {
+  const auto all = std::make_shared<IdentityUses>(*state_.identity_uses);
+  for (const nb::handle object : named) all->named.insert(object.ptr());
+  all->compares |= compares;
+  state_.identity_uses = all;
+}
+
+Counterparts PythonClosure::find_named(const PythonArguments& originals) {
+  Counterparts found;
+  if (!is_watched_ || is_tracing || !state_.budget.has_one()) return found;
+  tree::Flat flat;
+  detail::TreeWriter writer(flat);
+  const Identities identities = originals.write(writer);
+  for (PyObject* object : identities.objects()) found.objects.push_back(nb::borrow(object));
+  if (std::ranges::all_of(found.objects, nb::isinstance<Tensor>)) return {};
+
+  add_uses(from_package("gradfuse._tracer", "named_by")(function_), /*compares=*/false);
+  for (nb::object& object : found.objects) {
+    if (!state_.identity_uses->named.contains(object.ptr())) object.reset();
+    has_original_ |= object.is_valid();
+  }
+  return found;
+}
+
+nb::object PythonClosure::run(const PythonArguments& arguments, const tree::Structure& structure) {
+  const nb::tuple& positional = arguments.positional;
+  const nb::dict& keywords = arguments.keywords;
   const Setting<const References*> owner(references_of_body, &state_.references);
   const auto run_body = [&] { return function_(*positional, **keywords); };
   if (!std::exchange(is_watched_, false)) return run_body();
@@ -60,6 +92,7 @@ nb::object PythonClosure::run(const nb::tuple& positional, const nb::dict& keywo
     reason_ = nb::cast<std::string>(tracer.attr("reason"));
     is_pure_ = reason_.empty();
     state_.needs_plain_sizes |= nb::cast<bool>(tracer.attr("needs_plain_sizes"));
+    add_uses(tracer.attr("named")(), nb::cast<bool>(tracer.attr("compares")));
   };
   const Setting tracing(is_tracing, true);
   try {
@@ -89,7 +122,7 @@ std::string PythonClosure::difference_from(const Snapshot& snapshot) const {
 }
 
 detail::Closure::Snapshot PythonClosure::snapshot() const {
-  if (!snapshot_.is_valid()) return nullptr;
+  if (!snapshot_.is_valid() || has_original_) return nullptr;
   const nb::gil_scoped_acquire locked;
   return state_.references.share(snapshot_);
 }

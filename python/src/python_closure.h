@@ -1,5 +1,6 @@
 #pragma once
 
+#include "arguments.h"
 #include "compiler/closure.h"
 #include "references.h"
 
@@ -10,7 +11,8 @@ namespace gradfuse::python {
 class TracingBudget {
  public:
   void count_call() { credit_ = std::min(credit_ + 1, most_at_once * calls_for_each); }
-  bool take() { return credit_ >= calls_for_each && (credit_ -= calls_for_each, true); }
+  bool has_one() const { return credit_ >= calls_for_each; }
+  bool take() { return has_one() && (credit_ -= calls_for_each, true); }
 
  private:
   static constexpr int calls_for_each = 64, most_at_once = 16;
@@ -24,17 +26,21 @@ struct ClosureState {
   bool frozen = false;
   TracingBudget budget = {};
   bool needs_plain_sizes = false;
+  /// Null before the first call. A change replaces it, since each call keeps to one.
+  std::shared_ptr<const IdentityUses> identity_uses = {};
 };
 
 /// One call of a Python function. `gradfuse._tracer` finds out what its body reads.
 class PythonClosure final : public detail::Closure {
  public:
   /// It must be made and destroyed with the GIL. Its other members take that themselves.
-  PythonClosure(nb::handle function, ClosureState& state) : function_(function), state_(state) {}
+  PythonClosure(nb::handle function, ClosureState& state);
 
+  /// Before a run: the arguments that the function's own code names, though that was not known
+  /// when they were written.
+  Counterparts find_named(const PythonArguments& originals);
   /// Runs the body. `structure` is that of its arguments.
-  nb::object run(const nb::tuple& positional, const nb::dict& keywords,
-                 const tree::Structure& structure);
+  nb::object run(const PythonArguments& arguments, const tree::Structure& structure);
   /// Makes the next run traced, whatever the budget.
   void insist() { insists_ = true; }
 
@@ -47,9 +53,13 @@ class PythonClosure final : public detail::Closure {
   bool needs_plain_sizes() const override { return state_.needs_plain_sizes; }
 
  private:
+  void add_uses(nb::handle named, bool compares);
+
   nb::handle function_;
   ClosureState& state_;
   bool is_watched_ = false, insists_ = false, is_pure_ = false;
+  /// Whether the body has an argument itself, which the call's signature does not say.
+  bool has_original_ = false;
   /// The function, and a list of checks.
   nb::object snapshot_;
   std::string reason_;

@@ -6,12 +6,17 @@ namespace gradfuse::python {
 namespace {
 
 /// A check is a tuple of its kind, a holder, a key, what is expected, and a name for messages.
-enum class Kind : uint8_t { Item, Cell, Attribute, Keys, Entries, Elements, Result };
+enum class Kind : uint8_t { Item, Cell, Attribute, Keys, Entries, Elements, Result, Function };
 
 /// Stands for a key that is absent, or an empty cell.
 constinit PyObject* missing = nullptr;
 
-bool is_same_value(PyObject* now, PyObject* before);
+bool has_same_contents(PyObject* now, PyObject* before);
+
+/// Numbers, strings and tuples by value, and all else by identity. It runs no code of the user's.
+inline bool is_same_value(PyObject* now, PyObject* before) {
+  return now ? now == before || has_same_contents(now, before) : before == missing;
+}
 
 bool have_same_elements(PyObject* now, PyObject* before) {
   const Py_ssize_t count = PyTuple_GET_SIZE(before);
@@ -22,10 +27,7 @@ bool have_same_elements(PyObject* now, PyObject* before) {
   return true;
 }
 
-/// Numbers, strings and tuples by value, and all else by identity. It runs no code of the user's.
-bool is_same_value(PyObject* now, PyObject* before) {
-  if (!now) return before == missing;
-  if (now == before) return true;
+bool has_same_contents(PyObject* now, PyObject* before) {
   if (Py_TYPE(now) != Py_TYPE(before)) return false;
   if (PyFloat_CheckExact(now)) {
     return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(now)) ==
@@ -55,6 +57,16 @@ bool is_result(PyObject* result, PyObject* expected) {
   return is_same_value(nb::steal(result).ptr(), expected);
 }
 
+bool is_function_as_in(PyObject* holder, PyObject* parts) {
+  const auto* function = reinterpret_cast<const PyFunctionObject*>(holder);
+  const std::array now = {function->func_code, function->func_defaults, function->func_kwdefaults,
+                          function->func_name};
+  for (Py_ssize_t i = 0; PyObject * part : now) {
+    if (!is_same_value(part ? part : Py_None, PyTuple_GET_ITEM(parts, i++))) return false;
+  }
+  return true;
+}
+
 bool passes(PyObject* check) {
   PyObject* holder = PyTuple_GET_ITEM(check, 1);
   PyObject* key = PyTuple_GET_ITEM(check, 2);
@@ -67,6 +79,7 @@ bool passes(PyObject* check) {
     case Kind::Entries: return has_entries(holder, key, expected);
     case Kind::Elements: return have_same_elements(holder, expected);
     case Kind::Result: return is_result(PyObject_CallOneArg(key, holder), expected);
+    case Kind::Function: return is_function_as_in(holder, expected);
   }
   return false;
 }

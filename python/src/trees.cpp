@@ -53,17 +53,19 @@ class Writer {
   /// With `values_only`, a variable has the same structure as a tensor, and modules have no modes.
   explicit Writer(TreeWriter& out, bool values_only = false)
       : out_(out), values_only_(values_only) {}
+  /// For the arguments of a compiled function.
+  Writer(TreeWriter& out, Identities& identities) : out_(out), identities_(&identities) {}
 
   void write(nb::handle object) {
     if (in_settings_) {
       if (!write_static(object) && !write_collection(object)) write_constant(object);
       return;
     }
+    if (write_collection(object)) return;
     if (!in_key_ && (PyFloat_Check(object.ptr()) || PyLong_CheckExact(object.ptr()) ||
                      PyBool_Check(object.ptr())))
       out_.note_number();
-    if (write_leaf(object) || write_static(object) || write_collection(object) ||
-        write_native(object) || write_object(object))
+    if (write_leaf(object) || write_static(object) || write_native(object) || write_object(object))
       return;
     detail::fail<DTypeError>(
         "a tree holds tensors, variables, numbers, strings, enums, functions, None, tuples, lists, "
@@ -86,15 +88,31 @@ class Writer {
  private:
   bool write_leaf(nb::handle object) {
     if (nb::isinstance<Tensor>(object)) {
+      if (identities_ && write_repeat(identities_->note_leaf(object))) return true;
       out_.text("tensor");
       out_.leaf(nb::cast<const Tensor&>(object));
     } else if (nb::isinstance<Variable>(object)) {
+      if (identities_ && (write_named(object) || write_repeat(identities_->note_leaf(object))))
+        return true;
       out_.text(values_only_ ? "tensor" : "variable");
       out_.leaf(nb::cast<const Variable&>(object));
       variables_.push_back(nb::cast<const Variable&>(object).id());
     } else {
       return false;
     }
+    return true;
+  }
+
+  bool write_repeat(std::optional<size_t> number) {
+    if (!number) return false;
+    out_.text("an earlier argument");
+    out_.number(*number);
+    return true;
+  }
+
+  bool write_named(nb::handle object) {
+    if (!identities_->is_named(object)) return false;
+    write_constant(object);
     return true;
   }
 
@@ -131,9 +149,15 @@ class Writer {
       return true;
     }
     if (PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr())) {
-      out_.text(PyList_CheckExact(object.ptr()) ? "list" : "tuple");
-      out_.length(nb::len(object));
-      for (size_t i = 0; const nb::handle child : object) write_child(i++, child);
+      const auto write_items = [&](std::string_view kind, const auto& items) {
+        out_.text(kind);
+        out_.length(items.size());
+        for (size_t i = 0; i < items.size(); ++i) write_child(i, nb::object(items[i]));
+      };
+      if (PyList_CheckExact(object.ptr()))
+        write_items("list", nb::borrow<nb::list>(object));
+      else
+        write_items("tuple", nb::borrow<nb::tuple>(object));
       return true;
     }
     return false;
@@ -180,7 +204,8 @@ class Writer {
       write_constant(object);
     } else if (PyCallable_Check(object.ptr()) != 0) {
       write_callable(object);
-    } else if (takes_settings_) {
+    } else if (takes_settings_ ||
+               (identities_ && nb::cast<bool>(import("gradfuse._purity", "is_plain")(type)))) {
       settings_.push_back(nb::borrow(object));
       write_constant(object);
     } else {
@@ -195,6 +220,7 @@ class Writer {
   }
 
   void write_fields(nb::handle object, const nb::dict& fields, size_t first_setting) {
+    if (identities_ && (write_named(object) || write_repeat(identities_->note(object)))) return;
     out_.text("object");
     write_identity(out_, object.type());
     objects_.push_back(nb::borrow(object));
@@ -244,7 +270,8 @@ class Writer {
   }
 
   TreeWriter& out_;
-  bool values_only_;
+  bool values_only_ = false;
+  Identities* identities_ = nullptr;
   bool in_key_ = false;
   /// Whether it is inside a module, where any object may be a static value.
   bool takes_settings_ = false;
@@ -268,6 +295,18 @@ struct Place {
   /// The innermost object that is being made, and the place of that object.
   nb::handle owner = {};
   const Place* outer = nullptr;
+  /// Set for the arguments of a compiled function.
+  Counterparts* counterparts = nullptr;
+
+  /// Takes the copy of the next object that has an identity, and gives what stands for that object.
+  nb::object counterpart(nb::object copy) const {
+    if (!counterparts) return copy;
+    auto& [objects, count] = *counterparts;
+    if (count == objects.size()) objects.emplace_back();
+    nb::object& object = objects[count++];
+    if (!object.is_valid()) object = std::move(copy);
+    return object;
+  }
 };
 
 nb::object read(TreeReader& reader, Place place);
@@ -281,13 +320,25 @@ nb::dict read_entries(TreeReader& reader, Place place) {
   return entries;
 }
 
+nb::object read_items(TreeReader& reader, Place place, auto make, auto set) {
+  // Reading may run Python code, which must not find a sequence that is half made.
+  detail::SmallVector<nb::object, 8> items;
+  for (size_t left = reader.length(); left > 0; --left) items.push_back(read(reader, place));
+  nb::object sequence = nb::steal(make(std::ssize(items)));
+  if (!sequence.is_valid()) nb::raise_python_error();
+  for (Py_ssize_t i = 0; nb::object & item : items) set(sequence.ptr(), i++, item.release().ptr());
+  return sequence;
+}
+
 /// No `__init__` runs.
 nb::object read_object(TreeReader& reader, Place place) {
   const nb::object base = import("builtins", "object");
-  nb::object made = base.attr("__new__")(read_identity(reader));
-  for (const auto& [name, value] : read_entries(reader, {true, place.grafts, made, &place}))
+  const nb::object made = base.attr("__new__")(read_identity(reader));
+  nb::object result = place.counterpart(made);
+  const Place inside{true, place.grafts, made, &place, place.counterparts};
+  for (const auto& [name, value] : read_entries(reader, inside))
     base.attr("__setattr__")(made, name, value);
-  return made;
+  return result;
 }
 
 nb::object read_owner(TreeReader& reader, Place place) {
@@ -304,16 +355,14 @@ nb::object read_callable(TreeReader& reader, Place place) {
 }
 
 nb::object read(TreeReader& reader, Place place) {
-  const std::string kind = reader.text();
+  const std::string name = reader.text();
+  const std::string_view kind = name;
   if (place.grafts && (kind == "tensor" || kind == "variable"))
     return place.grafts.attr("__next__")();
-  if (kind == "variable" && place.in_object) return nb::cast(reader.variable());
-  if (kind == "tensor" || kind == "variable") return leaf_object(reader.leaf());
-  if (kind == "tuple" || kind == "list") {
-    nb::list items;
-    for (size_t left = reader.length(); left > 0; --left) items.append(read(reader, place));
-    return kind == "list" ? nb::object(items) : nb::tuple(items);
-  }
+  if (kind == "variable" && place.in_object) return place.counterpart(nb::cast(reader.variable()));
+  if (kind == "tensor" || kind == "variable") return place.counterpart(leaf_object(reader.leaf()));
+  if (kind == "tuple") return read_items(reader, place, PyTuple_New, PyTuple_SetItem);
+  if (kind == "list") return read_items(reader, place, PyList_New, PyList_SetItem);
   if (kind == "dict") return read_entries(reader, place);
   if (kind == "None") return nb::none();
   if (kind == "True" || kind == "False") return nb::bool_(kind == "True");
@@ -321,6 +370,7 @@ nb::object read(TreeReader& reader, Place place) {
   if (kind == "int") return nb::int_(reader.number<int64_t>());
   if (kind == "str") return nb::cast(reader.text());
   if (kind == "constant") return read_identity(reader);
+  if (kind == "an earlier argument") return place.counterparts->objects[reader.number<size_t>()];
   if (kind == "owner") return read_owner(reader, place);
   if (kind == "callable") return read_callable(reader, place);
   nb::object native;
@@ -415,6 +465,14 @@ Tree whole_tree(nb::handle object) {
 }
 
 void write_tree(TreeWriter& writer, nb::handle object) { Writer(writer).write(object); }
+
+void write_argument(TreeWriter& writer, nb::handle object, Identities& identities) {
+  Writer(writer, identities).write(object);
+}
+
+nb::object read_argument(TreeReader& reader, Counterparts& counterparts) {
+  return read(reader, {.counterparts = &counterparts});
+}
 
 tree::Leaf to_leaf(nb::handle object) {
   if (nb::isinstance<Variable>(object)) return nb::cast<Variable>(object);

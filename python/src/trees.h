@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bindings.h"
+#include "identities.h"
 
 namespace gradfuse::python {
 
@@ -11,6 +12,10 @@ struct Tree {
 
 /// These need the GIL.
 void write_tree(detail::TreeWriter& writer, nb::handle object);
+/// For the arguments of a compiled function, among which an instance of any class of the user's is
+/// a static value.
+void write_argument(detail::TreeWriter& writer, nb::handle object, Identities& identities);
+nb::object read_argument(detail::TreeReader& reader, Counterparts& counterparts);
 AnyObject read_tree(const tree::Flat& flat);
 /// Raises unless it is a tensor or a variable.
 tree::Leaf to_leaf(nb::handle object);

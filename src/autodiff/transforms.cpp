@@ -15,7 +15,8 @@ namespace {
 /// variable has one already.
 tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
   if (leaf.variable() && !cell_of(*leaf.variable()).holder) return leaf;
-  const Tensor value = apply(Prim::Alias, {leaf.value()});
+  Tensor value = leaf.tensor() ? apply(Prim::Alias, std::span(leaf.tensor(), 1))
+                               : apply(Prim::Alias, {leaf.value()});
   if (leaf.variable() && cell_of(*leaf.variable()).read_only)
     return make_substitute(leaf.variable()->trainable(), value);
   return value;
@@ -80,10 +81,11 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
       type.rank() != 0 || !is_floating_point(type.dtype)) {
     fail<AutodiffError>("the function must return a floating-point scalar, but returned {}", type);
   }
-  const Tensors found = gradient_of(value, sources, inputs, *tape.get(), deferred);
-  for (size_t i = 0; i < found.size(); ++i)
-    flat.leaves[i] =
-        counts(flat.leaves[i]) ? constant(type_of_leaf(flat.leaves[i]), false) : found[i];
+  Tensors found = gradient_of(value, sources, inputs, *tape.get(), deferred);
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (counts(flat.leaves[i])) found[i] = constant(type_of_leaf(flat.leaves[i]), false);
+    flat.leaves[i] = std::move(found[i]);
+  }
   return {value.value(), std::move(flat)};
 }
 

@@ -60,9 +60,12 @@ std::vector<NodeId> BoundCall::place_results(Leaves results, Leaves arguments, C
   for (const tree::Leaf& leaf : results) {
     if (leaf.variable() && !capture.owns(*leaf.variable())) {
       results_.push_back({Variable, capture.note_use(*leaf.variable())});
-    } else if (Tensor value = leaf.value(); !is_stand_in(value)) {
+      continue;
+    }
+    const Tensor read = leaf.variable() ? leaf.value() : Tensor();
+    if (const Tensor& value = leaf.variable() ? read : *leaf.tensor(); !is_stand_in(value)) {
       results_.push_back({Outside, outside_results_.size()});
-      outside_results_.push_back(std::move(value));
+      outside_results_.push_back(value);
     } else {
       const NodeId node = capture.node_of(value);
       by_node.resize(capture.builder().size());

@@ -47,12 +47,16 @@ Prepared CompiledCore::prepare(WriteTrees arguments, Body body) const {
 
 CompileStats CompiledCore::stats() const { return cache_ ? cache_->stats() : CompileStats(); }
 
-void CompiledCore::check_unchanged(const tree::Flat& before, const tree::Flat& after) {
+void CompiledCore::check_unchanged(const tree::Flat& before, WriteTrees now) {
+  tree::Flat after;
+  TreeWriter writer(after);
+  writer.expected = before.leaves;
+  now(writer);
   const auto identity = [](const tree::Leaf& leaf) {
     return leaf.tensor() && !leaf.tensor()->defined() ? 0 : id_of_leaf(leaf);
   };
   if (before.structure != after.structure ||
-      !std::ranges::equal(before.leaves, after.leaves, {}, identity, identity)) {
+      !std::ranges::equal(writer.expected, after.leaves, {}, identity, identity)) {
     fail<compiler::GraphCaptureError>(
         "a compiled function changed an argument that it takes by reference, but its body has a "
         "copy. Return the new value, assign it to a variable, or close over the object and do not "

@@ -99,6 +99,18 @@ class GRADFUSE_API TreeWriter {
     flat_.leaves.push_back(std::move(leaf));
     if (description_) description_->leaf_paths.push_back(path());
   }
+  template <std::same_as<Tensor> T>
+  void leaf(const T& tensor) {
+    const Tensor* next = expected.empty() || !flat_.leaves.empty() ? nullptr : expected[0].tensor();
+    if (next && Access::state(*next) == Access::state(tensor))
+      expected = expected.subspan(1);
+    else
+      leaf(tree::Leaf(tensor));
+  }
+  /// For comparing trees without copying their leaves. As long as each leaf is the first of these,
+  /// it is taken off here, and is not stored.
+  std::span<const tree::Leaf> expected;
+
   template <class T>
   void number(T value) {
     append(&value, sizeof value);
