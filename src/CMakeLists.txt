@@ -5,9 +5,10 @@ add_library(gradfuse_objects OBJECT ${sources})
 set_target_properties(gradfuse_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(gradfuse_objects PUBLIC . ../include)
-target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIR})
+target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIR}
+  ${ZIP_INCLUDE_DIR})
 target_link_libraries(gradfuse_objects PUBLIC fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
-  ${GRADFUSE_LLVM_LIBRARIES})
+  ${ZIP_LIBRARY} ${GRADFUSE_LLVM_LIBRARIES})
 target_link_libraries(gradfuse_objects PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(gradfuse_objects PRIVATE -ffp-contract=off -fno-semantic-interposition -fno-plt)
 target_precompile_headers(gradfuse_objects PRIVATE

@@ -197,8 +197,9 @@ int main(int argc, char** argv) try {
   CLI::App app("Runs and fine-tunes GPT-2.");
   app.option_defaults()->always_capture_default();
   app.require_subcommand(1)->fallthrough();
-  app.add_option("--model", settings.model,
-                 "A folder with config.json, vocab.json, merges.txt and model.safetensors")
+  app.add_option(
+         "--model", settings.model,
+         "A folder with a config.json, safetensors and a tokenizer, as transformers saves it")
       ->required()
       ->type_name("DIR");
   app.add_option("--checkpoint", settings.checkpoint,

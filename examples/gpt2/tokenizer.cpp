@@ -53,14 +53,55 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+/// What either kind of folder says.
+struct Vocabulary {
+  std::map<std::string, int64_t> ids;
+  /// The two halves of each merge in turn, with white space between all.
+  std::string merges;
+};
+
+Vocabulary read_two_files(const std::filesystem::path& folder) {
+  Vocabulary found{read_json(folder / "vocab.json"), read_text(folder / "merges.txt")};
+  if (found.merges.starts_with("#version")) found.merges.erase(0, found.merges.find('\n'));
+  return found;
+}
+
+Vocabulary read_one_file(const std::filesystem::path& path) {
+  const nlohmann::json json = read_json(path);
+  const auto setting = [&](const char* place, auto absent) {
+    return json.value(nlohmann::json::json_pointer(place), absent);
+  };
+  if (setting("/pre_tokenizer/type", std::string()) != "ByteLevel" ||
+      setting("/pre_tokenizer/add_prefix_space", false) ||
+      !setting("/normalizer", nlohmann::json()).is_null())
+    throw gradfuse::FormatError(path.string() +
+                                " has a pre_tokenizer or a normalizer that is not GPT-2's");
+  Vocabulary found{json.at("model").at("vocab"), ""};
+  for (const nlohmann::json& token : setting("/added_tokens", nlohmann::json::array())) {
+    if (token.at("content") == end_mark) found.ids.emplace(end_mark, token.at("id"));
+  }
+  // A merge is a pair of strings, or in older files one string.
+  for (const nlohmann::json& merge : json.at("model").at("merges")) {
+    for (const nlohmann::json& part : merge) found.merges += part.get<std::string>() + ' ';
+  }
+  return found;
+}
+
+Vocabulary read_vocabulary(const std::filesystem::path& folder) {
+  const std::filesystem::path whole = folder / "tokenizer.json";
+  return exists(folder / "vocab.json") || !exists(whole) ? read_two_files(folder)
+                                                         : read_one_file(whole);
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  const auto ids = read_json(folder / "vocab.json").get<std::map<std::string, int64_t>>();
+  const Vocabulary vocabulary = read_vocabulary(folder);
+  const auto& ids = vocabulary.ids;
   const auto id_of = [&](const std::string& token) {
     const auto found = ids.find(token);
     if (found == ids.end())
-      throw gradfuse::FormatError("vocab.json or merges.txt is damaged: there is no token \"" +
+      throw gradfuse::FormatError("the vocabulary or the merges are damaged: there is no token \"" +
                                   token + "\"");
     return found->second;
   };
@@ -72,16 +113,15 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder) {
     bytes_.at(static_cast<size_t>(byte_tokens_[byte])) = static_cast<char>(byte);
   }
 
-  std::istringstream lines(read_text(folder / "merges.txt"));
+  std::istringstream lines(vocabulary.merges);
   std::string left, right;
-  if (lines.peek() == '#') std::getline(lines, left);
   while (lines >> left >> right) {
     const int64_t result = id_of(left + right);
     merges_.emplace(std::pair(id_of(left), id_of(right)), Merge{merges_.size(), result});
     bytes_.at(static_cast<size_t>(result)) = bytes_of(id_of(left)) + bytes_of(id_of(right));
   }
   if (256 + merges_.size() + 1 != ids.size())
-    throw gradfuse::FormatError("merges.txt is truncated, or does not belong to vocab.json");
+    throw gradfuse::FormatError("the merges are truncated, or do not belong to the vocabulary");
 }
 
 void Tokenizer::encode_word(std::string_view word, std::vector<int64_t>& tokens) const {

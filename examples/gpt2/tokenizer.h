@@ -11,7 +11,7 @@
 /// GPT-2's byte-pair encoding, which takes any script.
 class Tokenizer {
  public:
-  /// From a folder with a `vocab.json` and a `merges.txt`.
+  /// From a folder with a `vocab.json` and a `merges.txt`, or else a `tokenizer.json`.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   std::vector<int64_t> encode(std::string_view text) const;

@@ -23,11 +23,11 @@ struct ReadOptions {
   bool mapped = false;
 };
 
-/// `path` is a file, the index of a sharded one, or a folder with a `model.safetensors` or its
-/// index.
+/// `path` is a file, the index of a sharded one, or a folder with a `model.safetensors` or else
+/// its index.
 GRADFUSE_API NamedTensors load_safetensors(const std::filesystem::path& path,
                                            const ReadOptions& options = {});
-/// The text that a safetensors file has beside its tensors.
+/// The text that the same files have beside their tensors.
 GRADFUSE_API Metadata load_metadata(const std::filesystem::path& path);
 
 struct SaveOptions {
@@ -64,8 +64,8 @@ void save(const std::filesystem::path& path, const Tree& tree, const SaveOptions
   detail::save_tree(path, detail::named_tree(tree), options);
 }
 
-/// Assigns to the variables and generators of a tree, or to none if it raises. Floating-point
-/// values are converted to their variable's dtype.
+/// Assigns to the variables and generators of a tree, or to none if it refuses a name or a value.
+/// Floating-point values are converted to their variable's dtype.
 template <class Tree>
 LoadReport load_into(const Tree& tree, const NamedTensors& tensors,
                      const LoadOptions& options = {}) {

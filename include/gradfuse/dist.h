@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 /// Several processes that `mpirun` has started, or one alone. It needs `gradfuse::mpi`.
@@ -24,11 +25,18 @@ struct ReduceOptions {
 
 namespace detail {
 
-/// What carries the messages. Both functions work in place.
+/// What carries the messages.
 struct Transport {
   int rank;
   int size;
-  /// The dtype is `int64`, `float32` or `float64`.
+  /// Whether this thread may call the functions below.
+  std::function<bool()> serves_this_thread;
+  /// Goes on setting up a channel, for which it needs all ranks, and says whether that is done.
+  std::function<bool()> connect;
+  /// For ranks that have no channel: one says that it has ended, and the others find its number.
+  std::function<void()> announce_end;
+  std::function<std::optional<int>()> find_ended;
+  /// These two need the channel, and work in place. The dtype is `int64`, `float32` or `float64`.
   std::function<void(std::span<std::byte>, DType)> sum;
   std::function<void(std::span<std::byte>, int root)> broadcast;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/detail/function_ref.h>
 #include <gradfuse/operand.h>
 
 #include <algorithm>
@@ -31,8 +32,11 @@ GRADFUSE_API Tensor borrow(const void* data, DType dtype, const Shape& shape,
 /// `data` lies in a read-only mapping of a file. It is copied at once if it is not aligned.
 GRADFUSE_API Tensor borrow_mapped(const void* data, DType dtype, const Shape& shape,
                                   std::shared_ptr<const void> mapping);
+GRADFUSE_API bool is_mapped(const Tensor& tensor);
 /// The same tensor in the library's own memory.
 GRADFUSE_API Tensor in_own_memory(const Tensor& tensor);
+/// A new tensor, whose elements `fill` writes in row-major order.
+GRADFUSE_API Tensor filled(DType dtype, const Shape& shape, FunctionRef<void(std::byte*)> fill);
 
 /// Notes the length of a list at `depth` in nested data, and raises if it is ragged.
 GRADFUSE_API void note_length(Shape& shape, size_t depth, size_t length, Location where);

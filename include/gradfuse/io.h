@@ -16,10 +16,21 @@ namespace io {
 GRADFUSE_API Tensor load_idx(const std::filesystem::path& path);
 
 /// Reads NumPy's format, in either order of axes and of bytes. Integers of a width that has no
-/// dtype get the next wider one.
+/// dtype get the next wider one. Of several arrays in a file, this gives the first.
 GRADFUSE_API Tensor load_npy(const std::filesystem::path& path);
 /// If this raises, an older file is still whole.
 GRADFUSE_API void save_npy(const std::filesystem::path& path, const Operand& x);
+
+/// The arrays of an archive that NumPy's `savez` or `savez_compressed` wrote.
+GRADFUSE_API NamedTensors load_npz(const std::filesystem::path& path);
+
+struct NpzOptions {
+  bool compressed = false;
+};
+
+/// If this raises, an older file is still whole.
+GRADFUSE_API void save_npz(const std::filesystem::path& path, const NamedTensors& arrays,
+                           const NpzOptions& options = {});
 
 struct BatchOptions {
   bool shuffle = true;

@@ -3,6 +3,8 @@
 #include <gradfuse/operand.h>
 #include <gradfuse/tree.h>
 
+#include <optional>
+
 /// Linear algebra. Matrices are `float32` or `float64`, and their leading axes are a batch.
 namespace gradfuse::linalg {
 
@@ -10,6 +12,8 @@ struct VectorNormOptions {
   /// Any number, also an infinity. 0 counts the elements that are not zero.
   double ord = 2;
   bool keepdim = false;
+  /// That of the result, which may be wider than the input's.
+  std::optional<DType> dtype = {};
 };
 
 /// The norm over some axes, or over all. Its gradient at 0 is 0.

@@ -13,13 +13,17 @@ namespace detail {
 /// A plain number. The order of the alternatives is the order of their kinds in promotion.
 using Number = std::variant<bool, int64_t, double>;
 
+[[noreturn]] GRADFUSE_API void raise_too_large(uint64_t number);
+
 template <class T>
   requires std::is_arithmetic_v<T>
 Number to_number(T value) {
   if constexpr (std::same_as<T, bool>) {
     return value;
   } else if constexpr (std::integral<T>) {
-    return static_cast<int64_t>(value);
+    const auto number = static_cast<int64_t>(value);
+    if (std::is_unsigned_v<T> && number < 0) raise_too_large(static_cast<uint64_t>(number));
+    return number;
   } else {
     return static_cast<double>(value);
   }

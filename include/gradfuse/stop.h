@@ -24,4 +24,20 @@ class GRADFUSE_API StopScope {
   const StopScope* outer_;
 };
 
+namespace detail {
+
+/// While it exists, requests and signals wait: this thread is in a change that it has to finish.
+class GRADFUSE_API Unstoppable {
+ public:
+  Unstoppable();
+  Unstoppable(const Unstoppable&) = delete;
+  Unstoppable& operator=(const Unstoppable&) = delete;
+  ~Unstoppable();
+
+ private:
+  const StopScope* scope_;
+  bool held_signals_;
+};
+
+}  // namespace detail
 }  // namespace gradfuse

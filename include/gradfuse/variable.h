@@ -82,6 +82,9 @@ class GRADFUSE_API VariableLock {
   VariableLock& operator=(const VariableLock&) = delete;
   ~VariableLock();
 
+  /// From now on, their eager reads wait too.
+  void hide() const;
+
  private:
   VariableLock() = default;
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from . import _core
+from ._description import describe
 from ._errors import Error
 
 
@@ -51,6 +52,9 @@ class Module(Modal):
         """Whether a call on this thread would be in `Phase.Train`."""
         phase = _core.current_phase() if self._own_phase is None else self._own_phase
         return phase == _core.Phase.Train
+
+    def __repr__(self) -> str:
+        return describe(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._own_phase is None and _core._module_hooks() is None:

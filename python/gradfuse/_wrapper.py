@@ -1,5 +1,6 @@
 """What transforms and marks return: a callable that is a tree, like the module that it wraps."""
 
+import copy
 import functools
 import types
 from collections.abc import Callable
@@ -40,10 +41,10 @@ class Wrapper(Modal):
         kind, state = type(self), {name: getattr(self, name) for name in shared}
 
         def rebuild(fn: Function, _: dict[Any, Any]) -> Wrapper:
-            copy = object.__new__(kind)
-            vars(copy).update(state)
-            copy._wrap(fn)
-            return copy
+            made = object.__new__(kind)
+            vars(made).update(state)
+            made._wrap(fn)
+            return made
 
         return rebuild
 
@@ -74,6 +75,15 @@ class Wrapper(Modal):
         is_bound = isinstance(unwrapped(self), types.MethodType)
         name: str | None = None if is_bound else getattr(self, "__qualname__", None)
         return name or super().__reduce__()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        if isinstance(unwrapped(self), types.FunctionType):
+            return self
+        rebuild, _ = self._recipe()
+        return rebuild(copy.deepcopy(self._fn, memo), copy.deepcopy(self._other_parts(), memo))
+
+    def __repr__(self) -> str:
+        return f"wrapped {self._fn!r}"
 
 
 class _Ruled(Wrapper):

@@ -4,39 +4,12 @@ All ranks must make the same calls in the same order, on trees of one form. If t
 has ended, the call raises on all the others.
 """
 
-import atexit
-import functools
 from typing import Any, Literal
 
-from . import _core
 from ._errors import Error
+from ._mpi import world as _world
 
 __all__ = ["all_reduce", "broadcast", "rank", "world_size"]
-
-
-@functools.cache
-def _world() -> _core._Communicator:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise Error(f"dist: needs mpi4py and an MPI library, but {error}") from error
-    # The program's own messages never meet these.
-    world = MPI.COMM_WORLD.Dup()
-    types = {_core.float32: MPI.FLOAT, _core.float64: MPI.DOUBLE, _core.int64: MPI.INT64_T}
-    communicator = _core._Communicator(
-        world.rank,
-        world.size,
-        lambda memory, dtype: world.Allreduce(MPI.IN_PLACE, [memory, types[dtype]]),
-        lambda memory, root: world.Bcast([memory, MPI.BYTE], root),
-    )
-
-    @atexit.register
-    def leave() -> None:
-        if not MPI.Is_finalized():
-            communicator.leave()
-        _world.cache_clear()
-
-    return communicator
 
 
 def rank() -> int:

@@ -8,8 +8,10 @@ from . import _core
 from ._core import _load_idx as load_idx
 from ._core import _load_metadata as load_metadata
 from ._core import _load_npy as load_npy
+from ._core import _load_npz as load_npz
 from ._core import _load_safetensors as load_safetensors
 from ._core import _save_npy as save_npy
+from ._errors import Error
 
 __all__ = [
     "Batches",
@@ -18,9 +20,11 @@ __all__ = [
     "load_into",
     "load_metadata",
     "load_npy",
+    "load_npz",
     "load_safetensors",
     "save",
     "save_npy",
+    "save_npz",
 ]
 
 Path = str | os.PathLike[str]
@@ -38,11 +42,33 @@ def save(path: Path, tree: Any, *, metadata: Mapping[str, str] | None = None) ->
     _core._save(path, tree, dict(metadata or {}))
 
 
-def load_into(
-    tree: Any, source: Path | Mapping[str, _core.Tensor], *, strict: bool = True
-) -> LoadReport:
-    """Assigns to the variables and generators of a tree, or to none if it raises."""
-    tensors = dict(source) if isinstance(source, Mapping) else load_safetensors(source, mapped=True)
+def _as_tensors(caller: str, arrays: Mapping[str, Any]) -> dict[str, _core.Tensor]:
+    """They share the memory of other libraries' arrays where they can."""
+    tensors = {}
+    for name, array in arrays.items():
+        try:
+            # PyTorch shares a parameter only once it is detached.
+            value = array.detach() if hasattr(array, "detach") else array
+            tensors[name] = _core._view_or_copy(value)
+        except Error as error:
+            raise type(error)(f'{caller}: "{name}" is no array. {error}') from None
+    return tensors
+
+
+def save_npz(path: Path, arrays: Mapping[str, Any], *, compressed: bool = False) -> None:
+    """Writes an archive that NumPy's `load` reads."""
+    _core._save_npz(path, _as_tensors("save_npz", arrays), compressed)
+
+
+def load_into(tree: Any, source: Path | Mapping[str, Any], *, strict: bool = True) -> LoadReport:
+    """Assigns to the variables and generators of a tree, or to none if it refuses anything.
+
+    source: a path, or tensors or arrays under their names, such as PyTorch's `state_dict()`.
+    """
+    if isinstance(source, Mapping):
+        tensors = _as_tensors("load_into", source)
+    else:
+        tensors = load_safetensors(source, mapped=True)
     return LoadReport(*_core._load_into(tree, tensors, strict))
 
 

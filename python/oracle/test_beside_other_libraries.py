@@ -6,6 +6,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from cases.base import ALL, gradfuse_dtype
 
@@ -46,3 +47,19 @@ assert train_fashion_mnist()[0] > 0.84
         [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | settings
     )
     assert finished.returncode == 0
+
+
+def test_a_state_dict_loads_as_it_is():
+    theirs = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3)).bfloat16()
+    for state in (theirs.state_dict(), theirs.state_dict(keep_vars=True)):
+        ours = gf.nn.Sequential(gf.nn.Linear(2, 3), gf.nn.BatchNorm1d(3))
+        gf.io.load_into(ours, state)
+        assert ours[0].weight.tolist() == theirs[0].weight.tolist()
+
+
+@pytest.mark.parametrize("name", ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"])
+def test_every_8_bit_float_has_pytorchs_value(tmp_path, name):
+    theirs = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{name}"))
+    safetensors.torch.save_file({"w": theirs}, tmp_path / "x")
+    ours = gf.io.load_safetensors(tmp_path / "x")["w"].to(gf.float32)
+    np.testing.assert_array_equal(ours.numpy(), theirs.float().numpy())

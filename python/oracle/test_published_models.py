@@ -77,6 +77,33 @@ def test_gpt2_writes_the_greedy_text_of_transformers(folder, prompt):
     )
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"scale_attn_by_inverse_layer_idx": True},
+        {"scale_attn_weights": False},
+        {"tie_word_embeddings": False},
+        {"n_inner": 24},
+        {"activation_function": "gelu"},
+    ],
+    ids=lambda setting: next(iter(setting)),
+)
+def test_gpt2_follows_the_settings_of_a_folder_that_transformers_saved(folder, tmp_path, setting):
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(
+        n_layer=3, n_head=2, n_embd=16, initializer_range=0.3, **setting
+    )
+    model = transformers.GPT2LMHeadModel(config).eval()
+    model.save_pretrained(tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert gpt2(tmp_path, "inspect", TEXT, tmp_path / "found").stderr == ""
+    found = safetensors.torch.load_file(tmp_path / "found")
+    assert found["0.tokens"].tolist() == [tokenizer(TEXT).input_ids]
+    wanted = model(found["0.tokens"]).logits
+    torch.testing.assert_close(found["0.logits"], wanted, rtol=0, atol=1e-4)
+
+
 @pytest.fixture(scope="module")
 def small(folder, tmp_path_factory):
     """A model with the same vocabulary, whose checkpoints are quick to write."""

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "core/diagnostics.h"
+#include "exchange.h"
 
 /// What the bindings of operations share.
 namespace gradfuse::python {
@@ -38,12 +39,14 @@ struct Binder {
     classes.def(name, bound(+operation), rest..., doc);
   }
   void symbol(const std::string& name, Binary operation, bool reflects = true) const {
-    classes.def(("__" + name + "__").c_str(), bound(operation), nb::is_operator());
-    if (!reflects) return;
-    const auto reflected = [=](const AnyOperand& b, const AnyOperand& a) {
-      return bound(operation)(a, b);
+    const auto def = [&](const std::string& method, auto function) {
+      classes.def(method.c_str(), function, nb::is_operator());
+      classes.def(method.c_str(), with_array(function), nb::is_operator());
     };
-    classes.def(("__r" + name + "__").c_str(), reflected, nb::is_operator());
+    def("__" + name + "__", bound(operation));
+    if (!reflects) return;
+    def("__r" + name + "__",
+        [=](const AnyOperand& b, const AnyOperand& a) { return bound(operation)(a, b); });
   }
 };
 

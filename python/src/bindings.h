@@ -141,6 +141,9 @@ void bind_symbolic_numbers(nb::module_& module);
 void bind_signals();
 TensorClasses bind_tensors(nb::module_& module);
 void bind_exchange(nb::module_& module, TensorClasses& classes);
+void bind_arrays(nb::module_& module, TensorClasses& classes);
+/// It needs the classes of generators and optimisers too.
+void bind_pickling(nb::module_& module, TensorClasses& classes);
 
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);

@@ -10,6 +10,11 @@ void bind_files(nb::module_& module) {
   module.def("_load_npy", bound(io::load_npy), "path"_a, "Reads an array in NumPy's format.");
   module.def("_save_npy", bound(io::save_npy), "path"_a, "x"_a,
              "Writes an array in NumPy's format.");
+  module.def("_load_npz", bound(io::load_npz), "path"_a,
+             "The arrays of an archive that NumPy's savez or savez_compressed wrote.");
+  module.def("_save_npz",
+             bound(+[](const std::filesystem::path& path, const io::NamedTensors& arrays,
+                       bool compressed) { io::save_npz(path, arrays, {compressed}); }));
   module.def("_load_safetensors", bound(+[](const std::filesystem::path& path, bool mapped) {
                return io::load_safetensors(path, {mapped});
              }),
@@ -17,7 +22,7 @@ void bind_files(nb::module_& module) {
              "The tensors of a file, of a sharded one's index, or of a model's folder. They are "
              "copies, or with mapped, views of the files.");
   module.def("_load_metadata", bound(io::load_metadata), "path"_a,
-             "The text that a safetensors file has beside its tensors.");
+             "The text beside the tensors of a file, of a sharded one, or of a model's folder.");
   module.def("_save",
              [](const std::filesystem::path& path, nb::handle tree, const io::Metadata& metadata) {
                const detail::NamedTree named = name_tree(whole_tree(tree).object);

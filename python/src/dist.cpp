@@ -1,4 +1,4 @@
-
+#include <nanobind/stl/function.h>
 
 #include "trees.h"
 
@@ -16,20 +16,31 @@ auto on_memory(nb::handle function) {
   };
 }
 
+/// `given` has an attribute for each field.
+detail::Transport transport_of(nb::handle given) {
+  using Query = std::function<bool()>;
+  return {nb::cast<int>(given.attr("rank")),
+          nb::cast<int>(given.attr("size")),
+          nb::cast<Query>(given.attr("serves_this_thread")),
+          nb::cast<Query>(given.attr("connect")),
+          nb::cast<std::function<void()>>(given.attr("announce_end")),
+          nb::cast<std::function<std::optional<int>()>>(given.attr("find_ended")),
+          on_memory<DType>(given.attr("sum")),
+          on_memory<int>(given.attr("broadcast"))};
+}
+
 }  // namespace
 
 void bind_dist(nb::module_& module) {
   using detail::Communicator;
   nb::class_<Communicator>(module, "_Communicator")
       .def("__init__",
-           [](Communicator* self, int rank, int size, const nb::callable& sum,
-              const nb::callable& broadcast) {
-             new (self)
-                 Communicator({rank, size, on_memory<DType>(sum), on_memory<int>(broadcast)});
+           [](Communicator* self, nb::handle transport) {
+             new (self) Communicator(transport_of(transport));
            })
       .def("rank", &Communicator::rank)
       .def("size", &Communicator::size)
-      .def("leave", &Communicator::leave)
+      .def("leave", &Communicator::leave, nb::call_guard<nb::gil_scoped_release>())
       .def(
           "all_reduce",
           [](const Communicator& self, nb::handle tree, bool averages) {

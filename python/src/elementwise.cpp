@@ -84,6 +84,15 @@ void bind_operators(const Binder& def) {
                                         {"ge", ge}}) {
     def.symbol(name, operation, /*reflects=*/false);
   }
+  for (const char* name : {"__eq__", "__ne__"}) {
+    // Python would otherwise compare identities, and give a plain `False`.
+    const auto refuse = [](const AnyOperand&, nb::handle other) -> Tensor {
+      if (!PyList_Check(other.ptr()) && !PyTuple_Check(other.ptr())) throw nb::next_overload();
+      detail::fail<DTypeError>("a tensor is not compared with a {}. Convert that with tensor()",
+                               nb::inst_name(other).c_str());
+    };
+    def.classes.def(name, refuse, nb::is_operator());
+  }
   def.classes.def("__neg__", bound(neg));
   def.classes.def("__abs__", bound(abs));
   def.classes.def("__invert__", bound(operator~));

@@ -9,11 +9,11 @@ void bind_linalg(const Binder& def) {
   using namespace linalg;
   def.function(
       "_vector_norm",
-      [](In x, double ord, const Axes& dim, bool keepdim) {
-        return vector_norm(x, dim, {ord, keepdim});
+      [](In x, double ord, const Axes& dim, bool keepdim, std::optional<DType> dtype) {
+        return vector_norm(x, dim, {ord, keepdim, dtype});
       },
       "The norm over some axes, or over all.", "x"_a, "ord"_a = 2, "dim"_a = nb::none(),
-      "keepdim"_a = false);
+      "keepdim"_a = false, nb::kw_only(), "dtype"_a = nb::none());
   def.function("_cross", cross, "The cross product, along an axis of size 3.", "input"_a, "other"_a,
                nb::kw_only(), "dim"_a = -1);
   def.function(

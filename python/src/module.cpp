@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {
   bind_signals();
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);
+  bind_arrays(module, classes);
   for (const auto bind : {bind_factories, bind_elementwise, bind_reductions, bind_shapes,
                           bind_indexing, bind_linear, bind_windows, bind_layers})
     bind({module, classes});
@@ -23,6 +24,7 @@ NB_MODULE(_core, module) {
   bind_function_transforms(module);
   bind_modules(module);
   bind_optimizers(module);
+  bind_pickling(module, classes);
   bind_data(module);
   bind_dist(module);
   bind_backends(module);

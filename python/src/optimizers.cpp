@@ -8,10 +8,23 @@ namespace {
 
 using Variables = std::vector<Variable>;
 
+/// A variable is itself iterable, by its rows.
+nb::list listed(nb::handle params) {
+  nb::list list;
+  if (nb::isinstance<Variable>(params)) {
+    list.append(params);
+  } else {
+    list.extend(params);
+  }
+  return list;
+}
+
 /// Takes settings out of a group's dict.
 class GroupReader {
  public:
-  explicit GroupReader(nb::handle group) : left_(nb::cast<nb::dict>(group.attr("copy")())) {}
+  explicit GroupReader(nb::handle group) : left_(nb::cast<nb::dict>(group.attr("copy")())) {
+    left_["params"] = listed(left_["params"]);
+  }
 
   template <class T>
   void operator()(const char* key, T& value) {
@@ -32,7 +45,7 @@ class GroupReader {
 /// `params` is a list of variables, or of dicts with "params" and settings that replace `options`.
 template <class Optimizer, class Options>
 void construct(Optimizer* self, const nb::iterable& params, const Options& options) {
-  const nb::list given(params);
+  const nb::list given = listed(params);
   if (Variables all; nb::try_cast(given, all)) {
     new (self) Optimizer(all, options);
     return;
@@ -92,13 +105,16 @@ void bind_lbfgs(nb::module_& module) {
                            "Limited-memory BFGS. Compile the closure, not the step.")
       .def(
           "__init__",
-          [](optim::LBFGS* self, const Variables& params, double lr, int64_t max_iter,
+          [](optim::LBFGS* self, const nb::iterable& params, double lr, int64_t max_iter,
              std::optional<int64_t> max_eval, double tolerance_grad, double tolerance_change,
              int64_t history_size, const std::optional<std::string>& search) {
             const auto line_search = named<optim::LineSearch>(
                 "LBFGS", "line_search_fn", search.value_or("none"), {"none", "strong_wolfe"});
-            new (self) optim::LBFGS(params, {lr, max_iter, max_eval.value_or(0), tolerance_grad,
-                                             tolerance_change, history_size, line_search});
+            Variables variables;
+            if (!nb::try_cast(listed(params), variables))
+              detail::fail<DTypeError>("LBFGS: needs variables, but got something else among them");
+            new (self) optim::LBFGS(variables, {lr, max_iter, max_eval.value_or(0), tolerance_grad,
+                                                tolerance_change, history_size, line_search});
           },
           "params"_a, "lr"_a = usual.lr, "max_iter"_a = usual.max_iter, "max_eval"_a = nb::none(),
           "tolerance_grad"_a = usual.tolerance_grad, "tolerance_change"_a = usual.tolerance_change,

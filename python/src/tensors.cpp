@@ -1,6 +1,7 @@
 #include "bindings.h"
 #include "core/cell.h"
 #include "core/diagnostics.h"
+#include "exchange.h"
 
 namespace gradfuse::python {
 namespace {
@@ -68,6 +69,7 @@ void bind_variable(nb::class_<Variable>& variable) {
       return nb::borrow<nb::typed<nb::object, Variable>>(self);
     };
     variable.def(name, assign, nb::is_operator());
+    variable.def(name, with_array<nb::handle_t<Variable>>(assign), nb::is_operator());
   }
   variable.def("__repr__", [](const Variable& self) {
     return fmt::format("Variable({}, dtype={})", self.value(), self.dtype());

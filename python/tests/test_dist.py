@@ -68,9 +68,9 @@ print("done")
 """
 
 
-def on_two_ranks(program):
+def on_two_ranks(program, start=START):
     settings = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    command = ["mpirun", "--oversubscribe", "-n", "2", sys.executable, "-c", START + program]
+    command = ["mpirun", "--oversubscribe", "-n", "2", sys.executable, "-c", start + program]
     return subprocess.run(
         command, env=os.environ | settings, capture_output=True, text=True, timeout=120
     )
@@ -89,3 +89,50 @@ def test_a_rank_that_ends_early_ends_the_job(end):
     result = on_two_ranks(f"if rank == 1: {end}\ndist.all_reduce(gf.ones(3))\nprint('done')")
     assert result.returncode != 0 and "done" not in result.stdout
     assert "abort" in end or "rank 1 has ended" in result.stderr
+
+
+ORDERS = [
+    "import gradfuse as gf; from mpi4py import MPI",
+    "from mpi4py import MPI; import gradfuse as gf",
+]
+RANK = "\nrank = MPI.COMM_WORLD.rank\n"
+
+
+@pytest.mark.parametrize("imports", ORDERS)
+@pytest.mark.parametrize(
+    "end", ["raise SystemExit", "MPI.Finalize(); exit()", "gf.dist.rank(); MPI.Finalize(); exit()"]
+)
+def test_a_rank_that_ends_before_its_first_message_is_noticed(imports, end):
+    result = on_two_ranks(f"if rank == 1: {end}\ngf.dist.all_reduce(gf.ones(1))", imports + RANK)
+    assert result.returncode != 0 and "rank 1 has ended" in result.stderr
+
+
+def test_a_rank_that_finalises_after_a_message_is_noticed():
+    program = "gf.dist.broadcast(())\nif rank == 0: gf.dist.all_reduce(gf.ones(1))\nMPI.Finalize()"
+    assert "rank 1 has ended" in on_two_ranks(program, ORDERS[0] + RANK).stderr
+
+
+def test_ranks_that_send_nothing_need_nothing_of_each_other():
+    program = """
+if rank == 0:
+    import gradfuse as gf
+    assert gf.dist.world_size() == 2
+MPI.COMM_WORLD.Barrier()
+if rank == 1:
+    __import__("time").sleep(1)
+    assert not MPI.COMM_WORLD.Iprobe()
+"""
+    result = on_two_ranks(program, "from mpi4py import MPI" + RANK)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_thread_that_mpi_does_not_serve_is_refused():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+gf.dist.rank()
+error = ThreadPoolExecutor().submit(gf.dist.all_reduce, gf.ones(1)).exception()
+assert "threading level" in str(error) and gf.dist.all_reduce(gf.ones(1)).item() == 2
+"""
+    start = "import mpi4py; mpi4py.rc.thread_level = 'funneled'; import gradfuse as gf"
+    result = on_two_ranks(program, start)
+    assert result.returncode == 0, result.stderr

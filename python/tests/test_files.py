@@ -121,7 +121,9 @@ def test_loaded_tensors_outlive_a_file_that_is_overwritten_unless_they_are_mappe
     assert own.sum().item() == 1 << 14
 
 
-@pytest.mark.parametrize("load", [gf.io.load_safetensors, gf.io.load_npy, gf.io.load_idx])
+@pytest.mark.parametrize(
+    "load", [gf.io.load_safetensors, gf.io.load_npy, gf.io.load_npz, gf.io.load_idx]
+)
 def test_a_wrong_download_is_called_what_it_is(tmp_path, load):
     with zipfile.ZipFile(tmp_path / "x", "w") as archive:
         archive.writestr("data.pkl", "")
@@ -151,6 +153,7 @@ def test_idx_is_known_by_its_bytes_and_not_its_name(tmp_path):
     [
         (gf.io.save_npy, gf.io.load_npy),
         (lambda path, x: gf.io.save(path, [x, x]), gf.io.load_safetensors),
+        (lambda path, x: gf.io.save_npz(path, {"x": x}, compressed=True), gf.io.load_npz),
     ],
 )
 def test_every_truncation_is_named_and_no_changed_byte_crashes(tmp_path, save, load):
@@ -182,8 +185,8 @@ def test_every_truncation_is_named_and_no_changed_byte_crashes(tmp_path, save, l
         ({"a": entry(offsets=(4, 0))}, "not 4 bytes apart"),
         ({"a": entry(offsets=(2**64 - 5, 2**64 - 1))}, "truncated"),
         ({"a": entry(), "b": entry(offsets=(2, 6))}, "overlap"),
-        ({"a": entry("F8_E4M3")}, "F8_E4M3"),
-        ({"a": entry("BOOL", (4,))}, "neither 0 nor 1"),
+        ({"a": entry("C64")}, "C64"),
+        ({"a": entry("BOOL", (5,))}, "not 5 bytes apart"),
         ({"a": entry("U64", offsets=(0, 8))}, "no dtype holds"),
         ({"a": 1}, "no dtype"),
         ('{"a": {}, "a": {}}', "one name twice"),
@@ -194,6 +197,97 @@ def test_every_truncation_is_named_and_no_changed_byte_crashes(tmp_path, save, l
 def test_a_false_header_is_refused_with_its_cause(tmp_path, header, cause):
     with pytest.raises(gf.FormatError, match=cause):
         gf.io.load_safetensors(write_raw(tmp_path / "x", header, b"\xff" * 8))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_archives_pass_to_numpy_and_back(tmp_path, compressed):
+    arrays = {f"{kind}/模{shape}": array(kind, shape) for kind in KINDS for shape in SHAPES}
+    arrays["columns"] = array("f4", (3, 4)).T
+    (np.savez_compressed if compressed else np.savez)(tmp_path / "theirs.npz", **arrays)
+    with zipfile.ZipFile(tmp_path / "theirs.npz", "a") as archive:
+        archive.writestr("__MACOSX/._columns.npy", "attributes")
+    loaded = gf.io.load_npz(tmp_path / "theirs.npz")
+    gf.io.save_npz(tmp_path / "ours.npz", loaded, compressed=compressed)
+    with np.load(tmp_path / "ours.npz") as saved:
+        assert {member.compress_type for member in saved.zip.infolist()} == {8 * compressed}
+        assert loaded.keys() == set(saved) == arrays.keys()
+        for name, wanted in arrays.items():
+            assert_same(loaded[name], wanted)
+            assert_same(saved[name], wanted)
+
+    gf.io.save_npz(tmp_path / "none.npz", {})
+    assert gf.io.load_npz(tmp_path / "none.npz") == dict(np.load(tmp_path / "none.npz")) == {}
+
+
+def test_an_archive_names_the_member_that_is_wrong(tmp_path):
+    np.savez(tmp_path / "x.npz", good=[1], labels=["cat"])
+    with pytest.raises(gf.FormatError, match=r'member "labels\.npy" holds the type'):
+        gf.io.load_npz(tmp_path / "x.npz")
+    np.savez(tmp_path / "x.npz", a=np.full(4, 7, "u1"))
+    damaged = (tmp_path / "x.npz").read_bytes().replace(b"\7\7\7\7", b"\7\7\7\0")
+    (tmp_path / "x.npz").write_bytes(damaged)
+    with pytest.raises(gf.FormatError, match=r'"a\.npy": CRC error'):
+        gf.io.load_npz(tmp_path / "x.npz")
+
+
+def test_any_byte_but_zero_is_true_and_is_saved_as_one(tmp_path):
+    mask = np.array([255, 0, 2], np.uint8).view(bool)
+    np.save(tmp_path / "x.npy", mask)
+    np.savez(tmp_path / "x.npz", a=mask)
+    raw = write_raw(tmp_path / "x", {"a": entry("BOOL", (3,), (0, 3))}, mask.tobytes())
+    for found in (
+        gf.io.load_npy(tmp_path / "x.npy"),
+        gf.io.load_npz(tmp_path / "x.npz")["a"],
+        gf.io.load_safetensors(raw)["a"],
+    ):
+        assert found.numpy().tobytes() == b"\1\0\1"
+    gf.io.save(tmp_path / "own", {"a": gf.from_dlpack(mask)})
+    assert (tmp_path / "own").read_bytes().endswith(b"\1\0\1")
+
+
+def test_the_first_of_several_arrays_loads(tmp_path):
+    with open(tmp_path / "x.npy", "wb") as file:
+        np.save(file, np.arange(3))
+        np.save(file, np.ones(2))
+    assert gf.io.load_npy(tmp_path / "x.npy").tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("F8_E4M3", [2**-9, -2, 448, np.nan, -0.0]),
+        ("F8_E5M2", [2**-16, -2, np.nan, np.nan, -0.0]),
+        ("F8_E4M3FNUZ", [2**-10, -1, 224, 240, np.nan]),
+        ("F8_E5M2FNUZ", [2**-17, -1, 49152, 57344, np.nan]),
+        ("F8_E8M0", [2**-126, 2**65, 0.5, 1, 2]),
+    ],
+)
+def test_8_bit_floats_widen(tmp_path, name, values):
+    path = write_raw(tmp_path / "x", {"a": entry(name, (5,), (0, 5))}, b"\x01\xc0\x7e\x7f\x80")
+    assert_same(gf.io.load_safetensors(path)["a"].to(gf.float32), np.array(values, "f4"))
+
+
+def test_a_folder_gives_its_single_file_before_an_index(tmp_path):
+    gf.io.save(tmp_path / "shard.safetensors", {"w": gf.tensor(1)}, metadata={"from": "shard"})
+    index = json.dumps({"weight_map": {"w": "shard.safetensors"}})
+    (tmp_path / "model.safetensors.index.json").write_text(index, encoding="utf-8-sig")
+    assert gf.io.load_safetensors(tmp_path)["w"].item() == 1
+    assert gf.io.load_metadata(tmp_path) == {"from": "shard"}
+    gf.io.save(tmp_path / "model.safetensors", {"w": gf.tensor(2)}, metadata={"from": "single"})
+    assert gf.io.load_safetensors(tmp_path)["w"].item() == 2
+    assert gf.io.load_metadata(tmp_path) == {"from": "single"}
+
+
+def test_a_batch_norms_count_may_be_missing_or_a_float():
+    layer = gf.nn.BatchNorm1d(3)
+    state = {name: np.full(x.shape, 7, "f2") for name, x in gf.tree.flatten_with_path(layer)}
+    gf.io.load_into(layer, state)
+    assert (layer.num_batches_tracked.item(), layer.weight.tolist()) == (7, [7] * 3)
+    del state["num_batches_tracked"]
+    gf.io.load_into(layer, state)
+    assert layer.num_batches_tracked.item() == 0
+    with pytest.raises(gf.DTypeError, match='"bias" is no array'):
+        gf.io.load_into(layer, state | {"bias": "none"})
 
 
 def test_numpy_objects_records_and_complex_numbers_are_refused(tmp_path):

@@ -84,3 +84,17 @@ time.sleep(0.2)
 print("done")
 """
     assert run(program, tmp_path) == "done\n"
+
+
+def test_a_thread_that_openmp_has_pinned_keeps_the_cores_of_the_process(tmp_path, monkeypatch):
+    monkeypatch.delenv("GRADFUSE_NUM_THREADS", raising=False)
+    program = """
+import ctypes, os
+ctypes.CDLL("libgomp.so.1")
+gf.exp(gf.arange(1e6))
+others = [int(thread) for thread in os.listdir("/proc/self/task") if int(thread) != os.getpid()]
+print(gf.get_num_threads(), sorted({core for own in others for core in os.sched_getaffinity(own)}))
+"""
+    settings = {"OPENBLAS_NUM_THREADS": "1"}
+    free = run(program, tmp_path, OMP_PROC_BIND="false", **settings)
+    assert run(program, tmp_path, OMP_PROC_BIND="true", **settings) == free

@@ -33,8 +33,9 @@ def test_tensor_infers_as_pytorch_does(data, dtype, shape):
         ([[], 2], ValueError, "nest equally deep"),
         (["1"], TypeError, "but got a str"),
         (2**64, TypeError, "fit in 64 bits"),
-        (np.zeros(2, np.int16), TypeError, "of int16"),
-        (np.zeros(2, ">f4"), TypeError, "native byte order"),
+        (np.zeros(2, np.complex64), TypeError, "of complex64"),
+        ([None], TypeError, "but got a NoneType"),
+        ([np.ones(2), np.ones(3)], ValueError, "nest equally deep"),
     ],
 )
 def test_tensor_refuses_bad_data(data, error, message):
@@ -81,8 +82,7 @@ def test_python_protocols():
     assert (float(x[0][0]), int(x[0][0]), bool(x[0][0]), x.argmax().item()) == (1.5, 1, True, 3)
     assert repr(np.float32(2) * abs(-x[1])) == "tensor([6. 8.], dtype=float32)"
     assert {x: 1}[x] == 1
-    with pytest.raises(TypeError):
-        np.ones(2) + x
+    assert (np.ones(2) + x).tolist() == [[2.5, 3], [4, 5]]
     with pytest.raises(ValueError, match="a condition needs one element"):
         bool(x)
 

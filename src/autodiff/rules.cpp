@@ -63,13 +63,28 @@ Tensor of_exponent(In in) {
   return in.g * (in.result * log(where(logical_and(x == 0, in.operands[1] >= 0), 1, x)));
 }
 
-/// It is 0 at the origin.
+/// It is 0 at the origin. The point is first brought near the unit circle, where its squares fit.
 Tensor of_angle(In in) {
-  const Tensor y = widened(in.operands[0]);
-  const Tensor x = widened(in.operands[1]);
+  const Tensor size = detach(maximum(abs(in.operands[0]), abs(in.operands[1])));
+  const Tensor unit = where(logical_and(size > 0, isfinite(size)), size, 1);
+  const Tensor y = in.operands[0] / unit;
+  const Tensor x = in.operands[1] / unit;
   const Tensor radius = square(x) + square(y);
-  return in.g *
-         cast((in.position == 0 ? x : -y) / where(radius == 0, HUGE_VAL, radius), in.type.dtype);
+  return in.g * ((in.position == 0 ? x : -y) / where(radius == 0, HUGE_VAL, radius)) / unit;
+}
+
+/// For an elementwise rule of several steps. In 16 bits, those may leave the range where the
+/// gradient does not.
+template <Tensor (*Gradient)(In)>
+Tensor wide(In in) {
+  if (itemsize(in.type.dtype) != 2) return Gradient(in);
+  RuleInput own = in;
+  own.g = widened(in.g);
+  if (in.result.defined()) own.result = widened(in.result);
+  for (Tensor& operand : own.operands) {
+    if (operand.defined()) operand = widened(operand);
+  }
+  return cast(Gradient(own), in.type.dtype);
 }
 
 template <size_t Operand>
@@ -165,9 +180,9 @@ Tensor of_prod(In in) {
   const auto of_earlier = [&](const Tensor& x) {
     return running_product(shifted(x, axis, true), axis);
   };
-  const Tensor x = widened(in.operands[0]);
-  return spread(in.g, in) *
-         cast(of_earlier(x) * flipped(of_earlier(flipped(x, axis)), axis), in.type.dtype);
+  const Tensor x = cast(in.operands[0], float64);
+  const Tensor others = of_earlier(x) * flipped(of_earlier(flipped(x, axis)), axis);
+  return cast(spread(cast(in.g, float64), in) * others, in.type.dtype);
 }
 
 Tensor of_cumsum(In in) {
@@ -273,27 +288,27 @@ constexpr std::array<Row, prim_count> table = {{
   {Prim::Floor,       {{{flat}}}},
   {Prim::Round,       {{{flat}}}},
   {Prim::Exp,         {{{of_exp, Own}}}},
-  {Prim::Expm1,       {{{of_expm1, First}}}},
+  {Prim::Expm1,       {{{wide<of_expm1>, First}}}},
   {Prim::Log,         {{{over<0>, First}}}},
-  {Prim::Log1p,       {{{of_log1p, First}}}},
+  {Prim::Log1p,       {{{wide<of_log1p>, First}}}},
   {Prim::Sin,         {{{of_sin, First}}}},
   {Prim::Cos,         {{{of_cos, First}}}},
-  {Prim::Tan,         {{{of_tan, Own}}}},
-  {Prim::Asin,        {{{of_asin, First}}}},
-  {Prim::Acos,        {{{of_acos, First}}}},
-  {Prim::Sinh,        {{{of_sinh, First}}}},
-  {Prim::Cosh,        {{{of_cosh, First}}}},
-  {Prim::Tanh,        {{{of_tanh, Own}}}},
-  {Prim::Erf,         {{{of_erf, First}}}},
-  {Prim::Sigmoid,     {{{of_sigmoid, Own}}}},
+  {Prim::Tan,         {{{wide<of_tan>, Own}}}},
+  {Prim::Asin,        {{{wide<of_asin>, First}}}},
+  {Prim::Acos,        {{{wide<of_acos>, First}}}},
+  {Prim::Sinh,        {{{wide<of_sinh>, First}}}},
+  {Prim::Cosh,        {{{wide<of_cosh>, First}}}},
+  {Prim::Tanh,        {{{wide<of_tanh>, Own}}}},
+  {Prim::Erf,         {{{wide<of_erf>, First}}}},
+  {Prim::Sigmoid,     {{{wide<of_sigmoid>, Own}}}},
   {Prim::Add,         {{{pass_on}, {pass_on}}}},
   {Prim::Sub,         {{{pass_on}, {negate}}}},
   {Prim::Mul,         {{{times<1>, Second}, {times<0>, First}}}},
-  {Prim::Div,         {{{over<1>, Second}, {of_divisor, Second | Own}}}},
+  {Prim::Div,         {{{over<1>, Second}, {wide<of_divisor>, Second | Own}}}},
   {Prim::FloorDivide, {{{flat}, {flat}}}},
-  {Prim::Remainder,   {{{pass_on}, {of_modulus, Both}}}},
-  {Prim::Pow,         {{{of_base, Both}, {of_exponent, Both | Own}}}},
-  {Prim::Atan2,       {{{of_angle, Both}, {of_angle, Both}}}},
+  {Prim::Remainder,   {{{pass_on}, {wide<of_modulus>, Both}}}},
+  {Prim::Pow,         {{{wide<of_base>, Both}, {wide<of_exponent>, Both | Own}}}},
+  {Prim::Atan2,       {{{wide<of_angle>, Both}, {wide<of_angle>, Both}}}},
   {Prim::Maximum,     {{{unless_below<0>, Both}, {unless_below<1>, Both}}}},
   {Prim::Minimum,     {{{unless_below<1>, Both}, {unless_below<0>, Both}}}},
   {Prim::Equal}, {Prim::NotEqual}, {Prim::Less}, {Prim::LessEqual}, {Prim::And}, {Prim::Or}, {Prim::Not},

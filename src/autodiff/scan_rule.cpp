@@ -80,8 +80,7 @@ class BackwardScan {
       if (!active_[i]) continue;
       terms_.push_back(terms_of(step, step.outputs[terms_.size()]));
       if (!terms_.back().summed.empty())
-        sums.push_back(
-            constant({promote_types(operands[i].dtype(), float32), operands[i].shape()}, false));
+        sums.push_back(constant({float64, operands[i].shape()}, false));
     }
     const Tensors whole = followed_by(followed_by(constants, sums), carries);
     Control backward{Control::Kind::Scan,          {},           scan_.constants,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "core/float_state.h"
 #include "ir/passes.h"
 
 namespace gradfuse {
@@ -64,6 +65,7 @@ void describe_run(const BoundCall& call, const Arguments& arguments, const Shape
                   compiler::Explanation& explanation) {
   const Region& region = *call.region();
   const Feeds& feeds = call.captured().feeds;
+  const UsualFloats usual;
   std::optional<Profile> profile =
       region.executable().profile(feeds.peek(arguments.flat.leaves), hints_of(sizes));
   if (!profile) profile = Profile{optimize(region.graph())};

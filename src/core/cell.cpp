@@ -39,6 +39,7 @@ void claim(Cell* cell, Claim kind) {
   cell->claimed_in_generation = process_generation();
   cell->claimant = &this_thread;
   cell->claim = kind;
+  cell->is_hidden = false;
 }
 
 /// Makes `attempt` under the lock, and again after each release, until it succeeds.
@@ -59,7 +60,8 @@ void announce_release() {
 
 /// Whether a reader has to wait, which it then notes.
 bool is_blocked(const Cell* cell) {
-  if (!cell->is_overwritten || !is_claimed(cell) || cell->claimant == &this_thread) return false;
+  const bool is_changing = cell->is_overwritten || cell->is_hidden;
+  if (!is_changing || !is_claimed(cell) || cell->claimant == &this_thread) return false;
   return cell->is_awaited = true;
 }
 
@@ -237,6 +239,11 @@ bool hold(Cell& cell) {
     return claims;
   });
   return claims;
+}
+
+void hide(Cell& cell) {
+  const Lock lock(cells_mutex);
+  cell.is_hidden = true;
 }
 
 void let_go(Cell& cell) {

@@ -46,6 +46,8 @@ struct Cell {
   int64_t assigned_at = 0;
   /// Whether its claimant may be writing into `value`, so that readers have to wait.
   bool is_overwritten = false;
+  /// Whether its holder keeps even eager readers waiting.
+  bool is_hidden = false;
   /// Whether a reader has had to wait. The next claimant then leaves the value alone.
   mutable bool is_awaited = false;
 };
@@ -109,6 +111,8 @@ Tensor exchange(Cell& cell, Tensor value);
 /// Keeps other threads from assigning the cell and, once this one has, their transactions from
 /// reading it. It returns false if the thread holds it already, or would wait for ever.
 bool hold(Cell& cell);
+/// For a cell that this thread holds, until it lets go.
+void hide(Cell& cell);
 void let_go(Cell& cell);
 
 /// If set, it runs each wait for another thread, as Python must do without its lock.

@@ -9,6 +9,12 @@
 
 namespace gradfuse::detail {
 
+bool is_host_memory(int device_type) {
+  enum : uint8_t { Cpu = 1, CudaHost = 3, RocmHost = 11, CudaManaged = 13 };
+  return device_type == Cpu || device_type == CudaHost || device_type == RocmHost ||
+         device_type == CudaManaged;
+}
+
 uint8_t dlpack_code(DType dtype) {
   enum : uint8_t { Int = 0, UInt = 1, Float = 2, Bfloat = 4, Bool = 6 };
   constexpr std::array codes = {Bool, UInt, Int, Int, Int, Float, Bfloat, Float, Float};
@@ -27,8 +33,7 @@ std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes) {
 Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> owner,
                      Location where) {
   const OpScope op("from_dlpack", where);
-  constexpr int cpu = 1;
-  if (fields.device_type != cpu)
+  if (!is_host_memory(fields.device_type))
     fail("needs memory of the CPU, but got device type {}", fields.device_type);
   if (fields.rank < 0 || (fields.rank > 0 && !fields.shape))
     fail<ShapeError>("needs a size for each axis, but got none for {} axes", fields.rank);

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/diagnostics.h"
+#include "core/float_state.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -64,7 +65,26 @@ uint16_t encode_bfloat16(float value) {
   return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
 
+/// A subnormal one is built from its digits, since the processor may read it as zero.
+double decode_bfloat16(uint16_t bits) {
+  if ((bits & 0x7f80) != 0) return std::bit_cast<float>(uint32_t{bits} << 16);
+  return ((bits & 0x8000) != 0 ? -0x1p-133 : 0x1p-133) * (bits & 0x7f);
+}
+
+/// Being volatile keeps the arithmetic inside the scope.
+uint16_t encode_16_bits(const Number& number, DType dtype) {
+  const UsualFloats usual(flush_to_zero);
+  const Number* volatile given = &number;
+  const float value = to_float(*given);
+  const volatile uint16_t bits = dtype == float16 ? encode_float16(value) : encode_bfloat16(value);
+  return bits;
+}
+
 }  // namespace
+
+void raise_too_large(uint64_t number) {
+  fail<DTypeError>("an integer must fit in int64, but got {}. Convert it to double", number);
+}
 
 Number convert(Number number, DType dtype) {
   std::array<std::byte, 8> element{};
@@ -100,7 +120,7 @@ Number load_element(const std::byte* address, DType dtype) {
     case int32: return int64_t{load<int32_t>(address)};
     case int64: return load<int64_t>(address);
     case float16: return decode_float16(load<uint16_t>(address));
-    case bfloat16: return double{std::bit_cast<float>(uint32_t{load<uint16_t>(address)} << 16)};
+    case bfloat16: return decode_bfloat16(load<uint16_t>(address));
     case float32: return double{load<float>(address)};
     case float64: break;
   }
@@ -114,8 +134,8 @@ void store_element(std::byte* address, DType dtype, const Number& number) {
     case int8: store(address, static_cast<uint8_t>(saturate<int32_t>(number))); break;
     case int32: store(address, saturate<int32_t>(number)); break;
     case int64: store(address, saturate<int64_t>(number)); break;
-    case float16: store(address, encode_float16(to_float(number))); break;
-    case bfloat16: store(address, encode_bfloat16(to_float(number))); break;
+    case float16:
+    case bfloat16: store(address, encode_16_bits(number, dtype)); break;
     case float32: store(address, to_float(number)); break;
     case float64: store(address, to_double(number)); break;
   }

@@ -16,6 +16,7 @@ constexpr std::chrono::milliseconds time_between_signal_checks{200};
 struct ThreadStop {
   const StopScope* scope = nullptr;
   StopRelay* relay = nullptr;
+  bool holds_signals = false;
   int64_t work_left = work_between_polls;
   std::chrono::steady_clock::time_point next_signal_check = {};
 };
@@ -24,7 +25,7 @@ constinit thread_local ThreadStop this_stop;
 
 void check_signals(ThreadStop& own) {
   const auto now = std::chrono::steady_clock::now();
-  if (now < own.next_signal_check) return;
+  if (own.holds_signals || now < own.next_signal_check) return;
   own.next_signal_check = now + time_between_signal_checks;
   // A handler may run operations of its own, which are no part of the shared work.
   StopRelay* const relay = std::exchange(own.relay, nullptr);
@@ -53,6 +54,15 @@ void poll_stop(int64_t work) {
 }
 
 bool can_be_stopped() { return this_stop.scope || handle_signals; }
+
+Unstoppable::Unstoppable()
+    : scope_(std::exchange(this_stop.scope, nullptr)),
+      held_signals_(std::exchange(this_stop.holds_signals, true)) {}
+
+Unstoppable::~Unstoppable() {
+  this_stop.scope = scope_;
+  this_stop.holds_signals = held_signals_;
+}
 
 StopRelay::StopRelay()
     : scope_(this_stop.scope), outermost_(this_stop.relay ? this_stop.relay : this) {}

@@ -125,7 +125,15 @@ Tensor borrow_mapped(const void* data, DType dtype, const Shape& shape,
   return reinterpret_cast<uintptr_t>(data) % itemsize(dtype) == 0 ? view : retained(view);
 }
 
+bool is_mapped(const Tensor& tensor) { return is_borrowed(tensor) && !may_change(tensor); }
+
 Tensor in_own_memory(const Tensor& tensor) { return retained(tensor); }
+
+Tensor filled(DType dtype, const Shape& shape, FunctionRef<void(std::byte*)> fill) {
+  const Tensor result = allocate_tensor({dtype, shape});
+  fill(elements_of(result).data);
+  return retained(result);
+}
 
 Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOptions& options,
                Location where) {

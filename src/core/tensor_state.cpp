@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstring>
 
 #include "core/capture_hooks.h"
 #include "core/context.h"
@@ -64,12 +65,17 @@ Tensor allocate_in(DType dtype, std::span<const int64_t> shape,
   return Access::make<Tensor>(std::move(state));
 }
 
-/// So that a model's weights do not count twice while they are loaded.
-void drop_pages(std::string_view mapped) {
+/// It drops the file's pages as it goes, so that weights do not count twice while they are loaded.
+void copy_mapped(std::string_view mapped, std::byte* out) {
+  constexpr size_t most_bytes = size_t{4} << 20;
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t before = reinterpret_cast<uintptr_t>(mapped.data()) % page;
-  if (mapped.size() >= page)
-    madvise(const_cast<char*>(mapped.data()) - before, before + mapped.size(), MADV_DONTNEED);
+  for (size_t done = 0; done < mapped.size(); done += most_bytes) {
+    const std::string_view part = mapped.substr(done, most_bytes);
+    std::memcpy(out + done, part.data(), part.size());
+    const size_t before = reinterpret_cast<uintptr_t>(part.data()) % page;
+    if (part.size() >= page)
+      madvise(const_cast<char*>(part.data()) - before, before + part.size(), MADV_DONTNEED);
+  }
 }
 
 bool is_row_major(const Shape& shape, const Strides& strides) {
@@ -89,10 +95,12 @@ bool is_row_major(const Shape& shape, const Strides& strides) {
 Tensor own_copy(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
   Tensor copy = allocate_in(state.type.dtype, hints_of(state.type.shape), nullptr);
-  write_elements(tensor, state.type.dtype, elements_of(copy).data);
+  if (state.elements.storage->mapped && state.elements.contiguous && state.type.dtype != bool_)
+    copy_mapped(bytes_in(tensor), elements_of(copy).data);
+  else
+    write_elements(tensor, state.type.dtype, elements_of(copy).data);
   Access::state(copy)->id = state.id;
   Access::state(copy)->tapes.take(state.tapes);
-  if (state.elements.storage->mapped && state.elements.contiguous) drop_pages(bytes_in(tensor));
   return copy;
 }
 

@@ -8,7 +8,10 @@
 #include <gradfuse/shape.h>
 
 #include <algorithm>
+#include <chrono>
 #include <map>
+#include <mutex>
+#include <thread>
 
 namespace gradfuse::detail {
 
@@ -25,6 +28,13 @@ class Communicator::State {
   explicit State(Transport given) : transport(std::move(given)) {}
 
   Tensor exchange(const Call& call, const Tensor& x) {
+    if (!transport.serves_this_thread()) {
+      throw Error(fmt::format(
+          "{}: MPI was started at a threading level below MPI_THREAD_SERIALIZED, so only the "
+          "thread that started it may communicate",
+          call.name));
+    }
+    const std::lock_guard turn(mutex_);
     agree_on(call);
     const size_t bytes = static_cast<size_t>(x.numel().specialize()) * itemsize(x.dtype());
     const auto memory = std::make_shared_for_overwrite<int64_t[]>(bytes / sizeof(int64_t) + 1);
@@ -39,7 +49,9 @@ class Communicator::State {
   }
 
   void leave() {
-    if (!ended_) gather(leaving);
+    const std::lock_guard turn(mutex_);
+    if (!ended_ && connected_) gather(leaving);
+    if (!ended_ && !connected_ && transport.size > 1) transport.announce_end();
     ended_ = "this rank has left";
   }
 
@@ -55,7 +67,21 @@ class Communicator::State {
     return all;
   }
 
+  /// It waits for all ranks, unless one has ended. Only a first message does this, so that asking
+  /// for the rank or the size needs no other rank.
+  void connect() {
+    using namespace std::chrono_literals;
+    for (int turn = 1; !connected_ && !ended_; ++turn) {
+      connected_ = transport.connect();
+      if (connected_) return;
+      std::this_thread::sleep_for(1ms);
+      if (const std::optional<int> gone = turn % 500 == 0 ? transport.find_ended() : std::nullopt)
+        ended_ = fmt::format("rank {} has ended", *gone);
+    }
+  }
+
   void agree_on(const Call& call) {
+    connect();
     const std::vector<int64_t> all = ended_ ? std::vector<int64_t>() : gather(call.digest);
     if (const auto gone = std::ranges::find(all, leaving); gone != all.end())
       ended_ = fmt::format("rank {} has ended", gone - all.begin());
@@ -69,6 +95,9 @@ class Communicator::State {
                     call.name, other - all.begin(), transport.rank));
   }
 
+  /// MPI takes one thread at a time. `fork` must not wait for other ranks, so this is a plain lock.
+  std::mutex mutex_;
+  bool connected_ = false;
   std::optional<std::string> ended_;
 };
 

@@ -1,7 +1,10 @@
 #include <fmt/core.h>
 #include <gradfuse/checkpoints.h>
 #include <gradfuse/elementwise.h>
+#include <gradfuse/factories.h>
 #include <gradfuse/reductions.h>
+#include <gradfuse/shape.h>
+#include <gradfuse/stop.h>
 #include <gradfuse/tape.h>
 
 #include <algorithm>
@@ -56,6 +59,19 @@ bool are_equal(const Tensor& a, const Tensor& b) {
   return static_cast<bool>(all(logical_or(a == b, logical_and(isnan(a), isnan(b)))));
 }
 
+/// Whether the path has a part of this name.
+bool passes(const std::string& path, std::string_view name) {
+  return ('.' + path + '.').find(fmt::format(".{}.", name)) != std::string::npos;
+}
+
+/// No result depends on a batch norm's count, and files have it in any dtype, or not at all.
+bool is_batch_count(const Part& part) { return passes(part.paths[0], "num_batches_tracked"); }
+
+/// Whether zeros serve if a file lacks it. An optimiser then takes its copy from the parameter.
+bool is_optional(const Part& part) {
+  return is_batch_count(part) || passes(part.paths[0], "float32_copy");
+}
+
 /// The tensor for a part, under any of its paths.
 std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tensors) {
   const Tensor old = part.value();
@@ -71,7 +87,7 @@ std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tenso
                          type_name(value));
     };
     if (value.shape() != old.shape()) throw ShapeError(problem());
-    if (value.dtype() != old.dtype() &&
+    if (value.dtype() != old.dtype() && !is_batch_count(part) &&
         !(is_floating_point(value.dtype()) && is_floating_point(old.dtype())))
       throw DTypeError(problem());
     if (!first) {
@@ -92,6 +108,44 @@ std::string list_names(std::string_view kind, const std::vector<std::string>& na
   for (size_t i = 0; i < std::min(names.size(), most); ++i)
     text += fmt::format("{} \"{}\"", i == 0 ? "" : ",", names[i]);
   return text + (names.size() > most ? fmt::format(" and {} more.", names.size() - most) : ".");
+}
+
+/// It takes no memory, and a variable accepts it exactly if it accepts all of `value` in `dtype`.
+Tensor placeholder_for(const Tensor& value, DType dtype) {
+  if (value.numel() == 0) return value.to(dtype);
+  Tensor first = value;
+  while (first.dim() > 0) first = select(first, 0, 0);
+  return expand(in_own_memory(in_own_memory(first).to(dtype)), value.shape());
+}
+
+/// It goes piece by piece, so that few pages of a mapped file are in memory at a time.
+Tensor converted(const Tensor& value, DType dtype) {
+  constexpr int64_t most = int64_t{1} << 20;
+  const int64_t count = value.numel().specialize();
+  if (value.dtype() == dtype || !is_mapped(value) || !value.is_contiguous()) return value.to(dtype);
+  return filled(dtype, value.shape(), [&](std::byte* out) {
+    for (int64_t done = 0; done < count; done += most) {
+      const Tensor piece = narrow(flatten(value), 0, done, std::min(most, count - done));
+      copy_elements(in_own_memory(piece).to(dtype), dtype,
+                    out + static_cast<size_t>(done) * itemsize(dtype), {});
+    }
+  });
+}
+
+/// The old values go before the new ones are made, so that the two need no memory side by side.
+/// Other threads wait meanwhile.
+void replace_values(const std::vector<std::pair<Variable, Tensor>>& updates) {
+  std::vector<Variable> variables;
+  std::vector<std::pair<Variable, Tensor>> placeholders;
+  for (const auto& [variable, value] : updates) {
+    variables.push_back(variable);
+    placeholders.emplace_back(variable, placeholder_for(value, variable.dtype()));
+  }
+  const VariableLock lock(variables);
+  lock.hide();
+  const Unstoppable unstoppable;
+  assign_at_once(placeholders);  // If any variable refuses its value, this changes none.
+  for (const auto& [variable, value] : updates) variable.assign(converted(value, variable.dtype()));
 }
 
 }  // namespace
@@ -141,6 +195,8 @@ io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
     expected.insert(part.paths.begin(), part.paths.end());
     if (const std::optional<Tensor> value = find_value(part, tensors)) {
       updates.emplace_back(std::move(part), *value);
+    } else if (options.strict && is_optional(part)) {
+      updates.emplace_back(part, zeros(part.value().shape(), {part.value().dtype()}));
     } else {
       report.missing.push_back(part.paths[0]);
     }
@@ -154,19 +210,15 @@ io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
                       list_names("Unexpected", report.unexpected));
   }
 
-  // All that can fail, which includes copying, comes before the first assignment.
-  for (auto& [part, value] : updates) {
-    if (std::holds_alternative<Generator>(part.held)) Generator().set_state(value);
-    const Variable trial(part.value(), {.trainable = false});
-    trial.assign(value.to(trial.dtype()));
-    value = trial.value();
-  }
   std::vector<std::pair<Variable, Tensor>> assignments;
   for (const auto& [part, value] : updates) {
     if (const auto* variable = std::get_if<Variable>(&part.held))
       assignments.emplace_back(*variable, value);
+    else
+      Generator().set_state(value);  // A bad state must raise before anything has changed.
   }
-  assign_at_once(assignments);
+  replace_values(assignments);
+  const Unstoppable unstoppable;
   for (const auto& [part, value] : updates) {
     if (const auto* generator = std::get_if<Generator>(&part.held)) generator->set_state(value);
   }

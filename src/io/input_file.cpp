@@ -8,37 +8,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cctype>
 #include <cerrno>
 
 namespace gradfuse::io::files {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
-constexpr std::array dtypes = {bool_,   uint8,    int8,    int32,  int64,
-                               float16, bfloat16, float32, float64};
-
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
-
-Encoding encoding_of(DType dtype) {
-  const char kind = dtype == bool_             ? 'b'
-                    : dtype == uint8           ? 'u'
-                    : dtype == bfloat16        ? 'B'
-                    : is_floating_point(dtype) ? 'f'
-                                               : 'i';
-  return {kind, itemsize(dtype)};
-}
-
-uint64_t little_endian(std::string_view bytes) {
-  uint64_t value = 0;
-  for (size_t i = bytes.size(); i-- > 0;) value = value << 8U | static_cast<uint8_t>(bytes[i]);
-  return value;
-}
 
 std::optional<size_t> count_elements(std::span<const uint64_t> sizes) {
   constexpr uint64_t most_elements = uint64_t{1} << 48;
@@ -95,6 +73,9 @@ InputFile::InputFile(std::string_view loader, const std::filesystem::path& path)
   bytes_ = {static_cast<const char*>(start), size};
 }
 
+InputFile::InputFile(const InputFile& archive, std::string_view member, std::string_view bytes)
+    : name_(fmt::format("{}: its member \"{}\"", archive.name_, member)), bytes_(bytes) {}
+
 void InputFile::raise(std::string_view problem) const {
   throw FormatError(fmt::format("{} {}", name_, problem));
 }
@@ -118,30 +99,26 @@ Tensor InputFile::decode(std::string_view what, std::string_view data, Encoding 
                          const std::vector<uint64_t>& sizes) const {
   Shape shape;
   for (const uint64_t size : sizes) shape.push_back(static_cast<int64_t>(size));
-  std::string swapped;
-  if (std::exchange(encoding.big_endian, false) && encoding.size > 1) {
-    swapped = data;
-    for (size_t at = 0; at < swapped.size(); at += encoding.size)
-      std::ranges::reverse(std::span(swapped).subspan(at, encoding.size));
-    data = swapped;
+  if (encoding.size == 1) encoding.big_endian = false;
+  const DType dtype = dtype_for(encoding);
+  if (encoding == encoding_of(dtype)) {
+    if (mapping_) return detail::borrow_mapped(data.data(), dtype, shape, mapping_);
+    return detail::filled(dtype, shape, [&](std::byte* out) {
+      std::ranges::transform(data, out, [&](char byte) {
+        return static_cast<std::byte>(dtype == bool_ && byte != 0 ? 1 : byte);
+      });
+    });
   }
-  if (encoding.kind == 'b' && std::ranges::any_of(data, [](char c) { return c != 0 && c != 1; }))
-    raise(fmt::format("has a boolean that is neither 0 nor 1 in {}", what));
-
-  if (const auto* dtype = std::ranges::find(dtypes, encoding, encoding_of); dtype != dtypes.end()) {
-    return swapped.empty() ? detail::borrow_mapped(data.data(), *dtype, shape, mapping_)
-                           : detail::copy_in(data.data(), *dtype, shape, {}, {});
+  Tensor result =
+      detail::filled(dtype, shape, [&](std::byte* out) { convert_elements(data, encoding, out); });
+  if (encoding.kind == 'u' && encoding.size == 8) {
+    for (const int64_t number : std::span(result.data<int64_t>(), data.size() / 8)) {
+      if (number < 0)
+        raise(fmt::format("has the number {} in {}, which no dtype holds",
+                          static_cast<uint64_t>(number), what));
+    }
   }
-  std::vector<int64_t> values;
-  values.reserve(data.size() / encoding.size);
-  for (size_t at = 0; at < data.size(); at += encoding.size) {
-    const uint64_t bits = little_endian(data.substr(at, encoding.size));
-    if (bits > INT64_MAX)
-      raise(fmt::format("has the number {} in {}, which no dtype holds", bits, what));
-    values.push_back(encoding.kind == 'i' ? static_cast<int16_t>(bits)
-                                          : static_cast<int64_t>(bits));
-  }
-  return detail::copy_in(values.data(), int64, shape, {encoding.size == 2 ? int32 : int64}, {});
+  return result;
 }
 
 }  // namespace gradfuse::io::files

@@ -9,18 +9,9 @@
 #include <string>
 #include <string_view>
 
+#include "io/encodings.h"
+
 namespace gradfuse::io::files {
-
-/// How a file stores a number. The kinds are NumPy's `b`, `i`, `u` and `f`, and `B` for bfloat16.
-struct Encoding {
-  char kind;
-  size_t size;
-  bool big_endian = false;
-
-  bool operator==(const Encoding&) const = default;
-};
-
-Encoding encoding_of(DType dtype);
 
 inline constexpr size_t most_axes = 32;
 
@@ -35,6 +26,8 @@ class InputFile {
  public:
   /// `loader` is the function that messages name.
   InputFile(std::string_view loader, const std::filesystem::path& path);
+  /// A member of an archive, which has been unpacked into `bytes`.
+  InputFile(const InputFile& archive, std::string_view member, std::string_view bytes);
 
   std::string_view bytes() const { return bytes_; }
   [[noreturn]] void raise(std::string_view problem) const;
@@ -43,18 +36,15 @@ class InputFile {
 
   /// Raises if `what` would have too many axes or elements.
   size_t bytes_for(std::string_view what, const std::vector<uint64_t>& sizes, size_t item) const;
-  /// A view of `data`, which lies in the file, or a copy if it has to be converted. Integers of a
-  /// width that has no dtype get the next wider one.
+  /// A view of `data`, which lies in the file, or a copy if it has to be converted.
   Tensor decode(std::string_view what, std::string_view data, Encoding encoding,
                 const std::vector<uint64_t>& sizes) const;
 
  private:
   std::string name_;
+  /// Null for a member of an archive, whose memory is its maker's.
   std::shared_ptr<const void> mapping_;
   std::string_view bytes_;
 };
-
-/// An unsigned number, from its lowest byte to its highest.
-uint64_t little_endian(std::string_view bytes);
 
 }  // namespace gradfuse::io::files

@@ -22,6 +22,8 @@ Json parse_object(const InputFile& file, std::string_view text, int most_depth) 
     if (depth == 1 && c == ':') ++names;
   }
   Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() && text.size() == file.bytes().size())
+    file.raise_not("a JSON object", "it is damaged or truncated");
   if (!json.is_object()) file.raise("is damaged: its JSON is not a valid object");
   if (json.size() != names) file.raise("has one name twice");
   return json;

@@ -1,4 +1,7 @@
+#include "io/npy.h"
+
 #include <fmt/core.h>
+#include <gradfuse/factories.h>
 #include <gradfuse/io.h>
 #include <gradfuse/shape.h>
 
@@ -6,7 +9,6 @@
 #include <charconv>
 #include <numeric>
 
-#include "io/input_file.h"
 #include "io/output.h"
 
 namespace gradfuse::io {
@@ -100,8 +102,7 @@ class Header {
 
 }  // namespace
 
-Tensor load_npy(const std::filesystem::path& path) {
-  const InputFile file("load_npy", path);
+Tensor files::read_npy(const InputFile& file) {
   std::string_view rest = file.bytes();
   if (!rest.starts_with(magic.substr(0, rest.size())))
     file.raise_not("an .npy file", "it starts with other bytes");
@@ -115,7 +116,8 @@ Tensor load_npy(const std::filesystem::path& path) {
   Header header(file, take(little_endian(take(version == 1 ? 2 : 4))));
 
   const size_t bytes = file.bytes_for("its array", header.sizes, header.encoding.size);
-  if (rest.size() != bytes) {
+  // NumPy appends an array to an open file. Anything else after the data shows a damaged header.
+  if (rest.size() < bytes || (rest.size() > bytes && !rest.substr(bytes).starts_with(magic))) {
     file.raise(fmt::format("{}: its header gives {} bytes of data, but it has {}",
                            rest.size() < bytes ? "is truncated" : "is too long", bytes,
                            rest.size()));
@@ -128,15 +130,15 @@ Tensor load_npy(const std::filesystem::path& path) {
     std::ranges::reverse(header.sizes);
   }
   // It is copied, since NumPy saves over a file in place.
-  const Variable copy(file.decode("its array", rest, header.encoding, header.sizes),
-                      {.trainable = false});
-  return permute(copy, order);
+  const Tensor array =
+      file.decode("its array", rest.substr(0, bytes), header.encoding, header.sizes);
+  return permute(detail::in_own_memory(array), order);
 }
 
-void save_npy(const std::filesystem::path& path, const Operand& x) {
-  const Tensor value = x.tensor();
+std::string files::npy_header(std::string_view writer, const Tensor& value) {
   if (value.dtype() == bfloat16)
-    throw DTypeError("save_npy: the format has no bfloat16. Convert to float32, or use save");
+    throw DTypeError(
+        fmt::format("{}: the format has no bfloat16. Convert to float32, or use save", writer));
   const Encoding encoding = encoding_of(value.dtype());
   std::string sizes;
   for (const Dim& size : value.shape()) sizes += fmt::format("{},", size.specialize());
@@ -148,7 +150,14 @@ void save_npy(const std::filesystem::path& path, const Operand& x) {
   header += '\n';
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() % 256),
                                           static_cast<char>(header.size() / 256)};
-  write_tensors("save_npy", path, std::string(magic) + version_and_length + header, {&value, 1});
+  return std::string(magic) + version_and_length + header;
+}
+
+Tensor load_npy(const std::filesystem::path& path) { return read_npy({"load_npy", path}); }
+
+void save_npy(const std::filesystem::path& path, const Operand& x) {
+  const Tensor value = x.tensor();
+  write_tensors("save_npy", path, npy_header("save_npy", value), {&value, 1});
 }
 
 }  // namespace gradfuse::io

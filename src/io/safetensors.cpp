@@ -23,7 +23,7 @@ struct NamedEncoding {
   Encoding encoding;
 };
 
-constexpr std::array<NamedEncoding, 13> encodings = {{
+constexpr std::array<NamedEncoding, 18> encodings = {{
     {"BOOL", {'b', 1}},
     {"U8", {'u', 1}},
     {"U16", {'u', 2}},
@@ -33,6 +33,11 @@ constexpr std::array<NamedEncoding, 13> encodings = {{
     {"I16", {'i', 2}},
     {"I32", {'i', 4}},
     {"I64", {'i', 8}},
+    {"F8_E4M3", {'f', 1, false, Float8::E4M3}},
+    {"F8_E5M2", {'f', 1, false, Float8::E5M2}},
+    {"F8_E4M3FNUZ", {'f', 1, false, Float8::E4M3Uz}},
+    {"F8_E5M2FNUZ", {'f', 1, false, Float8::E5M2Uz}},
+    {"F8_E8M0", {'f', 1, false, Float8::E8M0}},
     {"F16", {'f', 2}},
     {"BF16", {'B', 2}},
     {"F32", {'f', 4}},
@@ -122,54 +127,64 @@ class Archive {
   std::string_view data_;
 };
 
-NamedTensors load_shards(const fs::path& path) {
-  const InputFile file("load_safetensors", path);
-  if (!file.bytes()
-           .substr(std::min(file.bytes().find_first_not_of(" \t\r\n"), file.bytes().size()))
-           .starts_with('{'))
-    file.raise_not("an index of shards", "it is not JSON");
+/// As in transformers, a folder's single file comes before an index, which may be stale.
+fs::path file_for(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::is_directory(path, absent)) return path;
+  const fs::path single = path / "model.safetensors";
+  const fs::path index = path / "model.safetensors.index.json";
+  return !fs::exists(single, absent) && fs::exists(index, absent) ? index : single;
+}
+
+/// The names that an index puts in each shard.
+std::map<fs::path, std::vector<std::string>> shards_of(const InputFile& file) {
   const Json index = parse_object(file, file.bytes());
   const auto places = index.find("weight_map");
   if (places == index.end() || !places->is_object())
     file.raise("is not an index of shards: it has no weight_map");
-  std::map<std::string, NamedTensors> shards;
-  NamedTensors all;
+  std::map<fs::path, std::vector<std::string>> shards;
   for (const auto& [name, place] : places->items()) {
     const fs::path shard = place.is_string() ? place.get<std::string>() : "";
     if (shard.empty() || shard.is_absolute() || std::ranges::count(shard, "..") > 0)
       file.raise(fmt::format("does not give a file in its own folder for \"{}\"", name));
-    if (!shards.contains(shard))
-      shards[shard] = Archive("load_safetensors", path.parent_path() / shard).tensors();
-    const auto found = shards[shard].find(name);
-    if (found == shards[shard].end())
-      file.raise(fmt::format("puts \"{}\" in {}, which does not have it", name, shard.string()));
-    all.insert(*found);
+    shards[shard].push_back(name);
   }
-  return all;
+  return shards;
 }
 
 NamedTensors map_tensors(const fs::path& path) {
-  std::error_code absent;
-  if (fs::is_directory(path, absent)) {
-    const fs::path index = path / "model.safetensors.index.json";
-    return fs::exists(index, absent)
-               ? load_shards(index)
-               : Archive("load_safetensors", path / "model.safetensors").tensors();
+  constexpr std::string_view loader = "load_safetensors";
+  if (path.extension() != ".json") return Archive(loader, path).tensors();
+  const InputFile index(loader, path);
+  NamedTensors all;
+  for (const auto& [shard, names] : shards_of(index)) {
+    NamedTensors own = Archive(loader, path.parent_path() / shard).tensors();
+    for (const std::string& name : names) {
+      if (!all.insert(own.extract(name)).inserted)
+        index.raise(fmt::format("puts \"{}\" in {}, which does not have it", name, shard.string()));
+    }
   }
-  return path.extension() == ".json" ? load_shards(path)
-                                     : Archive("load_safetensors", path).tensors();
+  return all;
 }
 
 }  // namespace
 
 NamedTensors load_safetensors(const fs::path& path, const ReadOptions& options) {
-  NamedTensors tensors = map_tensors(path);
+  NamedTensors tensors = map_tensors(file_for(path));
   if (options.mapped) return tensors;
   for (auto& [name, tensor] : tensors) tensor = detail::in_own_memory(tensor);
   return tensors;
 }
 
-Metadata load_metadata(const fs::path& path) { return Archive("load_metadata", path).metadata(); }
+Metadata load_metadata(const fs::path& path) {
+  constexpr std::string_view loader = "load_metadata";
+  const fs::path file = file_for(path);
+  if (file.extension() != ".json") return Archive(loader, file).metadata();
+  Metadata all;
+  for (const auto& [shard, names] : shards_of({loader, file}))
+    all.merge(Archive(loader, file.parent_path() / shard).metadata());
+  return all;
+}
 
 void files::save_safetensors(const fs::path& path, const NamedTensors& tensors,
                              const Metadata& metadata) {

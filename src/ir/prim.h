@@ -23,7 +23,8 @@ enum class Prim : uint8_t {
 
   Alias,       // The same value under a new id.
   Detach,      // The same value, with no gradient.
-  Reassigned,  // (value, first read): a variable's new value; its gradient goes to the first read
+  Reassigned,  // (value, other): the value, whose gradient goes to the other, such as a variable's
+               // first read
   Contiguous,  // The same value, in row-major memory.
 
   Cast,  // dtype

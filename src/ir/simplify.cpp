@@ -35,6 +35,10 @@ class Simplifier {
     return graph_[id].prim == Prim::Constant && to_double(graph_[id].attributes().value) == 1;
   }
 
+  bool is_positive_zero(NodeId id) const {
+    return graph_[id].prim == Prim::Constant && bits_of(graph_[id].attributes().value) == 0;
+  }
+
   std::optional<NodeId> fold(Prim prim, const NodeIds& operands, const Attributes& attributes,
                              const Origin& origin) {
     if (prim == Prim::Size && !attributes.sizes[0].is_symbolic()) {
@@ -44,6 +48,8 @@ class Simplifier {
     if (info(prim).kind == PrimKind::Identity) return operands[0];
     if ((prim == Prim::Mul || prim == Prim::Div) && is_one(operands[1])) return operands[0];
     if (prim == Prim::Mul && is_one(operands[0])) return operands[1];
+    if (prim == Prim::Sqrt && is_one(operands[0])) return operands[0];
+    if (prim == Prim::Sub && is_positive_zero(operands[1])) return operands[0];
     if (prim != Prim::Cast && info(prim).kind != PrimKind::View) return std::nullopt;
 
     const Node source = graph_[operands[0]];

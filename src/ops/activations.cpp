@@ -41,13 +41,18 @@ Tensor elu_of(Inputs in, Settings) {
 Tensor softplus_of(Inputs in, Settings) {
   const Tensor x = widened(in[0]);
   const Tensor linear = x * in[1] > in[2];
-  return cast(where(linear, x, log1p(exp(where(linear, 0, x * in[1]))) / in[1]), in[0].dtype());
+  const Tensor t = where(linear, 0, x * in[1]);
+  // With an exponent that is never positive, nothing overflows and no derivative cancels.
+  const Tensor curved = where(t < 0, 0, t) + log1p(exp(where(t < 0, t, -t)));
+  return cast(where(linear, x, curved / in[1]), in[0].dtype());
 }
 
 Tensor gelu_of(Inputs in, Settings approximate) {
   using namespace std::numbers;
   const Tensor x = widened(in[0]);
-  const Tensor step = approximate[0] != 0 ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * (x * x * x)))
+  // The step is flat long before this limit, and an infinite square would make its slope NaN.
+  const auto cube = [&] { return minimum(x * x, 1e4) * x; };
+  const Tensor step = approximate[0] != 0 ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * cube()))
                                           : erf(x * (sqrt2 / 2));
   return cast(x * (0.5 * (1 + step)), in[0].dtype());
 }

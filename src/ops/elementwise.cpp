@@ -29,31 +29,51 @@ void refuse_bool(DType dtype, std::string_view advice) {
 }
 
 template <Prim Operation>
-Tensor with_wide_number(Inputs in, Settings) {
+Tensor in_float32(Inputs in, Settings dtype) {
   return cast(combine(Operation, cast(in[0], float32), cast(in[1], float32)),
-              in[0].dtype() == float32 ? in[1].dtype() : in[0].dtype());
+              static_cast<DType>(dtype[0]));
 }
 
 template <Prim Operation>
 Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
-  if (itemsize(dtype) != 2 || (tensor_in(a) && tensor_in(b))) {
+  const auto has_dtype = [&](const Operand& x) {
+    return tensor_in(x) && tensor_in(x)->dtype() == dtype;
+  };
+  if (itemsize(dtype) != 2 || (has_dtype(a) && has_dtype(b)))
     return combine(Operation, cast(a, dtype), cast(b, dtype));
+  // A 16-bit float may not hold the other operand, though it holds the result.
+  const auto prepared = [](const Operand& x) {
+    return tensor_in(x) ? *tensor_in(x) : cast(x, float32);
+  };
+  std::array operands = {prepared(a), prepared(b)};
+  broadcast(operands);
+  return composite("arithmetic", in_float32<Operation>, {operands[0], operands[1]},
+                   Axes(static_cast<int64_t>(dtype)));
+}
+
+/// The operands' promoted `dtype`, or a wider one if it is an integer dtype in which a 0-d tensor
+/// among them would wrap.
+DType holding_all(std::initializer_list<const Operand*> operands, DType dtype) {
+  for (const Operand* operand : operands) {
+    if (!is_floating_point(dtype) && tensor_in(*operand))
+      dtype = promote_types(dtype, tensor_in(*operand)->dtype());
   }
-  // A 16-bit float may not hold the number, though it holds the result.
-  const auto prepared = [&](const Operand& x) { return cast(x, tensor_in(x) ? dtype : float32); };
-  return composite("arithmetic", with_wide_number<Operation>, {prepared(a), prepared(b)});
+  return dtype;
 }
 
 /// On bools, `prim` is `logical`.
 Tensor extreme(const char* name, Prim prim, Prim logical, const Operand& a, const Operand& b) {
   return operation(name, {a, b}, [&] {
     const DType dtype = promoted_dtype({&a, &b});
-    return combine(dtype == bool_ ? logical : prim, cast_checked(a, dtype), cast_checked(b, dtype));
+    const DType wide = holding_all({&a, &b}, dtype);
+    return cast(
+        combine(dtype == bool_ ? logical : prim, cast_checked(a, wide), cast_checked(b, wide)),
+        dtype);
   });
 }
 
 Tensor compare(Prim prim, const Operand& a, const Operand& b) {
-  DType dtype = promote_types(promoted_dtype({&a, &b}), uint8);
+  DType dtype = holding_all({&a, &b}, promote_types(promoted_dtype({&a, &b}), uint8));
   for (const Operand* operand : {&a, &b}) {
     // A number outside the dtype still compares rightly in a wider one.
     const std::optional<Number> number = number_in(*operand);
@@ -105,10 +125,13 @@ Tensor divide_down(const char* name, const Operand& a, const Operand& b) {
     const DType dtype = promoted_dtype({&a, &b});
     refuse_bool(dtype, "Convert it with to()");
     if (is_floating_point(dtype)) return arithmetic<Operation>(a, b, dtype);
-    std::array operands = {cast_checked(a, dtype), cast_checked(b, dtype)};
+    const DType wide = holding_all({&a, &b}, dtype);
+    std::array operands = {cast_checked(a, wide), cast_checked(b, wide)};
     broadcast(operands);
-    if (to_double(number_in(b).value_or(false)) != 0) return detail::apply(Operation, operands);
-    return composite(name, with_checked_divisor<Operation>, {operands[0], operands[1]});
+    return cast(to_double(number_in(b).value_or(false)) != 0
+                    ? detail::apply(Operation, operands)
+                    : composite(name, with_checked_divisor<Operation>, {operands[0], operands[1]}),
+                dtype);
   });
 }
 
@@ -195,7 +218,8 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (power == -0.5) return rsqrt(cast(base, dtype));
     if (power == -1) return reciprocal(cast(base, dtype));
     if (is_floating_point(dtype)) return arithmetic<Prim::Pow>(base, exponent, dtype);
-    return combine(Prim::Pow, cast_checked(base, dtype), cast_checked(exponent, dtype));
+    const DType wide = holding_all({&base, &exponent}, dtype);
+    return cast(combine(Prim::Pow, cast_checked(base, wide), cast_checked(exponent, wide)), dtype);
   });
 }
 
@@ -210,10 +234,11 @@ Tensor clamp(const Operand& x, const ClampOptions& options) {
     const Operand& low = min ? *min : *max;
     const Operand& high = max ? *max : low;
     const DType dtype = promoted_dtype({&x, &low, &high});
-    std::array in = {cast(x, dtype), cast_checked(low, dtype), cast_checked(high, dtype)};
+    const DType wide = holding_all({&x, &low, &high}, dtype);
+    std::array in = {cast(x, wide), cast_checked(low, wide), cast_checked(high, wide)};
     broadcast(in);
-    return composite("clamp", clamped, {in[0], in[1], in[2]},
-                     Axes{min ? 1 : 0, max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1});
+    const Axes settings = {min ? 1 : 0, max ? 1 : 0, tensor_in(low) || tensor_in(high) ? 0 : 1};
+    return cast(composite("clamp", clamped, {in[0], in[1], in[2]}, settings), dtype);
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include <cmath>
 
+#include "ops/moments.h"
 #include "ops/operands.h"
 #include "ops/operation.h"
 #include "ops/primitives.h"
@@ -62,19 +63,29 @@ constexpr auto solve_or_raise = [](const Tensor& a, const Tensor& b) {
   return apply(Prim::Solve, {a, b}, {.axes = 1});
 };
 
-/// The inputs are the values and the order, and the settings are the axes. Zeros stay out of the
-/// powers, whose slopes there may be infinite.
-template <bool Euclidean>
-Tensor norm_of(Inputs in, Settings settings) {
-  const Axes axes(settings.begin(), settings.end());
-  const Tensor x = widened(in[0]);
-  const Tensor power_of_zero = cast(where(in[1] > 0, 0, HUGE_VAL), x.dtype());
-  const Tensor terms =
-      Euclidean ? square(x) : where(x == 0, power_of_zero, pow(where(x == 0, 1, abs(x)), in[1]));
-  const Tensor total = sum(terms, axes);
+/// In the norms, the settings are the result's dtype and then the axes.
+Tensor euclidean_norm(Inputs in, Settings settings) {
+  const Axes axes(settings.begin() + 1, settings.end());
+  const Moments moments = about_zero(in[0], axes);
+  return cast(without_axes(root_of(moments.squares) / moments.scale, axes),
+              static_cast<DType>(settings[0]));
+}
+
+/// The second input is the order. Each row is divided by the magnitude whose power is the largest.
+/// Zeros stay out of the powers, whose slopes there may be infinite.
+template <Prim Extreme>
+Tensor norm_of_order(Inputs in, Settings settings) {
+  const Axes axes(settings.begin() + 1, settings.end());
+  const Tensor sizes = abs(cast(in[0], float64));
+  const Tensor extreme = apply(Extreme, {detach(sizes)}, {.axes = axes});
+  const Tensor unit = where(logical_and(extreme > 0, isfinite(extreme)), extreme, 1);
+  const Tensor ratios = sizes / keep_axes(unit, sizes.shape(), axes, true);
+  const double power_of_zero = Extreme == Prim::Max ? 0 : HUGE_VAL;
+  const Tensor total =
+      sum(where(ratios == 0, power_of_zero, pow(where(ratios == 0, 1, ratios), in[1])), axes);
   const Tensor zero = total == power_of_zero;
-  const Tensor safe = where(zero, 1, total);
-  return cast(where(zero, 0, Euclidean ? sqrt(safe) : pow(safe, 1 / in[1])), in[0].dtype());
+  return cast(where(zero, 0, pow(where(zero, 1, total), 1 / in[1]) * unit),
+              static_cast<DType>(settings[0]));
 }
 
 }  // namespace
@@ -83,14 +94,23 @@ Tensor vector_norm(const Operand& x, const Axes& dim, const VectorNormOptions& o
   return operation("vector_norm", {x, dim, options}, [&] {
     const Tensor value = x.tensor();
     require_floating(value);
+    const DType dtype = options.dtype.value_or(value.dtype());
+    if (promote_types(dtype, value.dtype()) != dtype)
+      fail<DTypeError>("the dtype must hold the values of {}, but got {}", type_of(value), dtype);
     const double order = options.ord;
-    if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(value), dim, {options.keepdim});
-    if (order == 1) return sum(abs(value), dim, {options.keepdim});
-    if (order == 0) return cast(sum(value != 0, dim, {options.keepdim}), value.dtype());
+    if (std::isinf(order))
+      return cast((order > 0 ? amax : amin)(abs(value), dim, {options.keepdim}), dtype);
+    if (order == 1) return sum(abs(value), dim, {options.keepdim, dtype});
+    if (order == 0) return cast(sum(value != 0, dim, {options.keepdim}), dtype);
     const Axes axes = sorted_axes(dim, value.shape().size());
     if (order < 0) require_elements(value, axes);
-    const Tensor norm = composite("vector_norm", order == 2 ? norm_of<true> : norm_of<false>,
-                                  {value, setting(value, order)}, axes);
+    Axes settings = axes;
+    settings.insert_at(0, static_cast<int64_t>(dtype));
+    const CompositeBody body = order == 2  ? euclidean_norm
+                               : order > 0 ? norm_of_order<Prim::Max>
+                                           : norm_of_order<Prim::Min>;
+    const Tensor norm =
+        composite("vector_norm", body, {value, constant({float64}, order)}, settings);
     return keep_axes(norm, value.shape(), axes, options.keepdim);
   });
 }

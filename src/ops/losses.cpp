@@ -3,10 +3,10 @@
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
+#include "ops/moments.h"
 #include "ops/operands.h"
 #include "ops/operation.h"
 #include "ops/primitives.h"
-#include "ops/softmax.h"
 #include "runtime/apply.h"
 #include "runtime/composite.h"
 #include "runtime/values.h"
@@ -19,13 +19,28 @@ using namespace detail;
 
 namespace {
 
+/// `x`, but 0 where it is not finite and counts for nothing. Zero times that would be NaN.
+Tensor unless_weightless(const Tensor& x, const Tensor& weights) {
+  return where(logical_and(weights == 0, logical_not(isfinite(x))), 0, x);
+}
+
+Tensor weighted(const Tensor& x, const Tensor& weights) {
+  return unless_weightless(x, weights) * weights;
+}
+
+Axes all_axes(const Tensor& x) { return in_order(x.shape().size()); }
+
+/// What a mean divides by.
+Operand total_weight(const Tensor& losses, const Tensor& weights) {
+  return weights.defined() ? Operand(sum(weights)) : Operand(losses.numel());
+}
+
 /// `weights` has what each loss counts for in the mean.
-Tensor combine_losses(const Tensor& losses, const Tensor& weights, int64_t reduction, DType dtype) {
+Tensor combine_losses(const Tensor& losses, const Tensor& weights, int64_t reduction) {
   switch (static_cast<Reduction>(reduction)) {
-    case Reduction::Mean:
-      return cast(weights.defined() ? sum(losses) / sum(weights) : mean(losses), dtype);
-    case Reduction::Sum: return cast(sum(losses), dtype);
-    default: return cast(losses, dtype);
+    case Reduction::Mean: return average(losses, all_axes(losses), total_weight(losses, weights));
+    case Reduction::Sum: return sum(losses);
+    default: return losses;
   }
 }
 
@@ -34,31 +49,41 @@ size_t class_axis(const Tensor& logits) { return logits.dim() == 1 ? 0 : 1; }
 /// The scores of the classes, and what they share. The inputs are the scores, the targets, the
 /// weights and the smoothing. The settings are the reduction, and whether the scores are logits.
 struct Classes {
-  Classes(Inputs in, Settings settings)
+  /// The examples that are not in `counted` get scores of 0, since theirs may be anything.
+  Classes(Inputs in, Settings settings, const Tensor& counted = {})
       : axis(class_axis(in[0])), dim(static_cast<int64_t>(axis)), scores(widened(in[0])) {
+    if (counted.defined()) scores = where(unsqueeze(counted, dim), scores, 0);
     if (in[2].dim() > 0) weights = along_axis(widened(in[2]), scores.shape(), axis);
     if (settings[1] == 0) return;
-    scores = shifted_logits(scores, dim);
-    log_total = log(sum(exp(scores), dim));
+    peak = amax(detach(scores), dim);
+    log_total = log(sum(exp(scores - unsqueeze(peak, dim)), dim));
   }
 
-  /// The weighted negative log-probability of each class.
-  Tensor surprises() const {
-    const Tensor plain = unsqueeze(log_total, dim) - scores;
-    return weights.defined() ? plain * weights : plain;
+  /// Half the negative log-probability, of one score of each example or of all. The whole may
+  /// overflow where the mean over the examples does not.
+  Tensor half_surprise(const Tensor& score) const {
+    if (!peak.defined()) return score * -0.5;
+    const auto half = [&](const Tensor& x) {
+      return (score.dim() > x.dim() ? unsqueeze(x, dim) : x) * 0.5;
+    };
+    return (half(peak) - half(score)) + half(log_total);
+  }
+
+  Tensor weighted_half_surprises() const {
+    return weights.defined() ? weighted(half_surprise(scores), weights) : half_surprise(scores);
   }
 
   size_t axis;
   int64_t dim;
-  Tensor scores, weights, log_total;
+  Tensor scores, weights, peak, log_total;
 };
 
 /// A last input is the label to ignore, and a last setting says whether there is smoothing. The
 /// label's score is picked by a masked sum, which unlike a gather fuses with the softmax.
 Tensor loss_of_labels(Inputs in, Settings settings) {
-  const Classes classes(in, settings);
-  const Shape& shape = classes.scores.shape();
   const Tensor counts = cast(in[1], int64) != in[4];
+  const Classes classes(in, settings, counts);
+  const Shape& shape = classes.scores.shape();
   const Tensor labels =
       checked(where(counts, cast(in[1], int64), 0), shape[classes.axis], CheckRole::Label);
   const Tensor is_label = positions_along(shape, classes.axis) == unsqueeze(labels, classes.dim);
@@ -66,23 +91,25 @@ Tensor loss_of_labels(Inputs in, Settings settings) {
     return sum(where(is_label, values, 0), classes.dim);
   };
 
-  Tensor losses = classes.log_total.defined() ? classes.log_total - of_label(classes.scores)
-                                              : -of_label(classes.scores);
-  Tensor weights = cast(counts, losses.dtype());
+  Tensor halves = classes.half_surprise(of_label(classes.scores));
+  Tensor weights = cast(counts, halves.dtype());
   if (classes.weights.defined()) {
     weights = where(counts, of_label(classes.weights), 0);
-    losses = losses * weights;
+    halves = weighted(halves, weights);
   }
-  if (settings[2] != 0)
-    losses = losses * (1 - in[3]) + mean(classes.surprises(), classes.dim) * in[3];
-  return combine_losses(where(counts, losses, 0), weights, settings[0], in[0].dtype());
+  if (settings[2] != 0) {
+    halves = weighted(halves, 1 - in[3]) +
+             weighted(mean(classes.weighted_half_surprises(), classes.dim), in[3]);
+  }
+  return cast(combine_losses(where(counts, halves, 0), weights, settings[0]) * 2, in[0].dtype());
 }
 
 Tensor loss_of_probabilities(Inputs in, Settings settings) {
   const Classes classes(in, settings);
   const Tensor targets = widened(in[1]) * (1 - in[3]) + in[3] / in[0].shape()[classes.axis];
-  return combine_losses(sum(classes.surprises() * targets, classes.dim), {}, settings[0],
-                        promote_types(in[0].dtype(), in[1].dtype()));
+  const Tensor halves = sum(weighted(classes.weighted_half_surprises(), targets), classes.dim);
+  return cast(combine_losses(halves, {}, settings[0]) * 2,
+              promote_types(in[0].dtype(), in[1].dtype()));
 }
 
 Tensor class_loss(const Tensor& scores, const Tensor& targets, const CrossEntropyOptions& options,
@@ -128,23 +155,36 @@ Tensor class_loss(const Tensor& scores, const Tensor& targets, const CrossEntrop
 /// The inputs are both tensors and the weights. A second setting says whether those were given.
 Tensor squared_error(Inputs in, Settings settings) {
   const DType dtype = promote_types(in[0].dtype(), in[1].dtype());
-  const Tensor squares =
-      square(cast(in[0], working_dtype(dtype)) - cast(in[1], working_dtype(dtype)));
-  if (settings[1] == 0) return combine_losses(squares, {}, settings[0], dtype);
-  return combine_losses(squares * widened(in[2]), widened(in[2]), settings[0], dtype);
+  const Tensor weights = settings[1] != 0 ? widened(in[2]) : Tensor();
+  Tensor errors = cast(in[0], working_dtype(dtype)) - cast(in[1], working_dtype(dtype));
+  if (weights.defined()) errors = unless_weightless(errors, weights);
+  const auto losses = [&](const Tensor& each) {
+    return weights.defined() ? each * (each * weights) : square(each);
+  };
+  const Tensor plain = cast(combine_losses(losses(errors), weights, settings[0]), dtype);
+  const auto reduction = static_cast<Reduction>(settings[0]);
+  if (reduction == Reduction::None) return plain;
+
+  const Moments moments = about_zero(errors, all_axes(errors));
+  const Tensor scale = with_shape(moments.scale, {});
+  Tensor total = sum(losses(moments.deviations));
+  if (reduction == Reduction::Mean) total = total / total_weight(errors, weights);
+  return with_slope_of(cast(total / scale / scale, dtype), plain);
 }
 
 /// The inputs are the logits, the targets, the weights and those of positive examples.
 Tensor binary_loss(Inputs in, Settings reduction) {
-  const Tensor x = cast(in[0], working_dtype(promote_types(in[0].dtype(), in[1].dtype())));
-  const Tensor y = cast(in[1], x.dtype());
+  const DType dtype = working_dtype(promote_types(in[0].dtype(), in[1].dtype()));
+  const Tensor weights = cast(in[2], dtype);
+  const Tensor x = unless_weightless(cast(in[0], dtype), weights);
+  const Tensor y = unless_weightless(cast(in[1], dtype), weights);
   // -log(sigmoid(x)) and -log(1 - sigmoid(x)) share this term. Unlike `abs`, the choices are smooth
   // at 0.
   const Tensor shared = log1p(exp(where(x < 0, x, -x)));
-  const Tensor losses = cast(in[3], x.dtype()) * y * (shared - where(x < 0, x, 0)) +
-                        (1 - y) * (shared + where(x < 0, 0, x));
-  return combine_losses(losses * cast(in[2], x.dtype()), {}, reduction[0],
-                        in[is_floating_point(in[1].dtype()) ? 1 : 0].dtype());
+  const Tensor losses = weighted(shared - where(x < 0, x, 0), cast(in[3], dtype) * y) +
+                        weighted(shared + where(x < 0, 0, x), 1 - y);
+  return cast(combine_losses(losses * weights, {}, reduction[0]),
+              in[is_floating_point(in[1].dtype()) ? 1 : 0].dtype());
 }
 
 /// The target, under the input's shape.

@@ -4,7 +4,9 @@
 #include <gradfuse/shape.h>
 
 #include <limits>
+#include <utility>
 
+#include "ops/moments.h"
 #include "ops/operands.h"
 #include "ops/operation.h"
 #include "ops/primitives.h"
@@ -18,15 +20,54 @@ using namespace detail;
 
 namespace {
 
+/// `x` over the root of its mean square plus `eps`, after its mean is taken off if `Centre` is set.
+/// The result has the working dtype, and the moments have no gradient.
+template <bool Centre>
+std::pair<Tensor, Moments> standard_scores(const Tensor& x, const Axes& axes, const Tensor& eps) {
+  const Tensor wide_eps = cast(eps, float64);
+  const Moments moments = (Centre ? about_mean : about_zero)(detach(x), axes, sqrt(abs(wide_eps)));
+  const Tensor& scale = moments.scale;
+  const Dim count = count_along(x, axes);
+  const Tensor factor = detach(rsqrt(moments.squares / count + wide_eps * scale * scale));
+
+  // No shift or stretch changes the result. So its derivatives are those of the plain formula at
+  // the result itself, where the mean is 0, the divisor is 1, and nothing can leave the range.
+  const DType dtype = working_dtype(x.dtype());
+  const Tensor stretch = cast(factor * scale, dtype);
+  const Tensor y = with_slope_of(cast(moments.deviations * factor, dtype), widened(x) * stretch);
+  const auto mean_of = [&](const Tensor& terms) {
+    return sum(terms, axes, {.keepdim = true}) / count;
+  };
+  const auto divided = [&](const Tensor& values, const Tensor& variance) {
+    return values *
+           rsqrt(with_slope_of(constant({dtype}, 1.0), variance + eps * stretch * stretch));
+  };
+  if (!Centre) return {divided(y, mean_of(square(y))), moments};
+  const Tensor centre = with_slope_of(constant({dtype}, 0.0), mean_of(y));
+  return {divided(y - centre, mean_of(square(y)) - square(centre)), moments};
+}
+
 /// The inputs are the values, the weight, the bias and eps.
 template <bool Centre>
 Tensor normalize(Inputs in, Settings settings) {
   const Axes axes(settings.begin(), settings.end());
-  Tensor x = widened(in[0]);
-  if (Centre) x = x - mean(x, axes, {.keepdim = true});
-  const Tensor scaled =
-      x * rsqrt(mean(square(x), axes, {.keepdim = true}) + in[3]) * widened(in[1]);
+  const Tensor scaled = standard_scores<Centre>(in[0], axes, in[3]).first * widened(in[1]);
   return cast(Centre ? scaled + widened(in[2]) : scaled, in[0].dtype());
+}
+
+Tensor per_channel(const Tensor& values, const Tensor& x) {
+  return values.dim() == 0 ? values : along_axis(values, x.shape(), 1);
+}
+
+/// The inputs are those of `normalize`. It also gives each channel's mean and unbiased variance.
+Tensors normalize_batch(Inputs in, Settings settings) {
+  const Axes axes(settings.begin(), settings.end());
+  const Tensor& x = in[0];
+  const auto [scores, moments] = standard_scores<true>(x, axes, in[3]);
+  const Tensor variance =
+      moments.squares / (count_along(x, axes) - 1) / moments.scale / moments.scale;
+  return {cast(scores * per_channel(widened(in[1]), x) + per_channel(widened(in[2]), x), x.dtype()),
+          without_axes(moments.mean, axes), without_axes(variance, axes)};
 }
 
 Tensor over_last_axes(const char* name, CompositeBody body, const Tensor& x, const Shape& sizes,
@@ -50,13 +91,11 @@ Tensor over_last_axes(const char* name, CompositeBody body, const Tensor& x, con
 /// The inputs are the values, and then for each channel the mean, the variance, the weight and the
 /// bias, and then eps.
 Tensor standardize(Inputs in, Settings) {
-  const auto per_channel = [&](const Tensor& values) {
-    return values.dim() == 0 ? values : along_axis(values, in[0].shape(), 1);
-  };
+  const Tensor& x = in[0];
   const Tensor scale = rsqrt(widened(in[2]) + in[5]) * widened(in[3]);
-  return cast((widened(in[0]) - per_channel(widened(in[1]))) * per_channel(scale) +
-                  per_channel(widened(in[4])),
-              in[0].dtype());
+  return cast((widened(x) - per_channel(widened(in[1]), x)) * per_channel(scale, x) +
+                  per_channel(widened(in[4]), x),
+              x.dtype());
 }
 
 Dim channels_of(const Tensor& x) {
@@ -136,9 +175,9 @@ Tensor batch_norm(const Operand& x, const RunningStatistic& running_mean,
     const Tensor old_variance = read("running_var", running_var);
     const Tensor weight = parameter("weight", options.weight, value, channels, 1);
     const Tensor bias = parameter("bias", options.bias, value, channels, 0);
+    const Tensor eps = setting(value, "eps", options.eps);
     const auto normalized = [&](const Tensor& centre, const Tensor& variance) {
-      return composite("batch_norm", standardize,
-                       {value, centre, variance, weight, bias, setting(value, "eps", options.eps)});
+      return composite("batch_norm", standardize, {value, centre, variance, weight, bias, eps});
     };
     if (!training) return normalized(detach(old_mean), detach(old_variance));
 
@@ -149,12 +188,11 @@ Tensor batch_norm(const Operand& x, const RunningStatistic& running_mean,
       fail<ShapeError>("in training it needs more than one value for each channel, but got {}",
                        type_of(value));
     if (is_zero(count)) return normalized(weight, weight);
-    const Tensor centre = mean(widened(value), others);
-    const Tensor variance = var(widened(value), others, {.correction = 0});
-    Tensor result = normalized(centre, variance);
-    move_toward(running_mean, old_mean, centre, options.momentum);
-    move_toward(running_var, old_variance, variance * count / (count - 1), options.momentum);
-    return result;
+    const Tensors results =
+        composite_of_several("batch_norm", normalize_batch, {value, weight, bias, eps}, others);
+    move_toward(running_mean, old_mean, results[1], options.momentum);
+    move_toward(running_var, old_variance, results[2], options.momentum);
+    return results[0];
   });
 }
 

@@ -177,6 +177,12 @@ Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keep
   return with_shape(reduced, shape);
 }
 
+Tensor without_axes(const Tensor& x, const Axes& axes) {
+  Shape shape = x.shape();
+  for (size_t i = axes.size(); i-- > 0;) shape.erase_at(static_cast<size_t>(axes[i]));
+  return with_shape(x, shape);
+}
+
 Tensor positions_along(const Shape& shape, size_t axis) {
   return along_axis(apply(Prim::Iota, {}, {.sizes = shape[axis]}), shape, axis);
 }

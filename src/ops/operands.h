@@ -100,6 +100,9 @@ void require_elements(const Tensor& x, const Axes& axes);
 /// `reduced` with the `axes` of `shape` back, as axes of size 1, if they are wanted.
 Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keepdim);
 
+/// `x` without its `axes`, which are sorted and have size 1.
+Tensor without_axes(const Tensor& x, const Axes& axes);
+
 /// 0, 1, 2, ... along one axis of `shape`, and the same along the others.
 Tensor positions_along(const Shape& shape, size_t axis);
 

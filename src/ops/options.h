@@ -49,7 +49,7 @@ GRADFUSE_OPTIONS(AttentionOptions, attn_mask, dropout_p, is_causal, scale, enabl
 GRADFUSE_OPTIONS(TensorOptions, dtype)
 GRADFUSE_OPTIONS(EmbeddingOptions, padding_idx)
 GRADFUSE_OPTIONS(IndexPutOptions, accumulate)
-GRADFUSE_OPTIONS(linalg::VectorNormOptions, ord, keepdim)
+GRADFUSE_OPTIONS(linalg::VectorNormOptions, ord, keepdim, dtype)
 GRADFUSE_OPTIONS(linalg::CholeskyOptions, upper)
 GRADFUSE_OPTIONS(linalg::SolveOptions, left)
 GRADFUSE_OPTIONS(linalg::SolveTriangularOptions, upper, left, unitriangular)

@@ -55,6 +55,10 @@ Tensor shifted(const Tensor& x, size_t axis, const Number& first) {
   return sliced(padded(x, axis, 1, 0, first), axis, 0, x.shape()[axis]);
 }
 
+Tensor with_slope_of(const Tensor& value, const Tensor& formula) {
+  return apply(Prim::Reassigned, {broadcast_to(detach(value), formula.shape()), formula});
+}
+
 Tensor running_product(const Tensor& x, size_t axis) {
   // Adding a negative zero changes nothing, not even the sign of a zero.
   return apply(Prim::Recurrence, {x, constant(type_of(x), -0.0)}, {.axes = axis});

@@ -27,6 +27,10 @@ Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
 /// Each slice moved one step on, with `first` in the first one.
 Tensor shifted(const Tensor& x, size_t axis, const Number& first);
 
+/// `value`, with the derivatives of `formula`, to whose shape it broadcasts. So a careful value can
+/// have the cheap slope of a plain one. Work that only the other half needs is dead.
+Tensor with_slope_of(const Tensor& value, const Tensor& formula);
+
 Tensor running_product(const Tensor& x, size_t axis);
 
 /// For each element of a batch of matrices, its column less its row.

@@ -4,8 +4,10 @@
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
+#include <cmath>
 #include <limits>
 
+#include "ops/moments.h"
 #include "ops/operands.h"
 #include "ops/operation.h"
 #include "ops/primitives.h"
@@ -18,12 +20,6 @@ namespace gradfuse {
 using namespace detail;
 
 namespace {
-
-Dim count_along(const Tensor& x, const Axes& axes) {
-  Dim count = 1;
-  for (const int64_t axis : axes) count *= x.size(axis);
-  return count;
-}
 
 Tensor as_number(const Tensor& x) { return x.dtype() == bool_ ? cast(x, uint8) : x; }
 
@@ -68,7 +64,7 @@ Tensor total(Inputs inputs, Settings settings) {
   const Tensor x = cast(inputs[0], dtype);
   if (dtype == bool_) return apply(Prim::Sum, {cast(x, int64)}, {.axes = axes}) != 0;
   if (!Mean) return apply(Prim::Sum, {x}, {.axes = axes});
-  return cast(apply(Prim::Sum, {widened(x)}, {.axes = axes}) / count_along(x, axes), dtype);
+  return cast(average(x, axes, count_along(x, axes)), dtype);
 }
 
 Tensor sum_or_mean(const char* name, CompositeBody body, const Tensor& x, DType dtype,
@@ -83,12 +79,22 @@ Tensor sum_or_mean(const char* name, CompositeBody body, const Tensor& x, DType 
 template <bool Root>
 Tensor spread(Inputs in, Settings settings) {
   const Axes axes(settings.begin(), settings.end());
-  const Tensor x = widened(in[0]);
-  const Tensor squares = sum(square(x - mean(x, axes, {.keepdim = true})), axes);
-  const Tensor variance = squares / relu(count_along(x, axes) - in[1]);
-  if (!Root) return cast(variance, in[0].dtype());
-  const Tensor zero = variance == 0;
-  return cast(where(zero, 0, sqrt(where(zero, 1, variance))), in[0].dtype());
+  const Tensor& x = in[0];
+  const Moments moments = about_mean(x, axes);
+  const Tensor& scale = moments.scale;
+  const Tensor freedom = relu(count_along(x, axes) - cast(in[1], float64));
+  Tensor result;
+  if (Root) {
+    result = root_of(moments.squares / freedom) / scale;
+  } else {
+    // A slope that went through the square of the scale would overflow.
+    const Tensor wide = cast(x, float64);
+    const Tensor deviations =
+        with_slope_of(moments.deviations / scale, wide - mean(wide, axes, {.keepdim = true}));
+    result = with_slope_of(moments.squares / freedom / scale / scale,
+                           sum(square(deviations), axes, {.keepdim = true}) / freedom);
+  }
+  return cast(without_axes(result, axes), x.dtype());
 }
 
 Tensor var_or_std(const char* name, CompositeBody body, const Operand& x, const Axes& dim,
@@ -109,8 +115,19 @@ Tensor log_of_sum(Inputs in, Settings settings) {
   const Tensor x = widened(in[0]);
   const Tensor largest = apply(Prim::Max, {detach(x)}, {.axes = axes});
   const Tensor shift = where(isfinite(largest), largest, 0);
-  return cast(log(sum(exp(x - keep_axes(shift, x.shape(), axes, true)), axes)) + shift,
-              in[0].dtype());
+  const Tensor total = sum(exp(x - keep_axes(shift, x.shape(), axes, true)), axes);
+  // A row of nothing but -inf has a slope of 0, where the logarithm's would be infinite.
+  const Tensor nothing = total == 0;
+  return cast(where(nothing, -HUGE_VAL, log(where(nothing, 1, total)) + shift), in[0].dtype());
+}
+
+/// The products between two elements, which the slopes need, may not fit where the results do.
+Tensor running_product_of(Inputs in, Settings axis) {
+  const auto in_dtype = [&](DType dtype) {
+    return cast(running_product(cast(in[0], dtype), static_cast<size_t>(axis[0])), in[0].dtype());
+  };
+  const Tensor plain = in_dtype(in[0].dtype());
+  return is_floating_point(plain.dtype()) ? with_slope_of(plain, in_dtype(float64)) : plain;
 }
 
 /// The axes may be empty, which the largest or smallest element would not allow.
@@ -225,7 +242,10 @@ Tensor cumsum(const Operand& x, int64_t dim, const CumulativeOptions& options) {
 }
 
 Tensor cumprod(const Operand& x, int64_t dim, const CumulativeOptions& options) {
-  return cumulative("cumprod", running_product, x, dim, options);
+  const auto scan = [](const Tensor& factors, size_t axis) {
+    return composite("cumprod", running_product_of, {factors}, Axes(axis));
+  };
+  return cumulative("cumprod", scan, x, dim, options);
 }
 
 }  // namespace gradfuse

@@ -1,5 +1,3 @@
-#include "ops/softmax.h"
-
 #include <gradfuse/activations.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/reductions.h>
@@ -13,16 +11,12 @@ namespace gradfuse {
 
 using namespace detail;
 
-Tensor detail::shifted_logits(const Tensor& x, int64_t axis) {
-  const Tensor wide = widened(x);
-  return wide - amax(detach(wide), axis, {.keepdim = true});
-}
-
 namespace {
 
 template <bool Logarithm>
 Tensor normalized(Inputs inputs, Settings axis) {
-  const Tensor shifted = shifted_logits(inputs[0], axis[0]);
+  const Tensor x = widened(inputs[0]);
+  const Tensor shifted = x - amax(detach(x), axis[0], {.keepdim = true});
   const Tensor weights = exp(shifted);
   const Tensor total = sum(weights, axis[0], {.keepdim = true});
   return cast(Logarithm ? shifted - log(total) : weights * (1 / total), inputs[0].dtype());

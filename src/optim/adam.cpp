@@ -23,8 +23,8 @@ std::vector<Group> make_groups(std::string_view name,
          {"beta2", checked_setting(name, "the second of betas", options.betas.second, 1)},
          {"eps", options.eps},
          {"weight_decay", options.weight_decay}}));
-    groups.back().state = {{"exp_avg", zeroed_state(parameters)},
-                           {"exp_avg_sq", zeroed_state(parameters)}};
+    groups.back().state["exp_avg"] = zeroed_state(parameters);
+    groups.back().state["exp_avg_sq"] = zeroed_state(parameters);
     all.insert(all.end(), parameters.begin(), parameters.end());
   }
   checked_parameters(name, all);
@@ -42,7 +42,7 @@ void adam_step(const Group& group, std::span<const Tensor> slopes, const Tensor&
   for (size_t i = 0; i < slopes.size(); ++i) {
     const Variable& exp_avg = group.state.at("exp_avg")[i];
     const Variable& exp_avg_sq = group.state.at("exp_avg_sq")[i];
-    auto [value, g] = value_and_gradient(group.parameters[i], slopes[i], Decoupled ? 0 : decay);
+    auto [value, g] = value_and_gradient(group, i, slopes[i], Decoupled ? 0 : decay);
     if (Decoupled && decay != 0) value = value * (1 - detach(group.lr) * decay).to(value.dtype());
     const Tensor mean = beta1 * detach(exp_avg) + (1 - beta1) * g;
     const Tensor mean_square = beta2 * detach(exp_avg_sq) + (1 - beta2) * g * g;
@@ -50,7 +50,7 @@ void adam_step(const Group& group, std::span<const Tensor> slopes, const Tensor&
         sqrt(mean_square) * spread_scale.to(value.dtype()) + group.settings.at("eps");
     updates.add(exp_avg, mean);
     updates.add(exp_avg_sq, mean_square);
-    updates.add(group.parameters[i], value - step_size.to(value.dtype()) * mean / spread);
+    move_parameter(group, i, value - step_size.to(value.dtype()) * mean / spread, updates);
   }
 }
 

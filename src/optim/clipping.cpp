@@ -1,30 +1,40 @@
+#include <gradfuse/assembly.h>
 #include <gradfuse/elementwise.h>
 #include <gradfuse/factories.h>
+#include <gradfuse/linalg.h>
 #include <gradfuse/optim.h>
-#include <gradfuse/reductions.h>
+
+#include <algorithm>
+#include <cfloat>
 
 #include "optim/common.h"
 
 namespace gradfuse::detail {
 
 Tensor total_norm(const tree::Flat& gradients) {
-  Tensor total = zeros({}, {float64});
+  std::vector<Tensor> norms = {zeros({}, {float64})};
   for (const tree::Leaf& leaf : gradients.leaves) {
     const Tensor value = leaf.value();
-    total = total + sum(square(value.to(promote_types(value.dtype(), float32)))).to(float64);
+    norms.push_back(linalg::vector_norm(
+        is_floating_point(value.dtype()) ? value : value.to(float64), {}, {.dtype = float64}));
   }
-  return sqrt(total);
+  return linalg::vector_norm(stack(norms));
 }
 
 tree::Flat clipped(tree::Flat gradients, double max_norm) {
   optim::common::checked_setting("clip_grad_norm", "max_norm", max_norm);
-  const Tensor factor = minimum(max_norm / (total_norm(gradients) + 1e-6), 1);
+  const Tensor norm = total_norm(gradients) + 1e-6;
+  const Tensor factor = minimum(max_norm / norm, 1);
+  // A gradient's dtype may not hold the factor, but it holds these two parts of it.
+  constexpr double least = 0x1p-100;
+  const Tensor first = maximum(factor, least);
+  const Tensor second = where(factor < least, std::min(max_norm / least, DBL_MAX) / norm, 1);
   for (tree::Leaf& leaf : gradients.leaves) {
     const Tensor value = leaf.value();
     // A module's gradient has zeros for its counters.
     if (!is_floating_point(value.dtype())) continue;
     const DType wide = promote_types(value.dtype(), float32);
-    leaf = (value.to(wide) * factor.to(wide)).to(value.dtype());
+    leaf = (value.to(wide) * first.to(wide) * second.to(wide)).to(value.dtype());
   }
   return gradients;
 }

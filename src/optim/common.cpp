@@ -71,11 +71,9 @@ std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters) {
   return state;
 }
 
-std::pair<Tensor, Tensor> value_and_gradient(const Variable& parameter, const Tensor& gradient,
-                                             double weight_decay) {
-  const Tensor value = detach(parameter).to(state_dtype(parameter));
-  const Tensor slope = detach(gradient).to(value.dtype());
-  return {value, weight_decay == 0 ? slope : slope + weight_decay * value};
+Tensor exact_value(const Variable& parameter, const Tensor& copy) {
+  const Tensor value = detach(parameter);
+  return where(copy.to(value.dtype()) == value, copy, value.to(copy.dtype()));
 }
 
 }  // namespace gradfuse::optim::common

@@ -27,9 +27,15 @@ Variable scalar_state(double value);
 /// Untrainable zeros, shaped like each parameter.
 std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters);
 
-/// A parameter and its gradient with weight decay, detached and in the state's dtype.
-std::pair<Tensor, Tensor> value_and_gradient(const Variable& parameter, const Tensor& gradient,
-                                             double weight_decay);
+/// The name of the state that has 16-bit parameters with all their digits. Small updates would
+/// vanish without it. Checkpoints may lack it.
+inline constexpr const char* exact_copy = "float32_copy";
+
+inline bool needs_exact_copy(const Variable& parameter) { return itemsize(parameter.dtype()) == 2; }
+
+/// The detached parameter in the dtype of `copy`, with the digits of `copy` wherever that still
+/// rounds to it. Elsewhere something else has assigned to the parameter.
+Tensor exact_value(const Variable& parameter, const Tensor& copy);
 
 /// New values, which are assigned at one instant once all have been computed.
 class Updates {
@@ -44,6 +50,12 @@ class Updates {
 };
 
 using Group = detail::OptimizerGroup;
+
+/// A group's parameter and its gradient with weight decay, detached and in the state's dtype.
+std::pair<Tensor, Tensor> value_and_gradient(const Group& group, size_t position,
+                                             const Tensor& gradient, double weight_decay);
+/// Adds the new value of a group's parameter.
+void move_parameter(const Group& group, size_t position, const Tensor& value, Updates& updates);
 
 /// Raises if a setting is negative.
 Group make_group(std::string_view name, std::vector<Variable> parameters, double lr,

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 #include <gradfuse/elementwise.h>
+#include <gradfuse/factories.h>
 #include <gradfuse/tape.h>
+
+#include <algorithm>
 
 #include "optim/common.h"
 
@@ -12,6 +15,14 @@ std::vector<Variable> parameters_of(const std::vector<detail::OptimizerGroup>& g
   for (const auto& group : groups)
     all.insert(all.end(), group.parameters.begin(), group.parameters.end());
   return all;
+}
+
+/// Null if the parameter has none, also if `nn::cast` has made it narrow only later.
+const Variable* exact_copy_of(const detail::OptimizerGroup& group, size_t position) {
+  const auto copies = group.state.find(optim::common::exact_copy);
+  if (copies == group.state.end()) return nullptr;
+  const Variable& copy = copies->second[position];
+  return copy.shape() == group.parameters[position].shape() ? &copy : nullptr;
 }
 
 }  // namespace
@@ -30,11 +41,33 @@ namespace optim::common {
 Group make_group(std::string_view name, std::vector<Variable> parameters, double lr,
                  std::map<std::string, double> settings) {
   for (const auto& [setting, value] : settings) checked_setting(name, setting, value);
-  return {std::move(parameters),
-          scalar_state(checked_setting(name, "lr", lr)),
-          scalar_state(0),
-          {},
-          std::move(settings)};
+  Group group{std::move(parameters),
+              scalar_state(checked_setting(name, "lr", lr)),
+              scalar_state(0),
+              {},
+              std::move(settings)};
+  if (std::ranges::none_of(group.parameters, needs_exact_copy)) return group;
+  for (const Variable& parameter : group.parameters) {
+    group.state[exact_copy].emplace_back(
+        zeros(needs_exact_copy(parameter) ? parameter.shape() : Shape(0)),
+        VariableOptions{.trainable = false});
+  }
+  return group;
+}
+
+std::pair<Tensor, Tensor> value_and_gradient(const Group& group, size_t position,
+                                             const Tensor& gradient, double weight_decay) {
+  const Variable& parameter = group.parameters[position];
+  const Variable* copy = exact_copy_of(group, position);
+  const Tensor value =
+      (copy ? exact_value(parameter, detach(*copy)) : detach(parameter)).to(state_dtype(parameter));
+  const Tensor slope = detach(gradient).to(value.dtype());
+  return {value, weight_decay == 0 ? slope : slope + weight_decay * value};
+}
+
+void move_parameter(const Group& group, size_t position, const Tensor& value, Updates& updates) {
+  updates.add(group.parameters[position], value);
+  if (const Variable* copy = exact_copy_of(group, position)) updates.add(*copy, value);
 }
 
 void step_groups(std::string_view name, const std::vector<Group>& groups,

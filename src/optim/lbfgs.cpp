@@ -26,21 +26,26 @@ double largest(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).item<
 /// The loss as a function of all the parameters in one vector.
 class Objective {
  public:
+  /// `last` is where the last step ended, or else zeros.
   Objective(const std::vector<Variable>& parameters, const std::function<Tensor()>& closure,
-            DType dtype)
-      : parameters_(parameters), closure_(closure), dtype_(dtype) {}
+            Tensor last)
+      : parameters_(parameters), closure_(closure), last_(std::move(last)) {}
 
-  Tensor place() const { return joined({parameters_.begin(), parameters_.end()}); }
-
-  void move_to(const Tensor& place) const {
-    Dim start = 0;
-    Updates updates;
-    for (const Variable& parameter : parameters_) {
-      updates.add(parameter,
-                  reshape(narrow(place, 0, start, parameter.numel()), parameter.shape()));
-      start += parameter.numel();
+  Tensor place() const {
+    std::vector<Tensor> parts = parts_of(last_);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const Variable& parameter = parameters_[i];
+      parts[i] = needs_exact_copy(parameter) ? exact_value(parameter, parts[i]) : parameter.value();
     }
+    return joined(std::move(parts));
+  }
+
+  void move_to(const Tensor& place) {
+    const std::vector<Tensor> parts = parts_of(place);
+    Updates updates;
+    for (size_t i = 0; i < parts.size(); ++i) updates.add(parameters_[i], parts[i]);
     updates.commit();
+    last_ = place;
   }
 
   /// The loss and its gradient.
@@ -59,13 +64,23 @@ class Objective {
 
  private:
   Tensor joined(std::vector<Tensor> parts) const {
-    for (Tensor& part : parts) part = flatten(detach(part)).to(dtype_);
+    for (Tensor& part : parts) part = flatten(detach(part)).to(last_.dtype());
     return concat(parts);
+  }
+
+  std::vector<Tensor> parts_of(const Tensor& place) const {
+    std::vector<Tensor> parts;
+    Dim start = 0;
+    for (const Variable& parameter : parameters_) {
+      parts.push_back(reshape(narrow(place, 0, start, parameter.numel()), parameter.shape()));
+      start += parameter.numel();
+    }
+    return parts;
   }
 
   const std::vector<Variable>& parameters_;
   const std::function<Tensor()>& closure_;
-  DType dtype_;
+  Tensor last_;
 };
 
 /// The last move and the gradient before it, and the pairs of a move and the change that it made to
@@ -164,6 +179,7 @@ LBFGS::LBFGS(std::vector<Variable> parameters, const LBFGSOptions& options)
             {"pairs", scalar_state(0)},
             {"move", vector()},
             {"gradient", vector()}};
+  if (std::ranges::any_of(parameters_, needs_exact_copy)) state_.emplace(exact_copy, vector());
   for (int64_t i = 0; i < options.history_size; ++i) history_.emplace_back(vector(), vector());
 }
 
@@ -174,7 +190,9 @@ Tensor LBFGS::step(const std::function<Tensor()>& closure) const {
   for (size_t i = 0;
        i < history_.size() && static_cast<double>(i) < state_.at("pairs").item<double>(); ++i)
     memory.pairs.emplace_back(history_[i].first, history_[i].second);
-  Objective objective(parameters_, closure, memory.move.dtype());
+  const auto copy = state_.find(exact_copy);
+  Objective objective(parameters_, closure,
+                      copy == state_.end() ? zeros_like(memory.move) : copy->second.value());
   std::vector<std::pair<Variable, Tensor>> before;
   for (const Variable& parameter : parameters_) before.emplace_back(parameter, parameter);
   Tensor loss;
@@ -184,6 +202,7 @@ Tensor LBFGS::step(const std::function<Tensor()>& closure) const {
     detail::assign_at_once(before);
     throw;
   }
+  if (copy != state_.end()) copy->second.assign(objective.place());
   state_.at("iterations").assign(memory.iterations);
   state_.at("pairs").assign(static_cast<double>(memory.pairs.size()));
   state_.at("move").assign(memory.move);

@@ -31,7 +31,7 @@ void SGD::step(const std::vector<Tensor>& gradients) const {
         const Tensor lr = detach(group.lr);
         for (size_t i = 0; i < slopes.size(); ++i) {
           auto [value, direction] =
-              value_and_gradient(group.parameters[i], slopes[i], group.settings.at("weight_decay"));
+              value_and_gradient(group, i, slopes[i], group.settings.at("weight_decay"));
           if (momentum != 0) {
             const Variable& buffer = group.state.at("momentum_buffer")[i];
             const Tensor velocity = momentum * detach(buffer) + direction;
@@ -39,7 +39,7 @@ void SGD::step(const std::vector<Tensor>& gradients) const {
             direction =
                 group.settings.at("nesterov") != 0 ? direction + momentum * velocity : velocity;
           }
-          updates.add(group.parameters[i], value - lr.to(value.dtype()) * direction);
+          move_parameter(group, i, value - lr.to(value.dtype()) * direction, updates);
         }
       });
 }

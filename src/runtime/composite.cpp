@@ -5,11 +5,11 @@
 #include "runtime/size_classes.h"
 
 namespace gradfuse::detail {
+namespace {
 
-Tensor composite(const char* name, CompositeBody body, std::initializer_list<Tensor> inputs,
-                 Settings settings, const Shape& window) {
-  if (current_capture()) return body(inputs, settings);
-
+template <class Body>
+Tensors run_fused(const char* name, Body body, std::initializer_list<Tensor> inputs,
+                  Settings settings, const Shape& window) {
   SizeClasses classes(reinterpret_cast<intptr_t>(body));
   classes.fix(window);
   classes.add_setting(std::ssize(settings));
@@ -22,10 +22,23 @@ Tensor composite(const char* name, CompositeBody body, std::initializer_list<Ten
     Tensors stand_ins;
     for (const Tensor& input : inputs)
       stand_ins.push_back(capture.add_input(symbols(type_of(input))));
-    const Tensor result = body(stand_ins, settings);
-    return capture.finish_closed({&result, 1}, symbols.all, eager_backend());
+    const Tensors results{body(stand_ins, settings)};
+    return capture.finish_closed(results, symbols.all, eager_backend());
   });
-  return call(region, inputs, Shape(classes.values().begin(), classes.values().end()))[0];
+  return call(region, inputs, Shape(classes.values().begin(), classes.values().end()));
+}
+
+}  // namespace
+
+Tensor composite(const char* name, CompositeBody body, std::initializer_list<Tensor> inputs,
+                 Settings settings, const Shape& window) {
+  return current_capture() ? body(inputs, settings)
+                           : run_fused(name, body, inputs, settings, window)[0];
+}
+
+Tensors composite_of_several(const char* name, Tensors (*body)(Inputs, Settings),
+                             std::initializer_list<Tensor> inputs, Settings settings) {
+  return current_capture() ? body(inputs, settings) : run_fused(name, body, inputs, settings, {});
 }
 
 }  // namespace gradfuse::detail

@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <span>
 
+#include "core/tensor_state.h"
+
 namespace gradfuse::detail {
 
 using Inputs = std::span<const Tensor>;
@@ -18,5 +20,9 @@ using CompositeBody = Tensor (*)(Inputs, Settings);
 /// its weights, as `window`, and gets code that is made for them.
 Tensor composite(const char* name, CompositeBody body, std::initializer_list<Tensor> inputs,
                  Settings settings = {}, const Shape& window = {});
+
+/// The same, with several results.
+Tensors composite_of_several(const char* name, Tensors (*body)(Inputs, Settings),
+                             std::initializer_list<Tensor> inputs, Settings settings);
 
 }  // namespace gradfuse::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/context.h"
+#include "core/float_state.h"
 #include "ir/view.h"
 #include "runtime/operation.h"
 #include "runtime/size_classes.h"
@@ -17,6 +18,7 @@ bool gives_meta(std::span<const Tensor> operands) {
 
 void run_region(const Region& region, std::span<const Tensor> inputs,
                 std::span<const int64_t> sizes, Tensors& outputs, Handovers handovers = {}) {
+  const UsualFloats usual;
   Operation* operation = current_level().operation;
   std::vector<KernelTime>* kernels = operation ? operation->kernel_times() : nullptr;
   const double seconds = region.stopwatch().time([&] {

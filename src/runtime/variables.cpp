@@ -166,6 +166,10 @@ VariableLock::VariableLock(std::span<const Variable> variables) : VariableLock()
   }
 }
 
+void VariableLock::hide() const {
+  for (const Variable& variable : held_) detail::hide(real_cell(variable));
+}
+
 VariableLock::~VariableLock() {
   for (const Variable& variable : held_) let_go(real_cell(variable));
 }

@@ -72,6 +72,19 @@ TEST_P(Emitted, TransformerBlockWithASymbolicLength) {
   EXPECT_TRUE(c.passes(2e-5));
 }
 
+TEST_P(Emitted, TheHostsFloatingPointStateChangesNoResult) {
+  const auto function = [](const Tensor& x, const Tensor& half) {
+    return gf::stack(
+        {gf::round(x), x / x, half.to(gf::float32), (x * 1e-6).to(gf::float16).to(gf::float32)});
+  };
+  const Tensor x = gf::tensor({0.25F, 2.5F, -1.75F});
+  const Tensor half = (x * 1e-5).to(gf::float16);
+  CProgram c = program_of(gf::export_program(function, std::tuple(x, half)));
+  c.disturb_floats();
+  c.expect("forward", {x, half}, {}, {function(x, half)});
+  EXPECT_TRUE(c.passes(0));
+}
+
 TEST_P(Emitted, GradientOfAScan) {
   const auto gradient =
       gf::grad<0, 1, 2>([](const Tensor& weight, const Tensor& start, const Tensor& steps) {

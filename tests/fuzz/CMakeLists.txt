@@ -6,7 +6,7 @@ target_compile_definitions(fuzz PRIVATE TEST_FOLDER="${PROJECT_SOURCE_DIR}/tests
 target_compile_options(fuzz PRIVATE -fsanitize=fuzzer)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 
-foreach(target cache_entry einsum idx npy program safetensors)
+foreach(target cache_entry einsum idx npy npz program safetensors)
   add_suite(fuzz_${target} COMMAND fuzz --target=${target} corpus/${target} ${GRADFUSE_FUZZ_LIMIT}
     -artifact_prefix=${target}- -max_len=32768 -timeout=20 -print_final_stats=1)
 endforeach()

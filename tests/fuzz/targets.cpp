@@ -74,6 +74,22 @@ Seeds npy_seeds(const fs::path& scratch) {
   return seeds;
 }
 
+void read_npz(std::string_view input, const fs::path& scratch) {
+  unless_refused([&] {
+    for (const auto& [name, x] : gf::io::load_npz(written(scratch / "x", input))) touch(x);
+  });
+}
+
+Seeds npz_seeds(const fs::path& scratch) {
+  Seeds seeds;
+  for (const bool compressed : {false, true}) {
+    gf::io::save_npz(scratch / "x", {{"a", gf::ones({2, 3})}, {"b/c", gf::tensor(true)}},
+                     {compressed});
+    seeds.push_back(contents(scratch / "x"));
+  }
+  return seeds;
+}
+
 /// An input is JSON, a zero, and the data. Mutations would otherwise stop at a wrong length.
 std::pair<std::string, std::string> json_and_data(std::string_view input) {
   const size_t end = std::min(input.find('\0'), input.size());
@@ -206,6 +222,7 @@ std::map<std::string, FuzzTarget> fuzz_targets() {
           {"einsum", {read_einsum, einsum_seeds}},
           {"idx", {read_idx, idx_seeds}},
           {"npy", {read_npy, npy_seeds}},
+          {"npz", {read_npz, npz_seeds}},
           {"program", {read_program, program_seeds}},
           {"safetensors", {read_safetensors, safetensors_seeds}}};
 }

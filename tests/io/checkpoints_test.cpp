@@ -39,6 +39,17 @@ TEST(Checkpoints, ARunThatResumesEndsWithTheSameBits) {
   EXPECT_TRUE(close(resumed.generator.get_state(), whole.generator.get_state()));
 }
 
+TEST(Checkpoints, AnArchiveOfArraysLoadsIntoAModule) {
+  const TemporaryFolder folder;
+  const gf::nn::Linear saved(3, 2), loaded(3, 2);
+  gf::io::save_npz(folder.path() / "x.npz", {{"weight", saved.weight}, {"bias", gf::ones(2)}},
+                   {.compressed = true});
+  gf::io::load_into(loaded, gf::io::load_npz(folder.path() / "x.npz"));
+  EXPECT_TRUE(close(loaded(gf::eye(3)), gf::transpose(saved.weight, 0, 1) + 1));
+  EXPECT_RAISES(gf::FormatError, gf::io::save_npz(folder.path() / "y", {{"\xff", gf::ones(1)}}),
+                "UTF-8");
+}
+
 // Users' checkpoints have these names, so they must never change.
 TEST(Checkpoints, OptimisersKeepTheirNames) {
   const TemporaryFolder folder;

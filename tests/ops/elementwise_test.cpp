@@ -117,4 +117,9 @@ TEST(IntegerDivision, RoundsDownAndNeverTraps) {
                 "floor_divide: an integer divisor must not be zero");
 }
 
+TEST(Elementwise, AnUnsignedNumberThatWouldWrapIsRefused) {
+  EXPECT_EQ((gf::ones(1) * (uint64_t{1} << 62)).item<double>(), 0x1p62);
+  EXPECT_RAISES(gf::DTypeError, gf::ones(1) * (uint64_t{1} << 63), "9223372036854775808");
+}
+
 }  // namespace

@@ -5,8 +5,9 @@
 
 namespace {
 
-constexpr std::string_view preamble = R"(#define _DEFAULT_SOURCE
+constexpr std::string_view preamble = R"(#define _GNU_SOURCE
 #include "model.h"
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +104,13 @@ void CProgram::expect(const std::string& function, const Tensors& inputs,
          << "if (status != " << static_cast<int>(status) << ") return printf(\"" << function << "("
          << listed.str() << ") gave %d\\n\", status);\n";
   calls_ += "{\n" + before.str() + after.str() + "}\n";
+}
+
+void CProgram::disturb_floats() {
+  architecture_.compiler += " -Ofast";
+  calls_ +=
+      "if (at_end && fegetround() != FE_UPWARD) return 5;\n"
+      "fesetround(FE_UPWARD);\nfeenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);\n";
 }
 
 testing::AssertionResult CProgram::passes(double tolerance) const {

@@ -25,6 +25,9 @@ class CProgram {
   /// Adds a call. `outputs` are what it should give, or just of that type if it should fail.
   void expect(const std::string& function, const Tensors& inputs, const std::vector<int64_t>& sizes,
               const Tensors& outputs, gf::Status status = gf::Status::Ok);
+  /// From here on it rounds upwards and traps, and checks that the calls leave it so. It is also
+  /// linked with `-Ofast`, which flushes subnormals to zero.
+  void disturb_floats();
   /// Links it with `cc main.c model.o -lm`, runs it, and compares.
   testing::AssertionResult passes(double tolerance) const;
 

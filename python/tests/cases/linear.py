@@ -42,6 +42,13 @@ def norms():
             gradient=order != 0,
         )
         yield case("linalg.vector_norm", ((19, 2),), order, 1, dtypes=SINGLE, special=True)
+    for order in (2, 1, 3, np.inf):
+        yield Case(
+            "linalg.vector_norm",
+            lambda xp, x, order=order: xp.linalg.vector_norm(x, order, dtype=xp.float64),
+            ((3, 7),),
+            SINGLE,
+        )
     for shape in ((), (0,)):
         yield case("linalg.vector_norm", (shape,), dtypes=SINGLE)
     yield case("linalg.cross", ((2, 1, 3), (1, 4, 3)), dtypes=NUMBERS)

@@ -18,8 +18,9 @@ using enum Scalar;
 Value decode_float16(Value half) {
   const Value bits = convert_unsigned(half, I32);
   const Value shifted = (bits & 0x7fff) << 13;
-  // Scaling corrects the exponent's bias, for subnormals too.
-  const Value finite = bitcast(bitcast(shifted, F32) * 0x1p112, I32);
+  // No step has a subnormal operand, which the host may have told the processor to read as zero.
+  const Value subnormal = bitcast(convert(bits & 0x3ff, F32) * 0x1p-24, I32);
+  const Value finite = select((bits & 0x7fff) < 0x400, subnormal, shifted + (112 << 23));
   const Value magnitude = select((bits & 0x7fff) < 0x7c00, finite, shifted | 0x7f800000);
   return bitcast(magnitude | ((bits & 0x8000) << 16), F32);
 }

@@ -81,7 +81,9 @@ void DiskCache::trim() const {
        next.increment(error)) {
     std::error_code gone;
     const uintmax_t size = next->file_size(gone);
-    if (gone || next->path().extension() != suffix) continue;
+    // A process that was killed while it wrote has left a partial file.
+    const fs::path kind = next->path().extension();
+    if (gone || (kind != suffix && kind != ".partial")) continue;
     entries.emplace_back(next->last_write_time(gone), size, next->path());
     total += size;
   }

@@ -15,7 +15,8 @@ constexpr std::array opcode_names = {
     "abs", "sqrt", "multiply_add", "and", "or", "xor", "shift_left", "shift_right",
     "shift_right_signed", "equal", "not_equal", "less", "less_equal", "select", "convert",
     "convert_unsigned", "bitcast", "offset", "library", "read", "load", "store", "store_first",
-    "prefetch", "call", "loop", "carried", "go_on_if", "end_loop", "result", "return"};
+    "prefetch", "use_usual_floats", "restore_floats", "call", "loop", "carried", "go_on_if",
+    "end_loop", "result", "return"};
 // clang-format on
 static_assert(opcode_names.size() == static_cast<size_t>(Opcode::Return) + 1);
 

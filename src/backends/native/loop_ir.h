@@ -61,17 +61,19 @@ enum class Opcode : uint8_t {
   // lanes. Where the target has masks, it may also be one.
   Read,
   // Those above have no effect and depend on none, so they may move.
-  Load,        // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
-  Store,       // (pointer, value, [active]) A vector of pointers scatters.
-  StoreFirst,  // (pointer, value, mask) If a lane is set: its value, and then a 1.
-  Prefetch,    // (pointer) It need not be valid.
-  Call,        // (function, arguments...)
-  Loop,        // (begin, end, step, first values...) Opens a body, and is its counter.
-  Carried,     // (loop) position: that value in this turn
-  GoOnIf,      // (loop, condition) This turn is the last, unless the condition holds.
-  EndLoop,     // (loop, next values...)
-  Result,      // (loop) position: that value after the last turn
-  Return,      // (value) Only as the last instruction.
+  Load,            // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
+  Store,           // (pointer, value, [active]) A vector of pointers scatters.
+  StoreFirst,      // (pointer, value, mask) If a lane is set: its value, and then a 1.
+  Prefetch,        // (pointer) It need not be valid.
+  UseUsualFloats,  // Turns traps off and rounds to nearest. It gives the state that it found.
+  RestoreFloats,   // (state)
+  Call,            // (function, arguments...)
+  Loop,            // (begin, end, step, first values...) Opens a body, and is its counter.
+  Carried,         // (loop) position: that value in this turn
+  GoOnIf,          // (loop, condition) This turn is the last, unless the condition holds.
+  EndLoop,         // (loop, next values...)
+  Result,          // (loop) position: that value after the last turn
+  Return,          // (value) Only as the last instruction.
 };
 
 /// Functions of the C library, for arguments that are too rare to deserve inline code.

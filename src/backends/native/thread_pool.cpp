@@ -14,6 +14,7 @@
 
 #include "backends/native/usable_cores.h"
 #include "core/diagnostics.h"
+#include "core/float_state.h"
 #include "core/mutex.h"
 #include "core/stop.h"
 
@@ -57,6 +58,7 @@ class Pool {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     threads_ = start_workers(threads);
     work_ = &work;
+    callers_floats_ = float_state();
     chunk_ = std::max<int64_t>(tasks / threads_ / 8, 1);
     for (int thread = 0; thread < threads_; ++thread) {
       Share& share = shares_[static_cast<size_t>(thread)];
@@ -88,13 +90,14 @@ class Pool {
   /// Returns how many threads there are to use. Workers take no signals: those are the program's.
   int start_workers(int threads) {
     if (workers_ + 1 >= threads) return threads;
+    const cpu_set_t cores = cores_of_process();
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
       for (; workers_ + 1 < threads; ++workers_) {
-        std::thread(&Pool::serve, this, workers_ + 1).detach();
+        std::thread(&Pool::serve, this, workers_ + 1, cores).detach();
       }
     } catch (const std::exception&) {
       threads = workers_ + 1;
@@ -120,7 +123,9 @@ class Pool {
     return false;
   }
 
-  [[noreturn]] void serve(int thread) {
+  [[noreturn]] void serve(int thread, const cpu_set_t& cores) {
+    // It has inherited the cores of the thread that started it, which may be pinned to one.
+    sched_setaffinity(0, sizeof cores, &cores);
     while (true) {
       const uint32_t seen = jobs_.load();
       // The system may wake a worker on its waker's core and leave both there, most of all in a
@@ -129,6 +134,7 @@ class Pool {
           core >= 0 && core == callers_core_.load(std::memory_order_relaxed))
         leave_core(core, thread + 1);
       if (join()) {
+        set_float_state(callers_floats_);
         if (thread < threads_) take_part(thread);
         present_.fetch_sub(1, std::memory_order_release);
       }
@@ -148,6 +154,8 @@ class Pool {
   std::atomic<int> sleepers_ = 0;
   std::atomic<int> callers_core_ = -1;
   const TaskRange* work_ = nullptr;
+  /// Workers take it on, so that no result depends on which thread ran a task.
+  FloatState callers_floats_ = 0;
   int threads_ = 0;
   int64_t chunk_ = 1;
 };

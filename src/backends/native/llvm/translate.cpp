@@ -131,6 +131,8 @@ class Translator {
       case Opcode::Store: writer_.store(in[0], in[1], type, optional(2)); return nullptr;
       case Opcode::StoreFirst: writer_.store_first(in[0], in[1], in[2], type.lanes); return nullptr;
       case Opcode::Prefetch: return prefetch(in[0]);
+      case Opcode::UseUsualFloats: return writer_.use_usual_floats();
+      case Opcode::RestoreFloats: writer_.restore_floats(in[0]); return nullptr;
       case Opcode::Call: return call(in);
       case Opcode::Loop: return open_loop(in);
       case Opcode::Carried: return loops_.at(in[0]).carried[static_cast<size_t>(immediates[0])];

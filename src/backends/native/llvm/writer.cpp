@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "backends/native/llvm/c_library.h"
+#include "core/float_state.h"
 
 namespace gradfuse::detail::native {
 
@@ -307,5 +308,38 @@ Ref FunctionWriter::library(loop::LibraryFunction function, Type type,
       LLVMBuildIsNull(builder(), mask_bits(operands[1], type.lanes), ""),
       [&] { return operands[0]; }, call_for_each_lane);
 }
+
+Ref FunctionWriter::usual_floats(Ref state) const {
+  const auto [cleared, set] = is_x86() ? usual_on_x86 : usual_on_arm;
+  Ref kept = LLVMBuildAnd(builder(), state, integer(static_cast<int64_t>(~cleared)), "");
+  return LLVMBuildOr(builder(), kept, integer(static_cast<int64_t>(set)), "");
+}
+
+void FunctionWriter::change_floats(Ref from, Ref to) const {
+  const auto change = [&]() -> Ref {
+    if (is_x86())
+      intrinsic("llvm.x86.sse.ldmxcsr", {}, {spill(to)});
+    else
+      intrinsic("llvm.aarch64.set.fpcr", {}, {to});
+    return nullptr;
+  };
+  branch(
+      LLVMBuildICmp(builder(), LLVMIntEQ, from, to, ""), []() -> Ref { return nullptr; }, change);
+}
+
+Ref FunctionWriter::use_usual_floats() const {
+  Ref state = nullptr;
+  if (is_x86()) {
+    Ref slot = stack_slot(type({Scalar::I32}));
+    intrinsic("llvm.x86.sse.stmxcsr", {}, {slot});
+    state = LLVMBuildZExt(builder(), plain_load(slot, {Scalar::I32}), type({}), "");
+  } else {
+    state = intrinsic("llvm.aarch64.get.fpcr", {}, {});
+  }
+  change_floats(state, usual_floats(state));
+  return state;
+}
+
+void FunctionWriter::restore_floats(Ref state) const { change_floats(usual_floats(state), state); }
 
 }  // namespace gradfuse::detail::native

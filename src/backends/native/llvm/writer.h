@@ -42,8 +42,14 @@ class FunctionWriter {
   void store(Ref pointer, Ref value, loop::Type type, Ref active) const;
   void store_first(Ref pointer, Ref value, Ref mask, int lanes) const;
   Ref library(loop::LibraryFunction function, loop::Type type, std::span<const Ref> operands) const;
+  Ref use_usual_floats() const;
+  void restore_floats(Ref state) const;
 
  private:
+  bool is_x86() const { return target_.triple.starts_with("x86_64"); }
+  Ref usual_floats(Ref state) const;
+  /// Sets the state `to`, unless that is `from`. Setting it stalls some processors.
+  void change_floats(Ref from, Ref to) const;
   Ref mask(Ref active, int lanes) const;
   /// `pointer` is the position of that argument.
   Ref masked_access(std::string_view name, LLVMTypeRef vector, std::vector<Ref> arguments,

@@ -140,6 +140,7 @@ Function Entry::call(Linkage linkage) const {
                    Status::BadBuffer);
   });
 
+  const Value hosts_floats = builder.emit(Opcode::UseUsualFloats, {I64}, {});
   const Driver driver(builder, header, part);
   const Value taken = select(equal(status, 0), choice.number, -1);
   for (size_t i = 0; i < listings_.size(); ++i) {
@@ -152,6 +153,7 @@ Function Entry::call(Linkage linkage) const {
                                offset(header, header_bytes(), I8))};
     })[0];
   }
+  builder.emit(Opcode::RestoreFloats, {}, {hosts_floats});
   return returning(builder, status);
 }
 

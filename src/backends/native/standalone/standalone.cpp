@@ -4,6 +4,7 @@
 
 #include "backends/native/code_cache.h"
 #include "backends/native/standalone/entry.h"
+#include "core/float_state.h"
 
 namespace gradfuse::detail::native {
 namespace {
@@ -20,6 +21,7 @@ GRADFUSE_CALLS_GENERATED_CODE Result call(const MachineCode& code, Args... args)
 
 std::string emit_procedures(std::span<const std::pair<std::string, Procedure>> procedures,
                             const Target& target) {
+  const UsualFloats usual;
   Parts parts;
   std::deque<std::pair<std::string, loop::Function>> functions;
   for (const auto& [name, procedure] : procedures) {
@@ -46,6 +48,7 @@ std::string emit_procedures(std::span<const std::pair<std::string, Procedure>> p
 }
 
 LoadedProcedure::LoadedProcedure(const Procedure& procedure) {
+  const UsualFloats usual;
   Parts parts;
   const Entry entry(procedure, host_target(), parts);
   const std::array own = {entry.call(Entry::Linkage::Table), entry.workspace_bytes()};

@@ -1,0 +1,100 @@
+"""How NumPy's functions take tensors, and how anything that NumPy takes becomes one."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ._core import DType, Tensor, Variable
+from ._errors import DTypeError, ShapeError
+
+_Array = np.ndarray[Any, Any]
+
+# The ufuncs behind an array's operators, and the methods that serve when a tensor is on the right.
+_REFLECTED: dict[Any, str] = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.power: "__rpow__",
+    np.matmul: "__rmatmul__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, Tensor | Variable):
+        return np.asarray(value)
+    if type(value) is dict:
+        return {key: _as_arrays(item) for key, item in value.items()}
+    return type(value)(map(_as_arrays, value)) if type(value) in (list, tuple) else value
+
+
+def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    """An operator gives a tensor, and keeps its gradient. All else works on arrays."""
+    is_operator = ufunc in _REFLECTED and method == "__call__" and not options
+    if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
+        # NumPy makes an array of its scalar for a comparison, but not for arithmetic.
+        return getattr(inputs[1], _REFLECTED[ufunc])(inputs[0][()])
+    return getattr(ufunc, method)(*_as_arrays(inputs), **_as_arrays(options))
+
+
+def apply_function(
+    _: Any, function: Callable[..., Any], _types: Any, args: Any, options: Any
+) -> Any:
+    """It works on arrays, but for the questions that need no values."""
+    if function is np.size:
+        shape = args[0].shape
+        axis = (*args[1:], options.get("axis"))[0]
+        return args[0].numel() if axis is None else shape[axis]
+    # This is the function without its dispatch, which would come back here.
+    plain = getattr(function, "_implementation", function)
+    if function not in (np.shape, np.ndim):
+        args, options = _as_arrays(args), _as_arrays(options)
+    return plain(*args, **options)
+
+
+def _from_objects(array: _Array, floating: bool) -> _Array:
+    for item in array.flat:
+        if not isinstance(item, Real | np.bool_) and not hasattr(item, "__float__"):
+            raise DTypeError(f"tensor: needs numbers, but got a {type(item).__name__}")
+    if floating or not all(isinstance(item, Integral | np.bool_) for item in array.flat):
+        return array.astype(np.float64)
+    if any(not -(2**63) <= item < 2**63 for item in array.flat):
+        raise DTypeError("tensor: needs numbers that fit in 64 bits, but got a larger int")
+    return array.astype(np.int64)
+
+
+def plain_array(data: Any, dtype: DType | None) -> _Array:
+    """The same numbers in an array that can be borrowed. `dtype` is what they are to become."""
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ShapeError(f"tensor: the lists must nest equally deep, but {error}") from error
+    floating = dtype is not None and dtype.is_floating_point
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "O":
+        return _from_objects(array, floating)
+    if (kind, size) == ("u", 8) and array.size > 0 and array.max() >= 2**63:
+        return _from_objects(array.astype(object), floating)
+    wanted: Any = array.dtype.newbyteorder("=")
+    if kind in "iu" and size > 1 and (kind == "u" or size == 2):
+        wanted = np.int32 if size == 2 else np.int64
+    elif kind == "f" and size > 8:
+        wanted = np.float64
+    elif array.dtype.name.startswith(("bfloat", "float8")):
+        wanted = np.float32
+    elif kind not in "biuf":
+        got = "a str" if kind == "U" else f"an array of {array.dtype}"
+        raise DTypeError(f"tensor: needs numbers, but got {got}")
+    return np.require(array, wanted, ["ALIGNED"])

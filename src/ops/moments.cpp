@@ -1,0 +1,81 @@
+#include "ops/moments.h"
+
+#include <gradfuse/activations.h>
+#include <gradfuse/elementwise.h>
+
+#include "ops/operands.h"
+#include "ops/primitives.h"
+#include "runtime/apply.h"
+#include "runtime/values.h"
+
+namespace gradfuse::detail {
+namespace {
+
+Tensor of_each_row(Prim reduction, const Tensor& x, const Axes& axes) {
+  return keep_axes(apply(reduction, {x}, {.axes = axes}), x.shape(), axes, true);
+}
+
+Tensor sum_of_squares(const Tensor& x, const Axes& axes) {
+  return of_each_row(Prim::Sum, square(x), axes);
+}
+
+Tensor peak_of(const Tensor& x, const Axes& axes) {
+  return of_each_row(Prim::Max, abs(detach(x)), axes);
+}
+
+/// It leaves room for the square of a last place, and for a sum of 2^64 squares.
+Tensor scale_for(const Tensor& peak, const Tensor& least) {
+  const Tensor size = least.defined() ? maximum(peak, cast(detach(least), float64)) : peak;
+  return where(size > 0x1p400, 0x1p-600, where(size < 0x1p-400, 0x1p600, constant({float64}, 1.0)));
+}
+
+}  // namespace
+
+Dim count_along(const Tensor& x, const Axes& axes) {
+  Dim count = 1;
+  for (const int64_t axis : axes) count *= x.size(axis);
+  return count;
+}
+
+Moments about_mean(const Tensor& x, const Axes& axes, const Tensor& least) {
+  const Dim count = count_along(x, axes);
+  const Tensor wide = cast(x, float64);
+  const Tensor rough = of_each_row(Prim::Sum, wide, axes) / count;
+  if (x.dtype() != float64) {
+    const Tensor deviations = wide - rough;
+    return {constant({float64}, 1.0), rough, deviations, sum_of_squares(deviations, axes)};
+  }
+
+  // That mean may have overflowed, and has been rounded. It serves as a pivot near the true one.
+  const Tensor peak = peak_of(x, axes);
+  const Tensor scale = scale_for(peak, least);
+  const Tensor pivot = detach(where(isnan(rough), 0, minimum(maximum(rough, -peak), peak)));
+  const Tensor shifted = x * scale - pivot * scale;
+  const Tensor offset = of_each_row(Prim::Sum, shifted, axes) / count;
+  const Tensor squares = relu(sum_of_squares(shifted, axes) - square(offset) * count);
+  return {where(squares == 0, 1, scale), pivot + offset / scale, shifted - offset, squares};
+}
+
+Moments about_zero(const Tensor& x, const Axes& axes, const Tensor& least) {
+  const Tensor scale =
+      x.dtype() == float64 ? scale_for(peak_of(x, axes), least) : constant({float64}, 1.0);
+  const Tensor deviations = cast(x, float64) * scale;
+  return {scale, constant({float64}, 0.0), deviations, sum_of_squares(deviations, axes)};
+}
+
+Tensor average(const Tensor& x, const Axes& axes, const Operand& divisor) {
+  const auto quotient = [&](const Tensor& terms) {
+    return apply(Prim::Sum, {terms}, {.axes = axes}) / divisor;
+  };
+  const Tensor plain = quotient(widened(x));
+  if (x.dtype() != float64)
+    return with_slope_of(cast(quotient(cast(x, float64)), plain.dtype()), plain);
+  return with_slope_of(where(isfinite(plain), plain, quotient(x * 0x1p-64) * 0x1p64), plain);
+}
+
+Tensor root_of(const Tensor& squares) {
+  const Tensor zero = squares == 0;
+  return where(zero, 0, sqrt(where(zero, 1, squares)));
+}
+
+}  // namespace gradfuse::detail

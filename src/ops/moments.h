@@ -1,0 +1,33 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+/// Means and sums of squares that are right wherever their result fits its dtype. Narrower floats
+/// are summed in `float64`, which holds all their squares. A `float64` row is scaled instead.
+namespace gradfuse::detail {
+
+/// How the values of each row spread. All four are `float64`, and broadcast to the values.
+struct Moments {
+  /// A power of two, which has no gradient. It is 1 unless a square would leave the range.
+  Tensor scale;
+  Tensor mean;
+  /// Each value less the mean, times the scale. They are exactly 0 in a constant row.
+  Tensor deviations;
+  /// The sum of the squares of the deviations.
+  Tensor squares;
+};
+
+/// `least`, if given, is a magnitude that the caller will scale too, and that must stay in range.
+Moments about_mean(const Tensor& x, const Axes& axes, const Tensor& least = {});
+/// The same with a mean of 0.
+Moments about_zero(const Tensor& x, const Axes& axes, const Tensor& least = {});
+
+/// The sum over `axes`, divided by `divisor`, in the working dtype of `x`.
+Tensor average(const Tensor& x, const Axes& axes, const Operand& divisor);
+
+/// The square root, with a slope of 0 at 0.
+Tensor root_of(const Tensor& squares);
+
+Dim count_along(const Tensor& x, const Axes& axes);
+
+}  // namespace gradfuse::detail
