@@ -3,6 +3,10 @@
 
 SOURCES = $(shell find bench examples include mpi python src tests -name '*.[ch]' -o -name '*.cpp')
 
+# These depend on the interpreter's internals, so they also run on the newer Python that the peers have.
+INTERPRETER_TESTS = $(patsubst %,python/tests/test_%.py,arguments closures collector guards protocols signals \
+  symbolic_numbers trees wrappers)
+
 MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
@@ -43,7 +47,7 @@ oracle: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
 	cmake --preset release
 	cmake --build --preset release --target gpt2
-	scripts/beside-peers -m pytest python/oracle
+	scripts/beside-peers -m pytest python/oracle $(INTERPRETER_TESTS)
 
 bench:
 	@scripts/install-packages build demo bench

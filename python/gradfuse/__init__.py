@@ -1,6 +1,6 @@
 """grad and compile for the CPU: tensor code becomes fused, vectorised, threaded machine code."""
 
-from . import _pickling, compiler, dist, io, linalg, nn, optim, tree  # noqa: F401
+from . import _numpy, _pickling, compiler, dist, io, linalg, nn, optim, tree  # noqa: F401
 from ._core import *  # noqa: F403
 from ._custom import checkpoint as checkpoint
 from ._custom import custom_jvp as custom_jvp

@@ -13,7 +13,7 @@ from . import _core
 _PURE_MODULES = frozenset(
     """abc bisect builtins cmath collections collections_abc contextlib copy copyreg dataclasses
     enum fractions functools gradfuse heapq inspect itertools json keyword math numbers numpy
-    operator re statistics string struct textwrap types typing""".split()  # noqa: SIM905
+    operator re reprlib statistics string struct textwrap types typing""".split()  # noqa: SIM905
 )
 _IMPURE_NAMES = frozenset(
     """breakpoint current_context currentframe datetime64 eval exec from_blob fromfile fromregex

@@ -62,10 +62,13 @@ Tensor view_or_copy(nb::handle data, std::optional<DType> dtype) {
   }
   if (AnyOperand symbolic; !to_number(data) && nb::try_cast(data, symbolic))
     return released([&] { return full({}, symbolic, {dtype}); });
-  // NumPy's own arrays may be unaligned, which DLPack would not say, and its scalars keep a dtype.
   std::optional<Tensor> found;
-  if (!nb::hasattr(data, "__array_interface__"))
+  if (const nb::object flags = nb::getattr(data, "flags", nb::none()); !flags.is_none()) {
+    // NumPy's arrays may be unaligned, which DLPack would not say, and its scalars keep a dtype.
+    if (nb::getattr(flags, "aligned", nb::none()).is(Py_True)) found = try_to_borrow(data);
+  } else {
     found = nb::hasattr(data, "__dlpack__") ? try_to_borrow(data) : from_lists(data, dtype);
+  }
   if (!found)
     found = try_to_borrow(nb::module_::import_("gradfuse._numpy").attr("plain_array")(data, dtype));
   if (!found) detail::fail("internal error: a {} gave no plain array", nb::inst_name(data).c_str());

@@ -151,11 +151,13 @@ PyObject* attribute_slot(PyObject* self, PyObject* name) {
   auto* plain = reinterpret_cast<PyObject*>(Plain);
   if (PyUnicode_CompareWithASCIIString(name, "__class__") == 0) return Py_NewRef(plain);
   PyObject* found = PyObject_GenericGetAttr(self, name);
-  if (found || !PyErr_ExceptionMatches(PyExc_AttributeError) ||
-      !PyDict_GetItem(Plain->tp_dict, name))
-    return found;
-  PyErr_Clear();
-  return as_slot([&] { return nb::getattr(specialized(self), name); });
+  if (found || !PyErr_ExceptionMatches(PyExc_AttributeError)) return found;
+  return as_slot([&] {
+    nb::python_error missing;
+    if (!nb::cast<bool>(nb::handle(plain).attr("__dict__").attr("__contains__")(nb::handle(name))))
+      throw std::move(missing);
+    return nb::getattr(specialized(self), name);
+  });
 }
 
 /// Specialises the numbers in the lists, tuples and dicts that hold a NumPy function's arguments.

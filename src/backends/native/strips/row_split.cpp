@@ -69,11 +69,13 @@ class Splitter {
     return std::nullopt;
   }
 
-  /// Terms may be rearranged, added up, and added to one carry that nothing else reads.
+  /// Terms may be rearranged, widened, added up, and added to one carry that nothing else reads.
   std::optional<Cut> cut_of_terms(NodeId id) {
     const Node& node = body_[id];
-    const bool rearranges =
-        node.prim == Prim::Reshape || node.prim == Prim::Permute || node.prim == Prim::Neg;
+    const bool widens = node.prim == Prim::Cast && node.type().dtype == float64 &&
+                        is_floating_point(body_[node.operands[0]].type().dtype);
+    const bool rearranges = widens || node.prim == Prim::Reshape || node.prim == Prim::Permute ||
+                            node.prim == Prim::Neg;
     if (!rearranges && node.prim != Prim::Add) return std::nullopt;
     Cut cut{summed};
     for (const NodeId operand : node.operands) {
