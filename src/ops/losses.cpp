@@ -167,7 +167,7 @@ Tensor squared_error(Inputs in, Settings settings) {
 
   const Moments moments = about_zero(errors, all_axes(errors));
   const Tensor scale = with_shape(moments.scale, {});
-  Tensor total = sum(losses(moments.deviations));
+  Tensor total = sum(losses(moments.deviations()));
   if (reduction == Reduction::Mean) total = total / total_weight(errors, weights);
   return with_slope_of(cast(total / scale / scale, dtype), plain);
 }

@@ -16,7 +16,7 @@ Tensor of_each_row(Prim reduction, const Tensor& x, const Axes& axes) {
 }
 
 Tensor sum_of_squares(const Tensor& x, const Axes& axes) {
-  return of_each_row(Prim::Sum, square(x), axes);
+  return of_each_row(Prim::Sum, square(cast(x, float64)), axes);
 }
 
 Tensor peak_of(const Tensor& x, const Axes& axes) {
@@ -37,30 +37,38 @@ Dim count_along(const Tensor& x, const Axes& axes) {
   return count;
 }
 
+Tensor Moments::deviations() const { return cast(shifted, float64) - offset; }
+
 Moments about_mean(const Tensor& x, const Axes& axes, const Tensor& least) {
   const Dim count = count_along(x, axes);
-  const Tensor wide = cast(x, float64);
-  const Tensor rough = of_each_row(Prim::Sum, wide, axes) / count;
+  const Tensor rough = of_each_row(Prim::Sum, cast(x, float64), axes) / count;
+  const auto squares_about = [&](const Tensor& shifted, const Tensor& offset) {
+    return relu(sum_of_squares(shifted, axes) - square(offset) * count);
+  };
   if (x.dtype() != float64) {
-    const Tensor deviations = wide - rough;
-    return {constant({float64}, 1.0), rough, deviations, sum_of_squares(deviations, axes)};
+    const Tensor pivot = cast(detach(rough), float32);
+    const Tensor half = where(abs(pivot) > 0x1p100, 0.5, constant({float32}, 1.0));
+    const Tensor shifted = widened(x) * half - pivot * half;
+    const Tensor offset = (rough - pivot) * half;
+    return {shifted, offset, cast(half, float64), rough, squares_about(shifted, offset)};
   }
 
-  // That mean may have overflowed, and has been rounded. It serves as a pivot near the true one.
+  // Here that mean has been rounded, and may have overflowed.
   const Tensor peak = peak_of(x, axes);
   const Tensor scale = scale_for(peak, least);
   const Tensor pivot = detach(where(isnan(rough), 0, minimum(maximum(rough, -peak), peak)));
   const Tensor shifted = x * scale - pivot * scale;
   const Tensor offset = of_each_row(Prim::Sum, shifted, axes) / count;
-  const Tensor squares = relu(sum_of_squares(shifted, axes) - square(offset) * count);
-  return {where(squares == 0, 1, scale), pivot + offset / scale, shifted - offset, squares};
+  const Tensor squares = squares_about(shifted, offset);
+  return {shifted, offset, where(squares == 0, 1, scale), pivot + offset / scale, squares};
 }
 
 Moments about_zero(const Tensor& x, const Axes& axes, const Tensor& least) {
-  const Tensor scale =
-      x.dtype() == float64 ? scale_for(peak_of(x, axes), least) : constant({float64}, 1.0);
-  const Tensor deviations = cast(x, float64) * scale;
-  return {scale, constant({float64}, 0.0), deviations, sum_of_squares(deviations, axes)};
+  const bool scales = x.dtype() == float64;
+  const Tensor scale = scales ? scale_for(peak_of(x, axes), least) : constant({float64}, 1.0);
+  const Tensor shifted = scales ? x * scale : widened(x);
+  const Tensor zero = constant({float64}, 0.0);
+  return {shifted, zero, scale, zero, sum_of_squares(shifted, axes)};
 }
 
 Tensor average(const Tensor& x, const Axes& axes, const Operand& divisor) {

@@ -6,15 +6,21 @@
 /// are summed in `float64`, which holds all their squares. A `float64` row is scaled instead.
 namespace gradfuse::detail {
 
-/// How the values of each row spread. All four are `float64`, and broadcast to the values.
+/// How the values of each row spread. All broadcast to the values.
 struct Moments {
-  /// A power of two, which has no gradient. It is 1 unless a square would leave the range.
+  /// Each value less a pivot near the mean, times `scale`, in the working dtype. The others are
+  /// `float64`.
+  Tensor shifted;
+  /// The mean of `shifted`. In a constant row, the two are exactly equal.
+  Tensor offset;
+  /// A power of two, which has no gradient. It is 1 unless something would leave the range.
   Tensor scale;
   Tensor mean;
-  /// Each value less the mean, times the scale. They are exactly 0 in a constant row.
-  Tensor deviations;
   /// The sum of the squares of the deviations.
   Tensor squares;
+
+  /// Each value less the mean, times `scale`.
+  Tensor deviations() const;
 };
 
 /// `least`, if given, is a magnitude that the caller will scale too, and that must stay in range.

@@ -20,6 +20,20 @@ using namespace detail;
 
 namespace {
 
+/// The deviations times `factor`, in the working dtype.
+Tensor scaled_deviations(const Moments& moments, const Tensor& factor, bool centre) {
+  const Tensor& shifted = moments.shifted;
+  if (shifted.dtype() == float64) return moments.deviations() * factor;
+  // `float32` may hold neither the factor nor the offset, but it does after this step.
+  const auto either = [&](double if_tiny, double otherwise) {
+    return where(factor < 0x1p-32, if_tiny, constant({float64}, otherwise));
+  };
+  const Tensor step = either(0x1p-32, 0x1p64);
+  const Tensor near = shifted * cast(step, float32);
+  return (centre ? near - cast(moments.offset * step, float32) : near) *
+         cast(factor * either(0x1p32, 0x1p-64), float32);
+}
+
 /// `x` over the root of its mean square plus `eps`, after its mean is taken off if `Centre` is set.
 /// The result has the working dtype, and the moments have no gradient.
 template <bool Centre>
@@ -28,13 +42,14 @@ std::pair<Tensor, Moments> standard_scores(const Tensor& x, const Axes& axes, co
   const Moments moments = (Centre ? about_mean : about_zero)(detach(x), axes, sqrt(abs(wide_eps)));
   const Tensor& scale = moments.scale;
   const Dim count = count_along(x, axes);
-  const Tensor factor = detach(rsqrt(moments.squares / count + wide_eps * scale * scale));
+  const Tensor factor = detach(
+      rsqrt(moments.squares * (constant({float64}, 1.0) / count) + wide_eps * scale * scale));
 
   // No shift or stretch changes the result. So its derivatives are those of the plain formula at
   // the result itself, where the mean is 0, the divisor is 1, and nothing can leave the range.
   const DType dtype = working_dtype(x.dtype());
   const Tensor stretch = cast(factor * scale, dtype);
-  const Tensor y = with_slope_of(cast(moments.deviations * factor, dtype), widened(x) * stretch);
+  const Tensor y = with_slope_of(scaled_deviations(moments, factor, Centre), widened(x) * stretch);
   const auto mean_of = [&](const Tensor& terms) {
     return sum(terms, axes, {.keepdim = true}) / count;
   };

@@ -90,7 +90,7 @@ Tensor spread(Inputs in, Settings settings) {
     // A slope that went through the square of the scale would overflow.
     const Tensor wide = cast(x, float64);
     const Tensor deviations =
-        with_slope_of(moments.deviations / scale, wide - mean(wide, axes, {.keepdim = true}));
+        with_slope_of(moments.deviations() / scale, wide - mean(wide, axes, {.keepdim = true}));
     result = with_slope_of(moments.squares / freedom / scale / scale,
                            sum(square(deviations), axes, {.keepdim = true}) / freedom);
   }

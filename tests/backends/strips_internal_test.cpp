@@ -200,6 +200,15 @@ TEST(SplitScans, RunRowsApartAndAddUpTheirTotals) {
   EXPECT_TRUE(plan.is_right(recurrent_inputs()));
 }
 
+TEST(SplitScans, AlsoWhereTheTotalsAreWiderThanTheirTerms) {
+  const auto loss = [](const Tensors& in) {
+    return recurrent_loss(in, [](const Tensor& x) { return x.to(gf::float32); });
+  };
+  Tensors inputs = recurrent_inputs();
+  for (Tensor& input : inputs) input = input.to(gf::float32);
+  EXPECT_EQ(WithSmallCaches(value_and_gradients(loss), inputs, 512 << 10).split_scans, 2);
+}
+
 TEST(SplitScans, LeaveRowsThatMixTogether) {
   const std::vector<std::function<Tensor(const Tensor&)>> mixes = {
       [](const Tensor& x) { return x - gf::mean(x, 0); },

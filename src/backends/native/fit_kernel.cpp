@@ -13,13 +13,19 @@ Shape joined(Shape rows, const Shape& columns) {
 Shape one_axis(const Dim& size) { return is(size, 1) ? Shape() : Shape(size); }
 
 /// The reduction that `op` does, or else the one whose results it finishes row by row.
-const Op* leading_reduction(const Program& program, const Op& op, int depth = 4) {
-  if (op.column_axes > 0) return &op;
-  if (op.kind != OpKind::Map || depth == 0) return nullptr;
-  for (const Read& read : op.reads) {
-    if (!is_sequential(read.view)) continue;
-    const Op* found = leading_reduction(program, program.ops[read.source], depth - 1);
-    if (found && !found->chunked_columns && same(found->rows(), op.rows())) return found;
+const Op* leading_reduction(const Program& program, const Op& op) {
+  constexpr size_t most_steps = 24;
+  SmallVector<const Op*, most_steps> reached = {&op};
+  for (size_t next = 0; next < std::min(reached.size(), most_steps); ++next) {
+    const Op& step = *reached[next];
+    if (step.column_axes > 0 && !step.chunked_columns) return &step;
+    if (step.kind != OpKind::Map) continue;
+    for (const Read& read : step.reads) {
+      const Op& source = program.ops[read.source];
+      if (is_sequential(read.view) && same(source.rows(), op.rows()) &&
+          std::ranges::count(reached, &source) == 0)
+        reached.push_back(&source);
+    }
   }
   return nullptr;
 }

@@ -30,7 +30,8 @@ Lowering::Lowering(const Graph& graph, const Target& target)
       target_(target),
       ends_row_major_(ending_row_major(graph)),
       is_inner_concat_(inner_concatenations(graph)),
-      feeds_only_maps_(feeding_only_maps(graph)) {}
+      feeds_only_maps_(feeding_only_maps(graph)),
+      is_lowered_(graph.size()) {}
 
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
@@ -78,6 +79,7 @@ void Lowering::lower_node(NodeId id) {
   for (const NodeId operand : graph_[id].operands) operands.push_back(program_.values[operand]);
   enter(id);
   program_.values[id] = value_of(graph_[id], operands);
+  is_lowered_[id] = true;
 }
 
 Read Lowering::value_of(const Node& node, const Reads& in) {
@@ -89,7 +91,7 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case Prim::Size: return add({.kind = OpKind::Size, .dtype = int64, .size = at.sizes[0]});
     case Prim::Iota: return add({OpKind::Index, int64, at.sizes});
     case Prim::CheckIndex: return check(in[0], at.sizes[0], static_cast<CheckRole>(at.axes[0]));
-    case Prim::Sum: return reduce(Prim::Add, dtype, in, at.axes);
+    case Prim::Sum: return sum(node, in);
     case Prim::Prod: return reduce(Prim::Mul, dtype, in, at.axes);
     case Prim::Max:
     case Prim::FirstMax: return reduce(Prim::Maximum, dtype, in, at.axes);

@@ -52,10 +52,27 @@ View axes_of(const View& view, size_t begin, size_t end) {
 
 }  // namespace
 
-Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes) {
+/// Any sum of floats is formed in `float64`. So one of widened values, or of their squares, reads
+/// the narrow ones, and nothing wide has to be kept.
+Read Lowering::sum(const Node& node, const Reads& in) {
+  const DType dtype = node.type().dtype;
+  const Axes& axes = node.attributes().axes;
+  const Node& terms = graph_[node.operands[0]];
+  const bool squares = terms.prim == Prim::Mul && terms.operands[0] == terms.operands[1];
+  const NodeId wide = squares ? terms.operands[0] : node.operands[0];
+  if (dtype != float64 || graph_[wide].prim != Prim::Cast || !is_lowered_[wide] ||
+      same(terms.type().numel(), node.type().numel()))
+    return reduce(Prim::Add, dtype, in, axes);
+  const Read narrow = program_.values[graph_[wide].operands[0]];
+  return is_floating_point(source(narrow).dtype) ? reduce(Prim::Add, dtype, {narrow}, axes, squares)
+                                                 : reduce(Prim::Add, dtype, in, axes);
+}
+
+Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares) {
   const Axes order = moved_last(reads[0].view.sizes.size(), axes);
   for (Read& read : reads) read.view = permuted(read.view, order);
   Op op{OpKind::Reduce, dtype, reads[0].view.sizes, reads, combine, axes.size()};
+  op.squares = squares;
   const Shape kept(op.space.begin(), op.space.end() - axes.size());
   if (is(op.columns(), 0)) return constant({dtype, kept}, combine == Prim::Mul);
   if (is(op.columns(), 1)) {

@@ -59,7 +59,8 @@ class Lowering {
   Read laid_out(Op op, const Axes& order);
 
   // In lower_reductions.cpp.
-  Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes);
+  Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares = false);
+  Read sum(const Node& node, const Reads& in);
   Read contract(Read a, Read b, const TensorType& type);
   /// Adds a contraction.
   Read multiply(DType dtype, const Shape& shape, Reads reads);
@@ -84,6 +85,8 @@ class Lowering {
   const Graph& graph_;
   const Target& target_;
   std::vector<bool> ends_row_major_, is_inner_concat_, feeds_only_maps_;
+  /// Whether a node was lowered here, and not in a loop over strips.
+  std::vector<bool> is_lowered_;
   bool is_loop_body_ = false;
   Program program_;
   std::unordered_map<OpId, std::vector<OpId>> shared_;

@@ -28,6 +28,7 @@ std::string describe(const Program& program, OpId id) {
   const Op& op = program.ops[id];
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
   if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);
+  if (op.squares) text += " of squares";
   text += fmt::format(" {}{}", op.dtype, op.space);
   if (op.strips) text = fmt::format("${} = flow over {} strips", id, op.strips->split.strips());
   for (const auto& [source, view] : op.reads) {

@@ -77,6 +77,8 @@ struct Op {
   std::optional<int> free_cost = {};
   std::shared_ptr<const Attributes> call = {};
   std::shared_ptr<const StripLoop> strips = {};
+  /// For a sum of one operand: whether it adds the squares, which it forms in `float64`.
+  bool squares = false;
   /// In a loop's body: whether its result is the same in every turn.
   bool is_invariant = false;
   /// Whether it frees so much memory that it should not wait to fuse with its users.

@@ -245,7 +245,10 @@ class RowKernel {
       term = select(KernelBuilder::lane_mask(at), term,
                     convert(identity(reduction), term.type().scalar));
     }
-    return combine(reduction.prim, total, convert(term, total.type().scalar));
+    term = convert(term, total.type().scalar);
+    // The square of a narrower float is exact, so one rounding gives the same bits as two.
+    return reduction.squares ? multiply_add(term, term, total)
+                             : combine(reduction.prim, total, term);
   }
 
   /// Writes one step of a scan, and returns what the next step starts from.

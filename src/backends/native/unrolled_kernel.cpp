@@ -208,7 +208,8 @@ class UnrolledKernel {
       return multiply_add(operands[0], operands[1], total ? total : like(operands[0], 0));
     if (!total) total = identity_of(builder_, op.prim, op.dtype);
     const Value term = operands.size() > 1 ? operands[0] * operands[1] : operands[0];
-    return combine(op.prim, total, convert(term, total.type().scalar));
+    const Value wide = convert(term, total.type().scalar);
+    return combine(op.prim, total, op.squares ? wide * wide : wide);
   }
 
   Elements compute(const Op& op) {
