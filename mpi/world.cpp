@@ -119,6 +119,17 @@ const Communicator* join() {
   return communicator;
 }
 
+struct LastChance {
+  LastChance() = default;
+  LastChance(const LastChance&) = delete;
+  LastChance& operator=(const LastChance&) = delete;
+  ~LastChance() {  // NOLINT(bugprone-exception-escape): only memory could run out.
+    if (holds(MPI_Initialized) || !is_launched_rank()) return;
+    MPI_Init(nullptr, nullptr);
+    MPI_Finalize();
+  }
+} const last_chance;
+
 }  // namespace
 
 const Communicator& mpi_world() {

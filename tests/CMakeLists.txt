@@ -87,10 +87,13 @@ if(TARGET gradfuse_mpi)
   find_package(MPI REQUIRED COMPONENTS CXX)
   add_executable(early_end dist/early_end.cpp)
   target_link_libraries(early_end PRIVATE gradfuse::mpi MPI::MPI_CXX)
-  add_suite(early_end COMMAND ${MPIEXEC_EXECUTABLE} --oversubscribe -n 2 $<TARGET_FILE:early_end>
-    ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
-  set_tests_properties(early_end PROPERTIES TIMEOUT 120
-    PASS_REGULAR_EXPRESSION "2 ranks: .*rank 1 has ended" FAIL_REGULAR_EXPRESSION "signal|exited")
+  foreach(kind starts_mpi leaves_mpi_alone)
+    add_suite(early_end_${kind}
+      COMMAND ${MPIEXEC_EXECUTABLE} --oversubscribe -n 2 $<TARGET_FILE:early_end> ${kind}
+      ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+    set_tests_properties(early_end_${kind} PROPERTIES TIMEOUT 120
+      PASS_REGULAR_EXPRESSION "2 ranks: .*rank 1 has ended" FAIL_REGULAR_EXPRESSION "signal|exited")
+  endforeach()
 endif()
 if(TARGET fashion_mnist)
   add_suite(examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh $<TARGET_FILE_DIR:fashion_mnist>

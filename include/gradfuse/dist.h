@@ -58,6 +58,10 @@ class GRADFUSE_API Communicator {
   std::shared_ptr<State> state_;
 };
 
+/// Whether `mpirun` has started this very process as one of several ranks of one program. If it
+/// ends before it has started MPI, it starts it then, since the others may be waiting for that.
+GRADFUSE_API bool is_launched_rank();
+
 /// It starts MPI, unless the program has.
 GRADFUSE_API const Communicator& mpi_world();
 

@@ -21,8 +21,10 @@ GRADFUSE_API Tensor load_npy(const std::filesystem::path& path);
 /// If this raises, an older file is still whole.
 GRADFUSE_API void save_npy(const std::filesystem::path& path, const Operand& x);
 
-/// The arrays of an archive that NumPy's `savez` or `savez_compressed` wrote.
-GRADFUSE_API NamedTensors load_npz(const std::filesystem::path& path);
+/// The arrays of an archive that NumPy's `savez` or `savez_compressed` wrote: all, or those with
+/// these `names`. So an archive that also has strings or objects can be read.
+GRADFUSE_API NamedTensors load_npz(const std::filesystem::path& path,
+                                   const std::vector<std::string>& names = {});
 
 struct NpzOptions {
   bool compressed = false;

@@ -90,8 +90,17 @@ def _is_running() -> bool:
     return mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
 
 
-def _join_if_running() -> None:
+def _watch(mpi: Any) -> None:
     """A rank has to leave even if it never calls `dist`, since another may be waiting for it."""
+    finalize = mpi.Finalize
+
+    @functools.wraps(finalize)
+    def join_and_finalize() -> None:
+        if _is_running():
+            _joined()
+        finalize()
+
+    mpi.Finalize = join_and_finalize
     if _is_running():
         _joined()
 
@@ -99,13 +108,17 @@ def _join_if_running() -> None:
 @atexit.register
 def _leave() -> None:
     """mpi4py ends MPI only when Python's functions can no longer run."""
+    # An exception ends the whole job, so then no rank is left waiting.
+    if _MODULE not in sys.modules and not hasattr(sys, "last_value") and _core._is_launched_rank():
+        with contextlib.suppress(Error):
+            world()
     if _is_running():
         _joined().leave()
     _joined.cache_clear()
 
 
 class _ImportWatcher:
-    """Joins when the program imports MPI. Importing it here would start MPI in every process."""
+    """Calls `_watch` when the program imports MPI. Importing it here would start it."""
 
     _is_asking = False
 
@@ -121,13 +134,14 @@ class _ImportWatcher:
             return None
         execute = spec.loader.exec_module
 
-        def execute_and_join(module: ModuleType) -> None:
+        def execute_and_watch(module: ModuleType) -> None:
             execute(module)
-            _join_if_running()
+            _watch(module)
 
-        spec.loader.exec_module = execute_and_join
+        spec.loader.exec_module = execute_and_watch
         return spec  # type: ignore[no-any-return]
 
 
-_join_if_running()
+if _MODULE in sys.modules:
+    _watch(sys.modules[_MODULE])
 sys.meta_path.insert(0, _ImportWatcher())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from ._errors import DTypeError, ShapeError
 _Array = np.ndarray[Any, Any]
 
 # The ufuncs behind an array's operators, and the methods that serve when a tensor is on the right.
+_COMPARISONS: dict[Any, str] = {
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
 _REFLECTED: dict[Any, str] = {
     np.add: "__radd__",
     np.subtract: "__rsub__",
@@ -23,29 +31,33 @@ _REFLECTED: dict[Any, str] = {
     np.matmul: "__rmatmul__",
     np.bitwise_and: "__rand__",
     np.bitwise_or: "__ror__",
-    np.equal: "__eq__",
-    np.not_equal: "__ne__",
-    np.less: "__gt__",
-    np.less_equal: "__ge__",
-    np.greater: "__lt__",
-    np.greater_equal: "__le__",
-}
+} | _COMPARISONS
 
 
-def _as_arrays(value: Any) -> Any:
+class ForeignArray(Protocol):
+    """What the operators take beside tensors and numbers."""
+
+    @property
+    def __array_interface__(self) -> Any: ...
+
+
+def _as_arrays(value: Any, convert: Callable[[Any], Any] = np.asarray) -> Any:
     if isinstance(value, Tensor | Variable):
-        return np.asarray(value)
+        return convert(value)
     if type(value) is dict:
-        return {key: _as_arrays(item) for key, item in value.items()}
-    return type(value)(map(_as_arrays, value)) if type(value) in (list, tuple) else value
+        return {key: _as_arrays(item, convert) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_as_arrays(item, convert) for item in value)
+    return value
 
 
 def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     """An operator gives a tensor, and keeps its gradient. All else works on arrays."""
     is_operator = ufunc in _REFLECTED and method == "__call__" and not options
     if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
-        # NumPy makes an array of its scalar for a comparison, but not for arithmetic.
-        return getattr(inputs[1], _REFLECTED[ufunc])(inputs[0][()])
+        # For a comparison, NumPy has made an array of its scalar, which is to stay a plain number.
+        left = np.asarray(inputs[0])[()] if ufunc in _COMPARISONS else inputs[0]
+        return getattr(inputs[1], _REFLECTED[ufunc])(left)
     return getattr(ufunc, method)(*_as_arrays(inputs), **_as_arrays(options))
 
 
@@ -53,15 +65,12 @@ def apply_function(
     _: Any, function: Callable[..., Any], _types: Any, args: Any, options: Any
 ) -> Any:
     """It works on arrays, but for the questions that need no values."""
-    if function is np.size:
-        shape = args[0].shape
-        axis = (*args[1:], options.get("axis"))[0]
-        return args[0].numel() if axis is None else shape[axis]
     # This is the function without its dispatch, which would come back here.
     plain = getattr(function, "_implementation", function)
-    if function not in (np.shape, np.ndim):
-        args, options = _as_arrays(args), _as_arrays(options)
-    return plain(*args, **options)
+    if function in (np.shape, np.ndim):
+        return plain(*args, **options)
+    convert = np.asarray if function is not np.size else lambda x: np.broadcast_to(0, x.shape)
+    return plain(*_as_arrays(args, convert), **_as_arrays(options, convert))
 
 
 def _from_objects(array: _Array, floating: bool) -> _Array:

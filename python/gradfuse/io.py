@@ -1,7 +1,7 @@
 """Files, checkpoints and batches."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from . import _core
@@ -10,7 +10,6 @@ from ._core import _load_metadata as load_metadata
 from ._core import _load_npy as load_npy
 from ._core import _load_npz as load_npz
 from ._core import _load_safetensors as load_safetensors
-from ._core import _save_npy as save_npy
 from ._errors import Error
 
 __all__ = [
@@ -42,22 +41,35 @@ def save(path: Path, tree: Any, *, metadata: Mapping[str, str] | None = None) ->
     _core._save(path, tree, dict(metadata or {}))
 
 
-def _as_tensors(caller: str, arrays: Mapping[str, Any]) -> dict[str, _core.Tensor]:
-    """They share the memory of other libraries' arrays where they can."""
+def _as_tensor(array: Any) -> _core.Tensor:
+    """It shares the memory of another library's array if it can."""
+    # PyTorch shares a parameter only once it is detached.
+    return _core._view_or_copy(array.detach() if hasattr(array, "detach") else array)
+
+
+def _as_tensors(
+    caller: str, arrays: Mapping[str, Any], needed: Container[str]
+) -> dict[str, _core.Tensor]:
+    """Only the name counts of an entry that is not needed, such as a module's extra state."""
     tensors = {}
     for name, array in arrays.items():
         try:
-            # PyTorch shares a parameter only once it is detached.
-            value = array.detach() if hasattr(array, "detach") else array
-            tensors[name] = _core._view_or_copy(value)
+            tensors[name] = _as_tensor(array)
         except Error as error:
-            raise type(error)(f'{caller}: "{name}" is no array. {error}') from None
+            if name in needed:
+                raise type(error)(f'{caller}: "{name}" is no array. {error}') from None
+            tensors[name] = _core.zeros(0)
     return tensors
+
+
+def save_npy(path: Path, x: Any) -> None:
+    """Writes a tensor or an array in NumPy's format."""
+    _core._save_npy(path, _as_tensor(x))
 
 
 def save_npz(path: Path, arrays: Mapping[str, Any], *, compressed: bool = False) -> None:
     """Writes an archive that NumPy's `load` reads."""
-    _core._save_npz(path, _as_tensors("save_npz", arrays), compressed)
+    _core._save_npz(path, _as_tensors("save_npz", arrays, arrays), compressed)
 
 
 def load_into(tree: Any, source: Path | Mapping[str, Any], *, strict: bool = True) -> LoadReport:
@@ -66,7 +78,7 @@ def load_into(tree: Any, source: Path | Mapping[str, Any], *, strict: bool = Tru
     source: a path, or tensors or arrays under their names, such as PyTorch's `state_dict()`.
     """
     if isinstance(source, Mapping):
-        tensors = _as_tensors("load_into", source)
+        tensors = _as_tensors("load_into", source, set(_core._paths(tree)))
     else:
         tensors = load_safetensors(source, mapped=True)
     return LoadReport(*_core._load_into(tree, tensors, strict))

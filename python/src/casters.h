@@ -35,6 +35,11 @@ struct PlainReal {
   operator double() const;
 };
 
+/// An array of NumPy's, or of another library that speaks its protocol.
+struct ForeignArray {
+  nanobind::handle object;
+};
+
 /// Raises if the tensor is differentiated, since `conversion` would silently cut its gradient.
 void refuse_differentiated(const Tensor& tensor, const char* conversion);
 
@@ -88,6 +93,15 @@ struct type_caster<gradfuse::python::PlainReal> {
   NB_TYPE_CASTER(gradfuse::python::PlainReal, const_name("float"))
   bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
     return gradfuse::python::take(gradfuse::python::to_real_operand(source), value.given);
+  }
+};
+
+template <>
+struct type_caster<gradfuse::python::ForeignArray> {
+  NB_TYPE_CASTER(gradfuse::python::ForeignArray, const_name("gradfuse._numpy.ForeignArray"))
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    value.object = source;
+    return hasattr(source, "__array__");
   }
 };
 

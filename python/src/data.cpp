@@ -10,8 +10,8 @@ void bind_files(nb::module_& module) {
   module.def("_load_npy", bound(io::load_npy), "path"_a, "Reads an array in NumPy's format.");
   module.def("_save_npy", bound(io::save_npy), "path"_a, "x"_a,
              "Writes an array in NumPy's format.");
-  module.def("_load_npz", bound(io::load_npz), "path"_a,
-             "The arrays of an archive that NumPy's savez or savez_compressed wrote.");
+  module.def("_load_npz", bound(io::load_npz), "path"_a, "names"_a = nb::tuple(),
+             "The arrays of an archive that NumPy wrote: all, or those with these names.");
   module.def("_save_npz",
              bound(+[](const std::filesystem::path& path, const io::NamedTensors& arrays,
                        bool compressed) { io::save_npz(path, arrays, {compressed}); }));

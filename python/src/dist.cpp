@@ -33,6 +33,7 @@ detail::Transport transport_of(nb::handle given) {
 
 void bind_dist(nb::module_& module) {
   using detail::Communicator;
+  module.def("_is_launched_rank", &detail::is_launched_rank);
   nb::class_<Communicator>(module, "_Communicator")
       .def("__init__",
            [](Communicator* self, nb::handle transport) {

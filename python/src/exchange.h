@@ -24,9 +24,8 @@ nb::object to_numpy(const Tensor& tensor);
 /// The other overload of an operator's method, for which the second operand is an array.
 template <class Self = AnyOperand, class Method>
 auto with_array(Method method) {
-  return [method](const Self& self, nb::handle array) {
-    if (!nb::hasattr(array, "__array__")) throw nb::next_overload();
-    const Tensor other = make_tensor(array, std::nullopt);
+  return [method](const Self& self, ForeignArray array) {
+    const Tensor other = make_tensor(array.object, std::nullopt);
     return method(self, AnyOperand{&other});
   };
 }

@@ -136,3 +136,21 @@ assert "threading level" in str(error) and gf.dist.all_reduce(gf.ones(1)).item()
     start = "import mpi4py; mpi4py.rc.thread_level = 'funneled'; import gradfuse as gf"
     result = on_two_ranks(program, start)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_rank_that_never_starts_mpi_holds_up_no_other():
+    program = """
+if os.environ["OMPI_COMM_WORLD_RANK"] == "0":
+    subprocess.run([sys.executable, "-c", "import gradfuse"], check=True)
+    time.sleep(1)
+    print(gf.dist.world_size(), flush=True)
+    gf.dist.all_reduce(gf.ones(1))
+"""
+    result = on_two_ranks(program, "import os, subprocess, sys, time, gradfuse as gf")
+    assert result.stdout.startswith("2") and "rank 1 has ended" in result.stderr
+
+
+def test_a_program_that_starts_and_ends_mpi_itself_is_noticed():
+    start = f"import mpi4py; mpi4py.rc.initialize = False; {ORDERS[0]}; MPI.Init(){RANK}"
+    result = on_two_ranks("if rank == 0: gf.dist.all_reduce(gf.ones(1))\nMPI.Finalize()", start)
+    assert "rank 1 has ended" in result.stderr

@@ -223,6 +223,9 @@ def test_an_archive_names_the_member_that_is_wrong(tmp_path):
     np.savez(tmp_path / "x.npz", good=[1], labels=["cat"])
     with pytest.raises(gf.FormatError, match=r'member "labels\.npy" holds the type'):
         gf.io.load_npz(tmp_path / "x.npz")
+    assert gf.io.load_npz(tmp_path / "x.npz", ["good"]).keys() == {"good"}
+    with pytest.raises(gf.FormatError, match='no array "other"'):
+        gf.io.load_npz(tmp_path / "x.npz", ["other"])
     np.savez(tmp_path / "x.npz", a=np.full(4, 7, "u1"))
     damaged = (tmp_path / "x.npz").read_bytes().replace(b"\7\7\7\7", b"\7\7\7\0")
     (tmp_path / "x.npz").write_bytes(damaged)
@@ -288,6 +291,7 @@ def test_a_batch_norms_count_may_be_missing_or_a_float():
     assert layer.num_batches_tracked.item() == 0
     with pytest.raises(gf.DTypeError, match='"bias" is no array'):
         gf.io.load_into(layer, state | {"bias": "none"})
+    assert gf.io.load_into(layer, state | {"extra": {}}, strict=False).unexpected == ["extra"]
 
 
 def test_numpy_objects_records_and_complex_numbers_are_refused(tmp_path):

@@ -42,6 +42,13 @@ def test_running_statistics_whose_squares_do_not_fit(run):
     )
 
 
+@pytest.mark.parametrize("size", [1e-150, 1e130])
+def test_a_float64_norm_under_a_gradient_of_its_own_size(run, size):
+    x = gf.tensor([3 * size, 5 * size], dtype=gf.float64)
+    assert_allclose(run(gf.grad(lambda x: gf.linalg.vector_norm(x) ** 2))(x), 2 * x, 1e-14)
+    assert_allclose(run(gf.grad(lambda x: gf.std(x) ** 2))(x), [-2 * size, 2 * size], 1e-14)
+
+
 def test_an_impossible_row_of_logsumexp_has_no_slope(run):
     def nested(x):
         return gf.logsumexp(gf.logsumexp(x, 1), 0)
@@ -83,6 +90,18 @@ def test_an_ignored_row_may_hold_anything(run, junk, smoothing):
             [[0, 0], [0, -1]],
         ),
         (
+            lambda x: gf.cross_entropy(x, gf.tensor([0, 1]), gf.tensor([0.0, 1])),
+            [[-INF, NAN], [0, 0]],
+            np.log(2),
+            [[0, 0], [0.5, -0.5]],
+        ),
+        (
+            lambda x: gf.cross_entropy(x, gf.tensor([[0.0, 0], [0, 2]])),
+            [[-INF, -INF], [0, 0]],
+            np.log(2),
+            [[0, 0], [0.5, -0.5]],
+        ),
+        (
             lambda x: gf.mse_loss(x, gf.tensor([NAN, 1]), weight=gf.tensor([0.0, 1])),
             [5.0, 3],
             4,
@@ -101,7 +120,15 @@ def test_an_ignored_row_may_hold_anything(run, junk, smoothing):
             [0, -0.25],
         ),
     ],
-    ids=["masked class", "class of no weight", "missing target", "certainty", "missing label"],
+    ids=[
+        "masked class",
+        "class of no weight",
+        "row of no weight",
+        "row of no target",
+        "missing target",
+        "certainty",
+        "missing label",
+    ],
 )
 def test_a_term_of_no_weight_adds_nothing(run, loss, x, value, slope):
     found = run(gf.value_and_grad(loss))(gf.tensor(x))
@@ -130,9 +157,11 @@ def test_activations_of_huge_values(run):
         (lambda x: (1 / x)[0], [1 / 1024], 1 / 1024),
         (lambda x: (x**-2)[0], [1 / 128], 1 / 1024),
         (lambda x: gf.tan(x)[0], [1.5703125], 1 / 1024),
+        (lambda x: gf.tanh(x)[0], [5.0], 1),
+        (lambda x: gf.exp(x)[0], [-18.0], 8192),
         (lambda x: gf.atan2(x[0], x[1]), [2**-20, 2**-20], 1 / 1024),
     ],
-    ids=["cumprod", "prod", "reciprocal", "pow", "tan", "atan2"],
+    ids=["cumprod", "prod", "reciprocal", "pow", "tan", "tanh", "exp", "atan2"],
 )
 def test_a_float16_gradient_that_fits(run, function, x, cotangent):
     slope = run(gf.grad(lambda x: function(x) * cotangent))
@@ -241,3 +270,16 @@ def test_a_checkpoint_resumes_with_the_copy_or_without_it(tmp_path):
         train(optimiser, 100)
     assert [x.tolist() for x in leaves(first)] == [x.tolist() for x in leaves(second)]
     assert_allclose(third[0][0].to(gf.float32), 0.979, atol=0.004)
+
+
+def test_a_checkpoint_with_the_copy_loads_into_float32(tmp_path):
+    narrow, wide = (gf.optim.Adam(ones(dtype), 0.5) for dtype in (gf.bfloat16, gf.float32))
+    train(narrow, 1)
+    gf.io.save(tmp_path / "run", narrow)
+    gf.io.load_into(wide, tmp_path / "run")
+    assert wide.parameters()[0].tolist() == [0.5] * 3
+
+
+def test_an_optimiser_that_was_cast_to_16_bits_raises():
+    with pytest.raises(gf.DTypeError, match="Cast only the model"):
+        train(gf.nn.cast(gf.optim.Adam(ones(gf.float32)), gf.bfloat16), 1)

@@ -34,6 +34,12 @@ def test_an_array_beside_a_tensor_keeps_gradients_and_stays_live():
     assert slope(gf.ones(2)).tolist() == [8, 4]
 
 
+def test_an_array_of_no_axes_keeps_its_dtype_and_a_scalar_does_not():
+    one = gf.tensor(1, dtype=gf.int32)
+    assert (np.array(2**40) + one).item() == (one + np.array(2**40)).item() == 2**40 + 1
+    assert (np.float64(2) * gf.ones(1)).dtype == gf.float32 and np.float64(0.1) == gf.tensor(0.1)
+
+
 def test_in_place_operators_change_their_left_side():
     values = alias = np.ones(2, "f4")
     weight = gf.Variable(gf.ones(2))

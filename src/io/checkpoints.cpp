@@ -67,10 +67,11 @@ bool passes(const std::string& path, std::string_view name) {
 /// No result depends on a batch norm's count, and files have it in any dtype, or not at all.
 bool is_batch_count(const Part& part) { return passes(part.paths[0], "num_batches_tracked"); }
 
-/// Whether zeros serve if a file lacks it. An optimiser then takes its copy from the parameter.
-bool is_optional(const Part& part) {
-  return is_batch_count(part) || passes(part.paths[0], "float32_copy");
-}
+/// An optimiser that lacks this takes it from the parameter, and a wide parameter needs none.
+bool is_exact_copy(const std::string& path) { return passes(path, "float32_copy"); }
+
+/// Whether zeros serve if a file lacks it.
+bool is_optional(const Part& part) { return is_batch_count(part) || is_exact_copy(part.paths[0]); }
 
 /// The tensor for a part, under any of its paths.
 std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tensors) {
@@ -202,7 +203,7 @@ io::LoadReport load_tree(const NamedTree& tree, const io::NamedTensors& tensors,
     }
   }
   for (const auto& [name, value] : tensors) {
-    if (!expected.contains(name)) report.unexpected.push_back(name);
+    if (!expected.contains(name) && !is_exact_copy(name)) report.unexpected.push_back(name);
   }
   if (options.strict && !(report.missing.empty() && report.unexpected.empty())) {
     throw FormatError("load_into: the names must be those of the tree." +

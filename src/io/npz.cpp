@@ -2,6 +2,7 @@
 #include <gradfuse/io.h>
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <memory>
@@ -93,7 +94,7 @@ ZipSource pack(const NamedTensors& arrays, bool compressed) {
 
 }  // namespace
 
-NamedTensors load_npz(const std::filesystem::path& path) {
+NamedTensors load_npz(const std::filesystem::path& path, const std::vector<std::string>& names) {
   const InputFile file("load_npz", path);
   const ZipSource source = source_of(file.bytes());
   const Zip zip = open_zip(source, ZIP_RDONLY);
@@ -107,8 +108,12 @@ NamedTensors load_npz(const std::filesystem::path& path) {
     const std::string name = given ? given : "";
     // macOS adds a file of attributes for each member.
     if (!name.ends_with(member_suffix) || name.starts_with("__MACOSX/")) continue;
-    arrays[name.substr(0, name.size() - member_suffix.size())] =
-        read_npy({file, name, unpack(file, zip.get(), index, name)});
+    const std::string key = name.substr(0, name.size() - member_suffix.size());
+    if (names.empty() || std::ranges::count(names, key) > 0)
+      arrays[key] = read_npy({file, name, unpack(file, zip.get(), index, name)});
+  }
+  for (const std::string& name : names) {
+    if (!arrays.contains(name)) file.raise(fmt::format("has no array \"{}\"", name));
   }
   if (members > 0 && arrays.empty())
     file.raise("is a zip archive with no .npy file in it, such as a PyTorch pickle");

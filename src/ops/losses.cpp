@@ -3,6 +3,8 @@
 #include <gradfuse/reductions.h>
 #include <gradfuse/shape.h>
 
+#include <cfloat>
+
 #include "ops/moments.h"
 #include "ops/operands.h"
 #include "ops/operation.h"
@@ -46,14 +48,26 @@ Tensor combine_losses(const Tensor& losses, const Tensor& weights, int64_t reduc
 
 size_t class_axis(const Tensor& logits) { return logits.dim() == 1 ? 0 : 1; }
 
+/// The third input in the shape of the first, if it was given.
+Tensor class_weights(Inputs in) {
+  return in[2].dim() > 0 ? along_axis(widened(in[2]), in[0].shape(), class_axis(in[0])) : Tensor();
+}
+
 /// The scores of the classes, and what they share. The inputs are the scores, the targets, the
 /// weights and the smoothing. The settings are the reduction, and whether the scores are logits.
 struct Classes {
-  /// The examples that are not in `counted` get scores of 0, since theirs may be anything.
-  Classes(Inputs in, Settings settings, const Tensor& counted = {})
-      : axis(class_axis(in[0])), dim(static_cast<int64_t>(axis)), scores(widened(in[0])) {
+  /// An example that is not `counted` may have any scores, and so may a `weightless` one. That one
+  /// keeps its finite scores, on which the gradient of its weight depends.
+  Classes(Inputs in, Settings settings, const Tensor& counted, const Tensor& weightless)
+      : axis(class_axis(in[0])),
+        dim(static_cast<int64_t>(axis)),
+        scores(widened(in[0])),
+        weights(class_weights(in)) {
     if (counted.defined()) scores = where(unsqueeze(counted, dim), scores, 0);
-    if (in[2].dim() > 0) weights = along_axis(widened(in[2]), scores.shape(), axis);
+    if (weightless.defined()) {
+      scores = where(logical_and(unsqueeze(weightless, dim), logical_not(isfinite(scores))),
+                     scores.dtype() == float64 ? -DBL_MAX : -FLT_MAX, scores);
+    }
     if (settings[1] == 0) return;
     peak = amax(detach(scores), dim);
     log_total = log(sum(exp(scores - unsqueeze(peak, dim)), dim));
@@ -82,21 +96,21 @@ struct Classes {
 /// label's score is picked by a masked sum, which unlike a gather fuses with the softmax.
 Tensor loss_of_labels(Inputs in, Settings settings) {
   const Tensor counts = cast(in[1], int64) != in[4];
-  const Classes classes(in, settings, counts);
-  const Shape& shape = classes.scores.shape();
+  const Shape& shape = in[0].shape();
+  const size_t axis = class_axis(in[0]);
+  const auto dim = static_cast<int64_t>(axis);
   const Tensor labels =
-      checked(where(counts, cast(in[1], int64), 0), shape[classes.axis], CheckRole::Label);
-  const Tensor is_label = positions_along(shape, classes.axis) == unsqueeze(labels, classes.dim);
-  const auto of_label = [&](const Tensor& values) {
-    return sum(where(is_label, values, 0), classes.dim);
-  };
+      checked(where(counts, cast(in[1], int64), 0), shape[axis], CheckRole::Label);
+  const Tensor is_label = positions_along(shape, axis) == unsqueeze(labels, dim);
+  const auto of_label = [&](const Tensor& values) { return sum(where(is_label, values, 0), dim); };
 
+  const bool has_weights = class_weights(in).defined();
+  const Tensor weights = has_weights ? where(counts, of_label(class_weights(in)), 0)
+                                     : cast(counts, working_dtype(in[0].dtype()));
+  const Classes classes(in, settings, counts,
+                        has_weights && settings[2] == 0 ? weights == 0 : Tensor());
   Tensor halves = classes.half_surprise(of_label(classes.scores));
-  Tensor weights = cast(counts, halves.dtype());
-  if (classes.weights.defined()) {
-    weights = where(counts, of_label(classes.weights), 0);
-    halves = weighted(halves, weights);
-  }
+  if (has_weights) halves = weighted(halves, weights);
   if (settings[2] != 0) {
     halves = weighted(halves, 1 - in[3]) +
              weighted(mean(classes.weighted_half_surprises(), classes.dim), in[3]);
@@ -105,8 +119,11 @@ Tensor loss_of_labels(Inputs in, Settings settings) {
 }
 
 Tensor loss_of_probabilities(Inputs in, Settings settings) {
-  const Classes classes(in, settings);
-  const Tensor targets = widened(in[1]) * (1 - in[3]) + in[3] / in[0].shape()[classes.axis];
+  const size_t axis = class_axis(in[0]);
+  const Tensor targets = widened(in[1]) * (1 - in[3]) + in[3] / in[0].shape()[axis];
+  const Tensor weights = class_weights(in);
+  const Tensor shares = weights.defined() ? targets * weights : targets;
+  const Classes classes(in, settings, {}, logical_not(any(shares, static_cast<int64_t>(axis))));
   const Tensor halves = sum(weighted(classes.weighted_half_surprises(), targets), classes.dim);
   return cast(combine_losses(halves, {}, settings[0]) * 2,
               promote_types(in[0].dtype(), in[1].dtype()));

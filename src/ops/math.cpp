@@ -19,6 +19,18 @@ Tensor floating(const char* name, Prim prim, const Operand& x) {
   return operation(name, {x}, [&] { return apply(prim, {as_floating(x)}); });
 }
 
+/// For a function whose slope comes from its result, of which 16 bits would have too few digits.
+template <Prim Function>
+Tensor with_wide_result(const char* name, const Operand& x) {
+  return operation(name, {x}, [&] {
+    const Tensor value = as_floating(x);
+    const auto body = [](Inputs in, Settings) {
+      return cast(apply(Function, {widened(in[0])}), in[0].dtype());
+    };
+    return itemsize(value.dtype()) == 2 ? composite(name, body, {value}) : apply(Function, {value});
+  });
+}
+
 Tensor to_whole(const char* name, CompositeBody body, const Operand& x) {
   return operation(name, {x}, [&] {
     const Tensor value = x.tensor();
@@ -47,7 +59,7 @@ Tensor log_of_two_terms(Inputs in, Settings) {
 }  // namespace
 
 Tensor sqrt(const Operand& x) { return floating("sqrt", Prim::Sqrt, x); }
-Tensor exp(const Operand& x) { return floating("exp", Prim::Exp, x); }
+Tensor exp(const Operand& x) { return with_wide_result<Prim::Exp>("exp", x); }
 Tensor expm1(const Operand& x) { return floating("expm1", Prim::Expm1, x); }
 Tensor log(const Operand& x) { return floating("log", Prim::Log, x); }
 Tensor log1p(const Operand& x) { return floating("log1p", Prim::Log1p, x); }
@@ -58,7 +70,7 @@ Tensor asin(const Operand& x) { return floating("asin", Prim::Asin, x); }
 Tensor acos(const Operand& x) { return floating("acos", Prim::Acos, x); }
 Tensor sinh(const Operand& x) { return floating("sinh", Prim::Sinh, x); }
 Tensor cosh(const Operand& x) { return floating("cosh", Prim::Cosh, x); }
-Tensor tanh(const Operand& x) { return floating("tanh", Prim::Tanh, x); }
+Tensor tanh(const Operand& x) { return with_wide_result<Prim::Tanh>("tanh", x); }
 Tensor erf(const Operand& x) { return floating("erf", Prim::Erf, x); }
 
 Tensor rsqrt(const Operand& x) {

@@ -3,6 +3,8 @@
 #include <gradfuse/activations.h>
 #include <gradfuse/elementwise.h>
 
+#include <utility>
+
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/apply.h"
@@ -23,10 +25,14 @@ Tensor peak_of(const Tensor& x, const Axes& axes) {
   return of_each_row(Prim::Max, abs(detach(x)), axes);
 }
 
-/// It leaves room for the square of a last place, and for a sum of 2^64 squares.
+/// It leaves room for the square of a last place, and for a sum of 2^64 squares. It never takes a
+/// row past 1, so a gradient that is divided by it fits if its product with the row does.
 Tensor scale_for(const Tensor& peak, const Tensor& least) {
   const Tensor size = least.defined() ? maximum(peak, cast(detach(least), float64)) : peak;
-  return where(size > 0x1p400, 0x1p-600, where(size < 0x1p-400, 0x1p600, constant({float64}, 1.0)));
+  Tensor scale = constant({float64}, 1.0);
+  for (const auto& [limit, step] : {std::pair(0x1p400, 0x1p400), {0x1p800, 0x1p700}})
+    scale = where(size > limit, 1 / step, where(size < 1 / limit, step, scale));
+  return scale;
 }
 
 }  // namespace

@@ -71,6 +71,13 @@ std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters) {
   return state;
 }
 
+void check_exact_copy(const Variable* copy) {
+  if (copy && !needs_exact_copy(*copy)) return;
+  throw DTypeError(
+      "step: this optimiser was cast to a 16-bit dtype, in which small updates would vanish. Cast "
+      "only the model, and make an optimiser for its parameters");
+}
+
 Tensor exact_value(const Variable& parameter, const Tensor& copy) {
   const Tensor value = detach(parameter);
   return where(copy.to(value.dtype()) == value, copy, value.to(copy.dtype()));

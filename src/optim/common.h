@@ -33,6 +33,9 @@ inline constexpr const char* exact_copy = "float32_copy";
 
 inline bool needs_exact_copy(const Variable& parameter) { return itemsize(parameter.dtype()) == 2; }
 
+/// Raises if the copy that a parameter needs is missing or narrow, as after `nn::cast`.
+void check_exact_copy(const Variable* copy);
+
 /// The detached parameter in the dtype of `copy`, with the digits of `copy` wherever that still
 /// rounds to it. Elsewhere something else has assigned to the parameter.
 Tensor exact_value(const Variable& parameter, const Tensor& copy);

@@ -17,12 +17,14 @@ std::vector<Variable> parameters_of(const std::vector<detail::OptimizerGroup>& g
   return all;
 }
 
-/// Null if the parameter has none, also if `nn::cast` has made it narrow only later.
+/// Null if the parameter has none.
 const Variable* exact_copy_of(const detail::OptimizerGroup& group, size_t position) {
+  const Variable& parameter = group.parameters[position];
+  if (!optim::common::needs_exact_copy(parameter)) return nullptr;
   const auto copies = group.state.find(optim::common::exact_copy);
-  if (copies == group.state.end()) return nullptr;
-  const Variable& copy = copies->second[position];
-  return copy.shape() == group.parameters[position].shape() ? &copy : nullptr;
+  const Variable* copy = copies == group.state.end() ? nullptr : &copies->second[position];
+  optim::common::check_exact_copy(copy);
+  return copy;
 }
 
 }  // namespace

@@ -191,6 +191,8 @@ Tensor LBFGS::step(const std::function<Tensor()>& closure) const {
        i < history_.size() && static_cast<double>(i) < state_.at("pairs").item<double>(); ++i)
     memory.pairs.emplace_back(history_[i].first, history_[i].second);
   const auto copy = state_.find(exact_copy);
+  if (std::ranges::any_of(parameters_, needs_exact_copy))
+    check_exact_copy(copy == state_.end() ? nullptr : &copy->second);
   Objective objective(parameters_, closure,
                       copy == state_.end() ? zeros_like(memory.move) : copy->second.value());
   std::vector<std::pair<Variable, Tensor>> before;

@@ -1,20 +1,25 @@
-// Rank 1 starts and ends MPI itself with no call of `dist`, while rank 0 asks its size and sends.
+// Rank 1 ends with no call of `dist`, while rank 0 asks for the size and sends. With the argument
+// "starts_mpi", the program starts and ends MPI itself.
 
 #include <gradfuse/gradfuse.h>
 #include <mpi.h>
 
+#include <cstdlib>
 #include <iostream>
+#include <thread>
 
-int main() {
-  MPI_Init(nullptr, nullptr);
-  int rank = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (rank == 0) std::cout << gradfuse::dist::world_size() << " ranks: ";
-  MPI_Barrier(MPI_COMM_WORLD);
-  try {
-    if (rank == 0) gradfuse::dist::all_reduce(gradfuse::ones(1));
-  } catch (const gradfuse::Error& error) {
-    std::cout << error.what() << "\n";
+int main(int /*count*/, char** arguments) {
+  const bool starts_mpi = std::string_view(arguments[1]) == "starts_mpi";
+  const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+  if (starts_mpi) MPI_Init(nullptr, nullptr);
+  if (rank && std::string_view(rank) == "0") {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    std::cout << gradfuse::dist::world_size() << " ranks: ";
+    try {
+      gradfuse::dist::all_reduce(gradfuse::ones(1));
+    } catch (const gradfuse::Error& error) {
+      std::cout << error.what() << "\n";
+    }
   }
-  MPI_Finalize();
+  if (starts_mpi) MPI_Finalize();
 }
