@@ -68,7 +68,7 @@ Vocabulary read_two_files(const std::filesystem::path& folder) {
 
 Vocabulary read_one_file(const std::filesystem::path& path) {
   const nlohmann::json json = read_json(path);
-  const auto setting = [&](const char* place, auto absent) {
+  const auto setting = [&](const char* place, const auto& absent) {
     return json.value(nlohmann::json::json_pointer(place), absent);
   };
   if (setting("/pre_tokenizer/type", std::string()) != "ByteLevel" ||

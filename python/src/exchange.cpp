@@ -113,7 +113,7 @@ std::optional<Tensor> tensor_of(nb::handle object) {
 
 Tensor make_tensor(nb::handle data, std::optional<DType> dtype) {
   const detail::OpScope op("tensor", nowhere);
-  const Tensor source = view_or_copy(data, dtype);
+  Tensor source = view_or_copy(data, dtype);
   if (!detail::is_borrowed(source) && !nb::isinstance<Tensor>(data) &&
       !nb::isinstance<Variable>(data))
     return source;

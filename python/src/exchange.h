@@ -12,7 +12,7 @@ std::optional<Tensor> tensor_of(nb::handle object);
 Tensor make_tensor(nb::handle data, std::optional<DType> dtype);
 
 /// A tensor over the memory of an array that DLPack or the buffer protocol can share as it is.
-std::optional<Tensor> try_to_borrow(nb::handle array);
+std::optional<Tensor> try_to_borrow(nb::handle source);
 
 /// The value of `x`, for a conversion that Python or another library makes without the user's
 /// asking. It raises if that is being differentiated.

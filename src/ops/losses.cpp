@@ -178,7 +178,7 @@ Tensor squared_error(Inputs in, Settings settings) {
   const auto losses = [&](const Tensor& each) {
     return weights.defined() ? each * (each * weights) : square(each);
   };
-  const Tensor plain = cast(combine_losses(losses(errors), weights, settings[0]), dtype);
+  Tensor plain = cast(combine_losses(losses(errors), weights, settings[0]), dtype);
   const auto reduction = static_cast<Reduction>(settings[0]);
   if (reduction == Reduction::None) return plain;
 
