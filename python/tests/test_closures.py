@@ -476,7 +476,7 @@ def test_a_trainer_that_its_compiled_function_refers_to_is_freed(kind):
     assert [trainer.step(ONE).item() for _ in range(2)] == [2, 2]
     del trainer
     gc.collect()
-    assert not any(isinstance(each, Trainer) for each in gc.get_objects())
+    assert not any(type(each) is Trainer for each in gc.get_objects())
 
 
 def test_a_tape_keeps_what_a_collected_function_needs_for_its_gradient():
