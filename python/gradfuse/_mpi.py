@@ -65,7 +65,7 @@ class _Transport:
 
 
 def world() -> _core._Communicator:
-    """It needs no other rank."""
+    """It sends nothing. If it has to start MPI, that waits for the other ranks."""
     try:
         importlib.import_module(_MODULE)
     except (ImportError, RuntimeError) as error:

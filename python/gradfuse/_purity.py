@@ -88,7 +88,12 @@ def _owner(member: Any) -> Any:
     return getattr(member, "__objclass__", None) or getattr(member, "__self__", None)
 
 
+def native_base(kind: type) -> type:
+    """The first class written in C that it derives from, which may be itself."""
+    return next(base for base in kind.__mro__ if is_native(base))
+
+
 def is_plain(kind: type) -> bool:
     """Whether the instances of a class are no more than their attributes."""
-    native = next(base for base in kind.__mro__ if is_native(base))
+    native = native_base(kind)
     return native is types.SimpleNamespace or (native is object and kind is not object)

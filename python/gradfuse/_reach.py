@@ -30,6 +30,7 @@ from ._purity import (
     is_native,
     is_pure,
     is_pure_module,
+    native_base,
 )
 from ._snapshot import MISSING, Check
 
@@ -311,7 +312,7 @@ class Reach:
 
     def _visit_instance(self, value: Any, name: str, is_named: bool) -> None:
         kind = type(value)
-        native = next(base for base in kind.__mro__ if is_native(base))
+        native = native_base(kind)
         self._add_contents(value, native, name, is_named)
         if native is kind and kind is not types.SimpleNamespace:
             return

@@ -6,11 +6,11 @@
 
 namespace gradfuse::detail {
 
-/// DLPack's number for the kind of a dtype.
 /// Whether the CPU can read a device's memory: its own, and what CUDA or ROCm has pinned or
 /// manages.
 bool is_host_memory(int device_type);
 
+/// DLPack's number for the kind of a dtype.
 uint8_t dlpack_code(DType dtype);
 
 /// The dtype that DLPack describes so, if gradfuse has it.
