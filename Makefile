@@ -4,8 +4,8 @@
 SOURCES = $(shell find bench examples include mpi python src tests -name '*.[ch]' -o -name '*.cpp')
 
 # These depend on the interpreter's internals, so they also run on the newer Python that the peers have.
-INTERPRETER_TESTS = $(patsubst %,python/tests/test_%.py,arguments closures collector guards protocols signals \
-  symbolic_numbers trees wrappers)
+INTERPRETER_TESTS = python/tests/test_protocols.py python/tests/test_trees.py \
+  $(patsubst %,python/tests/compiling/test_%.py,arguments closures collector guards signals symbolic_numbers wrappers)
 
 MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors

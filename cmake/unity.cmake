@@ -1,5 +1,5 @@
-# Most of a file's compile time goes into the headers, so files of one folder are compiled in batches.
-# A name in an unnamed namespace must therefore be unique within its folder.
+# Most of a file's compile time goes into the headers, so the files of one layer are compiled in batches.
+# A name in an unnamed namespace must therefore be unique within its layer.
 option(GRADFUSE_UNITY_BUILD "Compile source files in batches" ON)
 
 function(compile_in_batches target)
@@ -8,7 +8,7 @@ function(compile_in_batches target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(RELATIVE_PATH source)
-    cmake_path(GET source PARENT_PATH folder)
+    string(REGEX MATCH "^(backends/|codegen/)?[a-z]+/" folder "${source}")
     string(MAKE_C_IDENTIFIER "${target}/${folder}" group)
     if(NOT source IN_LIST batch_EXCEPT)
       list(LENGTH files_${group} count)

@@ -1,5 +1,5 @@
 #include <dlfcn.h>
-#include <gradfuse/dist.h>
+#include <gradfuse/training/dist.h>
 #include <mpi.h>
 
 #include <array>

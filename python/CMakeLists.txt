@@ -4,10 +4,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # The extension holds the whole library, so a wheel is one binary with one exported symbol.
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN gradfuse ${sources})
 target_link_libraries(_core PRIVATE gradfuse_objects)
-compile_in_batches(_core)
+target_include_directories(_core PRIVATE src)
+compile_in_batches(_core EXCEPT src/ops/catalog.cpp)
 file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };\n")
 target_link_options(_core PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:--as-needed)
@@ -15,11 +16,11 @@ target_link_options(_core PRIVATE
 # The build folder gets a package that can be imported, with links to the Python sources.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gradfuse)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS gradfuse/*.py gradfuse/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gradfuse/*.py gradfuse/py.typed)
 foreach(module IN LISTS modules)
-  cmake_path(GET module FILENAME name)
-  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
 endforeach()
 
 nanobind_add_stub(_core_stub MODULE gradfuse._core OUTPUT ${package}/_core.pyi INCLUDE_PRIVATE

@@ -1,4 +1,4 @@
-"""Fits the polynomials of the math functions, and prints src/backends/native/math/coefficients.h.
+"""Fits the polynomials of the math functions, and prints src/codegen/math/coefficients.h.
 
 Each has the lowest degree whose weighted error is a small part of a rounding. The weight turns an
 error of the polynomial into a relative error of the function that uses it.

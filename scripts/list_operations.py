@@ -7,7 +7,7 @@ from typing import Any
 
 import gradfuse as gf
 
-HEADERS = Path(__file__).parent.parent / "include" / "gradfuse"
+HEADERS = Path(__file__).parent.parent / "include" / "gradfuse" / "ops"
 SECTIONS = {
     "Making tensors": ("factories", "random"),
     "Elementwise": ("elementwise",),
@@ -28,12 +28,12 @@ INTRODUCTION = """\
 Each means what it does in PyTorch 2.14, but for [these differences](pytorch.md). In C++, the braces
 are an options struct, shown with its defaults: `gf::conv2d(x, w, b, {.stride = 2})`. A variable, a
 number or a size can stand for a tensor, and sizes and axes take a number or a list. The headers in
-`include/gradfuse` have the types and the details. † marks what is also a method in Python.
+`include/gradfuse/ops` have the types and the details. † marks what is also a method in Python.
 
 | C++ | Python | |
 | --- | --- | --- |
 | `+ - * / %`, comparisons | the same, and `// ** @` | With a number on either side. |
-| `& \\| ~` | the same | For `bool_` tensors. |
+| `& \\| ^ ~ << >>` | the same | The bitwise operations. |
 | `x.to(dtype)` | `x.to(dtype)` | The values converted to a dtype. |
 | `x[i]`, `x.index({i, Slice(a, b, step), none, ellipsis, indices})` \
 | `x[i, a:b:step, None, ..., indices]` | NumPy's indexing. |"""
@@ -62,10 +62,7 @@ def code_of(header: str) -> str:
 
 def cpp_signatures(header: str) -> Iterator[tuple[str, str]]:
     """Pairs of a name and one of its signatures."""
-    # The layers have options of the same names.
-    every_header = " ".join(
-        code_of(path.stem) for path in HEADERS.glob("*.h") if path.stem != "layers"
-    )
+    every_header = " ".join(code_of(path.stem) for path in HEADERS.glob("*.h"))
     for name, parameters in re.findall(r"GRADFUSE_API [\w:<>]+ (\w+)\((.*?)\);", code_of(header)):
         shown = []
         for parameter in split(parameters):

@@ -10,24 +10,21 @@ target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} 
 target_link_libraries(gradfuse_objects PUBLIC fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
   ${ZIP_LIBRARY} ${GRADFUSE_LLVM_LIBRARIES})
 target_link_libraries(gradfuse_objects PRIVATE nlohmann_json::nlohmann_json)
-target_compile_options(gradfuse_objects PRIVATE -ffp-contract=off -fno-semantic-interposition -fno-plt)
-target_precompile_headers(gradfuse_objects PRIVATE
-  <algorithm> <fmt/core.h> <functional> <map> <memory> <mutex> <optional> <ranges> <span> <string>
-  <unordered_map> <variant> <vector>)
+target_compile_options(gradfuse_objects PRIVATE -Werror=switch -ffp-contract=off -fno-semantic-interposition -fno-plt)
 
 # These have their own definitions, are replaced by tests, and bring short names into scope.
-compile_in_batches(gradfuse_objects EXCEPT backends/native/code_cache.cpp core/allocator.cpp ir/prim.cpp)
+compile_in_batches(gradfuse_objects EXCEPT codegen/cache/code_cache.cpp core/allocator.cpp ir/prim.cpp)
 
 # Cached kernels are valid only for the code generator that made them.
-file(GLOB generator_sources CONFIGURE_DEPENDS backends/native/llvm/* backends/native/loop_ir.*)
+file(GLOB generator_sources CONFIGURE_DEPENDS codegen/llvm/* codegen/loop/loop_ir.*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator_sources})
 set(build_id ${LLVM_VERSION})
 foreach(path IN LISTS generator_sources)
   file(SHA1 ${path} digest)
   string(SHA1 build_id ${build_id}${digest})
 endforeach()
-set_source_files_properties(backends/native/code_cache.cpp PROPERTIES
-  COMPILE_DEFINITIONS GRADFUSE_BUILD_ID="${build_id}" SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(codegen/cache/code_cache.cpp PROPERTIES
+  COMPILE_DEFINITIONS GRADFUSE_BUILD_ID="${build_id}")
 
 add_library(gradfuse SHARED)
 add_library(gradfuse::gradfuse ALIAS gradfuse)

@@ -204,7 +204,7 @@ namespace compiler {
 
 /// A function with the results and gradients of `fn` that runs as fused machine code.
 ///
-/// `fn` takes and returns trees. Each call runs it on stand-ins, and compares what it does with
+/// `fn` takes and returns trees. Each call runs it on tracers, and compares what it does with
 /// what was captured, so whatever it closes over is live. A call that raises changes no variable.
 template <class Fn>
 Compiled<Fn> compile(Fn fn, const CompileOptions& options = {},

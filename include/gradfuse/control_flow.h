@@ -4,7 +4,7 @@
 
 #include <optional>
 
-/// Loops and branches that run as machine code. Their functions run once a call, on stand-ins. They
+/// Loops and branches that run as machine code. Their functions run once a call, on tracers. They
 /// may close over tensors, read and assign variables, and draw random numbers.
 namespace gradfuse {
 

@@ -3,7 +3,7 @@
 #include <gradfuse/detail/named_tree.h>
 #include <gradfuse/detail/wrapper.h>
 
-/// Functions whose derivatives are computed in another way. They run once a call, on stand-ins.
+/// Functions whose derivatives are computed in another way. They run once a call, on tracers.
 namespace gradfuse {
 
 namespace detail {

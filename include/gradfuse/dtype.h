@@ -2,6 +2,7 @@
 
 #include <gradfuse/detail/access.h>
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -21,8 +22,13 @@ enum class DType : uint8_t {
   float16,
   bfloat16,
   float32,
-  float64
+  float64,
+  int16,
+  uint16,
+  uint32,
+  uint64
 };
+
 using enum DType;
 
 /// The bits of a `float16` element, for `data<T>()` and `from_blob`.
@@ -35,38 +41,85 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-constexpr bool is_floating_point(DType dtype) { return dtype >= float16; }
-
-/// The bytes that one element takes.
-constexpr size_t itemsize(DType dtype) {
-  if (dtype <= int8) return 1;
-  if (dtype == float16 || dtype == bfloat16) return 2;
-  return dtype == int32 || dtype == float32 ? 4 : 8;
-}
-
-/// The smallest dtype of the higher kind (bool, integer, float) that holds both.
-GRADFUSE_API DType promote_types(DType a, DType b);
-
-GRADFUSE_API std::string_view to_string(DType dtype);
-GRADFUSE_API std::ostream& operator<<(std::ostream& stream, DType dtype);
-
 namespace detail {
+
+enum class DTypeKind : uint8_t { Bool, Unsigned, Signed, Float };
+
+/// One row of the table of dtypes. Promotion follows from the kind, the bits and the digits.
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;
+  DTypeKind kind;
+  int bits;
+  /// It holds every integer from 0 up to but not including two to this power.
+  int digits;
+  /// The letter of its kind in NumPy's descriptions, or 0 if NumPy lacks it.
+  char numpy;
+  std::string_view safetensors;
+  /// Its `DLDataTypeCode`.
+  uint8_t dlpack;
+  /// The type of an element in the header of an emitted object.
+  std::string_view c_type;
+};
+
+// clang-format off
+inline constexpr std::array<DTypeInfo, 13> dtype_table = {{
+  {bool_,    "bool",     DTypeKind::Bool,      8,  1, 'b', "BOOL", 6, "bool"},
+  {uint8,    "uint8",    DTypeKind::Unsigned,  8,  8, 'u', "U8",   1, "uint8_t"},
+  {int8,     "int8",     DTypeKind::Signed,    8,  7, 'i', "I8",   0, "int8_t"},
+  {int32,    "int32",    DTypeKind::Signed,   32, 31, 'i', "I32",  0, "int32_t"},
+  {int64,    "int64",    DTypeKind::Signed,   64, 63, 'i', "I64",  0, "int64_t"},
+  {float16,  "float16",  DTypeKind::Float,    16, 11, 'f', "F16",  2, "uint16_t"},
+  {bfloat16, "bfloat16", DTypeKind::Float,    16,  8, 0,   "BF16", 4, "uint16_t"},
+  {float32,  "float32",  DTypeKind::Float,    32, 24, 'f', "F32",  2, "float"},
+  {float64,  "float64",  DTypeKind::Float,    64, 53, 'f', "F64",  2, "double"},
+  {int16,    "int16",    DTypeKind::Signed,   16, 15, 'i', "I16",  0, "int16_t"},
+  {uint16,   "uint16",   DTypeKind::Unsigned, 16, 16, 'u', "U16",  1, "uint16_t"},
+  {uint32,   "uint32",   DTypeKind::Unsigned, 32, 32, 'u', "U32",  1, "uint32_t"},
+  {uint64,   "uint64",   DTypeKind::Unsigned, 64, 64, 'u', "U64",  1, "uint64_t"},
+}};
+// clang-format on
+
+constexpr const DTypeInfo& info(DType dtype) { return dtype_table[static_cast<size_t>(dtype)]; }
 
 template <class T>
 consteval std::optional<DType> find_dtype() {
-  if (std::same_as<T, bool>) return bool_;
-  if (std::same_as<T, uint8_t>) return uint8;
-  if (std::same_as<T, int8_t>) return int8;
-  if (std::same_as<T, int32_t>) return int32;
-  if (std::same_as<T, int64_t> || std::same_as<T, long long>) return int64;
   if (std::same_as<T, Float16>) return float16;
   if (std::same_as<T, BFloat16>) return bfloat16;
-  if (std::same_as<T, float>) return float32;
-  if (std::same_as<T, double>) return float64;
+  // A character is text, and whether `char` has a sign depends on the machine.
+  constexpr bool is_text = std::same_as<T, char> || std::same_as<T, wchar_t> ||
+                           std::same_as<T, char8_t> || std::same_as<T, char16_t> ||
+                           std::same_as<T, char32_t>;
+  if constexpr (std::is_arithmetic_v<T> && !is_text && std::same_as<T, std::remove_cv_t<T>>) {
+    const DTypeKind kind = std::same_as<T, bool>    ? DTypeKind::Bool
+                           : std::floating_point<T> ? DTypeKind::Float
+                           : std::is_signed_v<T>    ? DTypeKind::Signed
+                                                    : DTypeKind::Unsigned;
+    for (const DTypeInfo& row : dtype_table) {
+      if (row.kind == kind && row.bits == 8 * sizeof(T)) return row.dtype;
+    }
+  }
   return std::nullopt;
 }
 
 }  // namespace detail
+
+constexpr bool is_floating_point(DType dtype) {
+  return detail::info(dtype).kind == detail::DTypeKind::Float;
+}
+
+/// Whether it is a signed or an unsigned integer. `bool_` is neither.
+constexpr bool is_integer(DType dtype) { return dtype != bool_ && !is_floating_point(dtype); }
+
+/// The bytes that one element takes.
+constexpr size_t itemsize(DType dtype) { return static_cast<size_t>(detail::info(dtype).bits / 8); }
+
+/// The smallest dtype of the higher kind (bool, integer, float) that holds both. It raises for
+/// `uint64` and a signed integer, which no integer dtype holds.
+GRADFUSE_API DType promote_types(DType a, DType b);
+
+GRADFUSE_API std::string_view to_string(DType dtype);
+GRADFUSE_API std::ostream& operator<<(std::ostream& stream, DType dtype);
 
 /// A C++ type that has a dtype.
 template <class T>

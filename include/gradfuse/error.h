@@ -61,7 +61,7 @@ struct GRADFUSE_API Interrupted : Error {
 
 namespace compiler {
 
-/// A function cannot be captured as one graph, or a stand-in was used outside its capture.
+/// A function cannot be captured as one graph, or a tracer was used outside its capture.
 struct GRADFUSE_API GraphCaptureError : Error {
   using Error::Error;
 };

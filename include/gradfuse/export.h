@@ -128,7 +128,7 @@ export_methods(const ExportOptions& options,
 /// Captures a function or a module as the entry point `forward`. `example` is a tuple of arguments,
 /// or the only one. It raises for an opaque call or a value that is read.
 ///
-/// `fn` runs on stand-ins: once, and again for each way in which symbolic sizes can be 1.
+/// `fn` runs on tracers: once, and again for each way in which symbolic sizes can be 1.
 template <class Fn, class Example>
 ExportedProgram export_program(const Fn& fn, const Example& example, ExportOptions options = {},
                                detail::Location where = detail::Location::current()) {

@@ -126,7 +126,7 @@ class GRADFUSE_API ConstantResults {
 namespace compiler {
 
 /// While one exists, `is_compiling()` is false and compiled functions run uncompiled, on this
-/// thread. Using a stand-in raises.
+/// thread. Using a tracer raises.
 class GRADFUSE_API CaptureDisabled {
  public:
   CaptureDisabled();
@@ -144,7 +144,7 @@ class GRADFUSE_API CaptureDisabled {
 /// take and return only tensors. Gradients flow through it, by running it again. It runs after the
 /// body that calls it has returned, so one that refers to that body's locals ends the capture.
 ///
-/// `out_shapes` takes the same arguments, as stand-ins, and returns a tree with the results' shapes
+/// `out_shapes` takes the same arguments, as tracers, and returns a tree with the results' shapes
 /// and dtypes. Without it, those come from a first run, which fixes the arguments' sizes and cannot
 /// be in a loop or a branch.
 template <class Fn, class OutShapes = std::nullptr_t>
@@ -205,7 +205,7 @@ auto unused(Fn fn) {
   return detail::Wrapper(std::move(fn), rule, "unused");
 }
 
-/// Under capture, `fn` runs once for each set of arguments, which must not be stand-ins. Its result
+/// Under capture, `fn` runs once for each set of arguments, which must not be tracers. Its result
 /// is a constant of every capture until `reset`.
 template <class Fn>
 auto assume_constant_result(Fn fn, detail::Location where = detail::Location::current()) {

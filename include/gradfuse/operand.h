@@ -10,10 +10,9 @@ namespace gradfuse {
 
 namespace detail {
 
-/// A plain number. The order of the alternatives is the order of their kinds in promotion.
-using Number = std::variant<bool, int64_t, double>;
-
-[[noreturn]] GRADFUSE_API void raise_too_large(uint64_t number);
+/// A plain number. An integer is a `uint64_t` only from 2^63 on, so equal ones have one form, and
+/// any two compare as their values do.
+using Number = std::variant<bool, int64_t, uint64_t, double>;
 
 template <class T>
   requires std::is_arithmetic_v<T>
@@ -22,7 +21,7 @@ Number to_number(T value) {
     return value;
   } else if constexpr (std::integral<T>) {
     const auto number = static_cast<int64_t>(value);
-    if (std::is_unsigned_v<T> && number < 0) raise_too_large(static_cast<uint64_t>(number));
+    if (std::is_unsigned_v<T> && number < 0) return static_cast<uint64_t>(number);
     return number;
   } else {
     return static_cast<double>(value);

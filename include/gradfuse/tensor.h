@@ -53,7 +53,7 @@ void refuse_assignment() {
 
 /// An immutable, strided view of shared storage. Copies are cheap.
 ///
-/// While a function is being captured its tensors are stand-ins, which have a shape and a dtype
+/// While a function is being captured its tensors are tracers, which have a shape and a dtype
 /// but no values. Reading a value from one ends the capture.
 class GRADFUSE_API Tensor {
  public:
@@ -96,7 +96,7 @@ class GRADFUSE_API Tensor {
   int64_t dim() const;
   Dim size(int64_t dim, detail::Location where = detail::Location::current()) const;
   Dim numel() const;
-  /// Whether the elements lie in row-major order with no gaps. False for a stand-in.
+  /// Whether the elements lie in row-major order with no gaps. False for a tracer.
   bool is_contiguous() const;
 
   /// The only element, converted to `T`.
@@ -159,7 +159,7 @@ struct detail::TensorSubscript {
   Location where;
 };
 
-/// The values as NumPy prints them. A stand-in prints its dtype and shape.
+/// The values as NumPy prints them. A tracer prints its dtype and shape.
 GRADFUSE_API std::string to_string(const Tensor& tensor);
 GRADFUSE_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 

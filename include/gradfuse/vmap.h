@@ -7,16 +7,17 @@
 
 namespace gradfuse {
 
-/// What a mapped function's random draws are: refused, the same in each lane, or different.
+/// What a mapped function's random draws are: refused, the same in each example, or different.
 enum class Randomness : uint8_t { Error, Same, Different };
 
 struct VmapOptions {
-  /// The axis of each argument's leaves, or `none` for one that all lanes share. Empty: 0 for all.
+  /// The axis of each argument's leaves, or `none` for one that all examples share. Empty: 0 for
+  /// all.
   std::vector<std::optional<int64_t>> in_axes = {};
-  /// Where the lanes go in each leaf of the result.
+  /// Where the examples go in each leaf of the result.
   int64_t out_axes = 0;
   Randomness randomness = Randomness::Error;
-  /// The number of lanes, which is needed only if no argument is mapped.
+  /// The number of examples, which is needed only if no argument is mapped.
   std::optional<Dim> axis_size = {};
 };
 
@@ -45,7 +46,7 @@ inline std::string spell_vmap(const VmapOptions& options) {
 }  // namespace detail
 
 /// A function that applies `fn` to each slice of its arguments, all at once. `fn` runs once a call,
-/// on stand-ins, and raises if it assigns to a variable.
+/// on tracers, and raises if it assigns to a variable.
 template <class Fn>
 auto vmap(Fn fn, const VmapOptions& options = {},
           detail::Location where = detail::Location::current()) {

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _core
-from ._module import Module
+from ._modules.module import Module
 from ._wrapper import Rebuild, Wrapper
 
 

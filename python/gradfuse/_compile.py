@@ -90,7 +90,7 @@ def compile(**options: Unpack[_Options]) -> Callable[[Callable[_P, _R]], Compile
 def compile(fn: Callable[..., Any] | None = None, /, **options: Unpack[_Options]) -> Any:
     """A function with the results and gradients of `fn` that runs as fused machine code.
 
-    `fn` takes and returns trees, and runs on stand-ins. Whatever it reads is live: a call skips the
+    `fn` takes and returns trees, and runs on tracers. Whatever it reads is live: a call skips the
     body only if that has no effects, and all that it read is as it was. Without `fn`, this returns
     a decorator.
 

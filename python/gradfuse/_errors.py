@@ -44,7 +44,7 @@ class FormatError(Error, ValueError):
 
 
 class GraphCaptureError(Error, RuntimeError):
-    """A function cannot be captured as one graph, or a stand-in was used outside its capture."""
+    """A function cannot be captured as one graph, or a tracer was used outside its capture."""
 
 
 class InvalidBackend(Error, ValueError):

@@ -9,7 +9,7 @@ from . import _core
 from ._callables import holds_weights
 from ._compile import name_of
 from ._errors import Error
-from ._module import Module
+from ._modules.module import Module
 from ._outline import outline_of, rebuilt
 from ._wrapper import unwrapped
 from .io import Path
@@ -103,7 +103,7 @@ def export_program(
 ) -> ExportedProgram:
     """Captures a function or a module as the entry point `forward`, and a module's marked methods.
 
-    It raises for an opaque call or a value that is read. Each method runs on stand-ins: once, and
+    It raises for an opaque call or a value that is read. Each method runs on tracers: once, and
     again for each way in which symbolic sizes can be 1.
 
     example_args: a tuple of arguments, or one tensor. For several methods, a dict of those by name.

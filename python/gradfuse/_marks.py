@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
-from ._closure import as_it_is_now
+from ._guards.closure import as_it_is_now
 from ._compile import name_of
 from ._errors import DTypeError, GraphCaptureError
-from ._postponed import check_calls, note_call
-from ._tracer import untraced
+from ._guards.postponed import check_calls, note_call
+from ._guards.read_tracker import untraced
 from ._wrapper import Substituted, wrap
 
 Function = Callable[..., Any]
@@ -88,7 +88,7 @@ def allow_in_graph(fn: Function | None = None, *, out_shapes: Function | None = 
     It must be pure, and take and return only tensors. Gradients flow through it, by running it
     again. Without `fn`, this and the other opaque marks return a decorator.
 
-    out_shapes: takes the same arguments, as stand-ins, and returns a tree with the results' shapes
+    out_shapes: takes the same arguments, as tracers, and returns a tree with the results' shapes
         and dtypes. Without it, those come from a first run, which fixes the arguments' sizes and
         cannot be in a loop or a branch.
     """
@@ -154,7 +154,7 @@ class _Ticket:
 
 
 def assume_constant_result(fn: Function) -> Function:
-    """Under capture, `fn` runs once for each set of arguments, which must not be stand-ins.
+    """Under capture, `fn` runs once for each set of arguments, which must not be tracers.
 
     Its result is a constant of every capture until `reset`.
     """

@@ -94,12 +94,8 @@ def plain_array(data: Any, dtype: DType | None) -> _Array:
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "O":
         return _from_objects(array, floating)
-    if (kind, size) == ("u", 8) and array.size > 0 and array.max() >= 2**63:
-        return _from_objects(array.astype(object), floating)
     wanted: Any = array.dtype.newbyteorder("=")
-    if kind in "iu" and size > 1 and (kind == "u" or size == 2):
-        wanted = np.int32 if size == 2 else np.int64
-    elif kind == "f" and size > 8:
+    if kind == "f" and size > 8:
         wanted = np.float64
     elif array.dtype.name.startswith(("bfloat", "float8")):
         wanted = np.float32

@@ -13,7 +13,7 @@ from ._callables import attributes_of
 from ._core import _Outline as Outline
 from ._core import _OutlineKind as Kind
 from ._errors import DTypeError
-from ._module import Module
+from ._modules.module import Module
 from ._wrapper import unwrapped
 
 

@@ -40,11 +40,11 @@ def vmap(
 ) -> Callable[..., Any]:
     """A function that applies `fun` to each slice of its arguments, all at once.
 
-    `fun` runs once a call, on stand-ins. Keyword arguments are mapped along their first axis.
+    `fun` runs once a call, on tracers. Keyword arguments are mapped along their first axis.
 
-    in_axes, out_axes: an axis, None for what all lanes share, or a tree of those.
-    axis_size: the number of lanes, which is needed only if no argument is mapped.
-    randomness: whether draws are an "error", the "same" in each lane, or "different".
+    in_axes, out_axes: an axis, None for what all examples share, or a tree of those.
+    axis_size: the number of examples, which is needed only if no argument is mapped.
+    randomness: whether draws are an "error", the "same" in each example, or "different".
     """
 
     def mapped(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

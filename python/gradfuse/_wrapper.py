@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core
-from ._module import Modal, Module
+from ._modules.module import Modal, Module
 
 Function = Callable[..., Any]
 # It takes what to wrap, and the other parts by their names.

@@ -1,8 +1,8 @@
 """Layers and models, with PyTorch's field names, weight layouts and initialisers."""
 
-from . import _init as init
+from ._modules import init as init
 from ._core import _cast as cast
-from ._layers import (
+from ._modules.layers import (
     BatchNorm1d,
     BatchNorm2d,
     Conv1d,
@@ -15,8 +15,8 @@ from ._layers import (
     Linear,
     RMSNorm,
 )
-from ._module import Module, Sequential
-from ._sequences import GRU, LSTM, MultiheadAttention
+from ._modules.module import Module, Sequential
+from ._modules.sequences import GRU, LSTM, MultiheadAttention
 
 __all__ = [
     "GRU",

@@ -18,7 +18,7 @@ auto shared_array(const Tensor& tensor) {
   const detail::Elements& elements = detail::elements_of(tensor);
   std::vector<size_t> shape;
   for (const Dim& size : tensor.shape()) shape.push_back(static_cast<size_t>(size));
-  const nb::dlpack::dtype dtype{detail::dlpack_code(tensor.dtype()),
+  const nb::dlpack::dtype dtype{detail::info(tensor.dtype()).dlpack,
                                 static_cast<uint8_t>(8 * itemsize(tensor.dtype())), 1};
   return nb::ndarray<Framework, nb::ro>(elements.data, shape.size(), shape.data(), nb::cast(tensor),
                                         elements.strides.data(), dtype, cpu_device.first);

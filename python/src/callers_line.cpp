@@ -1,6 +1,6 @@
 #include "bindings.h"
-#include "runtime/capture.h"
-#include "runtime/operation.h"
+#include "runtime/capture/capture.h"
+#include "runtime/dispatch/operation.h"
 
 namespace gradfuse::python {
 namespace {
@@ -14,7 +14,8 @@ const char* lasting_name(nb::handle file) {
   if (!names.contains(file)) {
     const nb::module_ os = nb::module_::import_("os");
     const nb::object folder = os.attr("path").attr("dirname");
-    const bool own = folder(file).equal(folder(nb::module_::import_("gradfuse").attr("__file__")));
+    const nb::object package = folder(nb::module_::import_("gradfuse").attr("__file__"));
+    const bool own = nb::cast<bool>(file.attr("startswith")(package + os.attr("sep")));
     names[file] = own ? nb::none() : os.attr("fsencode")(file);
   }
   const nb::object name = names[file];
@@ -38,8 +39,9 @@ bool is_wanted() {
 }  // namespace
 
 CallersLine::CallersLine()
-    : before_(std::exchange(detail::foreign_place, is_wanted() ? users_line() : detail::Place())) {}
+    : before_(std::exchange(detail::thread_state.foreign_place,
+                            is_wanted() ? users_line() : detail::Place())) {}
 
-CallersLine::~CallersLine() { detail::foreign_place = before_; }
+CallersLine::~CallersLine() { detail::thread_state.foreign_place = before_; }
 
 }  // namespace gradfuse::python

@@ -2,7 +2,7 @@
 
 #include "core/diagnostics.h"
 #include "ops/operands.h"
-#include "runtime/recorder.h"
+#include "runtime/dispatch/recorder.h"
 
 namespace gradfuse::python {
 
@@ -57,6 +57,7 @@ std::optional<detail::Number> to_number(nb::handle object) noexcept {
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (int64_t integer = 0; PyLong_Check(object.ptr()) && nb::try_cast(object, integer))
     return integer;
+  if (uint64_t large = 0; PyLong_Check(object.ptr()) && nb::try_cast(object, large)) return large;
   const nb::object item = plain_number(object);
   return item.is_valid() && !item.type().is(object.type()) ? to_number(item) : std::nullopt;
 }
@@ -77,6 +78,7 @@ std::optional<AnyOperand> to_operand(nb::handle object) noexcept {
   if (const std::optional<detail::Number> number = to_number(object)) {
     if (const bool* flag = std::get_if<bool>(&*number)) return AnyOperand{*flag};
     if (const double* real = std::get_if<double>(&*number)) return AnyOperand{*real};
+    if (const auto* large = std::get_if<uint64_t>(&*number)) return AnyOperand{*large};
     return AnyOperand{*std::get_if<int64_t>(&*number)};
   }
   if (nb::isinstance<SymbolicReal>(object) && nb::inst_ready(object))

@@ -2,7 +2,7 @@
 
 #include "bindings.h"
 #include "core/diagnostics.h"
-#include "core/mutex.h"
+#include "platform/mutex.h"
 
 namespace gradfuse::python {
 namespace {

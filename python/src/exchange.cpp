@@ -75,13 +75,13 @@ Tensor view_or_copy(nb::handle data, std::optional<DType> dtype) {
   return *found;
 }
 
-/// Giving a stand-in its values may run kernels, so this is done without the GIL.
+/// Giving a tracer its values may run kernels, so this is done without the GIL.
 Tensor real_tensor(const char* operation, const AnyOperand& x) {
   return released([&] {
     const detail::OpScope op(operation, nowhere);
     Tensor tensor = Operand(x).tensor();
     detail::elements_of(tensor);
-    if (detail::on_value_read) detail::on_value_read(tensor);
+    detail::note_value_read(tensor);
     return tensor;
   });
 }

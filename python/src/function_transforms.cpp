@@ -1,4 +1,4 @@
-#include "binder.h"
+#include "ops/binder.h"
 #include "trees.h"
 
 namespace gradfuse::python {
@@ -77,8 +77,9 @@ AnyObject call_mapped(Callable function, const nb::tuple& arguments,
                       const detail::LeafAxes& in_axes, const std::optional<Dim>& size,
                       const std::string& randomness) {
   const NamedTree named_arguments = name_tree(arguments);
-  const auto draws =
-      named<Randomness>("vmap", "randomness", randomness, {"error", "same", "different"});
+  const auto draws = static_cast<Randomness>(
+      position_of_name("vmap", "randomness", randomness,
+                       std::to_array<std::string_view>({"error", "same", "different"})));
   detail::LeafAxes out_axes;
   const auto body = [&](const tree::Flat& flat) {
     const nb::gil_scoped_acquire locked;

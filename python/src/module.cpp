@@ -1,5 +1,5 @@
-#include "binder.h"
 #include "core/cell.h"
+#include "ops/binder.h"
 
 NB_MODULE(_core, module) {
   using namespace gradfuse::python;
@@ -16,7 +16,7 @@ NB_MODULE(_core, module) {
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);
   bind_arrays(module, classes);
-  for (const auto bind : {bind_factories, bind_elementwise, bind_reductions, bind_shapes,
+  for (const auto bind : {bind_factories, bind_catalog, bind_operators, bind_sorting, bind_shapes,
                           bind_indexing, bind_linear, bind_windows, bind_layers})
     bind({module, classes});
   bind_trees(module);

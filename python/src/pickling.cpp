@@ -4,7 +4,7 @@
 
 #include "core/tensor_state.h"
 #include "exchange.h"
-#include "ops/options.h"
+#include "ops/catalog/options.h"
 
 namespace gradfuse::python {
 namespace {

@@ -7,8 +7,8 @@
 #include <functional>
 
 #include "bindings.h"
-#include "core/symbolic.h"
-#include "core/symbolic_real.h"
+#include "core/sizes/symbolic.h"
+#include "core/sizes/symbolic_real.h"
 
 namespace gradfuse::python {
 namespace {

@@ -1,6 +1,6 @@
-#include "autodiff/tape.h"
+#include "autodiff/tape/tape.h"
 
-#include "traces.h"
+#include "context/traces.h"
 #include "trees.h"
 
 namespace gradfuse::python {

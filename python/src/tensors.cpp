@@ -17,10 +17,8 @@ const detail::TensorType& type_of(const AnyOperand& x) {
 
 void bind_dtypes(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType", "The type of a tensor's elements.");
-  for (auto value = static_cast<int>(bool_); value <= static_cast<int>(float64); ++value) {
-    const auto dtype = static_cast<DType>(value);
-    dtypes.value(dtype == bool_ ? "bool_" : std::string(to_string(dtype)).c_str(), dtype);
-  }
+  for (const detail::DTypeInfo& row : detail::dtype_table)
+    dtypes.value(row.dtype == bool_ ? "bool_" : std::string(row.name).c_str(), row.dtype);
   dtypes.export_values();
   dtypes.def_prop_ro("is_floating_point", &is_floating_point);
   dtypes.def_prop_ro("itemsize", &itemsize);

@@ -129,6 +129,9 @@ class Writer {
                nb::try_cast(object, size)) {
       out_.text("int");
       out_.number(size.specialize());
+    } else if (uint64_t large = 0; PyLong_CheckExact(object.ptr()) && nb::try_cast(object, large)) {
+      out_.text("large int");
+      out_.number(large);
     } else if (PyUnicode_CheckExact(object.ptr())) {
       out_.text("str");
       std::string text;
@@ -187,7 +190,7 @@ class Writer {
       out_.text("named tuple");
       write_identity(out_, type);
       write_entries(nb::cast<nb::dict>(object.attr("_asdict")()));
-    } else if (nb::isinstance(object, import("gradfuse._module", "Module"))) {
+    } else if (nb::isinstance(object, import("gradfuse._modules.module", "Module"))) {
       auto fields = nb::cast<nb::dict>(object.attr("__dict__").attr("copy")());
       if (values_only_) fields.attr("pop")(mode_attribute, nb::none());
       write_fields(object, fields, 0);
@@ -204,8 +207,8 @@ class Writer {
       write_constant(object);
     } else if (PyCallable_Check(object.ptr()) != 0) {
       write_callable(object);
-    } else if (takes_settings_ ||
-               (identities_ && nb::cast<bool>(import("gradfuse._purity", "is_plain")(type)))) {
+    } else if (takes_settings_ || (identities_ && nb::cast<bool>(import("gradfuse._guards.purity",
+                                                                        "is_plain")(type)))) {
       settings_.push_back(nb::borrow(object));
       write_constant(object);
     } else {
@@ -368,6 +371,7 @@ nb::object read(TreeReader& reader, Place place) {
   if (kind == "True" || kind == "False") return nb::bool_(kind == "True");
   if (kind == "float") return nb::float_(reader.number<double>());
   if (kind == "int") return nb::int_(reader.number<int64_t>());
+  if (kind == "large int") return nb::int_(reader.number<uint64_t>());
   if (kind == "str") return nb::cast(reader.text());
   if (kind == "constant") return read_identity(reader);
   if (kind == "an earlier argument") return place.counterparts->objects[reader.number<size_t>()];
@@ -420,7 +424,7 @@ nb::list modules_in(nb::handle object) {
   writer.write(object);
   nb::list modules;
   for (const nb::object& found : writer.objects()) {
-    if (nb::isinstance(found, import("gradfuse._module", "Module"))) modules.append(found);
+    if (nb::isinstance(found, import("gradfuse._modules.module", "Module"))) modules.append(found);
   }
   return modules;
 }

@@ -31,7 +31,7 @@ def as_test(page):
     return f"namespace {name}_page {{\n{structs}TEST_F(Manual, {name}) {{\n{body}{closing}}}\n}}\n"
 
 
-HEAD = """#include <gradfuse/dist.h>
+HEAD = """#include <gradfuse/training/dist.h>
 
 #include <iostream>
 

@@ -240,7 +240,7 @@ MISTAKES = [
     (lambda: gf.scan(lambda c, x: (c, x), X), "scan: needs xs or a length"),
     (
         lambda: gf.scan(lambda c, x: (c if x > 0 else -c, x), X, X),
-        "the body of scan runs once, on stand-ins",
+        "the body of scan runs once, on tracers",
     ),
     (
         lambda: gf.while_loop(lambda c: c > 0, lambda c: c, X),

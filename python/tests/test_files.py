@@ -12,8 +12,7 @@ import safetensors.numpy
 
 import gradfuse as gf
 
-KINDS = ["?", "u1", "i1", "i4", "i8", "f2", "f4", "f8"]
-WIDENED = {"i2": "i4", "u2": "i4", "u4": "i8", "u8": "i8"}
+KINDS = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]
 SHAPES = [(), (0,), (2, 0, 3), (5,), (2, 3, 4)]
 
 
@@ -39,13 +38,13 @@ def entry(dtype="F32", shape=(1,), offsets=(0, 4)):
 @pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("order", ["<C", ">C", "<F", ">F"])
 def test_numpy_files_load_in_every_form(tmp_path, version, order):
-    for kind in [*KINDS, *WIDENED]:
+    for kind in KINDS:
         for shape in SHAPES:
             wanted = array(kind, shape)
             with open(tmp_path / "x.npy", "wb") as file:
                 stored = wanted.astype(order[0] + kind, order=order[1])
                 np.lib.format.write_array(file, stored, (version, 0))
-            assert_same(gf.io.load_npy(tmp_path / "x.npy"), wanted.astype(WIDENED.get(kind, kind)))
+            assert_same(gf.io.load_npy(tmp_path / "x.npy"), wanted)
 
 
 def test_numpy_and_safetensors_open_what_is_saved_and_the_other_way_round(tmp_path):
@@ -187,7 +186,7 @@ def test_every_truncation_is_named_and_no_changed_byte_crashes(tmp_path, save, l
         ({"a": entry(), "b": entry(offsets=(2, 6))}, "overlap"),
         ({"a": entry("C64")}, "C64"),
         ({"a": entry("BOOL", (5,))}, "not 5 bytes apart"),
-        ({"a": entry("U64", offsets=(0, 8))}, "no dtype holds"),
+        ({"a": entry("C64", offsets=(0, 8))}, "has no dtype here"),
         ({"a": 1}, "no dtype"),
         ('{"a": {}, "a": {}}', "one name twice"),
         ('{"a": ' + "[" * 100_000, "nested too deeply"),

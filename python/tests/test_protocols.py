@@ -98,9 +98,9 @@ def record_column():
 @pytest.mark.parametrize(
     ("data", "dtype"),
     [
-        (np.array([1, 2], "u2"), gf.int32),
-        (np.array([1, 2], ">i2"), gf.int32),
-        (np.array([1, 2], "u8"), gf.int64),
+        (np.array([1, 2], "u2"), gf.uint16),
+        (np.array([1, 2], ">i2"), gf.int16),
+        (np.array([1, 2], "u8"), gf.uint64),
         (np.array([1, 2], ">f4"), gf.float32),
         (np.array([1, 2], np.longdouble), gf.float64),
         (np.array([1, 2], object), gf.int64),
@@ -110,7 +110,7 @@ def record_column():
         ([fractions.Fraction(1), 2], gf.float64),
         (range(1, 3), gf.int64),
         (collections.deque([1, 2]), gf.int64),
-        (array.array("h", [1, 2]), gf.int32),
+        (array.array("h", [1, 2]), gf.int16),
         (memoryview(b"\1\2"), gf.uint8),
     ],
 )
@@ -119,7 +119,7 @@ def test_tensor_takes_what_asarray_takes(data, dtype):
     assert gf.tensor(data, dtype=gf.float16).dtype == gf.float16
 
 
-@pytest.mark.parametrize("large", [np.array([2**63], "u8"), [2**63], [2**70]])
+@pytest.mark.parametrize("large", [[2**64], [-(2**63) - 1], [2**70]])
 def test_an_integer_that_does_not_fit_never_wraps(large):
     assert gf.tensor(large, dtype=gf.float64).tolist() == [float(large[0])]
     with pytest.raises(gf.DTypeError, match="64 bits"):
@@ -239,7 +239,7 @@ def test_dlpack_takes_the_standards_keywords():
         views[0].__dlpack__(dl_device=(2, 0))
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("i2", "of int16"), (">f4", "native byte order")])
+@pytest.mark.parametrize(("kind", "cause"), [("c8", "of complex64"), (">f4", "native byte order")])
 def test_dlpack_refuses_what_it_cannot_share(kind, cause):
     with pytest.raises(gf.DTypeError, match=cause):
         gf.from_dlpack(np.zeros(2, kind))

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "autodiff/rules.h"
-#include "runtime/region.h"
+#include "autodiff/rules/rules.h"
+#include "runtime/dispatch/region.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -20,7 +20,7 @@ const Graph* plain_graph(const Subgraph& callee) {
 
 bool passes_gradient(const Node& node, size_t operand) {
   return is_floating_point(node.type().dtype) &&
-         (node.prim >= Prim::Call || find_rule(node.prim, operand));
+         (node.prim == Prim::Call || node.prim == Prim::Result || find_rule(node.prim, operand));
 }
 
 Mask on_inputs(const Graph& graph, const Mask& inputs) {
@@ -41,10 +41,10 @@ void add_reached(const Graph& body, const Mask& seeded, Mask& inputs) {
     Mask operands(node.operands.size(), true);
     if (node.prim == Prim::Result) {
       Mask& results = seeded_results[node.operands[0]];
-      results.resize(body[node.operands[0]].attributes().callee->graph().outputs.size());
-      results[node.attributes().axis()] = true;
+      results.resize(body[node.operands[0]].result_count());
+      results[node.as<attr::Result>().position] = true;
     } else if (node.prim == Prim::Call) {
-      const Subgraph& callee = *node.attributes().callee;
+      const Subgraph& callee = *node.callee();
       if (callee.control()) operands = reached_inputs(*callee.control(), seeded_results[id]);
       if (const Graph* plain = plain_graph(callee)) {
         operands.assign(operands.size(), false);
@@ -74,11 +74,12 @@ Mask spread_activity(const Graph& graph, Mask sources) {
     if (!has_active_operand(node, sources)) continue;
     if (node.prim == Prim::Result) {
       const auto known = active_results.find(node.operands[0]);
-      if (known != active_results.end() && !known->second[node.attributes().axis()]) continue;
+      if (known != active_results.end() && !known->second[node.as<attr::Result>().position])
+        continue;
     }
     sources[id] = true;
     if (node.prim != Prim::Call) continue;
-    const Subgraph& callee = *node.attributes().callee;
+    const Subgraph& callee = *node.callee();
     Mask operands;
     for (const NodeId operand : node.operands) operands.push_back(sources[operand]);
     if (is_transparent(callee.control())) {

@@ -1,10 +1,10 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/random.h>
-#include <gradfuse/reductions.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/random.h>
+#include <gradfuse/ops/reductions.h>
 #include <gradfuse/transforms.h>
 
 #include "autodiff/linearization.h"
-#include "runtime/trace.h"
+#include "runtime/capture/functions.h"
 
 namespace gradfuse::detail {
 namespace {

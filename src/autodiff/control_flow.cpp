@@ -1,9 +1,9 @@
 #include <gradfuse/control_flow.h>
-#include <gradfuse/elementwise.h>
+#include <gradfuse/ops/elementwise.h>
 
 #include "autodiff/named_trees.h"
-#include "runtime/surroundings.h"
-#include "runtime/values.h"
+#include "runtime/capture/closure_inputs.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -85,7 +85,7 @@ class Loop {
       if (count.defined()) next.push_back(count + 1);
       return followed_by(next, List(results).subspan(first.size()));
     };
-    const auto write_key = [&](StepKey& key) {
+    const auto write_key = [&](MemoKey& key) {
       key.add_name(loop.kind == Control::Kind::Scan ? "scan" : "while_loop");
       key.add(std::ssize(first));
       key.add(loop.length);
@@ -95,7 +95,7 @@ class Loop {
       std::vector<TensorType> types = types_of(inputs);
       for (size_t i = inputs.size() - stacks.size(); i < types.size(); ++i)
         types[i].shape.erase_at(0);
-      loop.bodies.push_back(trace(types, body));
+      loop.bodies.push_back(capture_graph(types, body));
       return std::move(loop);
     });
     around_.assign(List(results).subspan(first.size(), state_.size()));
@@ -103,20 +103,20 @@ class Loop {
   }
 
  private:
-  Surroundings around_;
+  ClosureInputs around_;
   Tensors state_;
 };
 
 Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
                const Captured& if_false) {
-  const Surroundings around({&if_true, &if_false});
+  const ClosureInputs around({&if_true, &if_false});
   const Tensors inputs = followed_by(followed_by({&predicate, 1}, operands),
                                      followed_by(around.constants(), around.state()));
-  const auto write_key = [](StepKey& key) { key.add_name("cond"); };
+  const auto write_key = [](MemoKey& key) { key.add_name("cond"); };
   Tensors results = around.call(write_key, inputs, [&] {
     Control cond{Control::Kind::Cond};
     for (const size_t function : {0U, 1U}) {
-      cond.bodies.push_back(trace(types_of(inputs), [&](List in) {
+      cond.bodies.push_back(capture_graph(types_of(inputs), [&](List in) {
         Tensors state = followed_by(in.last(around.state().size()), {});
         const Tensors own = around.run(function, in.subspan(1, operands.size()),
                                        in.subspan(1 + operands.size()), state);

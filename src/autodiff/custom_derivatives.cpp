@@ -5,8 +5,8 @@
 #include "autodiff/named_trees.h"
 #include "core/tree.h"
 #include "ir/passes.h"
-#include "runtime/rehearsal.h"
-#include "runtime/surroundings.h"
+#include "runtime/capture/closure_inputs.h"
+#include "runtime/opaque/call_log.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -15,14 +15,6 @@ using List = std::span<const Tensor>;
 
 /// A rule usually calls its own function, whose rule is then captured too, for the next derivative.
 constexpr int most_nested_rules = 4;
-constinit thread_local int open_rules = 0;
-
-struct RuleScope {
-  RuleScope() { ++open_rules; }
-  RuleScope(const RuleScope&) = delete;
-  RuleScope& operator=(const RuleScope&) = delete;
-  ~RuleScope() { --open_rules; }
-};
 
 /// `rule` takes the arguments, their tangents or the result's gradients, and the result.
 template <class Rule>
@@ -42,8 +34,8 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
     types.insert(types.end(), linear.begin(), linear.end());
     return types;
   };
-  if (open_rules < most_nested_rules) {
-    const RuleScope scope;
+  if (thread_state.open_rules < most_nested_rules) {
+    const ScopedState<&ThreadState::open_rules> scope(thread_state.open_rules + 1);
     captured.push_back(
         capture_function("a custom rule", with_linear(types_of(values)), [&](List in) {
           return rule(as_arguments(arguments.flat, in.first(values.size())),
@@ -61,16 +53,16 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
     }
     functions.push_back(&each);
   }
-  const Surroundings around(functions);
+  const ClosureInputs around(functions);
   const Tensors inputs = followed_by(around.constants(), values);
-  const auto write_key = [&](StepKey& key) {
+  const auto write_key = [&](MemoKey& key) {
     key.add_name(kind == Control::Kind::CustomJvp ? "custom_jvp" : "custom_vjp");
   };
   return with_leaves(result.flat, around.call(write_key, inputs, [&] {
     Control custom{.kind = kind, .constants = around.constants().size()};
     for (size_t i = 0; i < functions.size(); ++i) {
       custom.bodies.push_back(
-          trace(i == 0 ? types_of(inputs) : with_linear(types_of(inputs)), [&](List in) {
+          capture_graph(i == 0 ? types_of(inputs) : with_linear(types_of(inputs)), [&](List in) {
             Tensors no_state;
             return around.run(i, in.subspan(custom.constants), in, no_state);
           }));
@@ -83,7 +75,7 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
 
 tree::Flat run_checkpoint(FunctionRef<NamedTree()> function, Location where) {
   const OpScope op("checkpoint", where);
-  const Rehearsal rehearsal;
+  const OpaqueCallLog call_log;
   tree::Flat result;
   const Captured captured = capture_function(
       "the function of checkpoint", {},
@@ -92,7 +84,7 @@ tree::Flat run_checkpoint(FunctionRef<NamedTree()> function, Location where) {
         return values_of(result);
       },
       Runs::Once);
-  const auto write_key = [&](StepKey& key) {
+  const auto write_key = [&](MemoKey& key) {
     key.add_name("checkpoint");
     add_function(key, captured);
   };

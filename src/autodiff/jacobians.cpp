@@ -1,13 +1,13 @@
-#include <gradfuse/factories.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/shape.h>
 #include <gradfuse/transforms.h>
 
-#include "autodiff/batching.h"
 #include "autodiff/linearization.h"
+#include "autodiff/rules/batching.h"
 #include "core/tree.h"
 #include "ops/primitives.h"
-#include "runtime/trace.h"
-#include "runtime/values.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -53,12 +53,12 @@ Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction function, Loc
   const auto sweep = [&](std::span<const Tensor> seeds) {
     return forward ? linear.push_forward(seeds) : linear.pull_back(seeds);
   };
-  const auto write_key = [&](StepKey& key) {
+  const auto write_key = [&](MemoKey& key) {
     key.add_name(name);
     linear.add_to_key(key);
   };
   // For each target in turn, a block for each source.
-  const Tensors all = as_step(write_key, [&] {
+  const Tensors all = memoized(write_key, [&] {
     Tensors made;
     made.resize(targets.size() * sources.size());
     for (size_t start = 0; start < starts.size(); ++start) {

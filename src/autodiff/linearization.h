@@ -1,9 +1,9 @@
 #pragma once
 
 #include "autodiff/named_trees.h"
-#include "autodiff/recording_key.h"
-#include "autodiff/tape.h"
-#include "runtime/steps.h"
+#include "autodiff/tape/recording_key.h"
+#include "autodiff/tape/tape.h"
+#include "runtime/capture/memo.h"
 
 namespace gradfuse::detail {
 
@@ -22,15 +22,15 @@ class Linearization {
     return tape_->pull_back(targets_, inputs_.flat.leaves, seeds);
   }
   Tensors push_forward(std::span<const Tensor> tangents) const {
-    const auto write_key = [&](StepKey& key) {
+    const auto write_key = [&](MemoKey& key) {
       key.add_name("forward");
       add_to_key(key);
       for (const Tensor& tangent : tangents) add_tensor(key, tangent);
     };
-    return as_step(write_key,
-                   [&] { return tape_->push_forward(targets_, inputs_.flat.leaves, tangents); });
+    return memoized(write_key,
+                    [&] { return tape_->push_forward(targets_, inputs_.flat.leaves, tangents); });
   }
-  void add_to_key(StepKey& key) const {
+  void add_to_key(MemoKey& key) const {
     add_recording(key, tape_->recording(), targets_, inputs_.flat.leaves);
   }
 

@@ -5,7 +5,7 @@
 #include "core/cell.h"
 #include "core/diagnostics.h"
 #include "core/tree.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {

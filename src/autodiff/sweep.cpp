@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "autodiff/call_rule.h"
-#include "autodiff/fused_rules.h"
-#include "autodiff/rules.h"
-#include "autodiff/tangents.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "autodiff/rules/call_rule.h"
+#include "autodiff/rules/fused_rules.h"
+#include "autodiff/rules/rules.h"
+#include "autodiff/rules/tangents.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 
@@ -21,8 +21,7 @@ Tensors of_operands(const Node& node, const std::vector<Tensor>& by_node) {
 
 std::span<const Tensor> of_results(const Graph& graph, NodeId call,
                                    const std::vector<Tensor>& by_node) {
-  return std::span(by_node).subspan(call + 1,
-                                    graph[call].attributes().callee->graph().outputs.size());
+  return std::span(by_node).subspan(call + 1, graph[call].result_count());
 }
 
 bool any_defined(std::span<const Tensor> tensors) {
@@ -96,9 +95,10 @@ Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
   for (NodeId id = graph.size(); id-- > 0;) {
     const Node& node = graph[id];
     slices.settle(id, node.type(), gradients[id]);
-    if (gradients[id].defined()) pull_back_node(graph, id, values, active, gradients, slices);
-    if (node.prim != Prim::Call || !any_defined(of_results(graph, id, gradients))) continue;
-    const Control* control = node.attributes().callee->control();
+    if (gradients[id].defined() && node.prim != Prim::Result)
+      pull_back_node(graph, id, values, active, gradients, slices);
+    if (!has_several_results(node.prim) || !any_defined(of_results(graph, id, gradients))) continue;
+    const Control* control = node.callee() ? node.callee()->control() : nullptr;
     Mask operands = control
                         ? reached_inputs(*control, defined_among(of_results(graph, id, gradients)))
                         : Mask(node.operands.size(), true);
@@ -106,8 +106,8 @@ Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
       operands[i] = operands[i] && active[node.operands[i]];
     const OriginScope scope(backward_origin(node));
     const Tensors found =
-        pull_back_call(node.attributes(), of_operands(node, values), of_results(graph, id, values),
-                       operands, of_results(graph, id, gradients));
+        pull_back_several(node, of_operands(node, values), of_results(graph, id, values), operands,
+                          of_results(graph, id, gradients));
     for (size_t i = 0; i < found.size(); ++i) {
       if (operands[i] && found[i].defined()) accumulate(gradients[node.operands[i]], found[i]);
     }
@@ -125,10 +125,10 @@ Tensors push_forward_graph(const Graph& graph, const std::vector<Tensor>& values
     const Node& node = graph[id];
     const Tensors given = of_operands(node, found);
     if (node.prim == Prim::Result || !any_defined(given)) continue;
-    if (node.prim == Prim::Call) {
+    if (has_several_results(node.prim)) {
       const std::span<const Tensor> results = of_results(graph, id, values);
-      std::ranges::move(push_forward_call(node.attributes(), of_operands(node, values), results,
-                                          given, Mask(results.size(), true)),
+      std::ranges::move(push_forward_several(node, of_operands(node, values), results, given,
+                                             Mask(results.size(), true)),
                         found.begin() + id + 1);
     } else {
       found[id] = tangent_of(graph, id, values, given);

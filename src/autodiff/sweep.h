@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "autodiff/activity.h"
-#include "autodiff/slice_gradients.h"
+#include "autodiff/rules/slice_gradients.h"
 #include "core/tensor_state.h"
 #include "ir/graph.h"
 

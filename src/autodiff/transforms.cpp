@@ -1,12 +1,12 @@
 #include <gradfuse/transforms.h>
 
 #include "autodiff/linearization.h"
-#include "autodiff/tape.h"
+#include "autodiff/tape/tape.h"
 #include "core/cell.h"
 #include "core/tree.h"
-#include "runtime/apply.h"
-#include "runtime/deferred_recording.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/deferred_recording.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -33,13 +33,13 @@ Tensors gradient_of(const tree::Leaf& value, std::span<const tree::Leaf> sources
   if (!deferred.is_untouched() || !tape.recording().hidden_uses.empty() ||
       !std::ranges::all_of(sources, is_tensor))
     return sweep();
-  const auto write_key = [&](StepKey& key) {
+  const auto write_key = [&](MemoKey& key) {
     key.add_name("grad");
     key.add(int64_t{deferred.begin()});
     add_tensor(key, *value.tensor());
     for (const tree::Leaf& source : sources) add_tensor(key, *source.tensor());
   };
-  return as_step(write_key, sweep);
+  return memoized(write_key, sweep);
 }
 
 }  // namespace

@@ -1,18 +1,18 @@
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/shape.h>
 #include <gradfuse/vmap.h>
 
 #include <algorithm>
 
-#include "autodiff/batching.h"
 #include "autodiff/named_trees.h"
+#include "autodiff/rules/batching.h"
 #include "core/cell.h"
 #include "core/tree.h"
 #include "ir/view.h"
 #include "ops/operands.h"
-#include "runtime/apply.h"
-#include "runtime/opaque.h"
-#include "runtime/trace.h"
-#include "runtime/values.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
+#include "runtime/opaque/opaque.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -29,16 +29,16 @@ Tensors mapped_leaves(const NamedTree& arguments, const LeafAxes& axes, std::opt
     if (*axis < -value.dim() || *axis >= value.dim())
       fail<IndexError>("{} needs an axis {}, but got {}", name, *axis, type_of(value));
     if (!size) sized_by = name;
-    const Dim lanes = size.emplace(size.value_or(value.size(*axis)));
-    if (value.size(*axis) != lanes) {
-      fail<ShapeError>("{} must have {} slices along axis {}, as {} has, but got {}", name, lanes,
-                       *axis, sized_by, type_of(value));
+    const Dim examples = size.emplace(size.value_or(value.size(*axis)));
+    if (value.size(*axis) != examples) {
+      fail<ShapeError>("{} must have {} slices along axis {}, as {} has, but got {}", name,
+                       examples, *axis, sized_by, type_of(value));
     }
     Axes order = moved_last(value.shape().size(), wrap_axis(*axis, value.shape().size()));
     std::rotate(order.begin(), order.end() - 1, order.end());
     const Tensor moved = permute(value, order);
     Shape shape = moved.shape();
-    shape[0] = lanes;
+    shape[0] = examples;
     mapped.push_back(with_shape(moved, shape));
   }
   return mapped;
@@ -46,7 +46,8 @@ Tensors mapped_leaves(const NamedTree& arguments, const LeafAxes& axes, std::opt
 
 void check_effects(const Captured& function, Randomness randomness) {
   const Feeds& feeds = function.feeds;
-  if (reach_of(function.graph) == Reach::Effects) raise_opaque_in_lanes("a disabled function");
+  if (host_calls_in(function.graph) == HostCalls::WithEffects)
+    raise_opaque_in_vmap("a disabled function");
   if (std::ranges::any_of(feeds.variables, &Feeds::VariableUse::assigned))
     fail("the function must not assign to a variable, but does. Return the value");
   if (!feeds.draws.empty() && randomness == Randomness::Error)
@@ -55,14 +56,14 @@ void check_effects(const Captured& function, Randomness randomness) {
         "error");
 }
 
-/// The inputs of a function, of which the first `mapped` have a slice for each lane.
+/// The inputs of a function, of which the first `mapped` have a slice for each example.
 Batch lanes_of(const Feeds& feeds, std::span<const Tensor> given, size_t mapped, const Dim& size,
                Randomness randomness) {
   Batch inputs{{given.begin(), given.end()}, Mask(mapped, true)};
   inputs.mapped.resize(given.size());
   if (randomness != Randomness::Different) return inputs;
   for (const Feeds::Draws& draws : feeds.draws) {
-    // Each lane has a seed of its own.
+    // Each example has a seed of its own.
     const Tensor key = detail::apply(Prim::RandomBits, given.subspan(draws.input, 2));
     inputs.values[draws.input] =
         apply(Prim::RandomBits, {broadcast_to(key, size), positions_along(size, 0)});
@@ -81,8 +82,8 @@ Tensor with_axis_at(const Batch& results, const NamedTree& names, size_t leaf,
   }
   const Tensor value = Batch{{results.values[leaf]}, {results.mapped[leaf]}}.widened(size)[0];
   if (*axis < -value.dim() || *axis >= value.dim())
-    fail<IndexError>("{} needs an axis {} for its lanes, but got {}",
-                     name_in("result", names, leaf), *axis, type_of(value));
+    fail<IndexError>("{} needs an axis {} to map over, but got {}", name_in("result", names, leaf),
+                     *axis, type_of(value));
   Axes order = in_order(value.shape().size());
   std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + wrap_axis(*axis, order.size()));
   return permute(value, order);
@@ -116,11 +117,11 @@ tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, Tr
         result = function(flat);
         return values_of(result.flat);
       },
-      Runs::InLanes);
+      Runs::Mapped);
   check_effects(captured, randomness);
 
   const auto run = [&](std::span<const Tensor> given) {
-    const auto write_key = [&](StepKey& key) {
+    const auto write_key = [&](MemoKey& key) {
       key.add_name("vmap");
       add_function(key, captured);
       for (const Tensor& input : given) add_tensor(key, input);
@@ -129,7 +130,7 @@ tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, Tr
       for (const std::optional<int64_t> axis : out_axes) key.add(axis.value_or(INT64_MIN));
     };
     if (Capture* capture = current_capture()) capture->nodes_of(given);
-    return as_step(write_key, [&] {
+    return memoized(write_key, [&] {
       const Batch outputs = evaluate_batched(
           captured.graph, lanes_of(captured.feeds, given, mapped.size(), size, randomness), size);
       Tensors placed;

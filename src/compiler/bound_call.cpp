@@ -2,15 +2,15 @@
 
 #include "core/tree.h"
 #include "ir/passes.h"
-#include "runtime/trace.h"
-#include "runtime/values.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/values.h"
 #include "runtime/variables.h"
 
 namespace gradfuse::detail {
 
 BoundCall::BoundCall(const Arguments& arguments, const Signature& signature,
                      CompiledCore::Body body, const CaptureOptions& options, Closure* closure) {
-  // Garbage that waits for a collector holds stand-ins too, and must not make outputs of them.
+  // Garbage that waits for a collector holds tracers too, and must not make outputs of them.
   const auto may_have_stored = [&] { return !closure || closure->may_have_stored(); };
   if (closure) closure->watch();
   Capture capture(options);
@@ -29,12 +29,12 @@ BoundCall::BoundCall(const Arguments& arguments, const Signature& signature,
 std::vector<NodeId> BoundCall::enter(const Arguments& arguments, const Signature& signature,
                                      CompiledCore::Body body, Capture& capture) {
   const std::vector<tree::Leaf>& given = arguments.flat.leaves;
-  tree::Flat stand_ins{{}, arguments.flat.structure};
-  stand_ins.leaves.reserve(given.size());
+  tree::Flat tracers{{}, arguments.flat.structure};
+  tracers.leaves.reserve(given.size());
   for (size_t leaf = 0; leaf < given.size(); ++leaf)
-    stand_ins.leaves.push_back(capture.add_argument(leaf, signature.shape_of(leaf)));
+    tracers.leaves.push_back(capture.add_argument(leaf, signature.shape_of(leaf)));
 
-  tree::Flat result = body(stand_ins);
+  tree::Flat result = body(tracers);
   if (capture.fell_back()) {
     eager_result_ = std::move(result);
     return {};
@@ -43,7 +43,7 @@ std::vector<NodeId> BoundCall::enter(const Arguments& arguments, const Signature
     return fmt::format("leaf {} of the result of {}", leaf, capture.name());
   });
   structure_ = std::move(result.structure);
-  return place_results(result.leaves, stand_ins.leaves, capture);
+  return place_results(result.leaves, tracers.leaves, capture);
 }
 
 std::vector<NodeId> BoundCall::place_results(Leaves results, Leaves arguments, Capture& capture) {
@@ -63,7 +63,7 @@ std::vector<NodeId> BoundCall::place_results(Leaves results, Leaves arguments, C
       continue;
     }
     const Tensor read = leaf.variable() ? leaf.value() : Tensor();
-    if (const Tensor& value = leaf.variable() ? read : *leaf.tensor(); !is_stand_in(value)) {
+    if (const Tensor& value = leaf.variable() ? read : *leaf.tensor(); !is_tracer(value)) {
       results_.push_back({Outside, outside_results_.size()});
       outside_results_.push_back(value);
     } else {
@@ -102,8 +102,8 @@ tree::Flat BoundCall::run(const Arguments& arguments, Shape sizes, Way way) cons
   const Leaves given = arguments.flat.leaves;
   Tensors outputs;
   try {
-    std::optional<Journal> journal;  // A disabled function assigns at once.
-    if (region()->reach() == Reach::Effects) journal.emplace();
+    std::optional<UndoLog> undo_log;  // A disabled function assigns at once.
+    if (region()->host_calls() == HostCalls::WithEffects) undo_log.emplace();
     outputs = way == Way::AsRegion ? captured_.feeds.call(given, region(), sizes)
                                    : run_nodes(given, sizes);
   } catch (const Error&) {

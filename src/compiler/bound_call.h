@@ -6,7 +6,7 @@
 
 #include "compiler/closure.h"
 #include "compiler/signature.h"
-#include "runtime/capture.h"
+#include "runtime/capture/capture.h"
 
 namespace gradfuse::detail {
 
@@ -14,7 +14,7 @@ namespace gradfuse::detail {
 /// outputs make the result.
 class BoundCall {
  public:
-  /// Runs `body` on stand-ins with the sizes of `signature`. `closure` may be null.
+  /// Runs `body` on tracers with the sizes of `signature`. `closure` may be null.
   BoundCall(const Arguments& arguments, const Signature& signature, CompiledCore::Body body,
             const CaptureOptions& options, Closure* closure);
 
@@ -29,7 +29,7 @@ class BoundCall {
   enum class Way : uint8_t { AsRegion, NodeByNode };
   /// `sizes` has a value for each of the signature's symbols.
   tree::Flat run(const Arguments& arguments, Shape sizes, Way way = Way::AsRegion) const;
-  /// For a call that does not run: gives values to the stand-ins that the body has stored.
+  /// For a call that does not run: gives values to the tracers that the body has stored.
   void rescue(const Arguments& arguments, Shape sizes) const;
 
   /// A copy that later calls can run. It owns the memory of the tensors that the body closed over.

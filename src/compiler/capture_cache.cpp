@@ -1,10 +1,10 @@
 #include "compiler/capture_cache.h"
 
 #include "compiler/explain.h"
-#include "core/stopwatch.h"
+#include "core/support/stopwatch.h"
 #include "core/tree.h"
 #include "runtime/isolation.h"
-#include "runtime/rehearsal.h"
+#include "runtime/opaque/call_log.h"
 #include "runtime/variables.h"
 
 namespace gradfuse::detail {
@@ -37,7 +37,7 @@ std::shared_ptr<CaptureCache> CaptureCache::make(CacheSettings settings) {
 
 tree::Flat CaptureCache::call(const Arguments& arguments, Body body, Closure* closure) {
   calls_.fetch_add(1, std::memory_order_relaxed);
-  if (settings_.disable || runs_uncompiled) return body(arguments.flat);
+  if (settings_.disable || thread_state.runs_uncompiled) return body(arguments.flat);
   Visit visit = start_visit(arguments, closure);
   if (Shape sizes; const Shortcut* shortcut = visit.known->find_shortcut(arguments, closure, sizes))
     return shortcut->call.run(arguments, std::move(sizes));
@@ -49,8 +49,8 @@ tree::Flat CaptureCache::call(const Arguments& arguments, Body body, Closure* cl
     return run_eagerly(arguments, body);
   }
 
-  std::optional<Journal> journal(std::in_place);
-  const Rehearsal rehearsal;
+  std::optional<UndoLog> undo_log(std::in_place);
+  const OpaqueCallLog call_log;
   BoundCall call = enter(visit, body, !settings_.fullgraph, [&](const std::string& reason) {
     if (!settings_.fullgraph)
       warn_once(reason, fmt::format("{} runs eagerly, because {}", settings_.name, reason));
@@ -75,7 +75,7 @@ tree::Flat CaptureCache::call(const Arguments& arguments, Body body, Closure* cl
   }
   if (eager) eager->note_success();
   // With nothing to undo, it would only keep the variables from being updated in place.
-  if (journal->empty()) journal.reset();
+  if (undo_log->empty()) undo_log.reset();
   return call.run(arguments, std::move(sizes));
 }
 
@@ -84,7 +84,7 @@ compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body bod
   if (current_capture())
     fail<GraphCaptureError>("explain needs real arguments, but was called under capture");
   compiler::Explanation explanation{settings_.name};
-  if (settings_.disable || runs_uncompiled) {
+  if (settings_.disable || thread_state.runs_uncompiled) {
     explanation.fallback = "compiling is disabled";
   } else if (explain_once(arguments, body, closure, explanation)) {
     // Later calls only check the capture that was just made, which is the time to report.
@@ -98,9 +98,7 @@ compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body bod
 
 bool CaptureCache::explain_once(const Arguments& arguments, Body body, Closure* closure,
                                 compiler::Explanation& explanation) {
-  const Isolation isolation;
-  const Rehearsal rehearsal;
-  const Journal journal(Journal::Undo::Always);
+  const DryRun dry_run;
   const Timer timer;
   Visit visit = start_visit(arguments, closure);
   if (Shape sizes;
@@ -144,8 +142,8 @@ bool CaptureCache::explain_once(const Arguments& arguments, Body body, Closure* 
   describe_run(*call, arguments, visit.candidates.sizes, explanation);
   // Running opaque functions or storing tensors a second time could be seen.
   return has_shortcut
-             ? call->region()->reach() == Reach::Nothing
-             : is_new && captured.stored.empty() && call->region()->reach() == Reach::Nothing;
+             ? call->region()->host_calls() == HostCalls::None
+             : is_new && captured.stored.empty() && call->region()->host_calls() == HostCalls::None;
 }
 
 CompileStats CaptureCache::stats() const {
@@ -330,8 +328,8 @@ void CaptureCache::note_eager_call(const Visit& visit) {
 
 tree::Flat CaptureCache::run_eagerly(const Arguments& arguments, Body body) {
   ++fallbacks_;
-  const Journal journal;
-  if (!current_capture()) Journal::start_holding();
+  const UndoLog undo_log;
+  if (!current_capture()) UndoLog::start_holding();
   return body(arguments.flat);
 }
 

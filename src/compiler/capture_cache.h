@@ -3,8 +3,8 @@
 #include <atomic>
 #include <set>
 
+#include "compiler/backends/registry.h"
 #include "compiler/known_calls.h"
-#include "compiler/registry.h"
 #include "compiler/state.h"
 
 namespace gradfuse::detail {

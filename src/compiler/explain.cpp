@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ostream>
 
-#include "core/float_state.h"
 #include "ir/passes.h"
+#include "platform/float_state.h"
 
 namespace gradfuse {
 namespace detail {

@@ -52,20 +52,20 @@ class Picture {
   /// Views and constants do no work, so they are left out unless a kernel copies them.
   bool is_hidden(NodeId id) const {
     const PrimKind kind = info(graph_[id].prim).kind;
-    return kind == PrimKind::View || kind == PrimKind::Source || graph_[id].prim >= Prim::Result;
+    return kind == PrimKind::View || kind == PrimKind::Source || graph_[id].prim == Prim::Result;
   }
 
   std::string label_of(NodeId id) const {
     const Node& node = graph_[id];
-    return node.prim == Prim::Call ? node.attributes().callee->name()
-                                   : std::string(info(node.prim).name);
+    return node.prim == Prim::Call ? node.callee()->name() : std::string(info(node.prim).name);
   }
 
   void draw_node(NodeId id, const std::string& label, std::string_view style = "") {
     if (!drawn_.insert(id).second) return;
     text_ += fmt::format(
         "  n{} [label={}{}]\n", id,
-        quoted(graph_[id].prim == Prim::Call ? label : label + "\n" + to_string(graph_[id].type())),
+        quoted(has_several_results(graph_[id].prim) ? label
+                                                    : label + "\n" + to_string(graph_[id].type())),
         style);
   }
 

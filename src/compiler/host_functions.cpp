@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "core/diagnostics.h"
-#include "core/mutex.h"
+#include "platform/mutex.h"
 
 namespace gradfuse::detail {
 namespace {

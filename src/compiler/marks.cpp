@@ -5,12 +5,12 @@
 #include "compiler/state.h"
 #include "core/cell.h"
 #include "core/tree.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/operation.h"
+#include "runtime/dispatch/values.h"
 #include "runtime/isolation.h"
-#include "runtime/opaque.h"
-#include "runtime/operation.h"
-#include "runtime/trace.h"
-#include "runtime/value_reads.h"
-#include "runtime/values.h"
+#include "runtime/opaque/opaque.h"
+#include "runtime/opaque/value_reads.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -27,7 +27,7 @@ void refuse_numbers(const std::string& name, const NamedTree& tree, std::string_
       name, role, path.empty() ? "" : " " + path);
 }
 
-/// A user's function of trees as one of tensors. It owns no stand-in, since it outlives the
+/// A user's function of trees as one of tensors. It owns no tracer, since it outlives the
 /// capture.
 class FlatFunction {
  public:
@@ -87,7 +87,7 @@ std::shared_ptr<const FirstResult> first_result(const Opaque& opaque, const Flat
     input = compiler::mark_static(input);
   // The inputs must get the same nodes whether or not the function runs.
   capture.nodes_of(inputs);
-  const auto write_key = [&](StepKey& key) {
+  const auto write_key = [&](MemoKey& key) {
     key.add(opaque.form());
     key.add(key_of(typeid(void), arguments));
     for (const Tensor& input : inputs) key.add(type_of(input));
@@ -155,7 +155,7 @@ tree::Flat call_opaque(Opacity opacity, const std::string& name, const NamedTree
       std::make_shared<FlatFunction>(opacity, name, arguments.flat, std::move(function));
 
   const auto opaque = std::make_shared<const Opaque>(
-      name, opacity == Opacity::Effects ? Reach::Effects : Reach::PureFunctions, run_by_handle,
+      name, opacity == Opacity::Effects ? HostCalls::WithEffects : HostCalls::Pure, run_by_handle,
       current_phase());
 
   Tensors inputs = values_of(arguments.flat);
@@ -195,9 +195,9 @@ ConstantResults::Value ConstantResults::find_or_make(const std::type_info& types
   std::string key = key_of(types, flat.structure);
   for (size_t i = 0; i < flat.leaves.size(); ++i) {
     const Tensor* tensor = flat.leaves[i].tensor();
-    if (tensor && is_stand_in(*tensor))
+    if (tensor && is_tracer(*tensor))
       fail<GraphCaptureError>(
-          "{} has a constant result, so it needs constant arguments, but {} is a stand-in",
+          "{} has a constant result, so it needs constant arguments, but {} is a tracer",
           cache_->name, name_leaf("argument", arguments, i));
     key += fmt::format(" {}", id_of_leaf(flat.leaves[i]));
   }

@@ -4,7 +4,7 @@
 #include "autodiff/named_trees.h"
 #include "core/cell.h"
 #include "core/diagnostics.h"
-#include "core/lru_cache.h"
+#include "core/support/lru_cache.h"
 #include "core/tree.h"
 
 namespace gradfuse::detail {

@@ -20,7 +20,7 @@ class ApartBackend final : public Backend {
   BackendPointer for_derivatives() const override {
     return apart(backward_ ? backward_ : derivatives_backend(forward_), nullptr);
   }
-  bool stands_apart() const override { return true; }
+  bool is_never_inlined() const override { return true; }
 
  private:
   BackendPointer forward_, backward_;

@@ -7,7 +7,7 @@ namespace gradfuse {
 namespace detail {
 
 struct PreparedCode {
-  explicit PreparedCode(const native::Procedure& procedure)
+  explicit PreparedCode(const cpu::Procedure& procedure)
       : loaded(procedure), input_count(procedure.inputs.size()) {
     for (const auto* types : {&procedure.inputs, &procedure.outputs}) {
       for (const TensorType& type : *types)
@@ -20,7 +20,7 @@ struct PreparedCode {
     size_t count;
   };
 
-  native::LoadedProcedure loaded;
+  cpu::LoadedProcedure loaded;
   size_t input_count;
   std::vector<Wanted> buffers;
 };
@@ -30,7 +30,7 @@ Prepared prepare_function(const std::string& name, const tree::Flat& arguments,
   require_defined(arguments.leaves, [&](size_t leaf) {
     return fmt::format("leaf {} of the arguments of {}", leaf, name);
   });
-  native::Procedure procedure;
+  cpu::Procedure procedure;
   for (const tree::Leaf& leaf : arguments.leaves) procedure.inputs.push_back(type_of_leaf(leaf));
   Captured captured =
       capture_whole({name, Purpose::Prepare, arguments, body}, procedure.inputs, {});

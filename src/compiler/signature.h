@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/tensor_type.h"
-#include "runtime/capture.h"
+#include "runtime/capture/capture.h"
 
 namespace gradfuse::detail {
 

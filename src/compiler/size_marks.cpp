@@ -1,7 +1,7 @@
 #include <gradfuse/marks.h>
 
 #include "ops/operands.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -24,7 +24,7 @@ Tensor with_mark(const Tensor& x, std::optional<int64_t> dim, const SizeMark& ma
     if (mark.dynamic == false) shape[axis] = shape[axis].specialize();
     marks[axis] = mark;
   }
-  if (is_stand_in(x)) return with_shape(x, shape);
+  if (is_tracer(x)) return with_shape(x, shape);
   auto marked = std::make_shared<TensorState>(state);
   marked->marks = std::make_shared<const std::vector<SizeMark>>(std::move(marks));
   return Access::make<Tensor>(std::move(marked));

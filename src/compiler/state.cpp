@@ -14,7 +14,7 @@ constinit Lazy<std::vector<std::weak_ptr<Forgetful>>> caches;
 }  // namespace
 
 struct CaptureSuspension {
-  bool was_uncompiled = std::exchange(runs_uncompiled, true);
+  ScopedState<&ThreadState::runs_uncompiled> uncompiled{true};
   /// Outside a capture, tapes go on seeing what happens.
   std::optional<Isolation> isolation = {};
 };
@@ -37,12 +37,12 @@ compiler::CaptureDisabled::CaptureDisabled() : state_(std::make_unique<CaptureSu
   Capture* capture = current_capture();
   if (!capture) return;
   state_->isolation.emplace();
-  const auto watcher = std::make_shared<Watcher>();
-  attach(watcher);
-  capture->add_watcher(watcher);
+  const auto tracker = std::make_shared<DependencyTracker>();
+  attach(tracker);
+  capture->add_tracker(tracker);
 }
 
-compiler::CaptureDisabled::~CaptureDisabled() { runs_uncompiled = state_->was_uncompiled; }
+compiler::CaptureDisabled::~CaptureDisabled() = default;
 
 bool compiler::is_compiling() { return current_capture() != nullptr; }
 

@@ -14,7 +14,4 @@ class Forgetful {
 /// It does not keep `cache` alive.
 void forget_on_reset(const std::shared_ptr<Forgetful>& cache);
 
-/// Whether compiled functions just run their bodies: inside `disable_capture`, or an export.
-inline constinit thread_local bool runs_uncompiled = false;
-
 }  // namespace gradfuse::detail

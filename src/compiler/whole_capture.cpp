@@ -35,14 +35,14 @@ Captured capture_whole(const WholeFunction& function, std::span<const TensorType
   return captured;
 }
 
-native::Procedure::Case standalone_case(const std::string& name, Graph graph, const Feeds& feeds) {
+cpu::Procedure::Case standalone_case(const std::string& name, Graph graph, const Feeds& feeds) {
   if (!feeds.draws.empty()) {
     fail<GraphCaptureError>(
         "{} draws random numbers, but standalone code has no state. Take them as an argument, or "
         "use the phase Eval",
         name);
   }
-  native::Procedure::Case made{std::move(graph), {}, {}};
+  cpu::Procedure::Case made{std::move(graph), {}, {}};
   const size_t first = feeds.arguments.size();
   made.constants.resize(feeds.input_count - first);
   for (const Feeds::Outside& outside : feeds.outside)

@@ -2,8 +2,8 @@
 
 #include <gradfuse/compile.h>
 
-#include "backends/native/standalone/standalone.h"
-#include "runtime/capture.h"
+#include "backends/cpu/standalone/standalone.h"
+#include "runtime/capture/capture.h"
 
 /// Functions as single graphs, which outlive their code.
 namespace gradfuse::detail {
@@ -23,7 +23,7 @@ Captured capture_whole(const WholeFunction& function, std::span<const TensorType
                        const Shape& symbols);
 
 /// With the values that the variables have now. It raises if there are assignments or draws.
-native::Procedure::Case standalone_case(const std::string& name, Graph graph, const Feeds& feeds);
+cpu::Procedure::Case standalone_case(const std::string& name, Graph graph, const Feeds& feeds);
 
 Prepared prepare_function(const std::string& name, const tree::Flat& arguments,
                           CompiledCore::Body body);

@@ -1,16 +1,16 @@
 #include "core/context.h"
 
-#include <gradfuse/context.h>
-#include <gradfuse/sinks.h>
+#include <gradfuse/context/context.h>
+#include <gradfuse/context/sinks.h>
 
 #include <algorithm>
 
 #include "autodiff/sweep.h"
-#include "autodiff/tape.h"
-#include "backends/native/machine_code.h"
+#include "autodiff/tape/tape.h"
+#include "codegen/llvm/machine_code.h"
 #include "context/session.h"
 #include "core/tree.h"
-#include "runtime/capture.h"
+#include "runtime/capture/capture.h"
 
 namespace gradfuse {
 namespace detail {
@@ -90,11 +90,11 @@ ExecutionContext::Scope::Scope(Access, ExecutionContext& context)
     throw;
   }
   context.state_.level = &current_level();
-  per_thread<ThreadContexts>().current = &context;
+  thread_state.context = &context;
 }
 
 ExecutionContext::Scope::~Scope() {
-  per_thread<ThreadContexts>().current = before_;
+  thread_state.context = before_;
   context_.end_recording(std::exchange(context_.own_->presets_tape, nullptr));
   context_.own_->entered = false;
 }
@@ -206,7 +206,7 @@ void ExecutionContext::clear_session() {
 }
 
 MemoryInfo ExecutionContext::memory_info() {
-  return {live_bytes(), cached_bytes(), native::loaded_code_bytes(), peak_live_bytes(),
+  return {live_bytes(), cached_bytes(), codegen::loaded_code_bytes(), peak_live_bytes(),
           PlanBytes::total()};
 }
 
@@ -214,14 +214,14 @@ int64_t ExecutionContext::collect_garbage() { return free_cached_memory(); }
 
 ExecutionContext& current_context() {
   ThreadContexts& contexts = per_thread<ThreadContexts>();
-  if (contexts.current == &contexts.plain) {
+  if (&this_context() == &contexts.plain) {
     auto made = std::make_shared<ExecutionContext>();
     made->phase = contexts.plain.phase;
     Access::state<ContextBase>(*made).stats = Access::state(contexts.plain).stats;
     contexts.default_context = std::move(made);
-    contexts.current = contexts.default_context.get();
+    thread_state.context = contexts.default_context.get();
   }
-  return static_cast<ExecutionContext&>(*contexts.current);
+  return static_cast<ExecutionContext&>(*thread_state.context);
 }
 
 }  // namespace gradfuse

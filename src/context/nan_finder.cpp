@@ -1,14 +1,14 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/observers.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/context/observers.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 
-#include "autodiff/foreign_operation.h"
+#include "autodiff/tape/foreign_operation.h"
 #include "ir/passes.h"
-#include "runtime/operation.h"
-#include "runtime/trace.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/operation.h"
 
 namespace gradfuse {
 
@@ -24,7 +24,7 @@ bool has_nan(const Tensor& x) {
 
 bool any_nan(List tensors) { return std::ranges::any_of(tensors, has_nan); }
 
-Origin source_in_call(const Attributes& call, List inputs);
+Origin source_in_call(const attr::Call& call, List inputs);
 
 /// Runs a graph node by node, and follows the NaNs of its outputs back. One that nothing lets
 /// through, as in the other side of a `where`, is no fault.
@@ -48,7 +48,7 @@ Origin source_in_graph(const Graph& whole, List inputs) {
   if (node.prim != Prim::Call) return node.origin;
   Tensors operands;
   for (const NodeId operand : node.operands) operands.push_back(values[operand]);
-  const Origin inner = source_in_call(node.attributes(), operands);
+  const Origin inner = source_in_call(node.as<attr::Call>(), operands);
   return inner.operation ? inner : node.origin;
 }
 
@@ -67,9 +67,11 @@ Origin source_in_loop(const Control& loop, List inputs) {
 }
 
 /// Empty if it cannot be looked into, or if running it again would repeat an effect.
-Origin source_in_call(const Attributes& call, List inputs) {
+Origin source_in_call(const attr::Call& call, List inputs) {
   const Subgraph& callee = *call.callee;
-  if (callee.reach() == Reach::Effects || dynamic_cast<const ForeignOperation*>(&callee)) return {};
+  if (callee.host_calls() == HostCalls::WithEffects ||
+      dynamic_cast<const ForeignOperation*>(&callee))
+    return {};
   if (!callee.control())
     return source_in_graph(with_sizes(callee.graph(), {callee.graph().symbols, call.sizes}),
                            inputs);
@@ -86,11 +88,11 @@ NanReport report_of(const OpTrace& trace) {
   if (trace.name != info(Prim::Call).name || !trace.steps || trace.steps->list.empty())
     return report;
   const TraceSteps::Step& step = trace.steps->list.back();
-  const Origin inner = source_in_call(step.attributes, step.operands);
+  const Origin inner = source_in_call(step.attributes.as<attr::Call>(), step.operands);
   // The nodes inside an eager operation have no line, and its trace knows better.
   if (inner.operation && (inner.where.line != 0 || !backward))
     return {inner.operation, inner.backward, inner.where.file, inner.where.line};
-  if (!backward) report.operation = step.attributes.callee->name();
+  if (!backward) report.operation = step.attributes.as<attr::Call>().callee->name();
   return report;
 }
 

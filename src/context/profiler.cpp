@@ -1,13 +1,13 @@
-#include <gradfuse/observers.h>
+#include <gradfuse/context/observers.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "compiler/explain.h"
-#include "core/files.h"
-#include "core/mutex.h"
-#include "core/stopwatch.h"
+#include "core/support/stopwatch.h"
+#include "platform/files.h"
+#include "platform/mutex.h"
+#include "platform/process.h"
 
 namespace gradfuse {
 namespace detail {
@@ -17,7 +17,7 @@ struct ProfilerState {
     std::string name;
     bool is_kernel;
     double start, seconds;
-    pid_t thread;
+    int64_t thread;
     std::string source = {};
   };
 
@@ -81,7 +81,7 @@ void Profiler::on_op_end(const OpTrace& trace) {
   std::vector<ProfilerState::Event>& events = state_->events;
   if (events.size() + kernels.size() >= most_events) return;
   const double start = std::max(state_->timer.seconds() - trace.seconds, 0.0);
-  const pid_t thread = gettid();
+  const int64_t thread = thread_id();
   events.push_back({name, false, start, trace.seconds, thread,
                     trace.line == 0 ? "" : fmt::format("{}:{}", trace.file, trace.line)});
   for (const KernelTime& kernel : kernels)
@@ -129,7 +129,7 @@ void Profiler::save_trace(const std::filesystem::path& path) const {
                              {"ph", "X"},
                              {"ts", event.start * microseconds},
                              {"dur", event.seconds * microseconds},
-                             {"pid", getpid()},
+                             {"pid", process_id()},
                              {"tid", event.thread}};
       if (!event.source.empty()) json["args"]["source"] = event.source;
       text += &event == state_->events.data() ? "\n" : ",\n";

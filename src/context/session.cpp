@@ -4,10 +4,10 @@
 #include <atomic>
 #include <thread>
 
-#include "autodiff/tape.h"
-#include "runtime/apply.h"
-#include "runtime/capture.h"
-#include "runtime/values.h"
+#include "autodiff/tape/tape.h"
+#include "runtime/capture/capture.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 namespace detail {

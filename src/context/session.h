@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/session.h>
+#include <gradfuse/context/session.h>
 #include <gradfuse/trace.h>
 
 namespace gradfuse::detail {

@@ -1,9 +1,9 @@
-#include <gradfuse/sinks.h>
+#include <gradfuse/context/sinks.h>
 
 #include <algorithm>
 
-#include "autodiff/tape.h"
-#include "compiler/graph_view.h"
+#include "autodiff/tape/tape.h"
+#include "compiler/backends/graph_view.h"
 #include "ir/passes.h"
 
 namespace gradfuse {

@@ -1,7 +1,5 @@
 #include "core/allocator.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -9,8 +7,8 @@
 #include <vector>
 
 #include "core/diagnostics.h"
-#include "core/huge_pages.h"
-#include "core/mutex.h"
+#include "platform/memory.h"
+#include "platform/mutex.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -80,10 +78,8 @@ class BlockCache {
 constinit Lazy<BlockCache> cache;
 
 void* allocate_fresh(size_t capacity) {
-  void* memory = nullptr;
-  const bool huge = capacity >= huge_page;
-  if (posix_memalign(&memory, huge ? huge_page : Buffer::alignment, capacity) != 0) return nullptr;
-  advise_huge_pages(memory, capacity);
+  void* memory = allocate_aligned(capacity, capacity >= huge_page ? huge_page : Buffer::alignment);
+  if (memory) advise_huge_pages(memory, capacity);
   return memory;
 }
 
@@ -93,9 +89,7 @@ int64_t cached_bytes() { return static_cast<int64_t>(cache.get().bytes()); }
 
 int64_t free_cached_memory() {
   const size_t freed = cache.get().clear();
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+  trim_heap();
   return static_cast<int64_t>(freed);
 }
 

@@ -5,12 +5,12 @@
 
 #include "core/capture_hooks.h"
 #include "core/diagnostics.h"
-#include "core/mutex.h"
+#include "platform/mutex.h"
 
 namespace gradfuse::detail {
 
 /// A thread. It waits while it has claims only inside a user's function that a call runs.
-struct Claimant {
+struct LockOwner {
   const Cell* waits_for = nullptr;
 };
 
@@ -21,7 +21,7 @@ namespace {
 constinit std::mutex cells_mutex;
 constinit std::atomic<uint32_t> claims_released = 0;
 constinit std::atomic<int64_t> clock = 0;
-constinit thread_local Claimant this_thread;
+constinit thread_local LockOwner this_thread;
 constinit thread_local Transaction* overwriting_here = nullptr;
 
 // A claim from before a fork belongs to a thread that this process does not have.

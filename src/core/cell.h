@@ -7,12 +7,12 @@
 #include <optional>
 #include <span>
 
-#include "core/mutex.h"
 #include "core/tensor_state.h"
+#include "platform/mutex.h"
 
 namespace gradfuse::detail {
 
-struct Claimant;
+struct LockOwner;
 
 /// How long a cell is kept from other writers: for a transaction, or for as long as it is held.
 enum class Claim : uint8_t { Transaction, Held, HeldAndAssigned };
@@ -41,7 +41,7 @@ struct Cell {
   // These are behind the lock that the functions below take.
   Tensor value = {};
   uint32_t claimed_in_generation = 0;
-  const Claimant* claimant = nullptr;
+  const LockOwner* claimant = nullptr;
   Claim claim = Claim::Transaction;
   int64_t assigned_at = 0;
   /// Whether its claimant may be writing into `value`, so that readers have to wait.

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <gradfuse/context_settings.h>
+#include <gradfuse/context/settings.h>
 
-#include "core/per_thread.h"
+#include "core/thread_state.h"
+#include "platform/per_thread.h"
 
 namespace gradfuse::detail {
 
@@ -10,10 +11,14 @@ struct ThreadContexts {
   /// It serves until the user asks for the default context, which then takes its place.
   ContextBase plain;
   std::shared_ptr<ContextBase> default_context;
-  ContextBase* current = &plain;
+
+  ~ThreadContexts() { thread_state.context = nullptr; }
 };
 
-inline ContextBase& this_context() { return *per_thread<ThreadContexts>().current; }
+inline ContextBase& this_context() {
+  if (!thread_state.context) thread_state.context = &per_thread<ThreadContexts>().plain;
+  return *thread_state.context;
+}
 
 inline bool runs_on_reference() {
   const auto kind = Access::state(this_context().backend);

@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 #include <utility>
 
-#include "core/mutex.h"
+#include "platform/mutex.h"
+#include "platform/process.h"
 
 namespace gradfuse::detail {
 namespace {
-
-constinit thread_local Origin this_origin;
 
 void print_warning(std::string_view message) {
   write_log(fmt::format("gradfuse: warning: {}", message));
@@ -38,23 +36,17 @@ unsigned parse_log_topics(std::string_view list) {
 
 }  // namespace
 
-const Origin& current_origin() { return this_origin; }
-
 std::string spell_operation(std::string_view operation, bool backward) {
   return fmt::format("{}{}", operation, backward ? " backward" : "");
 }
 
-OpScope::OpScope(const Origin& origin) : outermost_(this_origin.operation == nullptr) {
-  if (outermost_) this_origin = origin;
+OpScope::OpScope(const Origin& origin) : outermost_(thread_state.origin.operation == nullptr) {
+  if (outermost_) thread_state.origin = origin;
 }
 
 OpScope::~OpScope() {
-  if (outermost_) this_origin = {};
+  if (outermost_) thread_state.origin = {};
 }
-
-OriginScope::OriginScope(const Origin& origin) : saved_(std::exchange(this_origin, origin)) {}
-
-OriginScope::~OriginScope() { this_origin = saved_; }
 
 std::string spell_location(Place where) {
   const std::string_view path = where.file;
@@ -63,11 +55,12 @@ std::string spell_location(Place where) {
 
 std::string with_origin(std::string_view problem) {
   std::string message(problem);
-  if (this_origin.operation)
-    message = fmt::format("{}: {}", spell_operation(this_origin.operation, this_origin.backward),
-                          problem);
-  if (this_origin.where.line != 0)
-    message += fmt::format(" ({})", spell_location(this_origin.where));
+  if (thread_state.origin.operation)
+    message = fmt::format(
+        "{}: {}", spell_operation(thread_state.origin.operation, thread_state.origin.backward),
+        problem);
+  if (thread_state.origin.where.line != 0)
+    message += fmt::format(" ({})", spell_location(thread_state.origin.where));
   return message;
 }
 
@@ -81,15 +74,6 @@ bool logs(LogTopic topic) {
   return ((topics >> static_cast<unsigned>(topic)) & 1U) != 0;
 }
 
-void write_log(std::string_view text) {
-  // One write, so that lines from several threads do not mix.
-  const std::string line = fmt::format("{}\n", text);
-  std::fwrite(line.data(), 1, line.size(), stderr);
-}
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
+void write_log(std::string_view text) { write_error_stream(fmt::format("{}\n", text)); }
 
 }  // namespace gradfuse::detail

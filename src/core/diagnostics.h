@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/tensor_type.h"
+#include "core/thread_state.h"
 
 /// Lets fmt print every library type that has a `to_string`.
 template <class T>
@@ -26,31 +27,11 @@ struct fmt::formatter<T> {
 
 namespace gradfuse::detail {
 
-/// A line of the user's program, or none. The file's name is never freed.
-struct Place {
-  constexpr Place() = default;
-  constexpr Place(const char* file, uint32_t line) : file(file), line(line) {}
-  constexpr Place(std::source_location where) : file(where.file_name()), line(where.line()) {}
-
-  const char* file = "";
-  uint32_t line = 0;
-};
-
-/// A public operation and the user's line that called it.
-struct Origin {
-  const char* operation = nullptr;
-  Place where = {};
-  /// Whether this is a part of that operation's gradient.
-  bool backward = false;
-  /// Whether a derivative computes this again, after the forward pass has done so.
-  bool repeated = false;
-};
-
 /// Such as "sqrt" or "sqrt backward".
 std::string spell_operation(std::string_view operation, bool backward);
 
 /// The outermost operation that this thread is in, or an empty origin.
-const Origin& current_origin();
+inline const Origin& current_origin() { return thread_state.origin; }
 
 /// Names the operation in every error raised and every node made while it lasts. Operations call
 /// each other, and the outermost one is what the user wrote, so inner scopes do nothing.
@@ -70,20 +51,11 @@ class OpScope {
 };
 
 /// Puts another origin in the place of the current one.
-class OriginScope {
- public:
-  explicit OriginScope(const Origin& origin);
-  OriginScope(const OriginScope&) = delete;
-  OriginScope& operator=(const OriginScope&) = delete;
-  ~OriginScope();
-
- private:
-  Origin saved_;
-};
+using OriginScope = ScopedState<&ThreadState::origin>;
 
 /// Sets the current origin aside, to build a graph that many callers will share.
 struct AnonymousScope : OriginScope {
-  AnonymousScope() : OriginScope({}) {}
+  AnonymousScope() : OriginScope(Origin()) {}
 };
 
 /// "file:line"
@@ -95,6 +67,13 @@ std::string comma_list(const Words& words) {
   std::string text;
   for (const auto& word : words) text += fmt::format("{}{}", text.empty() ? "" : ", ", word);
   return text;
+}
+
+/// Removes the first name from "a, b, c", and returns it.
+inline std::string_view take_name(std::string_view& list) {
+  const std::string_view name = list.substr(0, list.find(','));
+  list.remove_prefix(std::min(list.size(), name.size() + 2));
+  return name;
 }
 
 /// "operation: problem (file:line)", for the current origin.
@@ -122,8 +101,5 @@ enum class LogTopic : uint8_t { Recompiles, Graph, Kernels, Llvm };
 /// Whether `GRADFUSE_LOG` lists the topic.
 bool logs(LogTopic topic);
 void write_log(std::string_view text);
-
-/// The value of an environment variable, or nothing if it is unset.
-std::string_view environment(const char* name);
 
 }  // namespace gradfuse::detail

@@ -1,7 +1,7 @@
 #include "core/dlpack.h"
 
 #include <gradfuse/dlpack.h>
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/factories.h>
 
 #include <array>
 
@@ -15,17 +15,9 @@ bool is_host_memory(int device_type) {
          device_type == CudaManaged;
 }
 
-uint8_t dlpack_code(DType dtype) {
-  enum : uint8_t { Int = 0, UInt = 1, Float = 2, Bfloat = 4, Bool = 6 };
-  constexpr std::array codes = {Bool, UInt, Int, Int, Int, Float, Bfloat, Float, Float};
-  return codes[static_cast<size_t>(dtype)];
-}
-
 std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes) {
-  for (auto value = static_cast<int>(bool_); value <= static_cast<int>(float64); ++value) {
-    const auto dtype = static_cast<DType>(value);
-    if (code == dlpack_code(dtype) && bits == static_cast<int>(8 * itemsize(dtype)) && lanes == 1)
-      return dtype;
+  for (const DTypeInfo& row : dtype_table) {
+    if (code == row.dlpack && bits == row.bits && lanes == 1) return row.dtype;
   }
   return std::nullopt;
 }

@@ -10,9 +10,6 @@ namespace gradfuse::detail {
 /// manages.
 bool is_host_memory(int device_type);
 
-/// DLPack's number for the kind of a dtype.
-uint8_t dlpack_code(DType dtype);
-
 /// The dtype that DLPack describes so, if gradfuse has it.
 std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes);
 

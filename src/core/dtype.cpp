@@ -1,23 +1,43 @@
-#include <gradfuse/dtype.h>
+#include "core/dtype.h"
 
 #include <algorithm>
-#include <array>
 #include <ostream>
+
+#include "core/diagnostics.h"
 
 namespace gradfuse {
 
-DType promote_types(DType a, DType b) {
-  const auto [low, high] = std::minmax(a, b);
-  if (low == uint8 && high == int8) return int32;  // There is no int16.
-  if (low == float16 && high == bfloat16) return float32;
-  return high;
+using namespace detail;
+
+namespace {
+
+static_assert(std::ranges::all_of(dtype_table,
+                                  [](const DTypeInfo& row) { return &info(row.dtype) == &row; }),
+              "the table needs one row for each dtype, in order");
+
+/// For two of one category. Of two floats with equal bits, each has numbers that the other lacks.
+bool holds(const DTypeInfo& wide, const DTypeInfo& narrow) {
+  if (wide.dtype == narrow.dtype) return true;
+  return wide.bits > narrow.bits && wide.digits >= narrow.digits &&
+         (wide.kind == narrow.kind || wide.kind == DTypeKind::Signed);
 }
 
-std::string_view to_string(DType dtype) {
-  constexpr std::array<std::string_view, 9> names = {
-      "bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float32", "float64"};
-  return names.at(static_cast<size_t>(dtype));
+}  // namespace
+
+DType promote_types(DType a, DType b) {
+  if (a == b) return a;
+  if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
+  const DTypeInfo* smallest = nullptr;
+  for (const DTypeInfo& row : dtype_table) {
+    if (category_of(row.dtype) == category_of(a) && holds(row, info(a)) && holds(row, info(b)) &&
+        (!smallest || row.bits < smallest->bits))
+      smallest = &row;
+  }
+  if (!smallest) fail<DTypeError>("no dtype holds both {} and {}. Convert one with to()", a, b);
+  return smallest->dtype;
 }
+
+std::string_view to_string(DType dtype) { return info(dtype).name; }
 
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
 

@@ -8,10 +8,13 @@
 #include <limits>
 
 #include "core/diagnostics.h"
-#include "core/float_state.h"
+#include "platform/float_state.h"
 
 namespace gradfuse::detail {
 namespace {
+
+// An integer of any width is the first bytes of a `uint64_t`.
+static_assert(std::endian::native == std::endian::little);
 
 template <class T>
 T load(const std::byte* address) {
@@ -25,15 +28,25 @@ void store(std::byte* address, T value) {
   std::memcpy(address, &value, sizeof value);
 }
 
-template <class Integer>
-Integer saturate(const Number& number) {
+/// The low bits of the integer that `number` becomes in `dtype`.
+uint64_t integer_bits(const Number& number, DType dtype) {
   const double* real = std::get_if<double>(&number);
-  if (!real) return std::visit([](auto value) { return static_cast<Integer>(value); }, number);
-  constexpr Integer lowest = std::numeric_limits<Integer>::min();
+  if (!real) return std::visit([](auto value) { return static_cast<uint64_t>(value); }, number);
   if (std::isnan(*real)) return 0;
-  if (*real <= static_cast<double>(lowest)) return lowest;
-  if (*real >= -static_cast<double>(lowest)) return std::numeric_limits<Integer>::max();
-  return static_cast<Integer>(*real);
+  if (dtype == uint64 && *real >= 0x1p63)
+    return *real < 0x1p64 ? static_cast<uint64_t>(*real) : UINT64_MAX;
+  const DType range = saturating_dtype(dtype);
+  const auto lowest = static_cast<double>(lowest_integer(range));
+  if (*real >= -lowest) return highest_integer(range);
+  return static_cast<uint64_t>(static_cast<int64_t>(std::max(*real, lowest)));
+}
+
+Number load_integer(const std::byte* address, DType dtype) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, address, itemsize(dtype));
+  if (is_unsigned(dtype)) return to_number(bits);
+  const int unused = 64 - info(dtype).bits;
+  return static_cast<int64_t>(bits << unused) >> unused;
 }
 
 float to_float(const Number& number) {
@@ -82,10 +95,6 @@ uint16_t encode_16_bits(const Number& number, DType dtype) {
 
 }  // namespace
 
-void raise_too_large(uint64_t number) {
-  fail<DTypeError>("an integer must fit in int64, but got {}. Convert it to double", number);
-}
-
 Number convert(Number number, DType dtype) {
   std::array<std::byte, 8> element{};
   store_element(element.data(), dtype, number);
@@ -96,15 +105,20 @@ double to_double(const Number& number) {
   return std::visit([](auto value) { return static_cast<double>(value); }, number);
 }
 
-int64_t to_integer(const Number& number) { return saturate<int64_t>(number); }
+int64_t to_integer(const Number& number) {
+  return static_cast<int64_t>(integer_bits(number, int64));
+}
 
 DType default_dtype(const Number& number) {
-  return std::array{bool_, int64, float32}[number.index()];
+  return std::array{bool_, int64, uint64, float32}[number.index()];
 }
 
 bool fits(const Number& number, DType dtype) {
   if (dtype == bool_ || is_floating_point(dtype)) return true;
-  return to_double(convert(number, dtype)) == std::trunc(to_double(number));
+  const Number kept = convert(number, dtype);
+  if (const double* real = std::get_if<double>(&number))
+    return to_double(kept) == std::trunc(*real);
+  return std::holds_alternative<bool>(number) || kept == number;
 }
 
 int64_t bits_of(const Number& number) {
@@ -113,32 +127,20 @@ int64_t bits_of(const Number& number) {
 }
 
 Number load_element(const std::byte* address, DType dtype) {
-  switch (dtype) {
-    case bool_: return load<uint8_t>(address) != 0;
-    case uint8: return int64_t{load<uint8_t>(address)};
-    case int8: return int64_t{load<int8_t>(address)};
-    case int32: return int64_t{load<int32_t>(address)};
-    case int64: return load<int64_t>(address);
-    case float16: return decode_float16(load<uint16_t>(address));
-    case bfloat16: return decode_bfloat16(load<uint16_t>(address));
-    case float32: return double{load<float>(address)};
-    case float64: break;
-  }
-  return load<double>(address);
+  if (is_integer(dtype)) return load_integer(address, dtype);
+  if (dtype == bool_) return load<uint8_t>(address) != 0;
+  if (dtype == float16) return decode_float16(load<uint16_t>(address));
+  if (dtype == bfloat16) return decode_bfloat16(load<uint16_t>(address));
+  return dtype == float32 ? double{load<float>(address)} : load<double>(address);
 }
 
 void store_element(std::byte* address, DType dtype, const Number& number) {
-  switch (dtype) {
-    case bool_: store(address, to_double(number) != 0); break;
-    case uint8:
-    case int8: store(address, static_cast<uint8_t>(saturate<int32_t>(number))); break;
-    case int32: store(address, saturate<int32_t>(number)); break;
-    case int64: store(address, saturate<int64_t>(number)); break;
-    case float16:
-    case bfloat16: store(address, encode_16_bits(number, dtype)); break;
-    case float32: store(address, to_float(number)); break;
-    case float64: store(address, to_double(number)); break;
-  }
+  if (dtype == float32) return store(address, to_float(number));
+  if (dtype == float64) return store(address, to_double(number));
+  if (is_narrow_float(dtype)) return store(address, encode_16_bits(number, dtype));
+  const uint64_t bits =
+      dtype == bool_ ? uint64_t{to_double(number) != 0} : integer_bits(number, dtype);
+  std::memcpy(address, &bits, itemsize(dtype));
 }
 
 std::string spell_number(const Number& number) {

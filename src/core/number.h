@@ -4,18 +4,23 @@
 
 #include <string>
 
+#include "core/dtype.h"
+
 /// Single elements on the host. These functions define what converting to a dtype means.
 namespace gradfuse::detail {
 
 /// `number` as `dtype` holds it. Floats round to nearest, and to 16 bits by way of `float32`.
 /// Integers wrap. A float becomes an integer by truncation: NaN gives 0, and the rest saturates to
-/// `int64`, or to `int32` for the narrower dtypes, which then wrap.
+/// `saturating_dtype`, and then wraps. Only a `uint64` takes larger floats too, up to its own
+/// limit.
 Number convert(Number number, DType dtype);
+
+constexpr DType saturating_dtype(DType dtype) { return info(dtype).digits < 32 ? int32 : int64; }
 
 double to_double(const Number& number);
 int64_t to_integer(const Number& number);
 
-/// The dtype that a number has on its own: `bool_`, `int64` or `float32`.
+/// The dtype that a number has on its own: `bool_`, `int64` or `float32`, or `uint64` from 2^63 on.
 DType default_dtype(const Number& number);
 
 /// Whether converting to `dtype` keeps the number, up to floating-point rounding and truncation.

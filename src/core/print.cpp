@@ -154,7 +154,7 @@ class Printer {
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "<undefined tensor>";
-  if (is_stand_in(tensor)) return fmt::format("<stand-in {}>", type_of(tensor));
+  if (is_tracer(tensor)) return fmt::format("<tracer {}>", type_of(tensor));
   if (is_meta(tensor)) return fmt::format("<meta {}>", type_of(tensor));
   if (is(tensor.numel(), 0)) return "[]";
   if (tensor.dim() > 0) return Printer(tensor).print();

@@ -1,4 +1,4 @@
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/factories.h>
 #include <gradfuse/tensor.h>
 
 #include <cstring>
@@ -50,7 +50,7 @@ Shape specialized(const Shape& shape) {
 
 /// A value that is read as an integer or a bool has no slope, so no gradient is lost with it.
 void announce_value_read(const Tensor& tensor, DType dtype) {
-  if (on_value_read && is_floating_point(dtype)) on_value_read(tensor);
+  if (is_floating_point(dtype)) note_value_read(tensor);
 }
 
 }  // namespace

@@ -1,8 +1,5 @@
 #include "core/tensor_state.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstring>
 
@@ -10,7 +7,8 @@
 #include "core/context.h"
 #include "core/diagnostics.h"
 #include "core/number.h"
-#include "core/recycler.h"
+#include "core/support/recycler.h"
+#include "platform/memory.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -68,13 +66,10 @@ Tensor allocate_in(DType dtype, std::span<const int64_t> shape,
 /// It drops the file's pages as it goes, so that weights do not count twice while they are loaded.
 void copy_mapped(std::string_view mapped, std::byte* out) {
   constexpr size_t most_bytes = size_t{4} << 20;
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   for (size_t done = 0; done < mapped.size(); done += most_bytes) {
     const std::string_view part = mapped.substr(done, most_bytes);
     std::memcpy(out + done, part.data(), part.size());
-    const size_t before = reinterpret_cast<uintptr_t>(part.data()) % page;
-    if (part.size() >= page)
-      madvise(const_cast<char*>(part.data()) - before, before + part.size(), MADV_DONTNEED);
+    drop_pages(part);
   }
 }
 
@@ -119,21 +114,21 @@ void raise_undefined() {
   fail("needs a tensor with a value, but got a default-constructed or moved-from one");
 }
 
-void raise_escaped(const Tensor& stand_in) {
+void raise_escaped(const Tensor& tracer) {
   fail<compiler::GraphCaptureError>(
-      "got a stand-in ({}) from a capture that has ended, is on another thread or is disabled. A "
+      "got a tracer ({}) from a capture that has ended, is on another thread or is disabled. A "
       "compiled "
       "function hands out values by returning them, by assigning them to a variable, or as the "
       "arguments of an opaque function",
-      type_of(stand_in));
+      type_of(tracer));
 }
 
 const Elements& elements_of(const Tensor& tensor) {
-  if (is_stand_in(tensor)) {
-    if (!capture_hooks) raise_escaped(tensor);
-    capture_hooks->make_real(tensor);
-  } else if (capture_hooks) {
-    capture_hooks->note_effect();  // What is captured next may depend on these values.
+  if (is_tracer(tensor)) {
+    if (!thread_state.capture) raise_escaped(tensor);
+    thread_state.capture->make_real(tensor);
+  } else if (thread_state.capture) {
+    thread_state.capture->note_effect();  // What is captured next may depend on these values.
   }
   if (is_meta(tensor))
     fail("a meta tensor ({}) has no values to read. Compute it with another backend",
@@ -154,7 +149,7 @@ Tensor make_meta(TensorType type) {
   return make_view(std::move(type), nullptr, nullptr, std::move(strides));
 }
 
-Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node) {
+Tensor make_tracer(TensorType type, uint64_t capture, uint32_t node) {
   auto state = new_state(std::move(type));
   state->capture = capture;
   state->node = node;

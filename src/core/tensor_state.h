@@ -11,6 +11,7 @@
 #include "core/allocator.h"
 #include "core/tape_marks.h"
 #include "core/tensor_type.h"
+#include "core/thread_state.h"
 
 namespace gradfuse::detail {
 
@@ -66,7 +67,7 @@ struct TensorState {
   uint64_t id = 0;
   TensorType type;
   Elements elements;
-  /// For a stand-in: its capture, which is never 0, and its node there.
+  /// For a tracer: its capture, which is never 0, and its node there.
   uint64_t capture = 0;
   uint32_t node = 0;
   /// Null, or one for each axis.
@@ -86,22 +87,30 @@ inline const TensorState& state_of(const Tensor& tensor) {
 }
 inline const TensorType& type_of(const Tensor& tensor) { return state_of(tensor).type; }
 inline uint64_t id_of(const Tensor& tensor) { return state_of(tensor).id; }
-inline bool is_stand_in(const Tensor& tensor) { return state_of(tensor).capture != 0; }
+inline bool is_tracer(const Tensor& tensor) { return state_of(tensor).capture != 0; }
 
 inline bool is_meta(const Tensor& tensor) {
-  return !is_stand_in(tensor) && !state_of(tensor).elements.storage;
+  return !is_tracer(tensor) && !state_of(tensor).elements.storage;
 }
 
-/// The elements. Asking for those of a stand-in ends its capture. A meta tensor raises.
+/// The elements. Asking for those of a tracer ends its capture. A meta tensor raises.
 const Elements& elements_of(const Tensor& tensor);
 
-using ValueListener = void (*)(const Tensor&);
-/// If set, it is told of each real tensor whose values this thread's user code reads as real
-/// numbers.
-inline constinit thread_local ValueListener on_value_read = nullptr;
+/// Is told of each real tensor whose values this thread's user code reads as real numbers.
+class ValueListener {
+ public:
+  virtual void on_read(const Tensor& tensor) const = 0;
+
+ protected:
+  ~ValueListener() = default;
+};
+
+inline void note_value_read(const Tensor& tensor) {
+  if (thread_state.value_listener) thread_state.value_listener->on_read(tensor);
+}
 
 /// Writes the elements to `out` in row-major order. Unlike `copy_elements`, this is the library's
-/// own read, of which `on_value_read` is not told.
+/// own read, of which the `ValueListener` is not told.
 void write_elements(const Tensor& tensor, DType dtype, void* out);
 
 /// A contiguous tensor whose elements its maker then writes, in the context's allocator if it has
@@ -109,7 +118,7 @@ void write_elements(const Tensor& tensor, DType dtype, void* out);
 Tensor allocate_tensor(const TensorType& type);
 Tensor allocate_tensor(DType dtype, std::span<const int64_t> shape);
 Tensor make_meta(TensorType type);
-Tensor make_stand_in(TensorType type, uint64_t capture, uint32_t node);
+Tensor make_tracer(TensorType type, uint64_t capture, uint32_t node);
 /// A view of `storage` that starts at `data`.
 Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::byte* data,
                  Strides strides);

@@ -5,7 +5,8 @@
 
 #include <string>
 
-#include "core/symbolic.h"
+#include "core/dtype.h"
+#include "core/sizes/symbolic.h"
 
 namespace gradfuse::detail {
 

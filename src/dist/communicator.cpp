@@ -1,17 +1,18 @@
 #include <fmt/core.h>
-#include <gradfuse/assembly.h>
 #include <gradfuse/custom_derivatives.h>
-#include <gradfuse/dist.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
 #include <gradfuse/marks.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/training/dist.h>
 
 #include <algorithm>
 #include <chrono>
 #include <map>
 #include <mutex>
-#include <thread>
+
+#include "platform/threads.h"
 
 namespace gradfuse::detail {
 
@@ -74,7 +75,7 @@ class Communicator::State {
     for (int turn = 1; !connected_ && !ended_; ++turn) {
       connected_ = transport.connect();
       if (connected_) return;
-      std::this_thread::sleep_for(1ms);
+      detail::sleep_for(1ms);
       if (const std::optional<int> gone = turn % 500 == 0 ? transport.find_ended() : std::nullopt)
         ended_ = fmt::format("rank {} has ended", *gone);
     }

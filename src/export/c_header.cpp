@@ -101,14 +101,12 @@ class Declaration {
 
   void add_buffers(std::string_view role, std::string_view qualifier, const Outline& outline,
                    const std::vector<TensorType>& types) {
-    constexpr std::array c_types = {"bool",     "uint8_t",  "int8_t", "int32_t", "int64_t",
-                                    "uint16_t", "uint16_t", "float",  "double"};
     const std::vector<std::string> paths = leaf_paths(outline);
     for (size_t i = 0; i < types.size(); ++i) {
       std::vector<std::string> sizes;
       for (const Dim& size : types[i].shape) sizes.push_back(spell(size));
-      parameters_.push_back(fmt::format("{}{}* {}{}", qualifier,
-                                        c_types[static_cast<size_t>(types[i].dtype)], role, i));
+      parameters_.push_back(
+          fmt::format("{}{}* {}{}", qualifier, info(types[i].dtype).c_type, role, i));
       comment_ += fmt::format(" * {}{}: {}[{}]{}\n", role, i, types[i].dtype, comma_list(sizes),
                               paths[i].empty() ? "" : ", at " + in_comment(paths[i]));
     }

@@ -9,8 +9,8 @@ using namespace detail;
 
 namespace {
 
-native::Procedure procedure_for(const std::string& name, const Overload& overload) {
-  native::Procedure procedure{
+cpu::Procedure procedure_for(const std::string& name, const Overload& overload) {
+  cpu::Procedure procedure{
       overload.symbols(), overload.argument_types(), overload.cases[0].result_types(), {}};
   for (const ProgramCase& each : overload.cases) {
     procedure.cases.push_back(standalone_case(name, each.graph(), each.feeds));
@@ -30,11 +30,11 @@ void ExportedProgram::emit_object(const std::filesystem::path& path,
          path.string());
   const std::vector<NamedOverload> functions =
       name_functions(options.name.empty() ? path.stem().string() : options.name, state_of(*this));
-  const native::Target target = native::emission_target(options.triple, options.cpu);
-  std::vector<std::pair<std::string, native::Procedure>> procedures;
+  const codegen::Target target = codegen::emission_target(options.triple, options.cpu);
+  std::vector<std::pair<std::string, cpu::Procedure>> procedures;
   for (const auto& [name, overload] : functions)
     procedures.emplace_back(name, procedure_for(name, *overload));
-  const std::string code = native::emit_procedures(procedures, target);
+  const std::string code = cpu::emit_procedures(procedures, target);
 
   // Neither takes its place until both are written, since they have to agree.
   OutputFile object(path), header(header_path);

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "backends/cpu/attention.h"
 #include "core/diagnostics.h"
 #include "ir/passes.h"
 
@@ -57,6 +58,9 @@ Variant value_from_json(const Json& json) {
   if constexpr (std::same_as<Variant, Outline::Value>) {
     if (json.is_string()) return json.get<std::string>();
   }
+  if constexpr (std::same_as<Variant, Number>) {
+    if (json.is_number_unsigned()) return to_number(json.get<uint64_t>());
+  }
   if (!json.is_object()) return integer_in(json);
   const std::string_view text = json.at("float").get_ref<const std::string&>();
   double value = 0;
@@ -91,6 +95,28 @@ Outline read_outline(const Json& json, int64_t& leaves) {
   return outline;
 }
 
+/// A file has a named composite as a checkpoint, whose gradient likewise keeps nothing from the
+/// forward pass. It is decomposed as for the CPU, since a reader could not do that.
+Control control_to_write(const attr::Call& call) {
+  if (!call.callee->composite()) return control_of(call);
+  const Graph& plain = call.callee->graph();
+  const std::optional<Graph> blocked = cpu::decompose_for_cpu(call);
+  return {Control::Kind::Checkpoint,
+          {blocked ? flatten_calls(*blocked, Keep::LoopsAndBranches)
+                   : with_sizes(plain, {plain.symbols, call.sizes})}};
+}
+
+/// Files from before `slogdet` have `log_det`, with the two results along a last axis.
+NodeId add_log_det(Graph& graph, const NodeIds& operands) {
+  NodeIds parts;
+  for (const NodeId result : graph.add_results(graph.add(Prim::LogDet, operands))) {
+    attr::NewShape column{graph[result].type().shape};
+    column.shape.push_back(1);
+    parts.push_back(graph.add(Prim::Reshape, {result}, column));
+  }
+  return graph.add(Prim::Concat, parts, attr::Concat{graph[parts[0]].type().rank() - 1, {1, 1}});
+}
+
 }  // namespace
 
 const Json::array_t& list_in(const Json& json) { return json.get_ref<const Json::array_t&>(); }
@@ -103,8 +129,10 @@ size_t position_in(const Json& json, size_t end) {
 }
 
 DType dtype_from_json(const Json& json) {
-  return named<DType>(json, static_cast<size_t>(float64) + 1, "dtype",
-                      [](DType dtype) { return to_string(dtype); });
+  const auto& name = json.get_ref<const std::string&>();
+  const std::optional<DType> dtype = find_by(&DTypeInfo::name, name);
+  if (!dtype) fail("there is no dtype \"{:.80}\"", name);
+  return *dtype;
 }
 
 Json outline_to_json(const Outline& outline) {
@@ -148,11 +176,10 @@ Json GraphWriter::write(const Guard& guard) {
 }
 
 Json GraphWriter::write(const Node& node) {
-  const Attributes& at = node.attributes();
   Json json = {{"op", info(node.prim).name}};
   for (const NodeId operand : node.operands) json["in"].push_back(operand);
   if (node.prim == Prim::Call) {
-    const Control control = control_of(at);
+    const Control control = control_to_write(node.as<attr::Call>());
     json["control"] = control_kinds[static_cast<size_t>(control.kind)];
     json["constants"] = control.constants;
     json["carries"] = control.carries;
@@ -161,11 +188,11 @@ Json GraphWriter::write(const Node& node) {
     for (const Graph& body : control.bodies) json["bodies"].push_back(write(body));
     return json;
   }
-  if (node.prim == Prim::Input || node.prim == Prim::Constant || node.prim == Prim::Cast)
-    json["dtype"] = to_string(at.dtype);
-  if (node.prim == Prim::Constant) json["value"] = value_to_json(at.value);
-  for (const int64_t axis : at.axes) json["axes"].push_back(axis);
-  for (const Dim& size : at.sizes) json["sizes"].push_back(write(size));
+  const FlatAttributes flat = as_lists(node.attributes());
+  if (flat.dtype) json["dtype"] = to_string(*flat.dtype);
+  if (flat.value) json["value"] = value_to_json(*flat.value);
+  for (const int64_t integer : flat.integers) json["axes"].push_back(integer);
+  for (const Dim& size : flat.sizes) json["sizes"].push_back(write(size));
   return json;
 }
 
@@ -218,30 +245,38 @@ Attributes GraphReader::attributes(Prim prim, const Json& node) const {
     for (const Json& body : list_in(node.at("bodies"))) control.bodies.push_back(graph(body));
     return call_of(std::move(control));
   }
-  Attributes at;
-  if (node.contains("dtype")) at.dtype = dtype_from_json(node["dtype"]);
-  if (node.contains("value")) at.value = value_from_json<Number>(node["value"]);
-  for (const Json& axis : list_or_none(node, "axes")) at.axes.push_back(integer_in(axis));
-  for (const Json& each : list_or_none(node, "sizes")) at.sizes.push_back(size(each));
-  return at;
+  FlatAttributes flat;
+  if (node.contains("dtype")) flat.dtype = dtype_from_json(node["dtype"]);
+  if (node.contains("value")) flat.value = value_from_json<Number>(node["value"]);
+  for (const Json& axis : list_or_none(node, "axes")) flat.integers.push_back(integer_in(axis));
+  for (const Json& each : list_or_none(node, "sizes")) flat.sizes.push_back(size(each));
+  Attributes attributes = info(prim).blank_attributes();
+  fill_from_lists(flat, attributes);
+  return attributes;
+}
+
+NodeId GraphReader::add_node(Graph& graph, const Json& node, const NodeIds& operands) const {
+  if (node.at("op") == "log_det") return add_log_det(graph, operands);
+  const auto prim = named<Prim>(node.at("op"), prim_count, "operation",
+                                [](Prim each) { return info(each).name; });
+  return graph.add(prim, operands, attributes(prim, node));
 }
 
 Graph GraphReader::graph(const Json& json) const {
   Graph graph;
   graph.symbols = symbols_;
+  std::vector<NodeId> ids;  // By position in the file.
   for (const Json& node : list_in(json.at("nodes"))) {
-    const auto prim = named<Prim>(node.at("op"), prim_count, "operation",
-                                  [](Prim each) { return info(each).name; });
     NodeIds operands;
     for (const Json& operand : list_or_none(node, "in"))
-      operands.push_back(static_cast<NodeId>(position_in(operand, graph.size())));
-    const TensorType& type = graph[graph.add(prim, operands, attributes(prim, node))].type();
-    Shape fixed = type.shape;
+      operands.push_back(ids[position_in(operand, ids.size())]);
+    ids.push_back(add_node(graph, node, operands));
+    Shape fixed = graph[ids.back()].type().shape;
     std::ranges::replace_if(fixed, &Dim::is_symbolic, 1);
     check_shape(fixed);
   }
   for (const Json& output : list_in(json.at("outputs")))
-    graph.outputs.push_back(static_cast<NodeId>(position_in(output, graph.size())));
+    graph.outputs.push_back(ids[position_in(output, ids.size())]);
   verify(graph);
   return flatten_calls(graph);
 }

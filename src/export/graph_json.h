@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/polynomial.h"
+#include "core/sizes/polynomial.h"
 #include "export/program.h"
 #include "io/json.h"
 
@@ -47,6 +47,7 @@ class GraphReader {
  private:
   Dim size(const Json& json) const;
   Attributes attributes(Prim prim, const Json& node) const;
+  NodeId add_node(Graph& graph, const Json& node, const NodeIds& operands) const;
 
   Shape symbols_, table_;
 };

@@ -1,6 +1,6 @@
 #include "export/program.h"
 
-#include "backends/native/native.h"
+#include "backends/cpu/backend.h"
 #include "core/diagnostics.h"
 #include "core/tree.h"
 

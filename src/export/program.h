@@ -2,7 +2,7 @@
 
 #include <gradfuse/export.h>
 
-#include "runtime/feeds.h"
+#include "runtime/capture/feeds.h"
 
 namespace gradfuse::detail {
 

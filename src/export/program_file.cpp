@@ -2,7 +2,7 @@
 
 #include "core/cell.h"
 #include "core/diagnostics.h"
-#include "core/hash.h"
+#include "core/support/hash.h"
 #include "export/graph_json.h"
 #include "io/output.h"
 #include "runtime/isolation.h"
@@ -116,7 +116,7 @@ class ProgramReader {
     const std::string_view bytes = std::exchange(data_, data_.substr(count)).substr(0, count);
     if (json.at("checksum") != checksum_of(bytes))
       file_.raise(fmt::format("is damaged: {} does not match its checksum", what));
-    return make_variable(file_.decode(what, bytes, encoding_of(dtype), sizes),
+    return make_variable(file_.decode(bytes, {dtype}, sizes),
                          {.trainable = json.at("trainable").get<bool>()});
   }
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/io.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/training/io.h>
 
 #include <algorithm>
 #include <numeric>

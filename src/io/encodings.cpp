@@ -1,6 +1,6 @@
 #include "io/encodings.h"
 
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/factories.h>
 
 #include <algorithm>
 #include <array>
@@ -32,57 +32,20 @@ void convert_float8(std::string_view data, const Encoding& encoding, std::byte* 
   std::array<double, 256> values{};
   for (unsigned byte = 0; byte < values.size(); ++byte)
     values[byte] = float8_value(encoding.float8, byte);
-  const DType dtype = dtype_for(encoding);
+  const DType dtype = encoding.dtype;
   std::array<uint16_t, 256> table{};
   detail::copy_elements(from_blob(values.data(), 256), dtype, table.data(), {});
   for (size_t i = 0; i < data.size(); ++i)
     std::memcpy(out + 2 * i, &table[static_cast<uint8_t>(data[i])], 2);
 }
 
-template <class Stored, class Element>
-void convert_each(std::string_view data, bool big_endian, std::byte* out) {
-  for (size_t i = 0; i < data.size() / sizeof(Stored); ++i) {
-    std::array<char, sizeof(Stored)> bytes{};
-    std::memcpy(bytes.data(), data.data() + i * sizeof(Stored), sizeof(Stored));
-    if (big_endian) std::ranges::reverse(bytes);
-    const Element element = std::bit_cast<Stored>(bytes);
-    std::memcpy(out + i * sizeof(Element), &element, sizeof(Element));
-  }
-}
-
 }  // namespace
-
-Encoding encoding_of(DType dtype) {
-  const char kind = dtype == bool_             ? 'b'
-                    : dtype == uint8           ? 'u'
-                    : dtype == bfloat16        ? 'B'
-                    : is_floating_point(dtype) ? 'f'
-                                               : 'i';
-  return {kind, itemsize(dtype)};
-}
-
-DType dtype_for(const Encoding& encoding) {
-  if (encoding.float8 != Float8::None) return encoding.float8 == Float8::E8M0 ? bfloat16 : float16;
-  for (const DType dtype :
-       {bool_, uint8, int8, int32, int64, float16, bfloat16, float32, float64}) {
-    if (encoding_of(dtype) == Encoding{encoding.kind, encoding.size}) return dtype;
-  }
-  return encoding.size == 2 ? int32 : int64;
-}
 
 void convert_elements(std::string_view data, const Encoding& encoding, std::byte* out) {
   if (encoding.float8 != Float8::None) return convert_float8(data, encoding, out);
-  const bool widens = itemsize(dtype_for(encoding)) > encoding.size;
-  auto* convert = convert_each<uint64_t, uint64_t>;
-  if (encoding.size == 4) {
-    convert = widens ? convert_each<uint32_t, int64_t> : convert_each<uint32_t, uint32_t>;
-  } else if (encoding.size == 2 && widens) {
-    convert =
-        encoding.kind == 'i' ? convert_each<int16_t, int32_t> : convert_each<uint16_t, int32_t>;
-  } else if (encoding.size == 2) {
-    convert = convert_each<uint16_t, uint16_t>;
-  }
-  convert(data, encoding.big_endian, out);
+  const auto* bytes = reinterpret_cast<const std::byte*>(data.data());
+  for (size_t i = 0; i < data.size(); i += encoding.size())
+    std::reverse_copy(bytes + i, bytes + i + encoding.size(), out + i);
 }
 
 uint64_t little_endian(std::string_view bytes) {

@@ -10,22 +10,19 @@ namespace gradfuse::io::files {
 /// negative zero and no infinity.
 enum class Float8 : uint8_t { None, E4M3, E5M2, E4M3Uz, E5M2Uz, E8M0 };
 
-/// How a file stores a number. The kinds are NumPy's `b`, `i`, `u` and `f`, and `B` for bfloat16.
+/// How a file stores numbers, which are loaded as `dtype`.
 struct Encoding {
-  char kind;
-  size_t size;
+  DType dtype;
   bool big_endian = false;
   Float8 float8 = Float8::None;
 
-  bool operator==(const Encoding&) const = default;
+  /// The bytes of one number in the file.
+  size_t size() const { return float8 == Float8::None ? itemsize(dtype) : 1; }
+  /// Whether the file's bytes are those of a tensor.
+  bool is_native() const { return float8 == Float8::None && (!big_endian || size() == 1); }
 };
 
-Encoding encoding_of(DType dtype);
-
-/// The narrowest dtype that holds such numbers, but for the unsigned ones from 2^63 on.
-DType dtype_for(const Encoding& encoding);
-
-/// Writes the numbers in `data` as elements of that dtype.
+/// Writes the numbers in `data` as elements of the dtype. The encoding must not be native.
 void convert_elements(std::string_view data, const Encoding& encoding, std::byte* out);
 
 /// An unsigned number, from its lowest byte to its highest.

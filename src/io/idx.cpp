@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/io.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/training/io.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -86,12 +86,7 @@ std::vector<T> read_elements(Reader& reader, size_t count) {
 
 template <class T>
 Tensor read_tensor(Reader& reader, const Shape& shape, size_t count) {
-  const std::vector<T> elements = read_elements<T>(reader, count);
-  if constexpr (Element<T>) {
-    return reshape(tensor(elements), shape);
-  } else {
-    return reshape(tensor(std::vector<int32_t>(elements.begin(), elements.end())), shape);
-  }
+  return reshape(tensor(read_elements<T>(reader, count)), shape);
 }
 
 }  // namespace

@@ -1,22 +1,15 @@
 #include "io/input_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <gradfuse/factories.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <gradfuse/ops/factories.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
 
+#include "platform/files.h"
+
 namespace gradfuse::io::files {
-namespace {
-
-std::string last_error() { return std::generic_category().message(errno); }
-
-}  // namespace
 
 std::optional<size_t> count_elements(std::span<const uint64_t> sizes) {
   constexpr uint64_t most_elements = uint64_t{1} << 48;
@@ -56,21 +49,10 @@ std::optional<std::string> recognise(std::string_view start) {
 
 InputFile::InputFile(std::string_view loader, const std::filesystem::path& path)
     : name_(fmt::format("{}: {}", loader, path.string())) {
-  // A pipe must not make it wait.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) raise("cannot be opened: " + last_error());
-  const std::unique_ptr<const int, void (*)(const int*)> closer(
-      &descriptor, [](const int* own) { close(*own); });
-  struct stat status = {};
-  if (fstat(descriptor, &status) != 0) raise("cannot be read: " + last_error());
-  if (!S_ISREG(status.st_mode))
-    raise(S_ISDIR(status.st_mode) ? "is a folder" : "is not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) raise("is empty");
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (start == MAP_FAILED) raise("cannot be mapped: " + last_error());
-  mapping_ = std::shared_ptr<void>(start, [size](void* own) { munmap(own, size); });
-  bytes_ = {static_cast<const char*>(start), size};
+  detail::MappedFile file = detail::map_file(path);
+  if (!file.owner) raise(file.problem);
+  mapping_ = std::move(file.owner);
+  bytes_ = file.bytes;
 }
 
 InputFile::InputFile(const InputFile& archive, std::string_view member, std::string_view bytes)
@@ -95,13 +77,12 @@ size_t InputFile::bytes_for(std::string_view what, const std::vector<uint64_t>& 
   return *count * item;
 }
 
-Tensor InputFile::decode(std::string_view what, std::string_view data, Encoding encoding,
+Tensor InputFile::decode(std::string_view data, Encoding encoding,
                          const std::vector<uint64_t>& sizes) const {
   Shape shape;
   for (const uint64_t size : sizes) shape.push_back(static_cast<int64_t>(size));
-  if (encoding.size == 1) encoding.big_endian = false;
-  const DType dtype = dtype_for(encoding);
-  if (encoding == encoding_of(dtype)) {
+  const DType dtype = encoding.dtype;
+  if (encoding.is_native()) {
     if (mapping_) return detail::borrow_mapped(data.data(), dtype, shape, mapping_);
     return detail::filled(dtype, shape, [&](std::byte* out) {
       std::ranges::transform(data, out, [&](char byte) {
@@ -109,16 +90,8 @@ Tensor InputFile::decode(std::string_view what, std::string_view data, Encoding 
       });
     });
   }
-  Tensor result =
-      detail::filled(dtype, shape, [&](std::byte* out) { convert_elements(data, encoding, out); });
-  if (encoding.kind == 'u' && encoding.size == 8) {
-    for (const int64_t number : std::span(result.data<int64_t>(), data.size() / 8)) {
-      if (number < 0)
-        raise(fmt::format("has the number {} in {}, which no dtype holds",
-                          static_cast<uint64_t>(number), what));
-    }
-  }
-  return result;
+  return detail::filled(dtype, shape,
+                        [&](std::byte* out) { convert_elements(data, encoding, out); });
 }
 
 }  // namespace gradfuse::io::files

@@ -37,8 +37,7 @@ class InputFile {
   /// Raises if `what` would have too many axes or elements.
   size_t bytes_for(std::string_view what, const std::vector<uint64_t>& sizes, size_t item) const;
   /// A view of `data`, which lies in the file, or a copy if it has to be converted.
-  Tensor decode(std::string_view what, std::string_view data, Encoding encoding,
-                const std::vector<uint64_t>& sizes) const;
+  Tensor decode(std::string_view data, Encoding encoding, const std::vector<uint64_t>& sizes) const;
 
  private:
   std::string name_;

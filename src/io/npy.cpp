@@ -1,9 +1,9 @@
 #include "io/npy.h"
 
 #include <fmt/core.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/io.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/training/io.h>
 
 #include <algorithm>
 #include <charconv>
@@ -17,6 +17,11 @@ namespace {
 using namespace files;
 
 constexpr std::string_view magic = "\x93NUMPY";
+
+/// Such as "f4".
+std::string code_of(DType dtype) {
+  return fmt::format("{}{}", detail::info(dtype).numpy, itemsize(dtype));
+}
 
 /// Reads a Python literal such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
 class Header {
@@ -77,11 +82,11 @@ class Header {
     if (code.starts_with('O'))
       file_.raise(
           "holds Python objects as a pickle, which could run any code and so is never loaded");
-    constexpr std::array known = {"b1", "i1", "i2", "i4", "i8", "u1",
-                                  "u2", "u4", "u8", "f2", "f4", "f8"};
-    if (std::ranges::count(known, code) == 0)
+    const auto* known = std::ranges::find(
+        detail::dtype_table, code, [](const detail::DTypeInfo& row) { return code_of(row.dtype); });
+    if (known == detail::dtype_table.end())
       file_.raise(fmt::format("holds the type \"{:.20}\", which has no dtype", name));
-    encoding = {code[0], static_cast<size_t>(code[1] - '0'), name[0] == '>'};
+    encoding = {known->dtype, name[0] == '>'};
   }
 
   void read_sizes() {
@@ -115,7 +120,7 @@ Tensor files::read_npy(const InputFile& file) {
     file.raise(fmt::format("has version {} of the format, but 1 to 3 are known", version));
   Header header(file, take(little_endian(take(version == 1 ? 2 : 4))));
 
-  const size_t bytes = file.bytes_for("its array", header.sizes, header.encoding.size);
+  const size_t bytes = file.bytes_for("its array", header.sizes, header.encoding.size());
   // NumPy appends an array to an open file. Anything else after the data shows a damaged header.
   if (rest.size() < bytes || (rest.size() > bytes && !rest.substr(bytes).starts_with(magic))) {
     file.raise(fmt::format("{}: its header gives {} bytes of data, but it has {}",
@@ -130,21 +135,20 @@ Tensor files::read_npy(const InputFile& file) {
     std::ranges::reverse(header.sizes);
   }
   // It is copied, since NumPy saves over a file in place.
-  const Tensor array =
-      file.decode("its array", rest.substr(0, bytes), header.encoding, header.sizes);
+  const Tensor array = file.decode(rest.substr(0, bytes), header.encoding, header.sizes);
   return permute(detail::in_own_memory(array), order);
 }
 
 std::string files::npy_header(std::string_view writer, const Tensor& value) {
-  if (value.dtype() == bfloat16)
-    throw DTypeError(
-        fmt::format("{}: the format has no bfloat16. Convert to float32, or use save", writer));
-  const Encoding encoding = encoding_of(value.dtype());
+  if (detail::info(value.dtype()).numpy == 0) {
+    throw DTypeError(fmt::format("{}: the format has no {}. Convert to float32, or use save",
+                                 writer, to_string(value.dtype())));
+  }
   std::string sizes;
   for (const Dim& size : value.shape()) sizes += fmt::format("{},", size.specialize());
   std::string header =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                  encoding.size == 1 ? '|' : '<', encoding.kind, encoding.size, sizes);
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                  itemsize(value.dtype()) == 1 ? '|' : '<', code_of(value.dtype()), sizes);
   // The data start at a multiple of 64 bytes.
   header.append(63 - (magic.size() + 4 + header.size()) % 64, ' ');
   header += '\n';

@@ -1,5 +1,5 @@
 #include <fmt/core.h>
-#include <gradfuse/io.h>
+#include <gradfuse/training/io.h>
 #include <zip.h>
 
 #include <algorithm>

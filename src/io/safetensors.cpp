@@ -1,13 +1,14 @@
 #include "io/safetensors.h"
 
 #include <fmt/core.h>
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/factories.h>
 
 #include <algorithm>
 #include <array>
 
 #include "io/json.h"
 #include "io/output.h"
+#include "platform/files.h"
 
 // A file is the length of its header in eight bytes, that header in JSON, and then the elements.
 namespace gradfuse::io {
@@ -18,31 +19,24 @@ using namespace files;
 
 constexpr std::string_view metadata_key = "__metadata__";
 
-struct NamedEncoding {
-  std::string_view name;
-  Encoding encoding;
-};
-
-constexpr std::array<NamedEncoding, 18> encodings = {{
-    {"BOOL", {'b', 1}},
-    {"U8", {'u', 1}},
-    {"U16", {'u', 2}},
-    {"U32", {'u', 4}},
-    {"U64", {'u', 8}},
-    {"I8", {'i', 1}},
-    {"I16", {'i', 2}},
-    {"I32", {'i', 4}},
-    {"I64", {'i', 8}},
-    {"F8_E4M3", {'f', 1, false, Float8::E4M3}},
-    {"F8_E5M2", {'f', 1, false, Float8::E5M2}},
-    {"F8_E4M3FNUZ", {'f', 1, false, Float8::E4M3Uz}},
-    {"F8_E5M2FNUZ", {'f', 1, false, Float8::E5M2Uz}},
-    {"F8_E8M0", {'f', 1, false, Float8::E8M0}},
-    {"F16", {'f', 2}},
-    {"BF16", {'B', 2}},
-    {"F32", {'f', 4}},
-    {"F64", {'f', 8}},
+/// 8-bit floats have no dtype, and are loaded as the 16-bit one that holds them.
+constexpr std::array<std::pair<std::string_view, Encoding>, 5> float8_encodings = {{
+    {"F8_E4M3", {float16, false, Float8::E4M3}},
+    {"F8_E5M2", {float16, false, Float8::E5M2}},
+    {"F8_E4M3FNUZ", {float16, false, Float8::E4M3Uz}},
+    {"F8_E5M2FNUZ", {float16, false, Float8::E5M2Uz}},
+    {"F8_E8M0", {bfloat16, false, Float8::E8M0}},
 }};
+
+std::optional<Encoding> encoding_named(std::string_view name) {
+  for (const detail::DTypeInfo& row : detail::dtype_table) {
+    if (row.safetensors == name) return Encoding{row.dtype};
+  }
+  for (const auto& [own, encoding] : float8_encodings) {
+    if (own == name) return encoding;
+  }
+  return std::nullopt;
+}
 
 class Archive {
  public:
@@ -80,8 +74,7 @@ class Archive {
     }
     NamedTensors found;
     for (const auto& [name, encoding, sizes, range] : entries)
-      found[name] = file_.decode('"' + name + '"', data_.substr(range[0], range[1] - range[0]),
-                                 encoding, sizes);
+      found[name] = file_.decode(data_.substr(range[0], range[1] - range[0]), encoding, sizes);
     return found;
   }
 
@@ -104,14 +97,12 @@ class Archive {
     const auto dtype = entry.find("dtype");
     if (dtype == entry.end() || !dtype->is_string())
       file_.raise(fmt::format("has no dtype for \"{}\"", name));
-    const auto* known =
-        std::ranges::find(encodings, dtype->get<std::string>(), &NamedEncoding::name);
-    if (known == encodings.end())
+    const std::optional<Encoding> known = encoding_named(dtype->get<std::string>());
+    if (!known)
       file_.raise(fmt::format("has \"{}\" as {}, which has no dtype here", name,
                               dtype->get<std::string>()));
-    Entry found{name, known->encoding, numbers(name, entry, "shape"),
-                numbers(name, entry, "data_offsets")};
-    const size_t bytes = file_.bytes_for('"' + name + '"', found.sizes, found.encoding.size);
+    Entry found{name, *known, numbers(name, entry, "shape"), numbers(name, entry, "data_offsets")};
+    const size_t bytes = file_.bytes_for('"' + name + '"', found.sizes, found.encoding.size());
     if (found.range.size() != 2 || found.range[1] < found.range[0] ||
         found.range[1] - found.range[0] != bytes)
       file_.raise(fmt::format(
@@ -129,11 +120,10 @@ class Archive {
 
 /// As in transformers, a folder's single file comes before an index, which may be stale.
 fs::path file_for(const fs::path& path) {
-  std::error_code absent;
-  if (!fs::is_directory(path, absent)) return path;
+  if (!detail::is_folder(path)) return path;
   const fs::path single = path / "model.safetensors";
   const fs::path index = path / "model.safetensors.index.json";
-  return !fs::exists(single, absent) && fs::exists(index, absent) ? index : single;
+  return !detail::path_exists(single) && detail::path_exists(index) ? index : single;
 }
 
 /// The names that an index puts in each shard.
@@ -201,9 +191,7 @@ void files::save_safetensors(const fs::path& path, const NamedTensors& tensors,
       std::vector<int64_t> sizes;
       for (const Dim& size : tensor.shape()) sizes.push_back(size.specialize());
       const size_t begin = std::exchange(end, end + bytes_of(tensor));
-      header[name] = {{"dtype", std::ranges::find(encodings, encoding_of(tensor.dtype()),
-                                                  &NamedEncoding::encoding)
-                                    ->name},
+      header[name] = {{"dtype", detail::info(tensor.dtype()).safetensors},
                       {"shape", sizes},
                       {"data_offsets", {begin, end}}};
       data.push_back(tensor);

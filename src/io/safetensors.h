@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/checkpoints.h>
+#include <gradfuse/training/checkpoints.h>
 
 namespace gradfuse::io::files {
 

@@ -42,10 +42,10 @@ struct Profile {
 
 /// An input that nothing will read after the run, and an output of its type that may take its
 /// memory.
-struct Handover {
+struct Donation {
   size_t input, output;
 };
-using Handovers = std::span<const Handover>;
+using Donations = std::span<const Donation>;
 
 /// A graph that is ready to run. Any number of threads may run it at once.
 class Executable {
@@ -58,10 +58,10 @@ class Executable {
                    Tensors& outputs) const = 0;
 
   /// Whether `run_over` can save memory. Such an executable runs no code of the user's.
-  virtual bool takes_handovers() const { return false; }
+  virtual bool takes_donations() const { return false; }
   /// As `run`. If it raises, no input has changed.
   virtual void run_over(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
-                        Tensors& outputs, Handovers /*handovers*/) const {
+                        Tensors& outputs, Donations /*donations*/) const {
     run(inputs, sizes, outputs);
   }
 
@@ -91,7 +91,7 @@ class Backend {
   /// What runs the derivatives of its graphs, or null for itself. It raises if nothing may.
   virtual BackendPointer for_derivatives() const { return nullptr; }
   /// Whether its graphs stay calls inside those of other backends.
-  virtual bool stands_apart() const { return false; }
+  virtual bool is_never_inlined() const { return false; }
 
  protected:
   ~Backend() = default;

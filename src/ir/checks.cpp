@@ -4,6 +4,19 @@
 
 namespace gradfuse::detail {
 
+std::string_view to_string(CheckRole role) {
+  switch (role) {
+    case CheckRole::Index: break;
+    case CheckRole::Label: return "label";
+    case CheckRole::Subscript: return "subscript";
+    case CheckRole::Divisor: return "divisor";
+    case CheckRole::Probabilities: return "probabilities";
+    case CheckRole::PositiveDefinite: return "positive_definite";
+    case CheckRole::Invertible: return "invertible";
+  }
+  return "index";
+}
+
 void raise_failed_check(CheckRole role, int64_t value, int64_t bound) {
   switch (role) {
     case CheckRole::Label:
@@ -21,8 +34,9 @@ void raise_failed_check(CheckRole role, int64_t value, int64_t bound) {
           value);
     case CheckRole::Invertible:
       fail<LinAlgError>("needs an invertible matrix, but got one whose pivot {} is zero", value);
-    default: fail<IndexError>("each index must be in [0, {}), but got {}", bound, value);
+    case CheckRole::Index: break;
   }
+  fail<IndexError>("each index must be in [0, {}), but got {}", bound, value);
 }
 
 }  // namespace gradfuse::detail

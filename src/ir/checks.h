@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace gradfuse::detail {
 
-/// What a check on values is for, which decides the error that it raises.
+/// What a check on values is for, which decides the error that it raises. Program files have
+/// these numbers, so a new one goes at the end.
 enum class CheckRole : uint8_t {
   Index,
   Label,
@@ -14,6 +16,8 @@ enum class CheckRole : uint8_t {
   PositiveDefinite,  // The value is the order of the first minor that is not.
   Invertible,
 };
+
+std::string_view to_string(CheckRole role);
 
 /// Raises because `value` is outside [0, `bound`).
 [[noreturn]] void raise_failed_check(CheckRole role, int64_t value, int64_t bound);

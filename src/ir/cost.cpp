@@ -11,7 +11,7 @@ int64_t count_all(const Graph& graph, const Substitution& sizes) {
   return total;
 }
 
-int64_t count_call(const Attributes& call, const Substitution& sizes) {
+int64_t count_call(const attr::Call& call, const Substitution& sizes) {
   const Substitution inner(call.callee->graph().symbols, sizes(call.sizes));
   const Control* control = call.callee->control();
   if (!control) return count_all(call.callee->graph(), inner);
@@ -29,25 +29,50 @@ int64_t count_operations(const Graph& graph, NodeId id, const Substitution& size
     return concrete(sizes(graph[node.operands[operand]].type().shape));
   };
   const int64_t results = hint(sizes(node.type().numel()));
-  switch (node.prim) {
-    case Prim::Call: return count_call(node.attributes(), sizes);
-    case Prim::Contract: return 2 * results * hint(shape(0).back());
-    case Prim::Convolve: {
+  if (is_elementwise(node.prim)) return results;
+  using enum StructuredPrim;
+  switch (static_cast<StructuredPrim>(node.prim)) {
+    case Input:
+    case Constant:
+    case Size:
+    case Iota:
+    case Alias:
+    case Detach:
+    case Reassigned:
+    case Contiguous:
+    case Expand:
+    case Permute:
+    case Reshape:
+    case Slice:
+    case Flip:
+    case Window:
+    case Gather:
+    case Scatter:
+    case Concat:
+    case ArgSort:
+    case Barrier:
+    case Result: break;
+    case Sum:
+    case Max:
+    case Min:
+    case FirstMax:
+    case Prod:
+    case OverlapAdd:
+    case CumSum: return hint(product(shape(0)));
+    case Contract: return 2 * results * hint(shape(0).back());
+    case Convolve: {
       const Shape weight = shape(1);
       return 2 * results * hint(product(std::span(weight).subspan(2)));
     }
-    case Prim::ScatterAdd: return hint(product(shape(2)));
-    case Prim::OverlapAdd:
-    case Prim::CumSum: return hint(product(shape(0)));
-    case Prim::Recurrence: return 2 * results;
-    default: break;
+    case ScatterAdd: return hint(product(shape(2)));
+    case Recurrence: return 2 * results;
+    case Cholesky:
+    case Solve:
+    case SolveLower:
+    case LogDet: return hint(product(shape(0)) * shape(0).back());
+    case Call: return count_call(node.as<attr::Call>(), sizes);
   }
-  switch (info(node.prim).kind) {
-    case PrimKind::Elementwise: return results;
-    case PrimKind::Reduction: return hint(product(shape(0)));
-    case PrimKind::Factorization: return hint(product(shape(0)) * shape(0).back());
-    default: return 0;
-  }
+  return 0;
 }
 
 }  // namespace gradfuse::detail

@@ -5,9 +5,7 @@
 namespace gradfuse::detail {
 namespace {
 
-bool takes_indices(Prim prim) {
-  return prim == Prim::Gather || prim == Prim::Scatter || prim == Prim::ScatterAdd;
-}
+bool takes_indices(Prim prim) { return info(prim).can_fail == CanFail::OnBadIndex; }
 
 const Dim& bound_of_indices(const Graph& graph, const Node& node) {
   return graph[node.operands[0]].type().shape[node.attributes().axis()];
@@ -20,15 +18,20 @@ bool has_safe_indices(const Graph& graph, const Node& node) {
     source = &graph[source->operands[0]];
   const Dim& bound = bound_of_indices(graph, node);
   return (source->prim == Prim::ArgSort && same(source->type().shape.back(), bound)) ||
-         (source->prim == Prim::CheckIndex && same(source->attributes().sizes[0], bound));
+         (source->prim == Prim::CheckIndex && same(source->as<attr::Check>().bound, bound));
 }
 
 }  // namespace
 
 bool can_raise(const Node& node) {
-  if (node.prim == Prim::Call) return node.attributes().callee->has_checks_to_keep();
-  return node.prim == Prim::CheckIndex || takes_indices(node.prim) ||
-         (node.prim == Prim::Solve && node.attributes().axes[0] != 0);
+  switch (info(node.prim).can_fail) {
+    case CanFail::Never: break;
+    case CanFail::Always:
+    case CanFail::OnBadIndex: return true;
+    case CanFail::IfAsked: return node.as<attr::Solve>().raises;
+    case CanFail::IfCalleeCan: return node.callee()->has_checks_to_keep();
+  }
+  return false;
 }
 
 bool is_check_to_keep(const Node& node) {
@@ -62,10 +65,8 @@ Graph remove_dead_nodes(const Graph& graph) {
     const Node& node = graph[id];
     if (needs[id] != Need::CheckOfIndices)
       return needs[id] == Need::Whole ? result.add_copy(node, renamed) : 0;
-    return result.add(
-        Prim::CheckIndex, {renamed[node.operands[1]]},
-        {.axes = static_cast<int64_t>(CheckRole::Index), .sizes = bound_of_indices(graph, node)},
-        node.origin);
+    return result.add(Prim::CheckIndex, {renamed[node.operands[1]]},
+                      attr::Check{CheckRole::Index, bound_of_indices(graph, node)}, node.origin);
   });
 }
 

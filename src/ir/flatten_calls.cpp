@@ -5,37 +5,66 @@
 namespace gradfuse::detail {
 namespace {
 
+/// How a graph is copied into its caller.
+struct Splice {
+  Keep keep;
+  Decompose decompose;
+  Substitution sizes = {};
+  /// That of the call, for nodes that have none.
+  Origin caller = {};
+  /// Set inside a named composite, all of whose nodes are parts of the call.
+  bool is_in_composite = false;
+};
+
+bool stays_a_call(const Subgraph& callee, Keep keep) {
+  if (callee.composite()) return keep == Keep::Controls;
+  const Control* control = callee.control();
+  return control ? keep == Keep::Controls || !control->is_wrapper() : callee.is_never_inlined();
+}
+
+std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const NodeId> arguments,
+                           const Splice& how);
+
+std::vector<NodeId> inline_call(Graph& result, const Node& node, std::span<const NodeId> renamed,
+                                const Splice& outer) {
+  NodeIds operands = node.operands;
+  for (NodeId& operand : operands) operand = renamed[operand];
+  const attr::Call call{node.as<attr::Call>().callee, outer.sizes(node.as<attr::Call>().sizes)};
+  const Subgraph& callee = *call.callee;
+  Splice inner{
+      outer.keep, outer.decompose, {}, node.origin, outer.is_in_composite || callee.composite()};
+  if (callee.composite() && outer.decompose) {
+    if (const std::optional<Graph> own = outer.decompose(call)) {
+      inner.decompose = nullptr;
+      return splice(result, *own, operands, inner);
+    }
+  }
+  inner.sizes = {callee.graph().symbols, call.sizes};
+  return splice(result, callee.control() ? callee.control()->bodies[0] : callee.graph(), operands,
+                inner);
+}
+
 /// Copies `graph` into `result` and returns its outputs there. This recurses once for each level
 /// of nested calls, never along a chain of nodes.
 std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const NodeId> arguments,
-                           const Substitution& sizes, const Origin& caller, Keep keep) {
+                           const Splice& how) {
   std::vector<NodeId> renamed(graph.size());
-  std::unordered_map<NodeId, std::vector<NodeId>> results_of_call;
+  std::unordered_map<NodeId, std::vector<NodeId>> results;
   size_t next_argument = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     Node node = graph[id];
-    const bool repeated = node.origin.repeated || caller.repeated;
-    if (!node.origin.operation) node.origin = caller;
+    const bool repeated = node.origin.repeated || how.caller.repeated;
+    if (!node.origin.operation || how.is_in_composite) node.origin = how.caller;
     node.origin.repeated = repeated;
     if (node.prim == Prim::Input) {
       renamed[id] = arguments[next_argument++];
-    } else if (node.prim == Prim::Call) {
-      const Subgraph& callee = *node.attributes().callee;
-      const Control* control = callee.control();
-      if (control ? keep == Keep::Controls || !control->is_wrapper() : callee.stands_apart()) {
-        const NodeId call = result.add_copy(node, renamed, sizes);
-        for (size_t i = 0; i < callee.graph().outputs.size(); ++i)
-          results_of_call[id].push_back(result.add(Prim::Result, {call}, {.axes = i}));
-        continue;
-      }
-      for (NodeId& operand : node.operands) operand = renamed[operand];
-      const Substitution inner(callee.graph().symbols, sizes(node.attributes().sizes));
-      results_of_call[id] = splice(result, control ? control->bodies[0] : callee.graph(),
-                                   node.operands, inner, node.origin, keep);
     } else if (node.prim == Prim::Result) {
-      renamed[id] = results_of_call[node.operands[0]][node.attributes().axis()];
+      renamed[id] = results[node.operands[0]][node.as<attr::Result>().position];
+    } else if (node.callee() && !stays_a_call(*node.callee(), how.keep)) {
+      results[id] = inline_call(result, node, renamed, how);
     } else {
-      renamed[id] = result.add_copy(node, renamed, sizes);
+      renamed[id] = result.add_copy(node, renamed, how.sizes);
+      if (has_several_results(node.prim)) results[id] = result.add_results(renamed[id]);
     }
   }
   std::vector<NodeId> outputs = graph.outputs;
@@ -45,12 +74,12 @@ std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const No
 
 }  // namespace
 
-Graph flatten_calls(const Graph& graph, Keep keep) {
+Graph flatten_calls(const Graph& graph, Keep keep, Decompose decompose) {
   Graph result;
   result.symbols = graph.symbols;
   for (const NodeId input : graph.inputs()) result.add_input(graph[input].type());
   const std::vector<NodeId> inputs = result.inputs();
-  result.outputs = splice(result, graph, inputs, {}, {}, keep);
+  result.outputs = splice(result, graph, inputs, {keep, decompose});
   return result;
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/mutex.h"
 #include "core/number.h"
-#include "core/recycler.h"
+#include "core/support/recycler.h"
+#include "platform/mutex.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -26,33 +26,38 @@ std::shared_ptr<const T> share(const T& value, std::span<const Node> neighbours,
   return std::allocate_shared<T>(Recycler<T>(), value);
 }
 
-void check_call(const Graph& caller, const NodeIds& operands, const Attributes& attributes) {
-  if (!attributes.callee) fail("a call needs a callee, but got none");
-  const Graph& callee = attributes.callee->graph();
-  if (operands.size() != callee.inputs().size() ||
-      attributes.sizes.size() != callee.symbols.size()) {
-    fail("{} takes {} values and {} sizes, but got {} and {}", attributes.callee->name(),
-         callee.inputs().size(), callee.symbols.size(), operands.size(), attributes.sizes.size());
+void check_call(const Graph& caller, const NodeIds& operands, const attr::Call& call) {
+  if (!call.callee) fail("a call needs a callee, but got none");
+  const Graph& callee = call.callee->graph();
+  if (operands.size() != callee.inputs().size() || call.sizes.size() != callee.symbols.size()) {
+    fail("{} takes {} values and {} sizes, but got {} and {}", call.callee->name(),
+         callee.inputs().size(), callee.symbols.size(), operands.size(), call.sizes.size());
   }
-  const Substitution sizes(callee.symbols, attributes.sizes);
+  const Substitution sizes(callee.symbols, call.sizes);
   for (size_t i = 0; i < operands.size(); ++i) {
     const TensorType& declared = callee[callee.inputs()[i]].type();
     const TensorType wanted{declared.dtype, sizes(declared.shape)};
     if (!same(wanted, caller[operands[i]].type())) {
-      fail<ShapeError>("input {} of {} must be {}, but got {}", i, attributes.callee->name(),
-                       wanted, caller[operands[i]].type());
+      fail<ShapeError>("input {} of {} must be {}, but got {}", i, call.callee->name(), wanted,
+                       caller[operands[i]].type());
     }
   }
 }
 
-TensorType type_of_result(const Node& call, const Attributes& attributes) {
-  if (call.prim != Prim::Call || attributes.axes.size() != 1 ||
-      attributes.axis() >= call.attributes().callee->graph().outputs.size()) {
-    fail("a result must name an output of a call, but got {}", info(call.prim).name);
-  }
-  const Graph& callee = call.attributes().callee->graph();
-  const TensorType& type = callee[callee.outputs[attributes.axis()]].type();
-  return {type.dtype, Substitution(callee.symbols, call.attributes().sizes)(type.shape)};
+SmallVector<const TensorType*, 4> operand_types(const Graph& graph, const NodeIds& operands) {
+  SmallVector<const TensorType*, 4> types;
+  for (const NodeId operand : operands) types.push_back(&graph[operand].type());
+  return types;
+}
+
+TensorType type_of_result(const Graph& graph, const Node& node, size_t position) {
+  if (!has_several_results(node.prim) || position >= node.result_count())
+    fail("a result must name an output of a call, but got {}", info(node.prim).name);
+  if (node.prim != Prim::Call)
+    return result_type(node.prim, operand_types(graph, node.operands), node.attributes(), position);
+  const Graph& callee = node.callee()->graph();
+  const TensorType& type = callee[callee.outputs[position]].type();
+  return {type.dtype, Substitution(callee.symbols, node.as<attr::Call>().sizes)(type.shape)};
 }
 
 template <class Ids>
@@ -62,29 +67,15 @@ std::string list_nodes(const Ids& ids) {
   return text;
 }
 
-std::string spell_attributes(const Node& node) {
-  const Attributes& attributes = node.attributes();
-  std::string text;
-  if (attributes.callee) text += " " + attributes.callee->name();
-  if (node.prim == Prim::Constant) text += " " + spell_number(attributes.value);
-  if (!attributes.axes.empty()) {
-    text += fmt::format(" axes={}", Shape(attributes.axes.begin(), attributes.axes.end()));
-  }
-  if (!attributes.sizes.empty() && !same(attributes.sizes, node.type().shape)) {
-    text += fmt::format(" sizes={}", attributes.sizes);
-  }
-  return text;
-}
-
 /// The bodies of a control follow it, indented.
 std::string spell_nodes(const Graph& graph, size_t indent) {
   std::string text;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    text +=
-        fmt::format("{:{}}%{}{} = {}\n", "", indent, id,
-                    node.prim == Prim::Call ? "" : ": " + to_string(node.type()), to_string(node));
-    const Subgraph* callee = node.attributes().callee.get();
+    text += fmt::format("{:{}}%{}{} = {}\n", "", indent, id,
+                        has_several_results(node.prim) ? "" : ": " + to_string(node.type()),
+                        to_string(node));
+    const Subgraph* callee = node.callee();
     if (!callee || !callee->control() || callee->is_closed()) continue;
     for (const Graph& body : callee->control()->bodies)
       text += spell_nodes(body, indent + 4) + "\n";
@@ -101,7 +92,7 @@ std::vector<std::string> operations_of(const Graph& graph, std::span<const NodeI
     const Origin& origin = node.origin;
     std::string name = spell_operation(origin.operation ? origin.operation : info(node.prim).name,
                                        origin.backward);
-    if (node.prim == Prim::Call) name = node.attributes().callee->name();
+    if (node.prim == Prim::Call) name = node.callee()->name();
     if (node.prim == Prim::Input) name = "copy";
     if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
   }
@@ -110,7 +101,7 @@ std::vector<std::string> operations_of(const Graph& graph, std::span<const NodeI
 
 std::string to_string(const Node& node) {
   return fmt::format("{}{}{}{}", info(node.prim).name, node.operands.empty() ? "" : " ",
-                     list_nodes(node.operands), spell_attributes(node));
+                     list_nodes(node.operands), node.attributes());
 }
 
 const Attributes& Node::attributes() const {
@@ -119,27 +110,25 @@ const Attributes& Node::attributes() const {
 }
 
 TensorType Graph::infer(Prim prim, const NodeIds& operands, const Attributes& attributes) const {
-  SmallVector<const TensorType*, 4> types;
   for (const NodeId operand : operands) {
-    if (operand >= size() || (nodes_[operand].prim == Prim::Call && prim != Prim::Result)) {
+    if (operand >= size() || (has_several_results(nodes_[operand].prim) && prim != Prim::Result))
       fail("the operands of {} must be earlier values, but got %{}", info(prim).name, operand);
-    }
-    types.push_back(&nodes_[operand].type());
   }
-  if (prim == Prim::Result && operands.size() == 1) {
-    return type_of_result(nodes_[operands[0]], attributes);
+  if (prim == Prim::Result && operands.size() == 1)
+    return type_of_result(*this, nodes_[operands[0]], attributes.as<attr::Result>().position);
+  if (prim == Prim::Call) {
+    check_call(*this, operands, attributes.as<attr::Call>());
+    return {};
   }
-  if (prim != Prim::Call) return result_type(prim, types, attributes);
-  check_call(*this, operands, attributes);
-  return {};
+  TensorType first = result_type(prim, operand_types(*this, operands), attributes);
+  return has_several_results(prim) ? TensorType() : std::move(first);
 }
 
 NodeId Graph::add(Prim prim, const NodeIds& operands, const Attributes& attributes,
                   const Origin& origin) {
-  if (std::ranges::none_of(attributes.sizes, &Dim::is_symbolic))
+  if (!has_symbols(attributes))
     return add_checked(prim, operands, attributes, infer(prim, operands, attributes), origin);
-  Attributes own = attributes;
-  own.sizes = lasting(attributes.sizes);
+  const Attributes own = with_each_size(attributes, [](const Dim& size) { return lasting(size); });
   return add_checked(prim, operands, own, infer(prim, operands, own), origin);
 }
 
@@ -147,7 +136,7 @@ NodeId Graph::add_checked(Prim prim, const NodeIds& operands, const Attributes& 
                           const TensorType& type, const Origin& origin) {
   const auto neighbours = std::span(nodes_).last(std::min(nodes_.size(), most_neighbours));
   auto held_attributes =
-      info(prim).has_attributes ? share(attributes, neighbours, &Node::held_attributes) : nullptr;
+      info(prim).has_attributes() ? share(attributes, neighbours, &Node::held_attributes) : nullptr;
   auto held_type = share(type, neighbours, &Node::held_type);
   nodes_.emplace_back(prim, operands, std::move(held_attributes), std::move(held_type), origin);
   if (prim == Prim::Input) inputs_.push_back(size() - 1);
@@ -155,22 +144,30 @@ NodeId Graph::add_checked(Prim prim, const NodeIds& operands, const Attributes& 
 }
 
 NodeId Graph::add_input(const TensorType& type) {
-  return add(Prim::Input, {}, {.dtype = type.dtype, .sizes = type.shape});
+  return add(Prim::Input, {}, attr::Input{type.dtype, type.shape});
 }
 
 NodeId Graph::add_copy(const Node& node, std::span<const NodeId> renamed,
                        const Substitution& sizes) {
   NodeIds operands;
   for (const NodeId operand : node.operands) operands.push_back(renamed[operand]);
-  Attributes attributes = node.attributes();
-  attributes.sizes = sizes(attributes.sizes);
-  return add(node.prim, operands, attributes, node.origin);
+  return sizes.empty()
+             ? add(node.prim, operands, node.attributes(), node.origin)
+             : add(node.prim, operands, with_sizes(node.attributes(), sizes), node.origin);
+}
+
+std::vector<NodeId> Graph::add_results(NodeId node) {
+  if (!has_several_results(nodes_[node].prim)) return {node};
+  std::vector<NodeId> results(nodes_[node].result_count());
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = add(Prim::Result, {node}, attr::Result{i});
+  return results;
 }
 
 Shape used_symbols(const Graph& graph) {
   Shape symbols;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    for (const Dim& size : graph[id].attributes().sizes) collect_symbols(size, symbols);
+    for_each_size(graph[id].attributes(), [&](const Dim& size) { collect_symbols(size, symbols); });
   }
   return symbols;
 }
@@ -201,7 +198,7 @@ void verify(const Graph& graph) {
     if (!same(type, node.type())) fail("node %{} must be {}, but got {}", id, type, node.type());
   }
   for (const NodeId output : graph.outputs) {
-    if (output >= graph.size() || graph[output].prim == Prim::Call) {
+    if (output >= graph.size() || has_several_results(graph[output].prim)) {
       fail("a graph's outputs must be its own values, but got %{}", output);
     }
   }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/diagnostics.h"
-#include "core/long_list.h"
 #include "core/plan_bytes.h"
+#include "core/support/long_list.h"
 #include "core/tensor_state.h"
 #include "ir/prim.h"
 
@@ -24,6 +24,15 @@ struct Node {
   Origin origin;
 
   const Attributes& attributes() const;
+  template <class T>
+  const T& as() const {
+    return held_attributes->as<T>();
+  }
+  /// Null unless it is a call.
+  const Subgraph* callee() const {
+    return prim == Prim::Call ? as<attr::Call>().callee.get() : nullptr;
+  }
+  size_t result_count() const { return count_results(prim, attributes()); }
   const TensorType& type() const { return *held_type; }
 };
 
@@ -34,6 +43,8 @@ class Graph {
   NodeId add(Prim prim, const NodeIds& operands, const Attributes& attributes = {},
              const Origin& origin = {});
   NodeId add_input(const TensorType& type);
+  /// The nodes with the values of `node`: itself, or else a new `Result` for each of several.
+  std::vector<NodeId> add_results(NodeId node);
   /// Appends a node that has been checked already, and found to have this type.
   NodeId add_checked(Prim prim, const NodeIds& operands, const Attributes& attributes,
                      const TensorType& type, const Origin& origin);
@@ -58,8 +69,8 @@ class Graph {
   std::vector<NodeId> inputs_;
 };
 
-/// What running a graph may involve besides its own nodes.
-enum class Reach : uint8_t { Nothing, PureFunctions, Effects };
+/// Which of the user's functions a graph calls while it runs. Each includes those before it.
+enum class HostCalls : uint8_t { None, Pure, WithEffects };
 
 /// Code that a graph calls and cannot see into.
 class HostFunction {
@@ -67,7 +78,7 @@ class HostFunction {
   virtual ~HostFunction() = default;
 
   virtual const std::string& name() const = 0;
-  virtual Reach reach() const = 0;
+  virtual HostCalls host_calls() const = 0;
   /// Takes real tensors, which it may keep, and gives contiguous ones of the `results` types.
   virtual Tensors run(std::span<const Tensor> inputs,
                       std::span<const TensorType> results) const = 0;
@@ -110,6 +121,19 @@ struct Control {
   bool is_sliced_output(size_t output) const { return kind == Kind::Scan && output >= carries; }
 };
 
+/// Marks a callee as a well-known operation, such as attention. A call of it stays one node until a
+/// backend compiles the graph, so that the backend can run it in a way of its own. The callee's
+/// graph is the plain way. `ir/composites.h` lists those that backends look for.
+struct NamedComposite {
+  std::string_view name;
+  Axes settings;
+  /// How many of the callee's inputs are those of the operation.
+  size_t input_count;
+  /// Set if the callee computes a derivative of the operation. It then takes further inputs, and
+  /// computes again whatever it needs of the operation itself.
+  bool is_derivative = false;
+};
+
 class Executable;
 
 /// A graph that a `Call` refers to.
@@ -122,38 +146,40 @@ class Subgraph {
 
   const std::string& name() const { return name_; }
   const Graph& graph() const { return graph_; }
+  /// Null unless it is a named composite.
+  virtual const NamedComposite* composite() const { return nullptr; }
   const Control* control() const { return control_.get(); }
-  Reach reach() const { return reach_; }
+  HostCalls host_calls() const { return host_calls_; }
   /// Whether running it involves a node for which `is_check_to_keep` holds.
   bool has_checks_to_keep() const { return has_checks_to_keep_; }
   /// The `footprint` of its graphs.
   size_t bytes() const { return counted_.bytes(); }
 
   /// Whether a call of it stays one when its caller is flattened, and runs `executable`.
-  virtual bool stands_apart() const { return false; }
+  virtual bool is_never_inlined() const { return false; }
   virtual const Executable& executable() const;
   /// Whether it stands apart or is opaque, so that a backend can only `run` it.
-  bool is_closed() const { return stands_apart() || (control_ && control_->host); }
+  bool is_closed() const { return is_never_inlined() || (control_ && control_->host); }
   Tensors run(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
 
  private:
   std::string name_;
   Graph graph_;
   std::unique_ptr<const Control> control_;
-  Reach reach_ = Reach::Nothing;
+  HostCalls host_calls_ = HostCalls::None;
   bool has_checks_to_keep_ = false;
   PlanBytes counted_;
 };
 
 /// The control that a call applies, in the caller's symbols.
-Control control_of(const Attributes& call);
+Control control_of(const attr::Call& call);
 
 /// A graph with these types, for a callee that computes its outputs in some other way.
 Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType> outputs);
 
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
-Reach reach_of(const Graph& graph);
+HostCalls host_calls_in(const Graph& graph);
 /// About the bytes that the graph takes without its callees, if its nodes share nothing.
 size_t footprint(const Graph& graph);
 /// The first callee at any depth that is closed, or null.

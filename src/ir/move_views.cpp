@@ -9,8 +9,9 @@ namespace {
 
 /// Whether it makes the axis before the last one the last.
 bool turns_rows_inward(const Node& node) {
-  return node.prim == Prim::Permute && node.attributes().axes.size() >= 2 &&
-         node.attributes().axes.back() + 2 == std::ssize(node.attributes().axes);
+  if (node.prim != Prim::Permute) return false;
+  const Axes& axes = node.as<attr::Permute>().axes;
+  return axes.size() >= 2 && axes.back() + 2 == std::ssize(axes);
 }
 
 /// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
@@ -20,28 +21,28 @@ NodeId transposed_product(Graph& graph, const Node& product, Axes order) {
   std::swap(swap[swap.size() - 2], swap.back());
   NodeIds swapped;
   for (const NodeId operand : {product.operands[1], product.operands[0]})
-    swapped.push_back(graph.add(Prim::Permute, {operand}, {.axes = swap}));
+    swapped.push_back(graph.add(Prim::Permute, {operand}, attr::Permute{swap}));
   for (int64_t& axis : order) axis = swap[static_cast<size_t>(axis)];
   return graph.add(Prim::Permute, {graph.add(Prim::Contract, swapped, {}, product.origin)},
-                   {.axes = order});
+                   attr::Permute{order});
 }
 
 /// Computes only the part that is used. The gradient of a padded image, or of one part of a
 /// concatenated input, is this.
-std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const Attributes& slice) {
-  const size_t axis = slice.axis();
+std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const attr::Slice& slice) {
+  const size_t axis = slice.axis;
   const size_t rank = product.type().rank();
   NodeIds operands = product.operands;
   Attributes own = product.attributes();
   if (product.prim == Prim::Contract && axis + 2 >= rank) {
     NodeId& operand = operands[axis + 2 - rank];
     operand = graph.add(Prim::Slice, {operand}, slice);
-  } else if (product.prim == Prim::Convolve && axis >= 3 && !slice.sizes[1].is_symbolic() &&
-             hint(slice.sizes[1]) > 0) {
-    const Dim start = slice.sizes[0] * own.axes[axis - 3];
+  } else if (product.prim == Prim::Convolve && axis >= 3 && !slice.length.is_symbolic() &&
+             hint(slice.length) > 0) {
+    const Dim start = slice.start * own.as<attr::Convolve>().strides[axis - 3];
     const Dim rest = graph[operands[0]].type().shape[axis] - start;
-    operands[0] = graph.add(Prim::Slice, {operands[0]}, {.axes = axis, .sizes = {start, rest}});
-    own.sizes[axis - 3] = slice.sizes[1];
+    operands[0] = graph.add(Prim::Slice, {operands[0]}, attr::Slice{axis, start, rest});
+    own.as<attr::Convolve>().sizes[axis - 3] = slice.length;
   } else {
     return std::nullopt;
   }
@@ -57,10 +58,11 @@ Graph move_views_to_operands(const Graph& graph) {
     if ((node.prim == Prim::Slice || turns_rows_inward(node)) && uses[node.operands[0]] == 1) {
       const Node product = result[renamed[node.operands[0]]];
       if (node.prim == Prim::Slice) {
-        if (const std::optional<NodeId> part = sliced_product(result, product, node.attributes()))
+        if (const std::optional<NodeId> part =
+                sliced_product(result, product, node.as<attr::Slice>()))
           return *part;
       } else if (product.prim == Prim::Contract) {
-        return transposed_product(result, product, node.attributes().axes);
+        return transposed_product(result, product, node.as<attr::Permute>().axes);
       }
     }
     return result.add_copy(node, renamed);

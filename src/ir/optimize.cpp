@@ -86,35 +86,35 @@ void drop_unused_inputs(Control& control, NodeIds& operands) {
 
 /// `outputs` are those to keep, carries first.
 NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
-                     const std::vector<size_t>& outputs) {
-  Control control = control_of(call.attributes());
+                     const std::vector<size_t>& outputs, Decompose decompose) {
+  Control control = control_of(call.as<attr::Call>());
   for (Graph& body : control.bodies) {
     std::vector<NodeId> kept;
     for (const size_t output : outputs) kept.push_back(body.outputs[output]);
     body.outputs = std::move(kept);
-    body = optimize(call.origin.repeated ? as_repetition(body) : body);
+    body = optimize(call.origin.repeated ? as_repetition(body) : body, decompose);
   }
   if (control.is_loop()) hoist(control, operands, graph);
   if (!operands.empty()) drop_unused_inputs(control, operands);
   const auto callee = std::make_shared<const Subgraph>(std::move(control));
-  return graph.add(Prim::Call, operands, {.sizes = callee->graph().symbols, .callee = callee},
-                   call.origin);
+  return graph.add(Prim::Call, operands, attr::Call{callee, callee->graph().symbols}, call.origin);
 }
 
 }  // namespace
 
-Graph optimize(const Graph& graph) {
-  Graph flat = simplify(flatten_calls(graph, Keep::LoopsAndBranches));
+Graph optimize(const Graph& graph, Decompose decompose) {
+  Graph flat = simplify(flatten_calls(graph, Keep::LoopsAndBranches, decompose));
   std::map<NodeId, std::vector<size_t>> outputs;
   for (NodeId id = 0; id < flat.size(); ++id) {
     const Node& node = flat[id];
-    if (node.prim == Prim::Call && !node.attributes().callee->is_closed()) {
+    if (node.prim == Prim::Call && !node.callee()->is_closed()) {
       outputs.try_emplace(id);
-      for (size_t carry = 0; carry < node.attributes().callee->control()->carries; ++carry)
+      for (size_t carry = 0; carry < node.callee()->control()->carries; ++carry)
         outputs[id].push_back(carry);
     } else if (node.prim == Prim::Result && outputs.contains(node.operands[0]) &&
-               std::ranges::count(outputs[node.operands[0]], node.attributes().axis()) == 0) {
-      outputs[node.operands[0]].push_back(node.attributes().axis());
+               std::ranges::count(outputs[node.operands[0]], node.as<attr::Result>().position) ==
+                   0) {
+      outputs[node.operands[0]].push_back(node.as<attr::Result>().position);
     }
   }
   if (outputs.empty()) return flat;
@@ -125,10 +125,13 @@ Graph optimize(const Graph& graph) {
       return result.add_copy(node, renamed);
     NodeIds operands = node.operands;
     for (NodeId& operand : operands) operand = renamed[operand];
-    if (node.prim == Prim::Call) return add_optimized(result, node, operands, outputs[id]);
+    if (node.prim == Prim::Call)
+      return add_optimized(result, node, operands, outputs[id], decompose);
     const std::vector<size_t>& kept = outputs[node.operands[0]];
-    return result.add(Prim::Result, operands,
-                      {.axes = std::ranges::find(kept, node.attributes().axis()) - kept.begin()});
+    return result.add(
+        Prim::Result, operands,
+        attr::Result{static_cast<size_t>(std::ranges::find(kept, node.as<attr::Result>().position) -
+                                         kept.begin())});
   }));
 }
 

@@ -5,15 +5,24 @@
 /// Passes from a graph to a graph with the same inputs, outputs and symbols.
 namespace gradfuse::detail {
 
-enum class Keep : uint8_t { Controls, LoopsAndBranches };
+/// Which calls stay calls. Those of nested regions and of opaque functions always do.
+enum class Keep : uint8_t {
+  Controls,  // And named composites. Transforms work on this form.
+  LoopsAndBranches,
+};
 
-/// Replaces each call by its callee's nodes, unless that stands apart or is a control to keep. A
-/// call that stays is followed by all its results, in order.
-Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls);
+/// A backend's own way to compute a call of a named composite: a graph with the call's inputs and
+/// outputs, in the caller's symbols. Named composites inside it are computed in the plain way, and
+/// so is the call if this gives nothing.
+using Decompose = std::optional<Graph> (*)(const attr::Call& call);
+
+/// Replaces each call that is not to be kept by its callee's nodes. A node with several results is
+/// then followed by all of them, in order.
+Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls, Decompose decompose = nullptr);
 
 /// What a backend compiles: flattened and simplified at every depth, with loops that do not repeat
 /// work on their constants or stack what nothing reads.
-Graph optimize(const Graph& graph);
+Graph optimize(const Graph& graph, Decompose decompose = nullptr);
 
 /// Whether a node fails for some values of its operands, such as a bad index.
 bool can_raise(const Node& node);

@@ -2,8 +2,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/hash.h"
 #include "core/number.h"
+#include "core/support/hash.h"
 #include "ir/passes.h"
 
 namespace gradfuse::detail {
@@ -19,10 +19,11 @@ class Simplifier {
     if (prim == Prim::Input) return graph_.add(prim, {}, attributes);
     if (std::optional<NodeId> folded = fold(prim, operands, attributes, origin)) return *folded;
 
-    Key key{static_cast<int64_t>(prim), bits_of(attributes.value)};
+    const FlatAttributes flat = as_lists(attributes);
+    Key key{static_cast<int64_t>(prim), flat.value ? bits_of(*flat.value) : 0};
     append_list(key, operands);
-    append_list(key, attributes.axes);
-    for (const Dim& size : attributes.sizes) key.push_back(hint(size));
+    append_list(key, flat.integers);
+    for (const Dim& size : flat.sizes) key.push_back(hint(size));
     std::vector<NodeId>& similar = known_[key];
     for (const NodeId id : similar) {
       if (same(graph_[id].attributes(), attributes)) return id;
@@ -32,17 +33,19 @@ class Simplifier {
 
  private:
   bool is_one(NodeId id) const {
-    return graph_[id].prim == Prim::Constant && to_double(graph_[id].attributes().value) == 1;
+    return graph_[id].prim == Prim::Constant &&
+           to_double(graph_[id].as<attr::Constant>().value) == 1;
   }
 
   bool is_positive_zero(NodeId id) const {
-    return graph_[id].prim == Prim::Constant && bits_of(graph_[id].attributes().value) == 0;
+    return graph_[id].prim == Prim::Constant && bits_of(graph_[id].as<attr::Constant>().value) == 0;
   }
 
   std::optional<NodeId> fold(Prim prim, const NodeIds& operands, const Attributes& attributes,
                              const Origin& origin) {
-    if (prim == Prim::Size && !attributes.sizes[0].is_symbolic()) {
-      return add(Prim::Constant, {}, {.dtype = int64, .value = hint(attributes.sizes[0])}, origin);
+    if (prim == Prim::Size && !attributes.as<attr::Size>().size.is_symbolic()) {
+      return add(Prim::Constant, {},
+                 attr::Constant{int64, {}, hint(attributes.as<attr::Size>().size)}, origin);
     }
     if (operands.empty()) return std::nullopt;
     if (info(prim).kind == PrimKind::Identity) return operands[0];
@@ -55,20 +58,23 @@ class Simplifier {
     const Node source = graph_[operands[0]];
     const TensorType type = graph_.infer(prim, operands, attributes);
     if (source.prim == Prim::Constant) {
-      const Number value = convert(source.attributes().value, source.type().dtype);
+      const Number value = convert(source.as<attr::Constant>().value, source.type().dtype);
       return add(Prim::Constant, {},
-                 {.dtype = type.dtype, .sizes = type.shape, .value = convert(value, type.dtype)},
-                 origin);
+                 attr::Constant{type.dtype, type.shape, convert(value, type.dtype)}, origin);
     }
     const bool reorders =
-        prim == Prim::Flip || (prim == Prim::Permute && !std::ranges::is_sorted(attributes.axes));
+        prim == Prim::Flip ||
+        (prim == Prim::Permute && !std::ranges::is_sorted(attributes.as<attr::Permute>().axes));
     if (!reorders && same(type, source.type())) return operands[0];
     const bool composes = prim == Prim::Expand || prim == Prim::Reshape || prim == Prim::Permute;
     if (source.prim != prim || !composes) return std::nullopt;
 
     // Two expansions, reshapes or permutations in a row are one.
     Attributes both = attributes;
-    for (int64_t& axis : both.axes) axis = source.attributes().axes[static_cast<size_t>(axis)];
+    if (prim == Prim::Permute) {
+      for (int64_t& axis : both.as<attr::Permute>().axes)
+        axis = source.as<attr::Permute>().axes[static_cast<size_t>(axis)];
+    }
     return add(prim, source.operands, both, origin);
   }
 

@@ -55,7 +55,7 @@ bool keeps_checks(const Graph& graph) {
 Subgraph::Subgraph(std::string name, Graph graph)
     : name_(std::move(name)),
       graph_(std::move(graph)),
-      reach_(reach_of(graph_)),
+      host_calls_(host_calls_in(graph_)),
       has_checks_to_keep_(keeps_checks(graph_)) {
   counted_.add(footprint(graph_));
 }
@@ -64,13 +64,13 @@ Subgraph::Subgraph(Control control) {
   constexpr std::array names = {"scan",       "while",      "cond",      "",
                                 "checkpoint", "custom_jvp", "custom_vjp"};
   name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
-  reach_ = control.host ? control.host->reach() : Reach::Nothing;
+  host_calls_ = control.host ? control.host->host_calls() : HostCalls::None;
   if (!is_well_formed(control)) fail("the bodies of {} do not fit its inputs and outputs", name_);
   control.length = lasting(control.length);
   collect_symbols(control.length, graph_.symbols);
   for (const Graph& body : control.bodies) {
     for (const Dim& symbol : used_symbols(body)) collect_symbols(symbol, graph_.symbols);
-    reach_ = std::max(reach_, reach_of(body));
+    host_calls_ = std::max(host_calls_, host_calls_in(body));
     counted_.add(footprint(body));
   }
   for (Graph& body : control.bodies) body.symbols = graph_.symbols;
@@ -88,7 +88,7 @@ Subgraph::Subgraph(Control control) {
   for (size_t i = 0; i < body.outputs.size(); ++i) {
     const TensorType type = whole(body.outputs[i], control.is_sliced_output(i));
     graph_.outputs.push_back(
-        graph_.add(Prim::Constant, {}, {.dtype = type.dtype, .sizes = type.shape}));
+        graph_.add(Prim::Constant, {}, attr::Constant{type.dtype, type.shape}));
   }
   control_ = std::make_unique<const Control>(std::move(control));
 }
@@ -107,7 +107,7 @@ Tensors Subgraph::run(std::span<const Tensor> inputs, std::span<const int64_t> s
   return control_->host->run(inputs, types);
 }
 
-Control control_of(const Attributes& call) {
+Control control_of(const attr::Call& call) {
   Control control = *call.callee->control();
   const Substitution sizes(call.callee->graph().symbols, call.sizes);
   if (sizes.empty()) return control;
@@ -120,8 +120,7 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
   Graph graph;
   for (const TensorType& type : inputs) graph.add_input(type);
   for (const TensorType& type : outputs)
-    graph.outputs.push_back(
-        graph.add(Prim::Constant, {}, {.dtype = type.dtype, .sizes = type.shape}));
+    graph.outputs.push_back(graph.add(Prim::Constant, {}, attr::Constant{type.dtype, type.shape}));
   return graph;
 }
 
@@ -140,7 +139,7 @@ std::vector<TensorType> output_types(const Graph& graph) {
 const Subgraph* find_closed_callee(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].prim != Prim::Call) continue;
-    const Subgraph& callee = *graph[id].attributes().callee;
+    const Subgraph& callee = *graph[id].callee();
     if (callee.is_closed()) return &callee;
     for (const Graph& body :
          callee.control() ? std::span(callee.control()->bodies) : std::span(&callee.graph(), 1)) {
@@ -158,13 +157,13 @@ size_t footprint(const Graph& graph) {
   return bytes;
 }
 
-Reach reach_of(const Graph& graph) {
-  Reach reach = Reach::Nothing;
+HostCalls host_calls_in(const Graph& graph) {
+  HostCalls host_calls = HostCalls::None;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].prim == Prim::Call)
-      reach = std::max(reach, graph[id].attributes().callee->reach());
+      host_calls = std::max(host_calls, graph[id].callee()->host_calls());
   }
-  return reach;
+  return host_calls;
 }
 
 }  // namespace gradfuse::detail

@@ -32,12 +32,13 @@ View View::repeating(const Shape& sizes) {
 }
 
 std::optional<View> apply_view(const View& view, Prim prim, const Attributes& attributes) {
-  if (prim == Prim::Reshape) return reshaped(view, attributes.sizes);
-  if (prim == Prim::Permute) return permuted(view, attributes.axes);
+  if (prim == Prim::Reshape) return reshaped(view, attributes.as<attr::NewShape>().shape);
+  if (prim == Prim::Permute) return permuted(view, attributes.as<attr::Permute>().axes);
   View result = view;
   if (prim == Prim::Slice) {
-    result.offset = view.offset + attributes.sizes[0] * view.strides[attributes.axis()];
-    result.sizes[attributes.axis()] = attributes.sizes[1];
+    const auto& [axis, start, length] = attributes.as<attr::Slice>();
+    result.offset = view.offset + start * view.strides[axis];
+    result.sizes[axis] = length;
     return result;
   }
   if (prim == Prim::Flip) {
@@ -47,14 +48,15 @@ std::optional<View> apply_view(const View& view, Prim prim, const Attributes& at
     return result;
   }
   if (prim == Prim::Window) {
-    const Dim& stride = view.strides[attributes.axis()];
-    result.sizes[attributes.axis()] = attributes.sizes[0];
-    result.strides[attributes.axis()] = stride * attributes.sizes[2];
-    result.sizes.push_back(attributes.sizes[1]);
-    result.strides.push_back(stride * attributes.sizes[3]);
+    const auto& [axis, count, size, step, dilation] = attributes.as<attr::Window>();
+    result.sizes[axis] = count;
+    result.strides[axis] = view.strides[axis] * step;
+    result.sizes.push_back(size);
+    result.strides.push_back(view.strides[axis] * dilation);
     return result;
   }
-  result.sizes = attributes.sizes;
+  if (prim != Prim::Expand) fail("internal error: {} is no view", info(prim).name);
+  result.sizes = attributes.as<attr::NewShape>().shape;
   for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
     if (is(view.sizes[axis], 1)) result.strides[axis] = 0;
   }

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
-#include <gradfuse/attention.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/init.h>
-#include <gradfuse/linear.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/sequences.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/attention.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/linear.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/training/init.h>
+#include <gradfuse/training/sequences.h>
 
 #include <cmath>
 

@@ -1,10 +1,10 @@
 #include "nn/common.h"
 
 #include <fmt/core.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/random.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/random.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <gradfuse/linear.h>
 #include <gradfuse/operand.h>
+#include <gradfuse/ops/linear.h>
 
 #include <optional>
 #include <string_view>

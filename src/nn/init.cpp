@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/init.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/training/init.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
-#include <gradfuse/activations.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/init.h>
-#include <gradfuse/layers.h>
-#include <gradfuse/linear.h>
-#include <gradfuse/windows.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/linear.h>
+#include <gradfuse/ops/windows.h>
+#include <gradfuse/training/init.h>
+#include <gradfuse/training/layers.h>
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/layers.h>
-#include <gradfuse/normalization.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/normalization.h>
+#include <gradfuse/training/layers.h>
 
 #include "nn/common.h"
 

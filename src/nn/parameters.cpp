@@ -1,4 +1,4 @@
-#include <gradfuse/module.h>
+#include <gradfuse/training/module.h>
 
 #include <unordered_map>
 #include <unordered_set>

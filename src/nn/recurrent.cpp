@@ -1,12 +1,12 @@
 #include <fmt/core.h>
-#include <gradfuse/activations.h>
-#include <gradfuse/assembly.h>
 #include <gradfuse/control_flow.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/linear.h>
-#include <gradfuse/sequences.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/linear.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/training/sequences.h>
 
 #include "nn/common.h"
 

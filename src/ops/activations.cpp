@@ -1,15 +1,15 @@
-#include <gradfuse/activations.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/random.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/random.h>
 
 #include <numbers>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 #include "runtime/phase.h"
-#include "runtime/values.h"
 
 namespace gradfuse {
 

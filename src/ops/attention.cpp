@@ -1,21 +1,22 @@
-#include <gradfuse/activations.h>
-#include <gradfuse/assembly.h>
-#include <gradfuse/attention.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/attention.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "ir/composites.h"
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/trace.h"
-#include "runtime/values.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -23,27 +24,21 @@ using namespace detail;
 
 namespace {
 
-/// With this many keys, the backward pass computes the weights again, so that they are never kept.
-constexpr int64_t least_recomputed_keys = 512;
-/// More would skip more of the masked scores, but each has code of its own.
-constexpr int64_t causal_blocks = 4;
-
-/// The inputs are the queries, the keys, the values, the scale, a mask, the factors of dropout, and
-/// the position of the first query. The mask and the factors are 0-d if there are none. Scaling and
-/// normalising are done where there are fewer elements than there are scores.
-Tensor attend(Inputs in, bool causal) {
+/// Scaling and normalising are done where there are fewer elements than there are scores.
+Tensor attend(Inputs in, Settings settings, const Shape& symbols) {
   const Tensor& mask = in[4];
   Tensor scores = apply(Prim::Contract, {widened(in[0]) * in[3], transposed(widened(in[1]))});
   const Shape shape = scores.shape();
   const size_t keys = shape.size() - 1;
   if (mask.dim() > 0)
     scores = mask.dtype() == bool_ ? where(mask, scores, -HUGE_VAL) : scores + widened(mask);
-  if (causal) {
-    const Tensor queries = along_axis(positions_along(shape[keys - 1], 0) + in[6], shape, keys - 1);
+  if (settings[Attention::is_causal] != 0) {
+    const Tensor queries = along_axis(
+        positions_along(shape[keys - 1], 0) + symbols[Attention::first_query], shape, keys - 1);
     scores = where(positions_along(shape, keys) <= queries, scores, -HUGE_VAL);
   }
   const Tensor largest =
-      keep_axes(apply(Prim::Max, {detach(scores)}, {.axes = keys}), shape, keys, true);
+      keep_axes(apply(Prim::Max, {detach(scores)}, attr::Reduce{keys}), shape, keys, true);
   const Tensor weights = exp(scores - where(largest == -HUGE_VAL, 0, largest));
   const Tensor total = sum(weights, Axes(keys), {.keepdim = true});
   const Tensor mixed =
@@ -51,43 +46,30 @@ Tensor attend(Inputs in, bool causal) {
   return cast(mixed * (1 / where(total == 0, 1, total)), in[0].dtype());
 }
 
-/// The settings say whether it is causal, and whether it is a checkpoint.
-Tensor attention(Inputs in, Settings settings) {
-  const auto body = [&](Inputs own) { return Tensors{attend(own, settings[0] != 0)}; };
-  if (settings[1] == 0) return body(in)[0];
-  return call_control({Control::Kind::Checkpoint, {trace(types_of(in), body)}}, in)[0];
-}
+constexpr CompositeDefinition attention{Attention::name, attend};
 
-/// Long causal attention takes its queries in a few blocks, each with only the keys that it may
-/// see.
-Tensor attend_by_blocks(const Tensors& in, bool causal) {
-  const size_t rows = in[0].shape().size() - 2;
-  const Dim queries = in[0].shape()[rows];
-  const Dim keys = in[1].shape()[rows];
-  const bool is_long = hint(keys) >= least_recomputed_keys;
-  const auto block = [&](const Tensors& own, int64_t first) {
-    return composite("attention", attention,
-                     {own[0], own[1], own[2], own[3], own[4], own[5], constant({int64}, first)},
-                     Axes{causal ? 1 : 0, is_long ? 1 : 0});
-  };
-  if (!causal || !is_long || keys.is_symbolic() || queries.is_symbolic() ||
-      hint(queries) < least_recomputed_keys)
-    return block(in, 0);
-
-  Tensors results;
-  const int64_t step = hint(round_up(divide_up(queries, causal_blocks), 16));
-  for (int64_t first = 0; first < hint(queries); first += step) {
-    const int64_t count = std::min(step, hint(queries) - first);
-    const int64_t seen = std::min(first + count, hint(keys));
-    Tensors own = in;
-    own[0] = sliced(in[0], rows, first, count);
-    for (Tensor& x : std::span(own).subspan(1, 2)) x = sliced(x, rows, 0, seen);
-    for (Tensor& x : std::span(own).subspan(4)) {
-      if (x.dim() > 0) x = sliced(sliced(x, rows, first, count), rows + 1, 0, seen);
-    }
-    results.push_back(block(own, first));
+/// `in` has the inputs that `Attention` lists.
+Tensor call_attention(const Tensors& in, bool causal) {
+  // After those that `Attention` names come the widths of a key and of a value, and the batch.
+  constexpr int64_t queries = Attention::queries, keys = Attention::keys, width = 3,
+                    value_width = 4;
+  Shape sizes = {in[0].size(-2), in[1].size(-2), 0, in[0].size(-1), in[2].size(-1)};
+  Axes batch;
+  for (const Dim& size : std::span(in[0].shape()).first(in[0].shape().size() - 2)) {
+    batch.push_back(std::ssize(sizes));
+    sizes.push_back(size);
   }
-  return joined(results, rows);
+  const auto matrices = [&](const Tensor& x, int64_t rows, int64_t columns) {
+    if (x.dim() == 0) return CompositeInput{x, {}};
+    CompositeInput input{x, batch};
+    input.sizes.push_back(rows);
+    input.sizes.push_back(columns);
+    return input;
+  };
+  const std::array inputs = {matrices(in[0], queries, width),    matrices(in[1], keys, width),
+                             matrices(in[2], keys, value_width), CompositeInput{in[3], {}},
+                             matrices(in[4], queries, keys),     matrices(in[5], queries, keys)};
+  return named_composite(attention, inputs, sizes, Axes(causal ? 1 : 0));
 }
 
 /// The three with the same leading axes.
@@ -159,7 +141,7 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
     const Tensor factors = options.dropout_p == 0 ? scale
                                                   : dropout(constant(scores, true),
                                                             options.dropout_p, {.training = true});
-    return attend_by_blocks({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
+    return call_attention({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
   });
 }
 

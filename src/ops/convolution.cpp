@@ -1,14 +1,14 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/shape.h>
-#include <gradfuse/windows.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/ops/windows.h>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/windows.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -17,11 +17,13 @@ using namespace detail;
 namespace {
 
 /// As `Prim::Convolve` takes them.
-Axes steps_of(const Slidings& axes) {
-  Axes steps;
-  for (const Sliding& axis : axes) steps.push_back(axis.stride);
-  for (const Sliding& axis : axes) steps.push_back(axis.dilation);
-  return steps;
+attr::Convolve convolution_of(const Slidings& axes, const Shape& sizes) {
+  attr::Convolve convolution{{}, {}, sizes};
+  for (const Sliding& axis : axes) {
+    convolution.strides.push_back(axis.stride);
+    convolution.dilations.push_back(axis.dilation);
+  }
+  return convolution;
 }
 
 // The inputs of these two are an image of shape [batch, groups, channels, ...], the weights, and a
@@ -41,8 +43,7 @@ Tensor convolve(Inputs in, Settings settings) {
     counts.push_back(axes[i].count(x.shape()[3 + i]));
     x = padded(x, 3 + i, axes[i].before, axes[i].after);
   }
-  return finish(
-      apply(Prim::Convolve, {x, widened(in[1])}, {.axes = steps_of(axes), .sizes = counts}), in);
+  return finish(apply(Prim::Convolve, {x, widened(in[1])}, convolution_of(axes, counts)), in);
 }
 
 /// The length of the result, with what the padding then takes off. Output padding lessens `after`.
@@ -55,8 +56,8 @@ Tensor deconvolve(Inputs in, Settings settings) {
   Shape lengths;
   for (size_t i = 0; i < axes.size(); ++i)
     lengths.push_back(transposed_length(axes[i], in[0].shape()[3 + i]));
-  Tensor y =
-      convolve_transposed(transpose(widened(in[0]), 0, 1), widened(in[1]), steps_of(axes), lengths);
+  Tensor y = convolve_transposed(transpose(widened(in[0]), 0, 1), widened(in[1]),
+                                 convolution_of(axes, lengths));
   for (size_t i = 0; i < axes.size(); ++i)
     y = sliced(y, 3 + i, axes[i].before, lengths[i] - 2 * axes[i].before);
   return finish(y, in);

@@ -1,18 +1,18 @@
 #include <gradfuse/detail/function_ref.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/linear.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/linear.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 #include <map>
 #include <string>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 

@@ -1,28 +1,22 @@
-#include <gradfuse/activations.h>
-#include <gradfuse/elementwise.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/elementwise.h>
 
 #include <array>
 #include <cmath>
 
 #include "core/number.h"
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
 using namespace detail;
 
 namespace {
-
-Tensor combine(Prim prim, Tensor a, Tensor b) {
-  std::array operands = {std::move(a), std::move(b)};
-  broadcast(operands);
-  return detail::apply(prim, operands);
-}
 
 void refuse_bool(DType dtype, std::string_view advice) {
   if (dtype == bool_) fail<DTypeError>("needs numbers, but got bool. {}", advice);
@@ -39,7 +33,7 @@ Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
   const auto has_dtype = [&](const Operand& x) {
     return tensor_in(x) && tensor_in(x)->dtype() == dtype;
   };
-  if (itemsize(dtype) != 2 || (has_dtype(a) && has_dtype(b)))
+  if (!is_narrow_float(dtype) || (has_dtype(a) && has_dtype(b)))
     return combine(Operation, cast(a, dtype), cast(b, dtype));
   // A 16-bit float may not hold the other operand, though it holds the result.
   const auto prepared = [](const Operand& x) {
@@ -49,16 +43,6 @@ Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
   broadcast(operands);
   return composite("arithmetic", in_float32<Operation>, {operands[0], operands[1]},
                    Axes(static_cast<int64_t>(dtype)));
-}
-
-/// The operands' promoted `dtype`, or a wider one if it is an integer dtype in which a 0-d tensor
-/// among them would wrap.
-DType holding_all(std::initializer_list<const Operand*> operands, DType dtype) {
-  for (const Operand* operand : operands) {
-    if (!is_floating_point(dtype) && tensor_in(*operand))
-      dtype = promote_types(dtype, tensor_in(*operand)->dtype());
-  }
-  return dtype;
 }
 
 /// On bools, `prim` is `logical`.
@@ -72,8 +56,22 @@ Tensor extreme(const char* name, Prim prim, Prim logical, const Operand& a, cons
   });
 }
 
+/// Compares a `uint64` tensor with an integer operand that may be negative. No dtype holds both.
+Tensor compare_across_signs(Prim prim, const Operand& a, const Operand& b, bool first_is_signed) {
+  const Tensor negative = cast(first_is_signed ? a : b, int64) < 0;
+  const bool holds_if_negative = prim == Prim::NotEqual || (prim != Prim::Equal && first_is_signed);
+  return where(negative, holds_if_negative, combine(prim, cast(a, uint64), cast(b, uint64)));
+}
+
 Tensor compare(Prim prim, const Operand& a, const Operand& b) {
-  DType dtype = holding_all({&a, &b}, promote_types(promoted_dtype({&a, &b}), uint8));
+  const DType first = promoted_dtype({&a}), second = promoted_dtype({&b});
+  if ((first == uint64 || second == uint64) &&
+      info(first == uint64 ? second : first).kind == DTypeKind::Signed)
+    return compare_across_signs(prim, a, b, second == uint64);
+  const bool has_uint64 = (first == uint64 || second == uint64) && !is_floating_point(first) &&
+                          !is_floating_point(second);
+  DType dtype = has_uint64 ? uint64 : holding_all({&a, &b}, promoted_dtype({&a, &b}));
+  if (dtype == bool_) dtype = uint8;
   for (const Operand* operand : {&a, &b}) {
     // A number outside the dtype still compares rightly in a wider one.
     const std::optional<Number> number = number_in(*operand);
@@ -93,12 +91,6 @@ Tensor numeric(const char* name, Prim prim, const Operand& x) {
 
 Tensor logical(const char* name, Prim prim, const Operand& a, const Operand& b) {
   return operation(name, {a, b}, [&] { return combine(prim, cast(a, bool_), cast(b, bool_)); });
-}
-
-Tensor mask_in(const Operand& x) {
-  Tensor mask = x.tensor();
-  if (mask.dtype() != bool_) fail<DTypeError>("needs bool, but got {}", type_of(mask));
-  return mask;
 }
 
 using Binary = Tensor (*)(const Operand&, const Operand&);
@@ -348,21 +340,6 @@ Tensor Tensor::to(DType dtype, Location where) const {
   return operation("to", {where, *this, dtype}, [&] {
     return this->dtype() == dtype ? apply(Prim::Alias, {*this}) : cast(*this, dtype);
   });
-}
-
-Tensor operator&(const Operand& a, const Operand& b) {
-  const OpScope op("&", a);
-  return logical_and(mask_in(a), mask_in(b));
-}
-
-Tensor operator|(const Operand& a, const Operand& b) {
-  const OpScope op("|", a);
-  return logical_or(mask_in(a), mask_in(b));
-}
-
-Tensor operator~(const Operand& x) {
-  const OpScope op("~", x);
-  return logical_not(mask_in(x));
 }
 
 Tensor& operator+=(Tensor& a, const Operand& b) { return a = compound(add, a, b); }

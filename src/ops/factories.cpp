@@ -1,15 +1,15 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
 
 #include <array>
 #include <cmath>
 
 #include "core/number.h"
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 

@@ -1,15 +1,15 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -60,10 +60,11 @@ Tensor update(const Tensor& x, size_t axis, const Tensor& index, const Tensor& v
     const Tensor changed = update(sliced(x, other, 0, reached), axis, index, values, adds);
     return joined(std::array{changed, sliced(x, other, reached, rest)}, other);
   }
-  if (!adds) return apply(Prim::Scatter, {x, index, values}, {.axes = axis});
+  if (!adds) return apply(Prim::Scatter, {x, index, values}, attr::Along{axis});
   const DType dtype = x.dtype() == bool_ ? int64 : x.dtype();
-  return cast(apply(Prim::ScatterAdd, {cast(x, dtype), index, cast(values, dtype)}, {.axes = axis}),
-              x.dtype());
+  return cast(
+      apply(Prim::ScatterAdd, {cast(x, dtype), index, cast(values, dtype)}, attr::Along{axis}),
+      x.dtype());
 }
 
 Tensor scatter_elements(const Operand& x, int64_t dim, const Operand& index, const Operand& source,
@@ -88,7 +89,7 @@ Tensor gather(const Operand& x, int64_t dim, const Operand& index) {
     const Tensor source = with_an_axis(x.tensor());
     const size_t axis = wrap_axis(dim, source.shape().size());
     return with_shape(
-        apply(Prim::Gather, {cropped(source, indices, axis), indices}, {.axes = axis}),
+        apply(Prim::Gather, {cropped(source, indices, axis), indices}, attr::Along{axis}),
         given.shape());
   });
 }
@@ -98,7 +99,7 @@ Tensor index_select(const Operand& x, int64_t dim, const Operand& index) {
     const Tensor source = with_an_axis(x.tensor());
     const size_t axis = wrap_axis(dim, source.shape().size());
     return apply(Prim::Gather, {source, index_of_slices(index, source.shape(), axis)},
-                 {.axes = axis});
+                 attr::Along{axis});
   });
 }
 

@@ -1,16 +1,16 @@
-#include <gradfuse/activations.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/windows.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/windows.h>
 
 #include <cmath>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/windows.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 

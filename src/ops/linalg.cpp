@@ -1,19 +1,19 @@
-#include <gradfuse/assembly.h>
 #include <gradfuse/detail/function_ref.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/linalg.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/linalg.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <cmath>
 
+#include "ops/catalog/operation.h"
 #include "ops/moments.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::linalg {
 
@@ -60,7 +60,7 @@ Tensor solve_with(Solver solver, const Tensor& a, const Tensor& b, bool left) {
 }
 
 constexpr auto solve_or_raise = [](const Tensor& a, const Tensor& b) {
-  return apply(Prim::Solve, {a, b}, {.axes = 1});
+  return apply(Prim::Solve, {a, b}, attr::Solve{.raises = true});
 };
 
 /// In the norms, the settings are the result's dtype and then the axes.
@@ -77,7 +77,7 @@ template <Prim Extreme>
 Tensor norm_of_order(Inputs in, Settings settings) {
   const Axes axes(settings.begin() + 1, settings.end());
   const Tensor sizes = abs(cast(in[0], float64));
-  const Tensor extreme = apply(Extreme, {detach(sizes)}, {.axes = axes});
+  const Tensor extreme = apply(Extreme, {detach(sizes)}, attr::Reduce{axes});
   const Tensor unit = where(logical_and(extreme > 0, isfinite(extreme)), extreme, 1);
   const Tensor ratios = sizes / keep_axes(unit, sizes.shape(), axes, true);
   const double power_of_zero = Extreme == Prim::Max ? 0 : HUGE_VAL;
@@ -193,8 +193,8 @@ LogDeterminant slogdet(const Operand& a) {
       const Tensor zeros = sum(matrices, {-2, -1});
       return {detach(zeros) + 1, zeros};
     }
-    const Tensor both = apply(Prim::LogDet, {matrices});
-    return {detach(select(both, -1, 0)), select(both, -1, 1)};
+    const Tensors results = apply_several(Prim::LogDet, {&matrices, 1});
+    return {detach(results[0]), results[1]};
   });
 }
 

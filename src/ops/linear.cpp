@@ -1,11 +1,11 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/linear.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/linear.h>
+#include <gradfuse/ops/shape.h>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 

@@ -1,17 +1,17 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/losses.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/losses.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <cfloat>
 
+#include "ops/catalog/operation.h"
 #include "ops/moments.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 

@@ -1,13 +1,13 @@
-#include <gradfuse/elementwise.h>
+#include <gradfuse/ops/elementwise.h>
 
 #include <array>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -27,7 +27,8 @@ Tensor with_wide_result(const char* name, const Operand& x) {
     const auto body = [](Inputs in, Settings) {
       return cast(apply(Function, {widened(in[0])}), in[0].dtype());
     };
-    return itemsize(value.dtype()) == 2 ? composite(name, body, {value}) : apply(Function, {value});
+    return is_narrow_float(value.dtype()) ? composite(name, body, {value})
+                                          : apply(Function, {value});
   });
 }
 

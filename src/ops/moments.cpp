@@ -1,20 +1,20 @@
 #include "ops/moments.h"
 
-#include <gradfuse/activations.h>
-#include <gradfuse/elementwise.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/elementwise.h>
 
 #include <utility>
 
 #include "ops/operands.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
 
 Tensor of_each_row(Prim reduction, const Tensor& x, const Axes& axes) {
-  return keep_axes(apply(reduction, {x}, {.axes = axes}), x.shape(), axes, true);
+  return keep_axes(apply(reduction, {x}, attr::Reduce{axes}), x.shape(), axes, true);
 }
 
 Tensor sum_of_squares(const Tensor& x, const Axes& axes) {
@@ -79,7 +79,7 @@ Moments about_zero(const Tensor& x, const Axes& axes, const Tensor& least) {
 
 Tensor average(const Tensor& x, const Axes& axes, const Operand& divisor) {
   const auto quotient = [&](const Tensor& terms) {
-    return apply(Prim::Sum, {terms}, {.axes = axes}) / divisor;
+    return apply(Prim::Sum, {terms}, attr::Reduce{axes}) / divisor;
   };
   const Tensor plain = quotient(widened(x));
   if (x.dtype() != float64)

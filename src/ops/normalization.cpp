@@ -1,18 +1,18 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/normalization.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/normalization.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <limits>
 #include <utility>
 
+#include "ops/catalog/operation.h"
 #include "ops/moments.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/composite.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 #include "runtime/phase.h"
-#include "runtime/values.h"
 
 namespace gradfuse {
 

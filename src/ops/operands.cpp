@@ -6,16 +6,11 @@
 
 #include "core/number.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
-
-int kind_of(DType dtype) {
-  if (dtype == bool_) return 0;
-  return is_floating_point(dtype) ? 2 : 1;
-}
 
 DType dtype_of_number(const Operand& operand) {
   if (symbolic_real_in(operand)) return float32;
@@ -58,17 +53,37 @@ DType promoted_dtype(std::initializer_list<const Operand*> operands) {
     const DType dtype = tensor ? tensor->dtype() : dtype_of_number(*operand);
     if (dtype == float64) return float64;
     std::optional<DType>& rank = ranks[!tensor ? 2 : tensor->dim() == 0 ? 1 : 0];
-    rank = promote_types(rank.value_or(dtype), dtype);
+    // A number's own dtype matters only among numbers, where any but a negative one fits `uint64`.
+    rank = !tensor && rank && category_of(*rank) == category_of(dtype)
+               ? (dtype == uint64 ? dtype : *rank)
+               : promote_types(rank.value_or(dtype), dtype);
   }
   std::optional<DType> result;
   for (const std::optional<DType>& rank : ranks) {
-    if (rank && (!result || kind_of(*rank) > kind_of(*result))) result = rank;
+    if (rank && (!result || category_of(*rank) > category_of(*result))) result = rank;
   }
+  if (ranks[2] == uint64 && result && is_integer(*result) && result != uint64)
+    fail<DTypeError>("an integer from 2^63 on needs uint64 or a float beside it, but got {}",
+                     *result);
   return result.value_or(float32);
 }
 
+DType holding_all(std::initializer_list<const Operand*> operands, DType dtype) {
+  for (const Operand* operand : operands) {
+    if (!is_floating_point(dtype) && tensor_in(*operand))
+      dtype = promote_types(dtype, tensor_in(*operand)->dtype());
+  }
+  return dtype;
+}
+
+Tensor combine(Prim prim, Tensor a, Tensor b) {
+  std::array operands = {std::move(a), std::move(b)};
+  broadcast(operands);
+  return detail::apply(prim, operands);
+}
+
 Tensor cast(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : apply(Prim::Cast, {x}, {.dtype = dtype});
+  return x.dtype() == dtype ? x : apply(Prim::Cast, {x}, attr::Cast{dtype});
 }
 
 Tensor cast(const Operand& operand, DType dtype) {
@@ -80,11 +95,11 @@ Tensor cast(const Operand& operand, DType dtype) {
 Tensor cast_checked(const Operand& operand, DType dtype) {
   std::optional<Number> number = number_in(operand);
   const Dim* size = std::get_if<Dim>(&Access::state(operand).value);
-  if (size && dtype >= uint8 && dtype <= int32) {
+  if (size && is_integer(dtype) && dtype != int64) {
     // Comparing limits a capture to the sizes that fit.
-    const int64_t count = int64_t{1} << (8 * itemsize(dtype));
-    const int64_t lowest = dtype == uint8 ? 0 : -count / 2;
-    if (*size < lowest || *size >= lowest + count) number = hint(*size);
+    const bool too_high =
+        info(dtype).digits < 63 && *size > static_cast<int64_t>(highest_integer(dtype));
+    if (*size < lowest_integer(dtype) || too_high) number = hint(*size);
   }
   if (const SymbolicReal* real = symbolic_real_in(operand); real && !is_floating_point(dtype))
     number = real->specialize();
@@ -127,7 +142,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     }
   }
   const Tensor result = with_shape(x, aligned);
-  return same(aligned, shape) ? result : apply(Prim::Expand, {result}, {.sizes = shape});
+  return same(aligned, shape) ? result : apply(Prim::Expand, {result}, attr::NewShape{shape});
 }
 
 void broadcast(std::span<Tensor> tensors) {
@@ -184,7 +199,7 @@ Tensor without_axes(const Tensor& x, const Axes& axes) {
 }
 
 Tensor positions_along(const Shape& shape, size_t axis) {
-  return along_axis(apply(Prim::Iota, {}, {.sizes = shape[axis]}), shape, axis);
+  return along_axis(apply(Prim::Iota, {}, attr::Size{shape[axis]}), shape, axis);
 }
 
 Tensor setting(const Tensor& x, double value) {
@@ -218,7 +233,7 @@ Tensor parameter(std::string_view role, const Tensor& given, const Tensor& x, co
   if (given.shape() != shape) {
     fail<ShapeError>("the {} must have the shape {}, but got {}", role, shape, type_of(given));
   }
-  if (given.dtype() != x.dtype() && (itemsize(x.dtype()) != 2 || given.dtype() != float32)) {
+  if (given.dtype() != x.dtype() && (!is_narrow_float(x.dtype()) || given.dtype() != float32)) {
     fail<DTypeError>("the {} must be {}, but got {}", role, x.dtype(), type_of(given));
   }
   return with_shape(given, shape);
@@ -235,10 +250,16 @@ Tensor with_an_axis(const Tensor& x) { return x.dim() == 0 ? with_shape(x, 1) : 
 
 Tensor as_indices(const Operand& index) {
   const Tensor indices = index.tensor();
-  if (indices.dtype() != int64 && indices.dtype() != int32) {
-    fail<DTypeError>("the index must be int32 or int64, but got {}", type_of(indices));
+  // PyTorch takes bytes for a mask, so those are refused.
+  if (!is_integer(indices.dtype()) || itemsize(indices.dtype()) == 1) {
+    fail<DTypeError>("the index must be an integer of 16 bits or more, such as int64, but got {}",
+                     type_of(indices));
   }
-  return cast(indices, int64);
+  // A large one must stay out of range, and not wrap to an index that counts from the end.
+  return cast(indices.dtype() == uint64
+                  ? combine(Prim::Minimum, indices, constant({uint64}, INT64_MAX))
+                  : indices,
+              int64);
 }
 
 }  // namespace gradfuse::detail

@@ -8,6 +8,7 @@
 
 #include "core/diagnostics.h"
 #include "core/tensor_state.h"
+#include "ir/prim.h"
 
 /// From what users pass to what primitives take: one dtype and one shape.
 namespace gradfuse::detail {
@@ -31,6 +32,13 @@ Dim integer_in(const Operand& operand);
 /// numbers, and a lower rank counts only if its kind is higher. `float64` tensors always count.
 DType promoted_dtype(std::initializer_list<const Operand*> operands);
 
+/// The operands' promoted `dtype`, or a wider one if it is an integer dtype in which a 0-d tensor
+/// among them would wrap.
+DType holding_all(std::initializer_list<const Operand*> operands, DType dtype);
+
+/// Broadcasts two tensors of one dtype, and applies an elementwise primitive.
+Tensor combine(Prim prim, Tensor a, Tensor b);
+
 /// `float32` for a dtype that is not floating-point.
 inline DType at_least_float(DType dtype) { return is_floating_point(dtype) ? dtype : float32; }
 
@@ -40,7 +48,7 @@ inline DType working_dtype(DType dtype) { return promote_types(dtype, float32); 
 Tensor cast(const Tensor& x, DType dtype);
 
 /// `x` in its working dtype, if it is floating-point.
-inline Tensor widened(const Tensor& x) { return itemsize(x.dtype()) == 2 ? cast(x, float32) : x; }
+inline Tensor widened(const Tensor& x) { return is_narrow_float(x.dtype()) ? cast(x, float32) : x; }
 
 /// An option as a 0-d tensor. Raises if it is a tensor that has not exactly one element.
 Tensor scalar_option(std::string_view name, const StoredOperand& option, DType dtype);
@@ -63,7 +71,7 @@ Tensor broadcast_checked(std::string_view role, const Tensor& given, const Shape
 /// A 0-d tensor as a vector of one element, and any other as it is.
 Tensor with_an_axis(const Tensor& x);
 
-/// As `int64`. Raises unless the dtype is that or `int32`.
+/// As `int64`. Raises unless the dtype is an integer of 16 bits or more.
 Tensor as_indices(const Operand& index);
 
 /// The operand as a floating-point tensor: integers give `float32`.

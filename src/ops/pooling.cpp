@@ -1,18 +1,18 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
-#include <gradfuse/windows.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/ops/windows.h>
 
 #include <cmath>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
 #include "ops/windows.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -30,17 +30,16 @@ Tensor pool(Prim reduction, Tensor x, const Slidings& axes, const Number& outsid
   Axes taps;
   for (size_t i = 0; i < axes.size(); ++i) {
     x = apply(Prim::Window, {x},
-              {.axes = first + i,
-               .sizes = {axes[i].count(lengths[first + i]), axes[i].size, axes[i].stride,
-                         axes[i].dilation}});
+              attr::Window{first + i, axes[i].count(lengths[first + i]), axes[i].size,
+                           axes[i].stride, axes[i].dilation});
     taps.push_back(static_cast<int64_t>(rank + i));
   }
-  return apply(reduction, {x}, {.axes = taps});
+  return apply(reduction, {x}, attr::Reduce{taps});
 }
 
 Tensor largest(Inputs in, Settings settings) {
   const DType dtype = in[0].dtype();
-  const Number lowest = dtype == uint8 ? 0 : dtype == int8 ? INT8_MIN : -HUGE_VAL;
+  const Number lowest = is_floating_point(dtype) ? Number(-HUGE_VAL) : lowest_integer(dtype);
   return pool(Prim::FirstMax, in[0], to_slidings(settings), lowest);
 }
 
@@ -104,7 +103,7 @@ Tensor avg_pool(const char* name, size_t rank, const Operand& x, const Shape& ke
                 const AvgPoolOptions& options) {
   return operation(name, {x, kernel_size, options}, [&] {
     const Tensor value = x.tensor();
-    if (value.dtype() < int64)
+    if (value.dtype() != int64 && !is_floating_point(value.dtype()))
       fail<DTypeError>("needs a floating-point tensor or int64, but got {}", type_of(value));
     Axes settings = to_settings(slidings(value, rank, kernel_size,
                                          {options.stride, options.padding, 1, options.ceil_mode}));

@@ -1,27 +1,27 @@
 #include "ops/primitives.h"
 
-#include <gradfuse/elementwise.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 
 #include "ops/operands.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 
 Tensor sliced(const Tensor& x, size_t axis, const Dim& start, const Dim& length) {
-  return apply(Prim::Slice, {x}, {.axes = axis, .sizes = {start, length}});
+  return apply(Prim::Slice, {x}, attr::Slice{axis, start, length});
 }
 
 Tensor strided(const Tensor& x, size_t axis, const Dim& count, const Dim& step) {
   Shape shape = x.shape();
   shape[axis] = count;
-  return with_shape(apply(Prim::Window, {x}, {.axes = axis, .sizes = {count, 1, step, 1}}), shape);
+  return with_shape(apply(Prim::Window, {x}, attr::Window{axis, count, 1, step, 1}), shape);
 }
 
-Tensor flipped(const Tensor& x, size_t axis) { return apply(Prim::Flip, {x}, {.axes = axis}); }
+Tensor flipped(const Tensor& x, size_t axis) { return apply(Prim::Flip, {x}, attr::Along{axis}); }
 
 Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
 
@@ -35,7 +35,7 @@ Tensor joined(std::span<const Tensor> parts, size_t axis) {
   if (parts.size() == 1) return apply(Prim::Alias, parts);
   Shape lengths;
   for (const Tensor& part : parts) lengths.push_back(part.shape()[axis]);
-  return detail::apply(Prim::Concat, parts, {.axes = axis, .sizes = lengths});
+  return detail::apply(Prim::Concat, parts, attr::Concat{axis, lengths});
 }
 
 Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
@@ -61,7 +61,7 @@ Tensor with_slope_of(const Tensor& value, const Tensor& formula) {
 
 Tensor running_product(const Tensor& x, size_t axis) {
   // Adding a negative zero changes nothing, not even the sign of a zero.
-  return apply(Prim::Recurrence, {x, constant(type_of(x), -0.0)}, {.axes = axis});
+  return apply(Prim::Recurrence, {x, constant(type_of(x), -0.0)}, attr::Along{axis});
 }
 
 Tensor diagonal_numbers(const Shape& shape) {
@@ -80,30 +80,29 @@ Tensor solve_upper(const Tensor& a, const Tensor& b) {
 }
 
 Tensor checked(const Tensor& index, const Dim& bound, CheckRole role) {
-  return apply(Prim::CheckIndex, {index}, {.axes = static_cast<int64_t>(role), .sizes = bound});
+  return apply(Prim::CheckIndex, {index}, attr::Check{role, bound});
 }
 
 Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role) {
   return where(broadcast_to(checked(cast(faults, int64), 1, role) == 0, x.shape()), x, false);
 }
 
-Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const Axes& steps,
-                           const Shape& sizes) {
+Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form) {
+  const auto& [strides, dilations, sizes] = form;
   const size_t rank = sizes.size();
   const Shape positions(y.shape().begin() + 3, y.shape().end());
   const Shape taps(weight.shape().begin() + 3, weight.shape().end());
-  const bool dense =
-      std::all_of(steps.begin(), steps.begin() + rank, [](int64_t stride) { return stride == 1; });
+  const bool dense = std::ranges::all_of(strides, [](int64_t stride) { return stride == 1; });
   // This is the convolution of a padded `y` with the mirrored weights, unless most of that would be
   // spent on zeros.
   if (dense && hint(product(taps)) <= hint(product(positions))) {
     Tensor image = y;
     Tensor filters = transpose(weight, 1, 2);
     for (size_t i = 0; i < rank; ++i) {
-      image = padded(image, 3 + i, (taps[i] - 1) * steps[rank + i], sizes[i] - positions[i]);
+      image = padded(image, 3 + i, (taps[i] - 1) * dilations[i], sizes[i] - positions[i]);
       filters = flipped(filters, 3 + i);
     }
-    return apply(Prim::Convolve, {image, filters}, {.axes = steps, .sizes = sizes});
+    return apply(Prim::Convolve, {image, filters}, form);
   }
 
   // Otherwise each position's window is a row of a product, and the windows add up.
@@ -123,7 +122,7 @@ Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const Axes& st
   windows = permute(with_shape(windows, shape), order);
   for (size_t i = rank; i-- > 0;) {
     windows = apply(Prim::OverlapAdd, {windows},
-                    {.axes = 3 + i, .sizes = {sizes[i], steps[i], steps[rank + i]}});
+                    attr::OverlapAdd{3 + i, sizes[i], strides[i], dilations[i]});
   }
   return cast(windows, y.dtype());
 }

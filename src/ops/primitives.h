@@ -44,8 +44,7 @@ Tensor checked(const Tensor& index, const Dim& bound, CheckRole role);
 /// `x`, once each element of `faults`, which broadcasts to it, is known to be zero.
 Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role);
 
-/// The transpose of `Prim::Convolve` in its first operand, whose image has `sizes`.
-Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const Axes& steps,
-                           const Shape& sizes);
+/// The transpose of `Prim::Convolve` in its first operand, whose image has the sizes in `form`.
+Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form);
 
 }  // namespace gradfuse::detail

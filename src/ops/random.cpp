@@ -1,21 +1,21 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/random.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
-#include <gradfuse/sorting.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/random.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/ops/sorting.h>
 
 #include <array>
 #include <cmath>
 #include <numbers>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 #include "runtime/draws.h"
-#include "runtime/values.h"
 
 namespace gradfuse {
 
@@ -24,10 +24,6 @@ using namespace detail;
 // Seeds depend on the formulas here never changing. docs/tensors.md states them.
 
 namespace {
-
-int precision_of(DType dtype) {
-  return std::array{11, 8, 24, 53}[static_cast<size_t>(dtype) - static_cast<size_t>(float16)];
-}
 
 /// Element `i` of draw `d` is `threefry(threefry(seed, d), i)`. The inputs are the seed, the first
 /// draw, and a vector of the result's type.
@@ -40,7 +36,7 @@ Tensor bits_of_draw(Inputs in, int later) {
 /// The low bits, as many as the dtype holds exactly, are the fraction.
 Tensor to_fraction(const Tensor& bits, DType dtype) {
   // Multiplying wraps, which moves the low bits to the top and leaves a signed fraction.
-  const Tensor top = cast(bits * (int64_t{1} << (64 - precision_of(dtype))), working_dtype(dtype));
+  const Tensor top = cast(bits * (int64_t{1} << (64 - info(dtype).digits)), working_dtype(dtype));
   return cast(top * 0x1p-64 + 0.5, dtype);
 }
 
@@ -76,13 +72,12 @@ DType floating_dtype(const RandomOptions& options) {
 DType integer_dtype(const RandomOptions& options, const Dim& low, const Dim& high) {
   const DType dtype = options.dtype.value_or(int64);
   if (dtype == int64) return dtype;
-  const int64_t count =
-      dtype == bool_
-          ? 2
-          : int64_t{1} << (is_floating_point(dtype) ? precision_of(dtype) + 1
-                                                    : 8 * static_cast<int>(itemsize(dtype)));
-  const int64_t lowest = dtype <= uint8 ? 0 : -count / 2;
-  if (low < lowest || high > lowest + count - (is_floating_point(dtype) ? 0 : 1)) {
+  // A float holds the integers up to a power of two, and that one too.
+  const int64_t highest =
+      is_floating_point(dtype)
+          ? int64_t{1} << info(dtype).digits
+          : static_cast<int64_t>(std::min<uint64_t>(highest_integer(dtype), INT64_MAX));
+  if (low < (is_floating_point(dtype) ? -highest : lowest_integer(dtype)) || high > highest) {
     fail<DTypeError>("the dtype must hold the integers from {} to {}, but got {}", low, high,
                      dtype);
   }

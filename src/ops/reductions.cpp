@@ -1,25 +1,28 @@
-#include <gradfuse/activations.h>
 #include <gradfuse/detail/function_ref.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 
 #include <cmath>
 #include <limits>
 
+#include "ops/catalog/operation.h"
 #include "ops/moments.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
 using namespace detail;
 
 namespace {
+
+/// Integers are summed in 64 bits.
+DType dtype_of_sum(DType dtype) { return dtype == uint64 ? dtype : promote_types(dtype, int64); }
 
 Tensor as_number(const Tensor& x) { return x.dtype() == bool_ ? cast(x, uint8) : x; }
 
@@ -29,7 +32,7 @@ Tensor extreme(const char* name, Prim prim, const Operand& x, const Axes& dim,
     const Tensor value = x.tensor();
     const Axes axes = sorted_axes(dim, value.shape().size());
     require_elements(value, axes);
-    const Tensor result = cast(apply(prim, {as_number(value)}, {.axes = axes}), value.dtype());
+    const Tensor result = cast(apply(prim, {as_number(value)}, attr::Reduce{axes}), value.dtype());
     return keep_axes(result, value.shape(), axes, options.keepdim);
   });
 }
@@ -38,7 +41,7 @@ template <Prim Extreme>
 Tensor first_extreme(Inputs inputs, Settings settings) {
   const Tensor x = as_number(detach(inputs[0]));
   const Axes axis = settings[0];
-  const Tensor best = keep_axes(apply(Extreme, {x}, {.axes = axis}), x.shape(), axis, true);
+  const Tensor best = keep_axes(apply(Extreme, {x}, attr::Reduce{axis}), x.shape(), axis, true);
   const Tensor positions = positions_along(x.shape(), static_cast<size_t>(settings[0]));
   const Tensor found = is_floating_point(x.dtype()) ? logical_or(x == best, isnan(x)) : x == best;
   return amin(where(found, positions, std::numeric_limits<int64_t>::max()), axis);
@@ -62,8 +65,8 @@ Tensor total(Inputs inputs, Settings settings) {
   const auto dtype = static_cast<DType>(settings[0]);
   const Axes axes(settings.begin() + 1, settings.end());
   const Tensor x = cast(inputs[0], dtype);
-  if (dtype == bool_) return apply(Prim::Sum, {cast(x, int64)}, {.axes = axes}) != 0;
-  if (!Mean) return apply(Prim::Sum, {x}, {.axes = axes});
+  if (dtype == bool_) return apply(Prim::Sum, {cast(x, int64)}, attr::Reduce{axes}) != 0;
+  if (!Mean) return apply(Prim::Sum, {x}, attr::Reduce{axes});
   return cast(average(x, axes, count_along(x, axes)), dtype);
 }
 
@@ -113,7 +116,7 @@ Tensor var_or_std(const char* name, CompositeBody body, const Operand& x, const 
 Tensor log_of_sum(Inputs in, Settings settings) {
   const Axes axes(settings.begin(), settings.end());
   const Tensor x = widened(in[0]);
-  const Tensor largest = apply(Prim::Max, {detach(x)}, {.axes = axes});
+  const Tensor largest = apply(Prim::Max, {detach(x)}, attr::Reduce{axes});
   const Tensor shift = where(isfinite(largest), largest, 0);
   const Tensor total = sum(exp(x - keep_axes(shift, x.shape(), axes, true)), axes);
   // A row of nothing but -inf has a slope of 0, where the logarithm's would be infinite.
@@ -146,7 +149,7 @@ Tensor over_axes(const char* name, CompositeBody body, const Tensor& x, const Ax
 /// Applies `work` to `x`, converted as for a sum.
 Tensor accumulate(const Tensor& x, std::optional<DType> wanted,
                   FunctionRef<Tensor(const Tensor&)> work) {
-  const DType dtype = wanted.value_or(promote_types(x.dtype(), int64));
+  const DType dtype = wanted.value_or(dtype_of_sum(x.dtype()));
   return cast(work(cast(cast(x, dtype), dtype == bool_ ? int64 : dtype)), dtype);
 }
 
@@ -165,7 +168,7 @@ Tensor cumulative(const char* name, Tensor (*scan)(const Tensor&, size_t), const
 Tensor sum(const Operand& x, const Axes& dim, const SumOptions& options) {
   return operation("sum", {x, dim, options}, [&] {
     const Tensor value = x.tensor();
-    const DType dtype = options.dtype.value_or(promote_types(value.dtype(), int64));
+    const DType dtype = options.dtype.value_or(dtype_of_sum(value.dtype()));
     return sum_or_mean("sum", total<false>, value, dtype, dim, options.keepdim);
   });
 }
@@ -227,8 +230,8 @@ Tensor prod(const Operand& x, std::optional<int64_t> dim, const SumOptions& opti
     const Tensor value = x.tensor();
     const Axes axes = sorted_axes(dim ? Axes(*dim) : Axes(), value.shape().size());
     const auto work = [&](const Tensor& factors) {
-      return axes.size() == 1 ? apply(Prim::Prod, {factors}, {.axes = axes})
-                              : apply(Prim::Prod, {flatten(factors)}, {.axes = 0});
+      return axes.size() == 1 ? apply(Prim::Prod, {factors}, attr::Reduce{axes})
+                              : apply(Prim::Prod, {flatten(factors)}, attr::Reduce{0});
     };
     return keep_axes(accumulate(value, options.dtype, work), value.shape(), axes, options.keepdim);
   });
@@ -236,7 +239,7 @@ Tensor prod(const Operand& x, std::optional<int64_t> dim, const SumOptions& opti
 
 Tensor cumsum(const Operand& x, int64_t dim, const CumulativeOptions& options) {
   const auto scan = [](const Tensor& terms, size_t axis) {
-    return apply(Prim::CumSum, {terms}, {.axes = axis});
+    return apply(Prim::CumSum, {terms}, attr::Along{axis});
   };
   return cumulative("cumsum", scan, x, dim, options);
 }

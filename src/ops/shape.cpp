@@ -1,12 +1,12 @@
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/shape.h>
 
 #include <algorithm>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -15,7 +15,7 @@ using namespace detail;
 namespace {
 
 Tensor reshaped(const Tensor& x, const Shape& shape) {
-  return apply(Prim::Reshape, {x}, {.sizes = shape});
+  return apply(Prim::Reshape, {x}, attr::NewShape{shape});
 }
 
 /// A position along an axis, counted from the front.
@@ -102,7 +102,7 @@ Tensor transpose(const Operand& x, int64_t dim0, int64_t dim1) {
     const size_t first = wrap_axis(dim0, order.size());
     const size_t second = wrap_axis(dim1, order.size());
     if (first != second) std::swap(order[first], order[second]);
-    return apply(Prim::Permute, {value}, {.axes = order});
+    return apply(Prim::Permute, {value}, attr::Permute{order});
   });
 }
 
@@ -115,7 +115,7 @@ Tensor permute(const Operand& x, const Axes& dims) {
     }
     Axes order = dims;
     for (int64_t& axis : order) axis = static_cast<int64_t>(wrap_axis(axis, rank));
-    return apply(Prim::Permute, {value}, {.axes = order});
+    return apply(Prim::Permute, {value}, attr::Permute{order});
   });
 }
 

@@ -1,11 +1,11 @@
-#include <gradfuse/activations.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/reductions.h>
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/reductions.h>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
-#include "runtime/apply.h"
-#include "runtime/composite.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/composite.h"
 
 namespace gradfuse {
 

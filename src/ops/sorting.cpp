@@ -1,12 +1,12 @@
-#include <gradfuse/indexing.h>
-#include <gradfuse/shape.h>
-#include <gradfuse/sorting.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/ops/sorting.h>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 
@@ -16,8 +16,9 @@ Tensor argsort(const Operand& x, int64_t dim, const SortOptions& options) {
   return operation("argsort", {x, dim, options}, [&] {
     const Tensor value = x.tensor();
     const Tensor rows = transpose(with_an_axis(value), dim, -1);
-    const Tensor order = apply(Prim::ArgSort, {cast(rows, promote_types(rows.dtype(), uint8))},
-                               {.axes = options.descending ? 1 : 0});
+    const Tensor order =
+        apply(Prim::ArgSort, {cast(rows, rows.dtype() == bool_ ? uint8 : rows.dtype())},
+              attr::Sort{options.descending});
     return with_shape(transpose(order, dim, -1), value.shape());
   });
 }

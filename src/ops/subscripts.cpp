@@ -1,16 +1,16 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/indexing.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
-#include <gradfuse/sorting.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/ops/sorting.h>
 
 #include <algorithm>
 
+#include "ops/catalog/operation.h"
 #include "ops/operands.h"
-#include "ops/operation.h"
 #include "ops/primitives.h"
-#include "runtime/apply.h"
-#include "runtime/values.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 

@@ -1,5 +1,5 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/optim.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/training/optim.h>
 
 #include <cmath>
 

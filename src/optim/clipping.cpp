@@ -1,8 +1,8 @@
-#include <gradfuse/assembly.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/linalg.h>
-#include <gradfuse/optim.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/linalg.h>
+#include <gradfuse/training/optim.h>
 
 #include <algorithm>
 #include <cfloat>

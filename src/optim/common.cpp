@@ -1,8 +1,8 @@
 #include "optim/common.h"
 
 #include <fmt/core.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
 
 #include <cmath>
 #include <unordered_map>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/optim.h>
+#include <gradfuse/training/optim.h>
 
 #include <string_view>
 #include <utility>

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
 #include <gradfuse/tape.h>
 
 #include <algorithm>

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
-#include <gradfuse/assembly.h>
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/optim.h>
-#include <gradfuse/reductions.h>
-#include <gradfuse/shape.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
 #include <gradfuse/tape.h>
+#include <gradfuse/training/optim.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
-#include <gradfuse/elementwise.h>
-#include <gradfuse/factories.h>
-#include <gradfuse/optim.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
 #include <gradfuse/tape.h>
+#include <gradfuse/training/optim.h>
 
 #include <numbers>
 

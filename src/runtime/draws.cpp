@@ -1,14 +1,14 @@
 #include "runtime/draws.h"
 
-#include <gradfuse/factories.h>
+#include <gradfuse/ops/factories.h>
 
 #include <atomic>
 #include <unordered_map>
 
-#include "core/mutex.h"
-#include "runtime/capture.h"
-#include "runtime/operation.h"
-#include "runtime/values.h"
+#include "platform/mutex.h"
+#include "runtime/capture/capture.h"
+#include "runtime/dispatch/operation.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 namespace detail {
@@ -25,8 +25,6 @@ struct GeneratorState {
 };
 
 namespace {
-
-constinit thread_local RepeatedDraws* repeated = nullptr;
 
 /// The generators that have been in a tree.
 struct Listed {
@@ -74,8 +72,7 @@ Generator generator_with(uint64_t id) {
   return generator;
 }
 
-RepeatedDraws::RepeatedDraws(const OpAttributes& attributes)
-    : before_(std::exchange(repeated, this)) {
+RepeatedDraws::RepeatedDraws(const OpAttributes& attributes) {
   const auto find = [&](const char* name) {
     const auto found = attributes.find(name);
     return found == attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
@@ -83,8 +80,6 @@ RepeatedDraws::RepeatedDraws(const OpAttributes& attributes)
   if (const int64_t *seed = find("seed"), *draw = find("draw"); seed && draw)
     next_ = {*seed, *draw};
 }
-
-RepeatedDraws::~RepeatedDraws() { repeated = before_; }
 
 std::pair<int64_t, int64_t> RepeatedDraws::take(int64_t count) {
   if (!next_)
@@ -97,7 +92,8 @@ std::pair<int64_t, int64_t> RepeatedDraws::take(int64_t count) {
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count) {
   Capture* capture = current_capture();
   if (capture) capture->note_effect();
-  if (repeated) return as_tensors(repeated->take(count));
+  if (RepeatedDraws* repeated = thread_state.repeated_draws)
+    return as_tensors(repeated->take(count));
   GeneratorState& state = *Access::state(generator);
   if (capture && capture->id() != state.made_in) {
     if (state.made_in != 0 && is_open(state.made_in)) {
@@ -107,7 +103,7 @@ std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t coun
     return capture->reserve_draws(generator, count);
   }
   if (capture && !state.lent) capture->note_own_generator(Access::state(generator));
-  if (!capture && count > 0) Enclosure::note(Use::Draw, state.id);
+  if (!capture && count > 0) UseScope::note(Use::Draw, state.id);
   const std::pair<int64_t, int64_t> first(static_cast<int64_t>(state.seed.load()),
                                           state.draws.fetch_add(count));
   if (OpTrace* trace = open_trace())

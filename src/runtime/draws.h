@@ -1,14 +1,16 @@
 #pragma once
 
-#include <gradfuse/random.h>
+#include <gradfuse/ops/random.h>
 #include <gradfuse/trace.h>
 
 #include <utility>
 
+#include "core/thread_state.h"
+
 namespace gradfuse::detail {
 
 /// Takes `count` draws from a generator. Returns its seed and the number of the first draw, as 0-d
-/// `int64` tensors. Under capture they are stand-ins, and each call of the graph takes the draws.
+/// `int64` tensors. Under capture they are tracers, and each call of the graph takes the draws.
 std::pair<Tensor, Tensor> reserve_draws(const Generator& generator, int64_t count);
 
 uint64_t id_of(const Generator& generator);
@@ -18,15 +20,12 @@ uint64_t id_of(const Generator& generator);
 class RepeatedDraws {
  public:
   explicit RepeatedDraws(const OpAttributes& attributes);
-  RepeatedDraws(const RepeatedDraws&) = delete;
-  RepeatedDraws& operator=(const RepeatedDraws&) = delete;
-  ~RepeatedDraws();
 
   /// The seed, and the number of the first draw.
   std::pair<int64_t, int64_t> take(int64_t count);
 
  private:
-  RepeatedDraws* before_;
+  ScopedState<&ThreadState::repeated_draws> scope_{this};
   std::optional<std::pair<int64_t, int64_t>> next_;
 };
 

@@ -1,26 +1,22 @@
 #pragma once
 
-#include "runtime/capture.h"
+#include "runtime/capture/capture.h"
+#include "runtime/opaque/call_log.h"
+#include "runtime/variables.h"
 
 namespace gradfuse::detail {
 
-/// Makes another level the current one for a while.
+// The scopes that set several parts of the `ThreadState` aside at once.
+
+/// Makes another level the current one, and its capture too.
 class AtLevel {
  public:
   explicit AtLevel(Level& level)
-      : level_before_(std::exchange(per_thread<Levels>().current, &level)),
-        capture_before_(std::exchange(capture_hooks, level.transparent ? nullptr : level.capture)) {
-  }
-  AtLevel(const AtLevel&) = delete;
-  AtLevel& operator=(const AtLevel&) = delete;
-  ~AtLevel() {
-    per_thread<Levels>().current = level_before_;
-    capture_hooks = capture_before_;
-  }
+      : level_(&level), capture_(level.transparent ? nullptr : level.capture) {}
 
  private:
-  Level* level_before_;
-  CaptureHooks* capture_before_;
+  ScopedState<&ThreadState::level> level_;
+  ScopedState<&ThreadState::capture> capture_;
 };
 
 /// While it exists, operations run eagerly, and no capture or tape from before sees them.
@@ -28,6 +24,13 @@ class Isolation {
   Level level_{.outer = &current_level()};
   AtLevel at_level_{level_};
   AnonymousScope anonymous_;
+};
+
+/// An isolated call that leaves no trace: every variable that it assigns gets its old value back.
+class DryRun {
+  Isolation isolation_;
+  OpaqueCallLog call_log_;
+  UndoLog undo_log_{UndoLog::Undo::Always};
 };
 
 }  // namespace gradfuse::detail

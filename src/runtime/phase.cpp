@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/context.h"
-#include "runtime/capture.h"
+#include "runtime/capture/capture.h"
 
 namespace gradfuse {
 

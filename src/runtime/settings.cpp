@@ -1,15 +1,15 @@
 #include <gradfuse/settings.h>
 
-#include "backends/native/thread_pool.h"
 #include "core/diagnostics.h"
+#include "core/support/thread_pool.h"
 
 namespace gradfuse {
 
 void set_num_threads(int count) {
   const detail::OpScope op("set_num_threads", std::source_location());
-  detail::native::set_thread_count(count);
+  detail::set_thread_count(count);
 }
 
-int get_num_threads() { return detail::native::thread_count(); }
+int get_num_threads() { return detail::thread_count(); }
 
 }  // namespace gradfuse

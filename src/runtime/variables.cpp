@@ -6,16 +6,14 @@
 #include <unordered_map>
 
 #include "core/cell.h"
-#include "runtime/apply.h"
-#include "runtime/capture.h"
-#include "runtime/recorder.h"
-#include "runtime/values.h"
+#include "runtime/capture/capture.h"
+#include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/recorder.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse {
 namespace detail {
 namespace {
-
-constinit thread_local Journal* innermost_journal = nullptr;
 
 Variable new_variable(const Operand& value, const VariableOptions& options) {
   const OpScope op("Variable", value);
@@ -48,8 +46,8 @@ Tensor checked_value(const Variable& variable, const Operand& value) {
 }
 
 void note_eager_use(Use use, const Variable& variable) {
-  Enclosure::note(use, variable.id());
-  Journal::touch(variable);
+  UseScope::note(use, variable.id());
+  UndoLog::touch(variable);
 }
 
 }  // namespace
@@ -84,14 +82,14 @@ Tensor announce_read(const Variable& variable, Tensor value) {
   return value;
 }
 
-Journal::Journal(Undo undo)
-    : outer_(std::exchange(innermost_journal, this)),
+UndoLog::UndoLog(Undo undo)
+    : outer_(std::exchange(thread_state.undo_log, this)),
       outermost_(outer_ ? outer_->outermost_ : this),
       exceptions_(std::uncaught_exceptions()),
       undo_(undo) {}
 
-Journal::~Journal() {
-  innermost_journal = outer_;
+UndoLog::~UndoLog() {
+  thread_state.undo_log = outer_;
   if (undo_ == Undo::Always || std::uncaught_exceptions() != exceptions_) {
     for (auto& [id, first] : first_values_)
       exchange(real_cell(first.first), std::move(first.second));
@@ -99,23 +97,23 @@ Journal::~Journal() {
   for (const Variable& variable : held_) let_go(real_cell(variable));
 }
 
-void Journal::start_holding() {
-  if (innermost_journal) innermost_journal->outermost_->holds_ = true;
+void UndoLog::start_holding() {
+  if (thread_state.undo_log) thread_state.undo_log->outermost_->holds_ = true;
 }
 
-void Journal::touch(const Variable& variable) {
-  if (!innermost_journal || !innermost_journal->outermost_->holds_) return;
+void UndoLog::touch(const Variable& variable) {
+  if (!thread_state.undo_log || !thread_state.undo_log->outermost_->holds_) return;
   if (cell_of(variable).holder) return;  // Keeping it would keep each gradient of a long call.
-  std::vector<Variable>& held = innermost_journal->outermost_->held_;
+  std::vector<Variable>& held = thread_state.undo_log->outermost_->held_;
   held.push_back(variable);  // It may raise, so it comes first.
   if (!hold(real_cell(variable))) held.pop_back();
 }
 
-bool Journal::is_open() { return innermost_journal != nullptr; }
+bool UndoLog::is_open() { return thread_state.undo_log != nullptr; }
 
-void Journal::note(const Variable& variable, const Tensor& before) {
-  for (Journal* journal = innermost_journal; journal; journal = journal->outer_) {
-    journal->first_values_.try_emplace(variable.id(), variable, before);
+void UndoLog::note(const Variable& variable, const Tensor& before) {
+  for (UndoLog* undo_log = thread_state.undo_log; undo_log; undo_log = undo_log->outer_) {
+    undo_log->first_values_.try_emplace(variable.id(), variable, before);
   }
 }
 
@@ -153,7 +151,7 @@ void assign_at_once(std::span<const std::pair<Variable, Tensor>> updates) {
   }
   Tensors none;
   Transaction({}, cells, none).commit(values);
-  for (size_t i = 0; i < updates.size(); ++i) Journal::note(updates[i].first, values[i]);
+  for (size_t i = 0; i < updates.size(); ++i) UndoLog::note(updates[i].first, values[i]);
 }
 
 // It delegates so that the destructor lets go of the first variables if a later one raises.
@@ -161,7 +159,7 @@ VariableLock::VariableLock(std::span<const Variable> variables) : VariableLock()
   if (current_capture()) return;  // The compiled call will be one step as a whole.
   held_.reserve(variables.size());
   for (const Variable& variable : variables) {
-    Journal::touch(variable);
+    UndoLog::touch(variable);
     if (hold(real_cell(variable))) held_.push_back(variable);
   }
 }
@@ -208,7 +206,7 @@ void Variable::assign(const Operand& value) const {
     capture->assign(*this, tensor);
   } else {
     note_eager_use(Use::Assign, *this);
-    Journal::note(*this, exchange(real_cell(*this), tensor));
+    UndoLog::note(*this, exchange(real_cell(*this), tensor));
   }
 }
 

@@ -16,28 +16,28 @@ Tensor announce_read(const Variable& variable, Tensor value);
 
 /// Undoes this thread's eager assignments if its scope is left by an exception. It keeps the
 /// promise that a compiled call which raises changes nothing, when that call runs eagerly.
-class Journal {
+class UndoLog {
  public:
   enum class Undo : uint8_t { OnException, Always };
 
-  explicit Journal(Undo undo = Undo::OnException);
-  Journal(const Journal&) = delete;
-  Journal& operator=(const Journal&) = delete;
-  ~Journal();
+  explicit UndoLog(Undo undo = Undo::OnException);
+  UndoLog(const UndoLog&) = delete;
+  UndoLog& operator=(const UndoLog&) = delete;
+  ~UndoLog();
 
   static bool is_open();
   bool empty() const { return first_values_.empty(); }
-  /// Notes what a variable held before an assignment, in every open journal.
+  /// Notes what a variable held before an assignment, in every open undo_log.
   static void note(const Variable& variable, const Tensor& before);
 
   /// A call that runs eagerly cannot know what it will assign. So from now until the outermost
-  /// journal ends, this thread holds each variable that it touches.
+  /// undo_log ends, this thread holds each variable that it touches.
   static void start_holding();
   static void touch(const Variable& variable);
 
  private:
-  Journal* outer_;
-  Journal* outermost_;
+  UndoLog* outer_;
+  UndoLog* outermost_;
   int exceptions_;
   Undo undo_;
   std::unordered_map<uint64_t, std::pair<Variable, Tensor>> first_values_;  // By variable id.

@@ -1,7 +1,7 @@
 #include <map>
 #include <random>
 
-#include "autodiff/nodes_by_id.h"
+#include "autodiff/tape/nodes_by_id.h"
 #include "support/support.h"
 
 namespace gradfuse::detail {

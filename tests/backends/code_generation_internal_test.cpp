@@ -4,18 +4,20 @@
 #include <regex>
 #include <set>
 
-#include "backends/native/blocking.h"
-#include "backends/native/kernel_code.h"
-#include "backends/native/loop_values.h"
-#include "backends/native/machine_code.h"
+#include "backends/cpu/kernels/blocking.h"
+#include "backends/cpu/kernels/kernel_code.h"
+#include "backends/cpu/policy.h"
+#include "codegen/llvm/machine_code.h"
+#include "codegen/loop/loop_values.h"
 #include "ir/passes.h"
-#include "runtime/capture.h"
+#include "runtime/capture/capture.h"
 #include "support/support.h"
 
 namespace {
 
-namespace native = gf::detail::native;
-using namespace native::loop;
+namespace codegen = gf::detail::codegen;
+namespace cpu = gf::detail::cpu;
+using namespace codegen::loop;
 
 std::vector<Opcode> opcodes(const Function& function) {
   std::vector<Opcode> all;
@@ -56,17 +58,18 @@ gf::detail::Graph varied_graph(gf::DType dtype) {
   return simplify(capture.finish(results, {}).graph);
 }
 
-std::vector<Function> functions_for(const gf::detail::Graph& graph, const native::Target& target) {
+std::vector<Function> functions_for(const gf::detail::Graph& graph, const codegen::Target& target) {
   std::vector<gf::detail::View> layouts;
   for (const auto input : graph.inputs()) {
     layouts.push_back(gf::detail::View::row_major(graph[input].type().shape));
   }
-  const native::Program program = native::lower(graph, {layouts}, target);
-  const native::Schedule schedule = native::fuse(program, {});
+  const codegen::TargetPolicy policy = cpu::cpu_policy({.target = &target});
+  const codegen::Program program = codegen::lower(graph, {layouts}, policy);
+  const codegen::Schedule schedule = codegen::fuse(program, policy);
   std::vector<Function> functions;
-  for (const native::Kernel& kernel : schedule.kernels) {
-    const native::KernelSource source{program, schedule.stored, kernel, target};
-    const native::KernelCode code = emit_kernel(source, {});
+  for (const cpu::Kernel& kernel : schedule.kernels) {
+    const cpu::KernelSource source{program, schedule.stored, kernel, target};
+    const cpu::KernelCode code = emit_kernel(source, {});
     functions.push_back(code.function);
     functions.insert(functions.end(), code.routines.begin(), code.routines.end());
   }
@@ -97,11 +100,11 @@ TEST(Targets, EveryKindOfKernelCompilesWithNoLibraryCall) {
   for (const auto& [triple, cpu, machine] : {std::tuple("aarch64-linux-gnu", "generic", EM_AARCH64),
                                              {"x86_64-linux-gnu", "x86-64", EM_X86_64},
                                              {"x86_64-linux-gnu", "x86-64-v4", EM_X86_64}}) {
-    const native::Target target = native::make_target(triple, cpu);
+    const codegen::Target target = codegen::make_target(triple, cpu);
     for (const gf::DType dtype : {gf::uint8, gf::int64, gf::float16, gf::bfloat16, gf::float64}) {
       for (const Function& function : functions_for(varied_graph(dtype), target)) {
         const std::string object =
-            native::compile_object(std::array{native::Definition{&function, "kernel"}}, target);
+            codegen::compile_object(std::array{codegen::Definition{&function, "kernel"}}, target);
         EXPECT_EQ(read_at<Elf64_Ehdr>(object, 0).e_machine, machine);
         EXPECT_EQ(count_undefined_symbols(object), 0) << cpu << " " << dtype;
       }
@@ -110,7 +113,7 @@ TEST(Targets, EveryKindOfKernelCompilesWithNoLibraryCall) {
 }
 
 /// The registers that the assembly of a matrix product with an epilogue names.
-std::set<std::string> registers_in_product(const native::Target& target, const std::regex& form) {
+std::set<std::string> registers_in_product(const codegen::Target& target, const std::regex& form) {
   gf::detail::Capture capture({.name = "product"});
   const Tensor x = capture.add_input({gf::float32, {96, 192}});
   const Tensors results = {gf::tanh(gf::matmul(x, gf::transpose(x, 0, 1)) + 1),
@@ -118,8 +121,8 @@ std::set<std::string> registers_in_product(const native::Target& target, const s
   std::set<std::string> names;
   for (const Function& function :
        functions_for(simplify(capture.finish(results, {}).graph), target)) {
-    const std::string text = native::compile_object(
-        std::array{native::Definition{&function, "kernel"}}, target, native::Form::Assembly);
+    const std::string text = codegen::compile_object(
+        std::array{codegen::Definition{&function, "kernel"}}, target, codegen::Form::Assembly);
     for (std::sregex_iterator found(text.begin(), text.end(), form);
          found != std::sregex_iterator(); ++found)
       names.insert(found->str(1));
@@ -128,11 +131,11 @@ std::set<std::string> registers_in_product(const native::Target& target, const s
 }
 
 TEST(Targets, ProductsKeepTheirSumsInTheWidestRegisters) {
-  const auto x86 = [](const char* cpu) { return native::make_target("x86_64-linux-gnu", cpu); };
+  const auto x86 = [](const char* cpu) { return codegen::make_target("x86_64-linux-gnu", cpu); };
   // These are the registers that fused multiply-adds write: 24 of 32, or 12 of 16.
   EXPECT_GE(registers_in_product(x86("x86-64-v4"), std::regex(R"(vfmadd.*, %(zmm\d+))")).size(),
             24U);
-  EXPECT_GE(registers_in_product(native::make_target("aarch64-linux-gnu", "neoverse-n1"),
+  EXPECT_GE(registers_in_product(codegen::make_target("aarch64-linux-gnu", "neoverse-n1"),
                                  std::regex(R"(fmla\s+(v\d+)\.4s)"))
                 .size(),
             24U);
@@ -142,11 +145,12 @@ TEST(Targets, ProductsKeepTheirSumsInTheWidestRegisters) {
 }
 
 TEST(Targets, BlocksFollowFromTheCaches) {
-  const native::Tile tile{Scalar::F32, 16, 6, 4};
-  const auto blocks = [&](const native::Caches& caches) {
-    return native::choose_blocking({4096, 4096}, 4096, tile, caches, {.threads = 1});
+  const cpu::Tile tile{Scalar::F32, 16, 6, 4};
+  const auto blocks = [&](const gf::detail::Caches& caches) {
+    return cpu::choose_blocking({4096, 4096}, 4096, tile, caches, {.threads = 1});
   };
-  for (const native::Caches caches : {native::Caches{32 << 10, 512 << 10}, {64 << 10, 2 << 20}}) {
+  for (const gf::detail::Caches caches :
+       {gf::detail::Caches{32 << 10, 512 << 10}, {64 << 10, 2 << 20}}) {
     const auto [rows, columns, depth] = blocks(caches);
     EXPECT_EQ(depth.size * 4 * 16, caches.first);
     EXPECT_EQ(depth.size * columns.size * 4 * 4, caches.second);
@@ -154,13 +158,13 @@ TEST(Targets, BlocksFollowFromTheCaches) {
 }
 
 TEST(Targets, KnowTheirVectors) {
-  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v2").vector_bytes, 16);
-  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v3").vector_bytes, 32);
-  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "znver3").vector_bytes, 32);
-  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v4").vector_bytes, 64);
-  EXPECT_EQ(native::make_target("x86_64-linux-gnu", "x86-64-v4", "-avx512bw").vector_bytes, 32);
-  EXPECT_EQ(native::make_target("aarch64-linux-gnu", "neoverse-n1").vector_registers, 32);
-  EXPECT_RAISES(gf::Error, native::make_target("aarch64-linux-gnu", "znver3"), "\"znver3\"");
+  EXPECT_EQ(codegen::make_target("x86_64-linux-gnu", "x86-64-v2").vector_bytes, 16);
+  EXPECT_EQ(codegen::make_target("x86_64-linux-gnu", "x86-64-v3").vector_bytes, 32);
+  EXPECT_EQ(codegen::make_target("x86_64-linux-gnu", "znver3").vector_bytes, 32);
+  EXPECT_EQ(codegen::make_target("x86_64-linux-gnu", "x86-64-v4").vector_bytes, 64);
+  EXPECT_EQ(codegen::make_target("x86_64-linux-gnu", "x86-64-v4", "-avx512bw").vector_bytes, 32);
+  EXPECT_EQ(codegen::make_target("aarch64-linux-gnu", "neoverse-n1").vector_registers, 32);
+  EXPECT_RAISES(gf::Error, codegen::make_target("aarch64-linux-gnu", "znver3"), "\"znver3\"");
 }
 
 }  // namespace

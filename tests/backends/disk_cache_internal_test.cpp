@@ -1,12 +1,12 @@
 #include <fstream>
 
-#include "backends/native/disk_cache.h"
+#include "codegen/cache/disk_cache.h"
 #include "support/support.h"
 
 namespace {
 
 namespace fs = std::filesystem;
-using gf::detail::native::DiskCache;
+using gf::detail::codegen::DiskCache;
 
 fs::path only_entry(const TemporaryFolder& folder) {
   return fs::directory_iterator(folder.path() / "kernels")->path();

@@ -1,4 +1,4 @@
-#include "../../src/core/float_state.h"
+#include "../../src/platform/float_state.h"
 
 #include <bit>
 #include <cfenv>

@@ -1,10 +1,11 @@
-#include "backends/native/layouts.h"
-#include "backends/native/plan.h"
-#include "backends/native/strips/row_split.h"
-#include "backends/native/strips/strip_loop.h"
+#include "backends/cpu/run/loaded_plan.h"
+#include "backends/cpu/strips/row_split.h"
+#include "backends/cpu/strips/strip_loop.h"
 #include "backends/reference/reference.h"
+#include "codegen/lower/strip_loop.h"
+#include "codegen/plan/input_layouts.h"
 #include "ir/passes.h"
-#include "runtime/trace.h"
+#include "runtime/capture/functions.h"
 #include "support/support.h"
 
 namespace {
@@ -21,29 +22,29 @@ class WithSmallCaches {
     target_.caches.second = cache;
     const gf::Dim rows = symbolic ? make_symbol(hint(inputs[0].size(0))) : inputs[0].size(0);
     Capture capture({.name = "strips"});
-    Tensors stand_ins;
+    Tensors tracers;
     for (const Tensor& input : inputs) {
       TensorType type = type_of(input);
       if (type.rank() > 0 && is(type.shape[0], hint(rows))) type.shape[0] = rows;
-      stand_ins.push_back(capture.add_input(type));
+      tracers.push_back(capture.add_input(type));
     }
     const Captured captured =
-        capture.finish(program(stand_ins), symbolic ? gf::Shape(rows) : gf::Shape());
+        capture.finish(program(tracers), symbolic ? gf::Shape(rows) : gf::Shape());
     for (const Feeds::Outside& outside : captured.feeds.outside) outside_.push_back(outside.value);
     graph_ = captured.graph;
     optimized_ = optimize(graph_);
-    const native::Layouts layouts = native::layouts_of(optimized_, followed_by(inputs, outside_));
-    const native::Blueprint blueprint(optimized_, {layouts.views}, {.target = &target_});
-    for (const native::Op& op : blueprint.program.ops) {
+    const codegen::Layouts layouts = codegen::layouts_of(optimized_, followed_by(inputs, outside_));
+    const cpu::ScheduledProgram scheduled(optimized_, {layouts.views}, {.target = &target_});
+    for (const codegen::Op& op : scheduled.program.ops) {
       if (op.strips) loops.push_back(op.strips);
-      if (op.call && native::split_rows(*op.call->callee, target_.caches)) ++split_scans;
+      if (op.call && cpu::split_rows(*op.call->callee, target_.caches)) ++split_scans;
     }
-    plan_ = std::make_unique<native::Plan>(blueprint, layouts.symbols);
+    plan_ = std::make_unique<cpu::LoadedPlan>(cpu::Plan(scheduled, layouts.symbols));
   }
 
   Tensors run(const Tensors& inputs) const {
-    native::SymbolValues values = sizes(inputs);
-    native::layout_key(followed_by(inputs, outside_), values);
+    codegen::SymbolValues values = sizes(inputs);
+    codegen::layout_key(followed_by(inputs, outside_), values);
     gf::detail::Tensors outputs;
     plan_->run(followed_by(inputs, outside_), values, outputs);
     return {outputs.begin(), outputs.end()};
@@ -67,19 +68,19 @@ class WithSmallCaches {
     return testing::AssertionSuccess();
   }
 
-  std::vector<std::shared_ptr<const native::StripLoop>> loops;
+  std::vector<std::shared_ptr<const codegen::StripLoop>> loops;
   int split_scans = 0;
 
  private:
-  native::SymbolValues sizes(const Tensors& inputs) const {
-    return graph_.symbols.empty() ? native::SymbolValues()
-                                  : native::SymbolValues{hint(inputs[0].size(0))};
+  codegen::SymbolValues sizes(const Tensors& inputs) const {
+    return graph_.symbols.empty() ? codegen::SymbolValues()
+                                  : codegen::SymbolValues{hint(inputs[0].size(0))};
   }
 
-  native::Target target_ = native::host_target();
+  codegen::Target target_ = codegen::host_target();
   Tensors outside_;
   Graph graph_, optimized_;
-  std::unique_ptr<native::Plan> plan_;
+  std::unique_ptr<cpu::LoadedPlan> plan_;
 };
 
 Tensors doubles(std::initializer_list<gf::Shape> shapes) {
@@ -135,7 +136,7 @@ TEST(Strips, TakeAForwardAndABackwardPassWithTheSumsForTheWeights) {
     EXPECT_EQ(plan.loops[0]->split.is_even(), rows == 512);
     // Only the results leave it, and all but the gradient of the batch are sums.
     EXPECT_EQ(plan.loops[0]->outputs.size(), 5U);
-    EXPECT_EQ(std::ranges::count(plan.loops[0]->outputs, true, &native::StripLoop::Output::is_sum),
+    EXPECT_EQ(std::ranges::count(plan.loops[0]->outputs, true, &codegen::StripLoop::Output::is_sum),
               4);
     EXPECT_TRUE(plan.is_right(inputs));
   }

@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "backends/native/usable_cores.h"
+#include "platform/cores.h"
 #include "support/support.h"
 
 namespace {
@@ -13,7 +13,7 @@ int64_t limit_with(const std::string& memberships,
     std::ofstream(root.path() / name) << text;
   }
   std::ofstream(root.path() / "memberships") << memberships;
-  return gf::detail::native::control_group_limit(root.path(), root.path() / "memberships");
+  return gf::detail::control_group_limit(root.path(), root.path() / "memberships");
 }
 
 TEST(ControlGroups, Version1HasTheQuotaOfTheProcesssOwnGroup) {

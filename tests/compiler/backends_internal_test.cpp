@@ -1,7 +1,7 @@
 #include <set>
 
-#include "backends/native/layouts.h"
-#include "compiler/check_backend.h"
+#include "codegen/plan/input_layouts.h"
+#include "compiler/backends/check_backend.h"
 #include "support/support.h"
 
 namespace {
@@ -31,14 +31,14 @@ TEST(PlanOptions, KeptBuffersServeTheNextRun) {
   const Graph graph = chain(Prim::Tanh);
   const std::array inputs = {sample({8, 8})};
   for (const bool keeps : {false, true}) {
-    const native::Plan plan({graph, {native::dense_layouts(graph).views}, {.keeps_buffers = keeps}},
-                            {});
+    const cpu::LoadedPlan plan(
+        cpu::Plan({graph, {codegen::dense_layouts(graph).views}, {.keeps_buffers = keeps}}, {}));
     std::set<void*> arenas;
-    const auto note = [&](size_t, const native::Plan::Frame& frame) {
+    const auto note = [&](size_t, const cpu::LoadedPlan::Frame& frame) {
       arenas.insert(frame.address(2));
     };
-    const native::Plan::Observer observer = note;
-    const native::Plan::Watch watch{&observer};
+    const cpu::LoadedPlan::Observer observer = note;
+    const cpu::LoadedPlan::Watch watch{&observer};
     // These take whatever a run has given back.
     std::vector<Buffer> others;
     for (int run = 0; run < 2; ++run) {

@@ -79,7 +79,7 @@ TEST(Fallback, ACallThatRaisesChangesNoVariable) {
   EXPECT_TRUE(has_values(v, {101}));
 }
 
-TEST(StandIns, PrintTheirTypeAndCannotLeaveTheirThreadOrTheirBranch) {
+TEST(TracerPool, PrintTheirTypeAndCannotLeaveTheirThreadOrTheirBranch) {
   Tensor leaked;
   const auto f = gf::compile([&](const Tensor& x) {
     gf::cond(gf::sum(x) > 0, [&] { leaked = x + 1; }, [] {});
@@ -94,7 +94,7 @@ TEST(StandIns, PrintTheirTypeAndCannotLeaveTheirThreadOrTheirBranch) {
   EXPECT_RAISES(GraphCaptureError, gf::compile([&] { return leaked * 2; })(), "has ended");
 }
 
-TEST(StandIns, ACaptureThatThrowsLeavesNoEntry) {
+TEST(TracerPool, ACaptureThatThrowsLeavesNoEntry) {
   bool fail = true;
   const auto f = gf::compile([&](const Tensor& x) { return fail ? gf::reshape(x, 7) : x + 1; });
   EXPECT_THROW(f(floats({1})), gf::ShapeError);

@@ -140,7 +140,7 @@ TEST(AssumeConstantResult, LastsUntilReset) {
   reset();
   EXPECT_TRUE(has_values(f(floats({1})), {4}));
   EXPECT_RAISES(GraphCaptureError, gf::compile(assume_constant_result(like))(floats({1})),
-                "is a stand-in");
+                "is a tracer");
 }
 
 TEST(Reset, IsSafeWhileOtherThreadsCall) {
@@ -156,7 +156,7 @@ TEST(DisableCapture, RunsCompiledFunctionsAsTheyAre) {
   const auto outer = gf::compile([&](In x) {
     const auto factor = [&] {
       const auto scope = disable_capture();
-      EXPECT_RAISES(GraphCaptureError, x + 1, "stand-in");
+      EXPECT_RAISES(GraphCaptureError, x + 1, "tracer");
       return inner(floats({3})).item<float>();
     }();
     return inner(x * factor);

@@ -10,8 +10,8 @@ std::vector<std::string> errors_of(const std::string& statements) {
   const TemporaryFolder folder;
   write_file(folder.path() / "main.cpp",
              "#include <gradfuse/control_flow.h>\n#include <gradfuse/custom_derivatives.h>\n"
-             "#include <gradfuse/elementwise.h>\n#include <gradfuse/indexing.h>\n"
-             "#include <gradfuse/module.h>\nusing namespace gradfuse;\n"
+             "#include <gradfuse/ops/elementwise.h>\n#include <gradfuse/ops/indexing.h>\n"
+             "#include <gradfuse/training/module.h>\nusing namespace gradfuse;\n"
              "void run(Tensor x, Tensor dx, Variable v) {" +
                  statements + "}");
   const bool compiles =

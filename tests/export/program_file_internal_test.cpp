@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "core/hash.h"
+#include "core/support/hash.h"
 #include "support/c_program.h"
 
 // Files whose checksums are right, and whose contents are not.

@@ -193,7 +193,7 @@ TEST(Export, NamesWhatItCannotHold) {
   EXPECT_RAISES(
       GraphCaptureError,
       gf::export_program(gf::compile([](const Tensor& in) { return in * in[0].item<float>(); }), x),
-      "item: the entry point \"forward\" runs once, on stand-ins, so it cannot read");
+      "item: the entry point \"forward\" runs once, on tracers, so it cannot read");
   const gf::Generator own(1);
   EXPECT_RAISES(
       GraphCaptureError,

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "backends/native/disk_cache.h"
-#include "core/hash.h"
+#include "codegen/cache/disk_cache.h"
+#include "core/support/hash.h"
 
 namespace {
 
@@ -151,7 +151,7 @@ Seeds program_seeds(const fs::path& scratch) {
   return seeds;
 }
 
-fs::path stored_entry(const gf::detail::native::DiskCache& cache, const fs::path& scratch) {
+fs::path stored_entry(const gf::detail::codegen::DiskCache& cache, const fs::path& scratch) {
   cache.store("key", "object");
   return *fs::directory_iterator(scratch / "kernels");
 }
@@ -165,7 +165,7 @@ std::string with_checksum(std::string_view rest) {
 void read_cache_entry(std::string_view input, const fs::path& scratch) {
   constexpr size_t checksum_size = 32;
   constexpr std::string_view heading = "3\nkey";
-  const gf::detail::native::DiskCache cache(scratch);
+  const gf::detail::codegen::DiskCache cache(scratch);
   const fs::path entry = stored_entry(cache, scratch);
   for (const std::string& file : {std::string(input), with_checksum(input)}) {
     const std::string rest = file.substr(std::min(checksum_size, file.size()));
@@ -178,7 +178,7 @@ void read_cache_entry(std::string_view input, const fs::path& scratch) {
 }
 
 Seeds cache_entry_seeds(const fs::path& scratch) {
-  return {contents(stored_entry(gf::detail::native::DiskCache(scratch), scratch)), "3\nkeyobject",
+  return {contents(stored_entry(gf::detail::codegen::DiskCache(scratch), scratch)), "3\nkeyobject",
           with_checksum("3\nkeyanother object")};
 }
 

@@ -1,4 +1,4 @@
-#include "backends/native/native.h"
+#include "backends/cpu/backend.h"
 #include "backends/reference/reference.h"
 #include "ir/graph.h"
 #include "ir/passes.h"
@@ -11,7 +11,7 @@ namespace {
 TEST(Graph, PrintsItsNodes) {
   Graph graph;
   const NodeId x = graph.add_input({float32, {2, 3}});
-  graph.outputs = {graph.add(Prim::Sum, {graph.add(Prim::Mul, {x, x})}, {.axes = 1})};
+  graph.outputs = {graph.add(Prim::Sum, {graph.add(Prim::Mul, {x, x})}, attr::Reduce{1})};
   EXPECT_EQ(to_string(graph),
             "%0: float32[2, 3] = input\n%1: float32[2, 3] = mul %0, %0\n"
             "%2: float32[2] = sum %1 axes=[1]\nreturn %2");
@@ -20,7 +20,7 @@ TEST(Graph, PrintsItsNodes) {
 TEST(Graph, NeighboursShareOnlyWhatIsEqual) {
   Graph graph;
   const auto constant = [&](const Dim& size, double value) {
-    return graph[graph.add(Prim::Constant, {}, {.sizes = size, .value = value})];
+    return graph[graph.add(Prim::Constant, {}, attr::Constant{float32, size, value})];
   };
   const Node zero = constant(3, 0.0);
   const Node negative_zero = constant(3, -0.0);
@@ -38,8 +38,7 @@ TEST(Graph, RefusesNodesThatDoNotFit) {
   EXPECT_RAISES(Error, graph.add(Prim::Exp, {y}), "floating-point");
   EXPECT_RAISES(Error, graph.add(Prim::Neg, {7}), "earlier values");
   EXPECT_RAISES(Error, graph.add(Prim::Contract, {x, x}), "inner sizes");
-  EXPECT_RAISES(Error, graph.add(Prim::Slice, {x}, {.axes = 1, .sizes = {2, 2}}),
-                "inside its axis");
+  EXPECT_RAISES(Error, graph.add(Prim::Slice, {x}, attr::Slice{1, 2, 2}), "inside its axis");
 }
 
 TEST(Graph, TheVerifierFindsLooseSymbolsAndOutputs) {
@@ -56,7 +55,9 @@ TEST(Graph, TheVerifierFindsLooseSymbolsAndOutputs) {
 TEST(Simplify, MergesEqualNodesFoldsViewsAndDropsDeadOnes) {
   Graph graph;
   const NodeId x = graph.add_input({float32, {2, 3}});
-  const auto flip = [&](NodeId id) { return graph.add(Prim::Permute, {id}, {.axes = {1, 0}}); };
+  const auto flip = [&](NodeId id) {
+    return graph.add(Prim::Permute, {id}, attr::Permute{{1, 0}});
+  };
   graph.add(Prim::Log, {x});
   const NodeId again = graph.add(Prim::Exp, {graph.add(Prim::Detach, {flip(flip(x))})});
   graph.outputs = {graph.add(Prim::Sub, {graph.add(Prim::Exp, {x}), again})};
@@ -68,23 +69,72 @@ Tensor run(const Backend& backend, Prim prim, const std::vector<Tensor>& inputs)
   Graph graph;
   NodeIds operands;
   for (const Tensor& input : inputs) operands.push_back(graph.add_input(type_of(input)));
-  graph.outputs = {graph.add(prim, operands, {.axes = 0, .sizes = 100})};
+  const Attributes attributes = prim == Prim::CheckIndex
+                                    ? Attributes(attr::Check{CheckRole::Index, 100})
+                                : prim == Prim::Cast ? attr::Cast{int32}
+                                                     : Attributes();
+  graph.outputs = {graph.add(prim, operands, attributes)};
   Tensors outputs;
   backend.compile(graph)->run(inputs, {}, outputs);
   return outputs[0];
 }
 
+/// The first of a few dtypes that a primitive takes for all its operands.
+DType dtype_for(Prim prim) {
+  for (const DType dtype : {float32, bool_}) {
+    const TensorType type{dtype};
+    const std::vector operands(info(prim).arity, &type);
+    try {
+      return result_type(prim, operands, info(prim).blank_attributes()), dtype;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return int64;
+}
+
 TEST(Primitives, EachElementwiseOneHasAFormulaInBothBackends) {
   for (size_t i = 0; i < prim_count; ++i) {
-    const PrimInfo& row = info(static_cast<Prim>(i));
-    if (row.kind != PrimKind::Elementwise) continue;
-    DType dtype = row.prim >= Prim::And && row.prim <= Prim::Where ? bool_ : float32;
-    if (row.prim > Prim::Where) dtype = int64;
-    std::vector<Tensor> inputs(row.arity);
-    for (Tensor& input : inputs) input = sample(9, dtype, 0, 9);
-    EXPECT_TRUE(close(run(native_backend(), row.prim, inputs),
-                      run(reference_backend(), row.prim, inputs), 1e-6))
-        << row.name;
+    const auto prim = static_cast<Prim>(i);
+    if (!is_elementwise(prim)) continue;
+    std::vector<Tensor> inputs(info(prim).arity);
+    for (Tensor& input : inputs) input = sample(9, dtype_for(prim), 0, 9);
+    EXPECT_TRUE(
+        close(run(native_backend(), prim, inputs), run(reference_backend(), prim, inputs), 1e-6))
+        << info(prim).name;
+  }
+}
+
+TEST(Primitives, TakeOnlyTheirOwnAttributes) {
+  Graph graph;
+  const NodeId x = graph.add_input({float32, {2, 3}});
+  EXPECT_RAISES(Error, graph.add(Prim::Sum, {x}, attr::Permute{{1, 0}}), "other attributes");
+  EXPECT_RAISES(Error, graph.add(Prim::Flip, {x}), "other attributes");
+}
+
+TEST(Primitives, AttributesBecomeListsAndComeBack) {
+  const Attributes convolution = attr::Convolve{{1, 2}, {3, 4}, {5, 6}};
+  FlatAttributes lists = as_lists(convolution);
+  EXPECT_EQ(lists.integers, Axes({1, 2, 3, 4}));
+  Attributes read = info(Prim::Convolve).blank_attributes();
+  fill_from_lists(lists, read);
+  EXPECT_TRUE(same(read, convolution));
+  lists.integers.pop_back();
+  EXPECT_RAISES(Error, fill_from_lists(lists, read), "other attributes than 3 axes");
+}
+
+TEST(Primitives, SeveralResultsAreSelectedByPosition) {
+  Graph graph;
+  const NodeId both = graph.add(Prim::LogDet, {graph.add_input({float64, {1, 2, 2}})});
+  EXPECT_RAISES(Error, graph.add(Prim::Neg, {both}), "earlier values");
+  EXPECT_RAISES(Error, graph.add(Prim::Result, {both}, attr::Result{2}), "must name an output");
+  graph.outputs = graph.add_results(both);
+  const std::array inputs = {reshape(tensor<double>({0, 2, 3, 0}), {1, 2, 2})};
+  for (const Backend* backend : {&native_backend(), &reference_backend()}) {
+    Tensors results;
+    backend->compile(graph)->run(inputs, {}, results);
+    EXPECT_EQ(results[0].to_vector<double>(), std::vector{-1.0});
+    EXPECT_NEAR(results[1].item<double>(), std::log(6), 1e-15);
   }
 }
 

@@ -20,6 +20,10 @@ Tensor with_element_type(gf::DType dtype, const Visit& visit) {
     case gf::bool_: return visit(static_cast<bool*>(nullptr));
     case gf::uint8: return visit(static_cast<uint8_t*>(nullptr));
     case gf::int8: return visit(static_cast<int8_t*>(nullptr));
+    case gf::uint16: return visit(static_cast<uint16_t*>(nullptr));
+    case gf::uint32: return visit(static_cast<uint32_t*>(nullptr));
+    case gf::uint64: return visit(static_cast<uint64_t*>(nullptr));
+    case gf::int16: return visit(static_cast<int16_t*>(nullptr));
     case gf::int32: return visit(static_cast<int32_t*>(nullptr));
     case gf::int64: return visit(static_cast<int64_t*>(nullptr));
     case gf::float16: return visit(static_cast<gf::Float16*>(nullptr));
@@ -84,7 +88,7 @@ Tensor sample(const gf::Shape& shape, gf::DType dtype, double low, double high) 
   std::vector<double> values(count);
   for (double& value : values) {
     value = std::uniform_real_distribution(low, high)(engine_of_this_test());
-    if (dtype <= gf::uint8) value = std::abs(value);
+    if (dtype == gf::bool_ || gf::to_string(dtype).starts_with("uint")) value = std::abs(value);
     if (dtype == gf::bool_) value = std::floor(std::fmod(value, 2));
   }
   return guarded_copy(gf::reshape(gf::tensor(values, {dtype}), shape), row_major(shape, 1));

@@ -22,9 +22,9 @@ using Program = std::function<Tensors(const Tensors&)>;
 inline constexpr double inf = HUGE_VAL;
 inline constexpr double not_a_number = NAN;
 inline constexpr std::array float_dtypes = {gf::float16, gf::bfloat16, gf::float32, gf::float64};
-inline constexpr std::array all_dtypes = {gf::bool_,    gf::uint8,   gf::int8,
-                                          gf::int32,    gf::int64,   gf::float16,
-                                          gf::bfloat16, gf::float32, gf::float64};
+inline constexpr std::array all_dtypes = {
+    gf::bool_, gf::uint8, gf::uint16,  gf::uint32,   gf::uint64,  gf::int8,   gf::int16,
+    gf::int32, gf::int64, gf::float16, gf::bfloat16, gf::float32, gf::float64};
 
 /// `float32` values.
 Tensor floats(const std::vector<double>& values);

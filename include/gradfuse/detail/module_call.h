@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/context_settings.h>
+#include <gradfuse/context/settings.h>
 #include <gradfuse/tree.h>
 
 #include <ranges>

@@ -8,7 +8,8 @@ import numpy as np
 import gradfuse as gf
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
-NUMBERS = ("uint8", "int8", "int32", "int64", *FLOATS)
+INTEGERS = ("uint8", "int8", "int16", "int32", "int64")
+NUMBERS = (*INTEGERS, *FLOATS)
 ALL = ("bool", *NUMBERS)
 WIDE = ("float32", "float64")
 SINGLE = ("float32",)
@@ -39,7 +40,7 @@ class Case:
         if self.special and dtype in FLOATS:
             odd = rng.choice([np.nan, np.inf, -np.inf, -0.0], shape)
             values = np.where(rng.random(shape) < 0.4, odd, values)
-        values = np.asarray(np.abs(values) if dtype == "uint8" else values)
+        values = np.asarray(np.abs(values) if dtype.startswith("uint") else values)
         return values.astype("float32" if dtype == "bfloat16" else dtype)
 
     def tensors(self, dtype, make, cast, layout=None):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from .base import ALL, FLOATS, NUMBERS, SINGLE, WIDE, Case, case, named
+from .base import ALL, FLOATS, INTEGERS, NUMBERS, SINGLE, WIDE, Case, case, named
 
 
 def elementwise():
@@ -31,7 +31,7 @@ def elementwise():
     yield Case("leaky_relu", named("leaky_relu", negative_slope=-3), ((9,),), FLOATS)
     yield Case("masked_fill", named("masked_fill", 1), ((3, 2), np.array([True, False])))
     yield Case("to", lambda xp, x: x.to(xp.float64), ((5,),))
-    yield Case("logical_and", lambda xp, x, y: ~(x > 0) & (y > 0) | (x > y), ((9,), (9,)), SINGLE)
+    yield Case("bitwise_and", lambda xp, x, y: ~(x > 0) & (y > 0) | (x > y), ((9,), (9,)), SINGLE)
 
 
 def powers_and_quotients():
@@ -66,6 +66,18 @@ def powers_and_quotients():
     )
 
 
+def bitwise():
+    for name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
+        yield case(name, ((3, 1, 5), (7, 1)), dtypes=("bool", *INTEGERS))
+        yield case(name, ((19,),), 5, dtypes=INTEGERS)
+    yield case("bitwise_not", ((37,),), dtypes=("bool", *INTEGERS))
+    for name in ("bitwise_left_shift", "bitwise_right_shift"):
+        yield case(name, ((3, 1, 5), (7, 1)), dtypes=INTEGERS)
+        for count in (0, 5, 70):
+            yield case(name, ((19,),), count, dtypes=INTEGERS)
+    yield Case("bitwise_xor", lambda xp, x, y: (x << 2 ^ ~y) >> 1 | x & y, ((9,), (9,)), INTEGERS)
+
+
 def with_options():
     for bounds in ({"min": 0, "max": 2}, {"min": 1}, {"max": 0.5}, {"min": 2, "max": 1}):
         yield case("clamp", ((37,),), **bounds)
@@ -80,4 +92,4 @@ def with_options():
         yield case("dropout", ((3, 5),), p, training, dtypes=FLOATS)
 
 
-CASES = [*elementwise(), *powers_and_quotients(), *with_options()]
+CASES = [*elementwise(), *powers_and_quotients(), *bitwise(), *with_options()]

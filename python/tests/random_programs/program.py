@@ -27,7 +27,7 @@ class Input:
         if "float" in self.dtype:
             values = rng.normal(size=shape)
         else:
-            values = rng.integers(0 if self.dtype in ("uint8", "bool_") else -4, 5, shape)
+            values = rng.integers(0 if self.dtype.startswith(("uint", "bool")) else -4, 5, shape)
         x = gf.tensor(np.asarray(values)).to(getattr(gf, self.dtype))
         if not shape or self.layout == "dense":
             return x

@@ -6,7 +6,8 @@ are any values, and `{f}` is a function made of further lines. `CHOICES` fills t
 
 import gradfuse as gf
 
-DTYPES = ("bool_", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
+INTEGERS = [f"{sign}int{bits}" for sign in ("u", "") for bits in (8, 16, 32, 64)]
+DTYPES = ("bool_", *INTEGERS, "float16", "bfloat16", "float32", "float64")
 
 CHOICES = {
     "axis": (0, -1, 0, -1, 1, 1, -2, 2),
@@ -36,6 +37,8 @@ EXACT = [
     *each("gf.NAME({x})", "neg abs sign floor ceil round relu isnan isinf isfinite logical_not"),
     *each("gf.NAME({x})", "detach contiguous zeros_like ones_like squeeze"),
     *each("gf.NAME({x}, {y})", "maximum minimum eq ne lt le gt ge logical_and logical_or"),
+    *each("gf.bitwise_NAME({x}, {y})", "and or xor left_shift right_shift"),
+    "gf.bitwise_not({x})",
     *each("gf.NAME({x}, {axes}, {flag})", "amax amin any all"),
     *each("gf.NAME({x}, {axis}, {flag})", "argmax argmin argsort"),
     *each("gf.NAME({x}, {offset})", "tril triu diag"),
@@ -154,7 +157,12 @@ TRANSFORMS = [
 def like(x, model):
     """A bounded value that depends on `x`, of the shape and dtype of `model`."""
     x = x if x.shape == model.shape else x.to(gf.float64).sum() / 8
-    return gf.expand(gf.clamp(x.to(gf.float64), -2, 2), model.shape).to(model.dtype)
+    bounded = gf.clamp(x.to(gf.float64), -2, 2)
+    if not model.dtype.is_floating_point:
+        # A cast steps at whole numbers. Exact results lie there, such as the mean of a layer_norm,
+        # and one rounding would decide their side. So the steps are moved away from those.
+        bounded = gf.floor(bounded + 0.382)
+    return gf.expand(bounded, model.shape).to(model.dtype)
 
 
 def assigned(variable, value):

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/number.h"
-#include "core/symbolic.h"
+#include "core/sizes/symbolic.h"
 
 namespace gradfuse::detail::reference {
 
@@ -11,6 +11,7 @@ using Index = std::vector<int64_t>;
 
 /// A value, with its elements in row-major order.
 struct Array {
+  DType dtype;
   Shape shape;
   std::vector<Number> elements = {};
 

@@ -78,7 +78,8 @@ Matrix solve(const Matrix& a, Matrix b, bool raises) {
   return b;
 }
 
-Matrix log_det(const Matrix& a) {
+/// The sign of the determinant, and the logarithm of its magnitude.
+std::vector<Matrix> log_det(const Matrix& a) {
   Matrix nothing(a.size());
   double sign = 1;
   double magnitude = 0;
@@ -86,23 +87,34 @@ Matrix log_det(const Matrix& a) {
     sign *= pivot > 0 ? 1 : pivot < 0 ? -1 : 0;
     magnitude += std::log(std::abs(pivot));
   }
-  return {{sign + 0.0, magnitude}};
+  return {Matrix(1, {sign + 0.0}), Matrix(1, {magnitude})};
+}
+
+/// The results for one matrix of the batch.
+std::vector<Matrix> factorize_one(FactorizationPrim prim, const Matrix& a, const Matrix& b,
+                                  const Attributes& at) {
+  switch (prim) {
+    case FactorizationPrim::Cholesky: return {cholesky(a)};
+    case FactorizationPrim::Solve: return {solve(a, b, at.as<attr::Solve>().raises)};
+    case FactorizationPrim::SolveLower: return {solve_lower(a, b)};
+    case FactorizationPrim::LogDet: return log_det(a);
+  }
+  return {};
 }
 
 }  // namespace
 
-void factorize(Prim prim, const Operands& in, const Attributes& at, Array& out) {
-  auto next = out.elements.begin();
-  for (size_t batch = 0; next != out.elements.end(); ++batch) {
-    const Matrix a = matrix_at(*in[0], batch);
-    Matrix result;
-    switch (prim) {
-      case Prim::Cholesky: result = cholesky(a); break;
-      case Prim::Solve: result = solve(a, matrix_at(*in[1], batch), at.axes[0] != 0); break;
-      case Prim::SolveLower: result = solve_lower(a, matrix_at(*in[1], batch)); break;
-      default: result = log_det(a);
+void factorize(FactorizationPrim prim, const Operands& in, const Attributes& at,
+               std::span<Array> out) {
+  std::vector<size_t> written(out.size());
+  for (size_t batch = 0; written[0] < out[0].elements.size(); ++batch) {
+    const std::vector<Matrix> results =
+        factorize_one(prim, matrix_at(*in[0], batch), matrix_at(*in.back(), batch), at);
+    for (size_t i = 0; i < results.size(); ++i) {
+      for (const std::vector<double>& row : results[i]) {
+        for (const double element : row) out[i].elements[written[i]++] = element;
+      }
     }
-    for (const std::vector<double>& row : result) next = std::copy(row.begin(), row.end(), next);
   }
 }
 

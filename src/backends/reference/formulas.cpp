@@ -13,12 +13,13 @@ namespace {
 
 bool is_float(const Number& x) { return std::holds_alternative<double>(x); }
 
+uint64_t without_sign(const Number& x) { return static_cast<uint64_t>(to_integer(x)); }
+
 /// Integers are computed without a sign, so that they wrap.
 template <class Operation>
 Number arithmetic(const Number& a, const Number& b, Operation operation) {
   if (is_float(a)) return operation(to_double(a), to_double(b));
-  return static_cast<int64_t>(
-      operation(static_cast<uint64_t>(to_integer(a)), static_cast<uint64_t>(to_integer(b))));
+  return static_cast<int64_t>(operation(without_sign(a), without_sign(b)));
 }
 
 Number negated(const Number& x) {
@@ -26,7 +27,11 @@ Number negated(const Number& x) {
 }
 
 /// The quotient, rounded down, and what remains.
-std::pair<Number, Number> divide(const Number& a, const Number& b) {
+std::pair<Number, Number> divide(const Number& a, const Number& b, DType dtype) {
+  if (is_unsigned(dtype)) {
+    const uint64_t divisor = std::max<uint64_t>(without_sign(b), 1);
+    return {to_number(without_sign(a) / divisor), to_number(without_sign(a) % divisor)};
+  }
   if (!is_float(a)) {
     const int64_t x = to_integer(a);
     const int64_t y = to_integer(b);
@@ -47,11 +52,26 @@ std::pair<Number, Number> divide(const Number& a, const Number& b) {
 
 Number power(const Number& base, const Number& exponent) {
   if (is_float(base)) return std::pow(to_double(base), to_double(exponent));
-  const int64_t count = to_integer(exponent);
+  if (to_double(exponent) < 0)
+    return std::abs(to_double(base)) == 1 ? power(base, to_integer(exponent) & 1) : int64_t{0};
+  const uint64_t count = without_sign(exponent);
   if (count == 0) return int64_t{1};
-  if (count < 0) return std::abs(to_double(base)) == 1 ? power(base, -(count % 2)) : int64_t{0};
-  const Number half = power(arithmetic(base, base, std::multiplies()), count / 2);
+  const Number half = power(arithmetic(base, base, std::multiplies()), to_number(count / 2));
   return count % 2 == 0 ? half : arithmetic(half, base, std::multiplies());
+}
+
+bool shifts_all_out(const Number& count, DType dtype) {
+  return std::cmp_greater_equal(without_sign(count), info(dtype).bits);
+}
+
+Number shift_left(const Number& x, const Number& count, DType dtype) {
+  return to_number(shifts_all_out(count, dtype) ? 0 : without_sign(x) << without_sign(count));
+}
+
+Number shift_right(const Number& x, const Number& count, DType dtype) {
+  if (shifts_all_out(count, dtype)) return int64_t{to_double(x) < 0 ? -1 : 0};
+  return is_unsigned(dtype) ? to_number(without_sign(x) >> without_sign(count))
+                            : Number(to_integer(x) >> without_sign(count));
 }
 
 int64_t threefry(uint64_t key, uint64_t counter) {
@@ -73,55 +93,61 @@ int64_t threefry(uint64_t key, uint64_t counter) {
 
 }  // namespace
 
-Number compute_element(Prim prim, std::span<const Number> operands) {
+Number compute_element(ElementwisePrim prim, std::span<const Number> operands, DType dtype) {
   // Operands have one kind, so the comparisons of `Number` are those of its value.
   const Number& a = operands.front();
   const Number& b = operands.back();
   const double x = to_double(a);
+  using enum ElementwisePrim;
   switch (prim) {
-    case Prim::Cast: return a;
-    case Prim::Neg: return negated(a);
-    case Prim::Abs: return std::signbit(x) ? negated(a) : a;
-    case Prim::Relu: return x < 0 ? Number(int64_t{0}) : a;
-    case Prim::Sqrt: return std::sqrt(x);
-    case Prim::Round: return std::nearbyint(x);
-    case Prim::Floor: return std::floor(x);
-    case Prim::Exp: return std::exp(x);
-    case Prim::Expm1: return std::expm1(x);
-    case Prim::Log1p: return std::log1p(x);
-    case Prim::Sin: return std::sin(x);
-    case Prim::Cos: return std::cos(x);
-    case Prim::Tan: return std::tan(x);
-    case Prim::Asin: return std::asin(x);
-    case Prim::Acos: return std::acos(x);
-    case Prim::Sinh: return std::sinh(x);
-    case Prim::Cosh: return std::cosh(x);
-    case Prim::Erf: return std::erf(x);
-    case Prim::Sigmoid: return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
-    case Prim::Log: return std::log(x);
-    case Prim::Tanh: return std::tanh(x);
-    case Prim::Add: return arithmetic(a, b, std::plus());
-    case Prim::Sub: return arithmetic(a, b, std::minus());
-    case Prim::Mul: return arithmetic(a, b, std::multiplies());
-    case Prim::Div: return x / to_double(b);
-    case Prim::FloorDivide: return divide(a, b).first;
-    case Prim::Remainder: return divide(a, b).second;
-    case Prim::Pow: return power(a, b);
-    case Prim::Atan2: return std::atan2(x, to_double(b));
-    case Prim::Maximum: return std::isnan(x) || a > b ? a : b;
-    case Prim::Minimum: return std::isnan(x) || a < b ? a : b;
-    case Prim::Equal: return a == b;
-    case Prim::NotEqual: return a != b;
-    case Prim::Less: return a < b;
-    case Prim::LessEqual: return a <= b;
-    case Prim::And: return std::get<bool>(a) && std::get<bool>(b);
-    case Prim::Or: return std::get<bool>(a) || std::get<bool>(b);
-    case Prim::Not: return !std::get<bool>(a);
-    case Prim::Where: return operands[std::get<bool>(a) ? 1 : 2];
-    case Prim::RandomBits:
-      return threefry(static_cast<uint64_t>(to_integer(a)), static_cast<uint64_t>(to_integer(b)));
-    default: fail("internal error: the reference backend has no formula for {}", info(prim).name);
+    case Cast:
+    case CheckIndex: return a;
+    case Neg: return negated(a);
+    case Abs: return std::signbit(x) ? negated(a) : a;
+    case Relu: return x < 0 ? Number(int64_t{0}) : a;
+    case Sqrt: return std::sqrt(x);
+    case Round: return std::nearbyint(x);
+    case Floor: return std::floor(x);
+    case Exp: return std::exp(x);
+    case Expm1: return std::expm1(x);
+    case Log1p: return std::log1p(x);
+    case Sin: return std::sin(x);
+    case Cos: return std::cos(x);
+    case Tan: return std::tan(x);
+    case Asin: return std::asin(x);
+    case Acos: return std::acos(x);
+    case Sinh: return std::sinh(x);
+    case Cosh: return std::cosh(x);
+    case Erf: return std::erf(x);
+    case Sigmoid: return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
+    case Log: return std::log(x);
+    case Tanh: return std::tanh(x);
+    case Add: return arithmetic(a, b, std::plus());
+    case Sub: return arithmetic(a, b, std::minus());
+    case Mul: return arithmetic(a, b, std::multiplies());
+    case Div: return x / to_double(b);
+    case FloorDivide: return divide(a, b, dtype).first;
+    case Remainder: return divide(a, b, dtype).second;
+    case Pow: return power(a, b);
+    case Atan2: return std::atan2(x, to_double(b));
+    case Maximum: return std::isnan(x) || a > b ? a : b;
+    case Minimum: return std::isnan(x) || a < b ? a : b;
+    case Equal: return a == b;
+    case NotEqual: return a != b;
+    case Less: return a < b;
+    case LessEqual: return a <= b;
+    case And: return std::get<bool>(a) && std::get<bool>(b);
+    case Or: return std::get<bool>(a) || std::get<bool>(b);
+    case Not: return !std::get<bool>(a);
+    case BitwiseAnd: return bits_of(a) & bits_of(b);
+    case BitwiseOr: return bits_of(a) | bits_of(b);
+    case BitwiseXor: return bits_of(a) ^ bits_of(b);
+    case ShiftLeft: return shift_left(a, b, dtype);
+    case ShiftRight: return shift_right(a, b, dtype);
+    case Where: return operands[std::get<bool>(a) ? 1 : 2];
+    case RandomBits: return threefry(without_sign(a), without_sign(b));
   }
+  fail("internal error: no elementwise primitive has the number {}", static_cast<int>(prim));
 }
 
 }  // namespace gradfuse::detail::reference

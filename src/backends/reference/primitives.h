@@ -3,12 +3,15 @@
 #include "backends/reference/array.h"
 #include "ir/prim.h"
 
-/// `out` comes with its shape, and with zeros of its dtype's kind.
 namespace gradfuse::detail::reference {
 
-/// For any primitive but a factorisation.
-void evaluate(Prim prim, const Operands& in, const Attributes& at, Array& out);
+// `out` has an array for each result. Each comes with its shape, and with zeros of its dtype's
+// kind.
 
-void factorize(Prim prim, const Operands& in, const Attributes& at, Array& out);
+/// For any primitive but an input, a call or a result.
+void evaluate(Prim prim, const Operands& in, const Attributes& at, std::span<Array> out);
+
+void factorize(FactorizationPrim prim, const Operands& in, const Attributes& at,
+               std::span<Array> out);
 
 }  // namespace gradfuse::detail::reference

@@ -13,20 +13,23 @@ namespace gradfuse::detail {
 namespace reference {
 namespace {
 
-Array compute(const Node& node, const Operands& in, const Substitution& sizes) {
+/// The results of a node that is no call.
+std::vector<Array> compute(const Graph& graph, NodeId id, const Operands& in,
+                           const Substitution& sizes) {
+  const Node& node = graph[id];
   const OpScope op(node.origin);
-  Attributes attributes = node.attributes();
-  attributes.sizes = sizes(attributes.sizes);
-  const Number zero = convert(int64_t{0}, node.type().dtype);
-  Array out{sizes(node.type().shape)};
-  out.elements.resize(static_cast<size_t>(hint(product(out.shape))), zero);
-  if (info(node.prim).kind == PrimKind::Factorization) {
-    factorize(node.prim, in, attributes, out);
-  } else {
-    evaluate(node.prim, in, attributes, out);
+  std::vector<Array> results;
+  for (NodeId i = 0; i < node.result_count(); ++i) {
+    const TensorType& type = graph[has_several_results(node.prim) ? id + 1 + i : id].type();
+    Array& out = results.emplace_back(type.dtype, sizes(type.shape));
+    out.elements.resize(static_cast<size_t>(hint(product(out.shape))),
+                        convert(int64_t{0}, type.dtype));
   }
-  for (Number& value : out.elements) value = convert(value, node.type().dtype);
-  return out;
+  evaluate(node.prim, in, with_sizes(node.attributes(), sizes), results);
+  for (Array& out : results) {
+    for (Number& value : out.elements) value = convert(value, out.dtype);
+  }
+  return results;
 }
 
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& inputs,
@@ -35,36 +38,38 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
 bool is_true(const Array& flag) { return std::get<bool>(flag.elements[0]); }
 
 Array slice_at(const Array& stack, int64_t step) {
-  Array slice{Shape(stack.shape.begin() + 1, stack.shape.end())};
+  Array slice{stack.dtype, Shape(stack.shape.begin() + 1, stack.shape.end())};
   const int64_t count = hint(product(slice.shape));
   slice.elements.assign(stack.elements.begin() + step * count,
                         stack.elements.begin() + (step + 1) * count);
   return slice;
 }
 
-Array to_array(const Tensor& tensor) { return {tensor.shape(), numbers_of(tensor)}; }
+Array to_array(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), numbers_of(tensor)};
+}
 
-Tensor to_tensor(const Array& array, DType dtype) {
-  Tensor tensor = allocate_tensor({dtype, array.shape});
+Tensor to_tensor(const Array& array) {
+  Tensor tensor = allocate_tensor({array.dtype, array.shape});
   auto next = array.elements.begin();
-  for_each_element(tensor, [&](std::byte* address) { store_element(address, dtype, *next++); });
+  for_each_element(tensor,
+                   [&](std::byte* address) { store_element(address, array.dtype, *next++); });
   return tensor;
 }
 
 std::vector<Array> run_closed(const Subgraph& callee, const std::vector<Array>& inputs,
                               const Shape& sizes) {
   Tensors arguments;
-  for (const TensorType& type : input_types(callee.graph()))
-    arguments.push_back(to_tensor(inputs[arguments.size()], type.dtype));
+  for (const Array& input : inputs) arguments.push_back(to_tensor(input));
   std::vector<Array> outputs;
   for (const Tensor& result : callee.run(arguments, hints_of(sizes)))
     outputs.push_back(to_array(result));
   return outputs;
 }
 
-std::vector<Array> run_control(const Subgraph& callee, std::vector<Array> inputs,
-                               const Shape& sizes) {
+std::vector<Array> run_call(const Subgraph& callee, std::vector<Array> inputs, const Shape& sizes) {
   if (callee.is_closed()) return run_closed(callee, inputs, sizes);
+  if (callee.composite()) return interpret(flatten_calls(callee.graph()), inputs, sizes);
   const Control& control = *callee.control();
   if (!control.is_loop()) {
     const bool second = control.kind == Control::Kind::Cond && !is_true(inputs[0]);
@@ -72,10 +77,11 @@ std::vector<Array> run_control(const Subgraph& callee, std::vector<Array> inputs
   }
   std::vector<Array> outputs = interpret(callee.graph(), inputs, sizes);
   const int64_t length = hint(Substitution(callee.graph().symbols, sizes)(control.length));
-  for (int64_t turn = 0;
-       control.kind == Control::Kind::Scan ? turn < length : is_true(inputs[control.constants]);
-       ++turn) {
-    const int64_t step = control.reverse ? length - 1 - turn : turn;
+  for (int64_t iteration = 0;
+       control.kind == Control::Kind::Scan ? iteration < length
+                                           : is_true(inputs[control.constants]);
+       ++iteration) {
+    const int64_t step = control.reverse ? length - 1 - iteration : iteration;
     std::vector<Array> arguments;
     for (size_t i = 0; i < inputs.size(); ++i)
       arguments.push_back(control.is_sliced_input(i) ? slice_at(inputs[i], step) : inputs[i]);
@@ -96,7 +102,7 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
                              const Shape& sizes) {
   const Substitution bound(graph.symbols, sizes);
   std::vector<Array> values(graph.size());
-  std::map<NodeId, std::vector<Array>> results_of_call;
+  std::map<NodeId, std::vector<Array>> results;
   for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]] = inputs[i];
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
@@ -106,12 +112,14 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
     if (node.prim == Prim::Call) {
       std::vector<Array> arguments;
       for (const Array* operand : operands) arguments.push_back(*operand);
-      results_of_call[id] = run_control(*node.attributes().callee, std::move(arguments),
-                                        bound(node.attributes().sizes));
+      results[id] =
+          run_call(*node.callee(), std::move(arguments), bound(node.as<attr::Call>().sizes));
     } else if (node.prim == Prim::Result) {
-      values[id] = results_of_call[node.operands[0]][node.attributes().axis()];
+      values[id] = results[node.operands[0]][node.as<attr::Result>().position];
+    } else if (has_several_results(node.prim)) {
+      results[id] = compute(graph, id, operands, bound);
     } else if (node.prim != Prim::Input) {
-      values[id] = compute(node, operands, bound);
+      values[id] = std::move(compute(graph, id, operands, bound)[0]);
     }
   }
   std::vector<Array> outputs;
@@ -129,8 +137,7 @@ class Interpreter final : public Executable {
     for (const Tensor& input : inputs) arguments.push_back(to_array(input));
     const std::vector<Array> results =
         interpret(graph_, arguments, Shape(sizes.begin(), sizes.end()));
-    for (size_t i = 0; i < results.size(); ++i)
-      outputs.push_back(to_tensor(results[i], graph_[graph_.outputs[i]].type().dtype));
+    for (const Array& result : results) outputs.push_back(to_tensor(result));
   }
 
   CodeStats stats() const override { return {}; }

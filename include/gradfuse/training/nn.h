@@ -1,0 +1,7 @@
+#pragma once
+
+// Modules, and all the ready-made ones.
+#include <gradfuse/training/init.h>
+#include <gradfuse/training/layers.h>
+#include <gradfuse/training/module.h>
+#include <gradfuse/training/sequences.h>

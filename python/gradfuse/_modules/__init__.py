@@ -1,0 +1,1 @@
+"""The classes that `gradfuse.nn` gives their public names."""

@@ -1,0 +1,45 @@
+#include "ops/binder.h"
+#include "ops/results.h"
+
+namespace gradfuse::python {
+namespace {
+
+/// `gradfuse.linalg` gives these their public names.
+void bind_linalg(const Binder& def) {
+  using namespace linalg;
+  def.function(
+      "_vector_norm",
+      [](In x, double ord, const Axes& dim, bool keepdim, std::optional<DType> dtype) {
+        return vector_norm(x, dim, {ord, keepdim, dtype});
+      },
+      "x"_a, "ord"_a = 2, "dim"_a = nb::none(), "keepdim"_a = false, nb::kw_only(),
+      "dtype"_a = nb::none());
+  def.function(
+      "_solve_triangular",
+      [](In a, In b, bool upper, bool left, bool unit) {
+        return solve_triangular(a, b, {upper, left, unit});
+      },
+      "A"_a, "B"_a, nb::kw_only(), "upper"_a, "left"_a = true, "unitriangular"_a = false);
+}
+
+Tensor einsum_of(const std::string& equation, const std::vector<AnyOperand>& operands) {
+  return einsum(equation, to_tensors(operands), nowhere);
+}
+
+}  // namespace
+
+void bind_linear(const Binder& def) {
+  const char* doc = doc_of("einsum");
+  def.module.def(
+      "einsum",
+      [](const std::string& equation, const nb::args& operands) {
+        std::vector<AnyOperand> list;
+        if (!nb::try_cast(operands, list)) throw nb::next_overload();
+        return bound(einsum_of)(equation, list);
+      },
+      "equation"_a, "operands"_a, doc);
+  def.function("einsum", einsum_of, "equation"_a, "operands"_a);
+  bind_linalg(def);
+}
+
+}  // namespace gradfuse::python

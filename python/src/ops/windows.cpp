@@ -1,0 +1,59 @@
+#include <nanobind/stl/variant.h>
+
+#include "ops/binder.h"
+
+namespace gradfuse::python {
+namespace {
+
+using Sizes = const Shape&;
+
+struct Convolution {
+  const char* name;
+  Tensor (*plain)(In, In, const ConvOptions&);
+  Tensor (*with_bias)(In, In, In, const ConvOptions&);
+};
+
+void bind_convolution(const Binder& def, const Convolution& convolution) {
+  const auto run = [convolution](const AnyOperand& x, const AnyOperand& weight, Optional bias,
+                                 Sizes stride, const std::variant<Shape, std::string>& padding,
+                                 Sizes dilation, int64_t groups) {
+    ConvOptions options{.stride = stride, .dilation = dilation, .groups = groups};
+    if (const auto* name = std::get_if<std::string>(&padding)) {
+      options.same_padding =
+          position_of_name(convolution.name, "padding by name", *name,
+                           std::array<std::string_view, 2>{"valid", "same"}) == 1;
+    } else {
+      options.padding = std::get<Shape>(padding);
+    }
+    return released([&] {
+      return bias ? convolution.with_bias(x, weight, *bias, options)
+                  : convolution.plain(x, weight, options);
+    });
+  };
+  def.module.def(convolution.name, run, "input"_a, "weight"_a, "bias"_a = nb::none(),
+                 "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1,
+                 doc_of(convolution.name));
+}
+
+using Factors = std::variant<double, std::vector<double>>;
+
+Tensor resample(In x, const std::optional<Shape>& size, const std::optional<Factors>& factors,
+                const std::string& mode, std::optional<bool> align_corners) {
+  InterpolateOptions options{.size = size.value_or(Shape()),
+                             .mode = named<Interpolation>("interpolate", "mode", mode),
+                             .align_corners = align_corners.value_or(false)};
+  if (factors) std::visit([&](const auto& given) { options.scale_factor = {given}; }, *factors);
+  return interpolate(x, options);
+}
+
+}  // namespace
+
+void bind_windows(const Binder& def) {
+  bind_convolution(def, {"conv1d", conv1d, conv1d});
+  bind_convolution(def, {"conv2d", conv2d, conv2d});
+  bind_convolution(def, {"conv3d", conv3d, conv3d});
+  def.function("interpolate", resample, "input"_a, "size"_a = nb::none(),
+               "scale_factor"_a = nb::none(), "mode"_a = "nearest", "align_corners"_a = nb::none());
+}
+
+}  // namespace gradfuse::python

@@ -1,0 +1,139 @@
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
+
+#include "autodiff/rules/batching.h"
+#include "ops/operands.h"
+#include "ops/primitives.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/values.h"
+#include "runtime/opaque/opaque.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using List = std::span<const Tensor>;
+
+/// A body for a whole batch. Its outputs are mapped: those in `outputs`, or all. If `taking` is
+/// set, it has a further input at that position, which says whether each example takes part.
+Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optional<size_t> taking,
+                   const Mask* outputs = nullptr) {
+  std::vector<TensorType> types = input_types(body);
+  // The further inputs of a custom rule.
+  inputs.resize(types.size(), true);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (inputs[i]) types[i].shape.insert_at(0, size);
+  }
+  if (taking) types.insert(types.begin() + static_cast<ptrdiff_t>(*taking), {bool_, size});
+  return capture_graph(types, [&](List in) {
+    const MappedAxis examples(size, taking ? in[*taking] : Tensor());
+    Batch own{{in.begin(), in.end()}, inputs};
+    if (taking) own.values.erase_at(*taking);
+    return evaluate_batched(body, own, examples).widened(examples, outputs);
+  });
+}
+
+/// One branch, if any example takes it.
+Tensors run_branch(const Graph& body, const Batch& operands, const MappedAxis& examples) {
+  Tensors inputs = operands.values;
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    if (operands.mapped[i]) inputs[i] = examples.repeated(inputs[i]);
+  }
+  inputs[0] = any(examples.taking);
+  Mask mapped = operands.mapped;
+  mapped[0] = false;
+  const Graph taken = batched_body(body, mapped, examples.size, inputs.size());
+  inputs.push_back(examples.taking);
+  const Graph skipped = capture_graph(types_of(inputs), [&](List) {
+    Tensors zeros;
+    for (const NodeId id : taken.outputs) zeros.push_back(constant(taken[id].type(), false));
+    return zeros;
+  });
+  return call_control({Control::Kind::Cond, {taken, skipped}}, inputs);
+}
+
+Tensors select_by_lane(const Control& cond, const Batch& operands, const MappedAxis& examples) {
+  const auto those_where = [&](const Tensor& holds) {
+    return MappedAxis(examples.size,
+                      examples.taking.defined() ? logical_and(holds, examples.taking) : holds);
+  };
+  const Tensor& predicate = operands.values[0];
+  Tensors results = run_branch(cond.bodies[0], operands, those_where(predicate));
+  const Tensors others = run_branch(cond.bodies[1], operands, those_where(logical_not(predicate)));
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] =
+        examples.repeated(where(for_each_element_of(results[i], predicate), results[i], others[i]));
+  }
+  return results;
+}
+
+/// Each step is a branch that leaves a finished example as it is. A further carry says if any goes
+/// on.
+Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& mapped,
+                     const Dim& size) {
+  const size_t flag = loop.constants;
+  const std::vector<TensorType> types = input_types(loop.bodies[0]);
+  const Graph lane_step = capture_graph(types, [&](List in) {
+    const Tensors inputs = followed_by(in.subspan(flag, 1), in);
+    const Graph go = capture_graph(
+        types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
+    const Graph stay = capture_graph(
+        types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
+    return call_control({Control::Kind::Cond, {go, stay}}, inputs);
+  });
+  Tensors inputs = operands.widened(size, &mapped);
+  inputs.insert_at(flag, any(inputs[flag]));
+  const Graph body = capture_graph(types_of(inputs), [&](List in) {
+    Tensors next = evaluate_batched(
+                       lane_step, {followed_by(in.first(flag), in.subspan(flag + 1)), mapped}, size)
+                       .widened(size);
+    next.insert_at(0, any(next[0]));
+    return next;
+  });
+  Tensors results =
+      call_control({Control::Kind::While, {body}, loop.constants, loop.carries + 1}, inputs);
+  results.erase_at(0);
+  return results;
+}
+
+}  // namespace
+
+Batch call_control_batched(const Control& control, const Batch& operands,
+                           const MappedAxis& examples) {
+  const Dim& size = examples.size;
+  if (control.host) raise_opaque_in_vmap(control.host->name());
+  const Graph& body = control.bodies[0];
+  Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
+  Mask outputs(body.outputs.size(), true);
+  if (control.kind == Control::Kind::Cond && inputs[0])
+    return {select_by_lane(control, operands, examples), outputs};
+  const bool by_example = control.kind == Control::Kind::While && inputs[control.constants];
+  if (by_example || control.kind >= Control::Kind::CustomJvp)
+    std::fill(inputs.begin() + static_cast<ptrdiff_t>(control.constants), inputs.end(), true);
+  // Such a loop has no reverse mode, so no gradient has to be cut in it.
+  if (by_example) return {loop_by_lane(control, operands, inputs, size), outputs};
+
+  for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
+  // A custom function has no gradient for what its examples share. Any other body is told which
+  // examples take part, by a further constant of a loop or else by a last input.
+  std::optional<size_t> taking;
+  if (examples.taking.defined() && control.kind < Control::Kind::CustomJvp)
+    taking = control.is_loop() ? control.constants : inputs.size();
+  Control batched = control;
+  if (taking && control.is_loop()) ++batched.constants;
+  for (Graph& each : batched.bodies)
+    each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);
+  // Steps are the first axis of a scan's slices, and examples the second.
+  Tensors arguments = operands.widened(examples, &inputs);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (inputs[i] && control.is_sliced_input(i)) arguments[i] = transpose(arguments[i], 0, 1);
+  }
+  if (taking) arguments.insert_at(*taking, examples.taking);
+  Tensors results = call_control(std::move(batched), arguments);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (control.is_sliced_output(i)) results[i] = transpose(results[i], 0, 1);
+  }
+  return {results, outputs};
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,162 @@
+#include "autodiff/rules/control_rules.h"
+
+#include <algorithm>
+
+#include "autodiff/rules/linearity.h"
+#include "autodiff/rules/opaque_rules.h"
+#include "autodiff/rules/saved_values.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/apply.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using List = std::span<const Tensor>;
+
+/// Runs a body, and then its backward pass.
+Tensors recompute(const Graph& body, List inputs, const Mask& active, List seeds) {
+  const Graph graph = with_stacked_values(body, active);
+  return pull_back_graph(graph, node_values(graph, inputs), active, seeds);
+}
+
+Tensors pull_back_cond(const Control& cond, List operands, const Mask& active, List seeds) {
+  const Tensors inputs = followed_by(operands, those_defined(seeds));
+  Control backward{Control::Kind::Cond};
+  for (const Graph& body : cond.bodies) {
+    backward.bodies.push_back(capture_graph(types_of(inputs), [&](List in) {
+      const Tensors found =
+          recompute(body, in.first(operands.size()), active,
+                    spread_over(defined_among(seeds), in.subspan(operands.size())));
+      Tensors gradients;
+      for (size_t i = 0; i < found.size(); ++i) {
+        if (active[i]) gradients.push_back(or_zeros(found[i], type_of(in[i])));
+      }
+      return gradients;
+    }));
+  }
+  return spread_over(active, call_control(std::move(backward), inputs));
+}
+
+/// Applies a custom rule, or its transpose, to `linear`.
+Tensors apply_custom(const Control& custom, List operands, const Mask& active, List linear,
+                     bool transposes) {
+  const char* name = custom.kind == Control::Kind::CustomJvp ? "custom_jvp" : "custom_vjp";
+  for (size_t i = 0; i < custom.constants; ++i) {
+    if (!active[i]) continue;
+    fail<AutodiffError>(
+        "a {} function has no derivative for what it closes over, but one is needed for a {}. Pass "
+        "that as an argument",
+        name, type_of(operands[i]));
+  }
+  if (custom.bodies.size() == 1)
+    fail<AutodiffError>(
+        "custom rules nest up to the fourth level, as in a fourth derivative of a rule that calls "
+        "its own function, but a {} rule is needed at the fifth",
+        name);
+  const Graph& rule = custom.bodies[1];
+  Tensors inputs(operands.begin(), operands.end());
+  Mask varying(operands.size());
+  for (size_t i = operands.size(); i < rule.inputs().size(); ++i) {
+    const TensorType& type = rule[rule.inputs()[i]].type();
+    inputs.push_back(or_zeros(transposes ? Tensor() : linear[i - operands.size()], type));
+    varying.push_back(is_floating_point(type.dtype));
+  }
+  if (!transposes) return evaluate(rule, inputs);
+  if (!is_linear(rule, varying))
+    fail<AutodiffError>("a {} rule serves the other mode only if it is linear, but this one is not",
+                        name);
+  const Tensors found = recompute(rule, inputs, varying, linear);
+  return {found.begin() + operands.size(), found.end()};
+}
+
+/// The same control on pairs: each input and output in a mask is followed by its tangent.
+Control with_tangents(const Control& control, const Mask& inputs, const Mask& outputs) {
+  const auto pairs_among = [&](size_t count) {
+    return count + static_cast<size_t>(std::count(
+                       inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(count), true));
+  };
+  Control joint = control;
+  joint.constants = pairs_among(control.constants);
+  joint.carries = pairs_among(control.constants + control.carries) - joint.constants;
+  for (Graph& body : joint.bodies) {
+    std::vector<TensorType> types;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      types.insert(types.end(), inputs[i] ? 2 : 1, body[body.inputs()[i]].type());
+    body = capture_graph(types, [&](List in) {
+      Tensors primals;
+      Tensors tangents;
+      auto next = in.begin();
+      for (const bool paired : inputs) {
+        primals.push_back(*next++);
+        tangents.push_back(paired ? *next++ : Tensor());
+      }
+      const std::vector<Tensor> values = node_values(body, primals);
+      const Tensors found = push_forward_graph(body, values, tangents);
+      Tensors results;
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        results.push_back(values[body.outputs[i]]);
+        if (outputs[i]) results.push_back(or_zeros(found[i], body[body.outputs[i]].type()));
+      }
+      return results;
+    });
+  }
+  return joint;
+}
+
+}  // namespace
+
+Tensors pull_back_control(const Control& control, List operands, List results, const Mask& active,
+                          List seeds) {
+  switch (control.kind) {
+    case Control::Kind::Scan: return pull_back_scan(control, operands, results, active, seeds);
+    case Control::Kind::While:
+      fail<AutodiffError>("reverse mode needs a while_loop with max_steps, but got one without");
+    case Control::Kind::Cond: return pull_back_cond(control, operands, active, seeds);
+    case Control::Kind::Opaque: return pull_back_opaque(control, operands, active, seeds);
+    case Control::Kind::Checkpoint: {
+      Tensors again;
+      for (const Tensor& operand : operands) again.push_back(apply(Prim::Barrier, {operand}));
+      return recompute(control.bodies[0], again, active, seeds);
+    }
+    default: {
+      Tensors none;
+      none.resize(control.constants);
+      return followed_by(none, apply_custom(control, operands, active, seeds,
+                                            control.kind == Control::Kind::CustomJvp));
+    }
+  }
+}
+
+Tensors push_forward_control(const Control& control, List operands, List tangents) {
+  if (control.host) return push_forward_opaque(control, operands, tangents);
+  const Graph& body = control.bodies[0];
+  Mask outputs;
+  for (const NodeId id : body.outputs) outputs.push_back(is_floating_point(body[id].type().dtype));
+  if (control.kind >= Control::Kind::CustomJvp) {
+    Tensors found =
+        apply_custom(control, operands, defined_among(tangents),
+                     tangents.subspan(control.constants), control.kind == Control::Kind::CustomVjp);
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (!outputs[i]) found[i] = {};
+    }
+    return found;
+  }
+
+  const Mask inputs = over_all_steps(control, defined_among(tangents), active_nodes);
+  outputs = active_outputs(control, inputs);
+  Tensors pairs;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    pairs.push_back(operands[i]);
+    if (inputs[i]) pairs.push_back(or_zeros(tangents[i], type_of(operands[i])));
+  }
+  const Tensors results = call_control(with_tangents(control, inputs, outputs), pairs);
+  Tensors found;
+  const Tensor* next = results.begin();
+  for (const bool paired : outputs) {
+    ++next;
+    found.push_back(paired ? *next++ : Tensor());
+  }
+  return found;
+}
+
+}  // namespace gradfuse::detail

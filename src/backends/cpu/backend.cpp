@@ -1,0 +1,29 @@
+#include "backends/cpu/backend.h"
+
+#include "backends/cpu/executable.h"
+
+namespace gradfuse::detail {
+namespace {
+
+struct NativeBackend final : Backend {
+  constexpr explicit NativeBackend(const NativeOptions& options) : options(options) {}
+
+  std::shared_ptr<const Executable> compile(const Graph& graph) const override {
+    return std::make_shared<cpu::NativeExecutable>(graph, options);
+  }
+
+  NativeOptions options;
+};
+
+}  // namespace
+
+const Backend& native_backend() {
+  static constexpr NativeBackend backend({.follows_sizes = false});
+  return backend;
+}
+
+BackendPointer native_backend(const NativeOptions& options) {
+  return std::make_shared<const NativeBackend>(options);
+}
+
+}  // namespace gradfuse::detail

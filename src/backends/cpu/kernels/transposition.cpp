@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "backends/cpu/kernels/kernel_builder.h"
+#include "codegen/loop/conversions.h"
+
+namespace gradfuse::detail::cpu {
+namespace {
+
+using namespace loop;
+
+/// The side of the square that one task copies.
+constexpr int64_t block = 64;
+
+}  // namespace
+
+KernelCode emit_transposition(const KernelSource& source) {
+  const OpId id = source.kernel.ops[0];
+  const Op& op = source.program.ops[id];
+  const View from = coalesced(op.reads[0].view);
+  const View to = View::row_major(from.sizes);
+  // Vectors are read along one axis, and written along the other.
+  const auto along = static_cast<size_t>(
+      std::ranges::find_if(from.strides, [](const Dim& stride) { return is(stride, 1); }) -
+      from.strides.begin());
+  const size_t last = from.sizes.size() - 1;
+  const Scalar scalar = memory_scalar(op.dtype);
+  const int lanes = source.target.vector_bytes / std::max(bytes_of(scalar), 4);
+
+  KernelBuilder builder(source);
+  const auto copy_square = [&](const Values& corner) {
+    const auto line = [&](size_t axis, int lane) {
+      Values index = corner;
+      index[axis] = corner[axis] + lane;
+      if (!divide_exactly(from.sizes[axis], lanes))
+        index[axis] = min(index[axis], builder.size(from.sizes[axis] - 1));
+      return index;
+    };
+    const auto active = [&](size_t axis) {
+      return builder.active_lanes(corner[axis], builder.size(from.sizes[axis]), from.sizes[axis],
+                                  lanes);
+    };
+    Values square;
+    for (int lane = 0; lane < lanes; ++lane) {
+      square.push_back(builder.read(
+          builder.address(builder.memory(op.reads[0].source), op.dtype, from, line(last, lane)),
+          {scalar, lanes}, active(along)));
+    }
+    transpose(square);
+    // Lines past the end land on the last one, which is written after them.
+    for (int lane = lanes; lane-- > 0;) {
+      builder.store(builder.address(builder.memory(id), op.dtype, to, line(along, lane)),
+                    square[static_cast<size_t>(lane)], active(last));
+    }
+  };
+
+  Shape counts = from.sizes;
+  for (const size_t axis : {along, last}) counts[axis] = divide_up(counts[axis], block);
+  builder.for_each_task(counts, [&](const Values& task) {
+    Values corner = task;
+    const auto for_each_vector = [&](size_t axis, FunctionRef<void()> body) {
+      const Value begin = task[axis] * block;
+      builder.repeat(begin, min(begin + block, builder.size(from.sizes[axis])),
+                     builder.integer(lanes), [&](Value index) {
+                       corner[axis] = index;
+                       body();
+                     });
+    };
+    for_each_vector(along, [&] { for_each_vector(last, [&] { copy_square(corner); }); });
+  });
+  return builder.finish_kernel(product(from.sizes) / lanes * 8);
+}
+
+}  // namespace gradfuse::detail::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "backends/cpu/kernels/kernel_code.h"
+
+namespace gradfuse::detail::cpu {
+
+struct VectorAxis {
+  /// Among the rows and then the columns.
+  size_t axis = 0;
+  int lanes = 1;
+  /// About how many instructions the kernel then takes for each of its steps.
+  double cost = 0;
+};
+
+/// The cheapest axis to vectorise a row kernel along. It is not always the last: a short last axis
+/// wastes lanes, and a strided one needs gathers.
+VectorAxis choose_vector_axis(const KernelSource& source);
+
+/// Enough lanes for a register of 32-bit elements, or fewer for a short axis.
+int lanes_for(const Dim& extent, const Target& target);
+
+/// Whether elements this far apart are picked from two plain loads, which is faster than a gather.
+inline bool loads_pairs(const Dim& stride, DType dtype, const Target& target) {
+  return is(stride, 2) && itemsize(dtype) >= 4 && target.masks != Target::Masks::None;
+}
+
+}  // namespace gradfuse::detail::cpu

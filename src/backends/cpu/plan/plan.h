@@ -1,0 +1,152 @@
+#pragma once
+
+#include <variant>
+
+#include "backends/cpu/kernels/kernel_code.h"
+#include "backends/cpu/plan/scheduled_program.h"
+#include "backends/cpu/strips/row_split.h"
+#include "codegen/plan/overwriting.h"
+#include "codegen/plan/summary.h"
+
+namespace gradfuse::detail::cpu {
+
+// A plan says all that running a graph involves, as plain data. `run/` follows it in this process,
+// and `standalone/` generates code that follows it. `addressing.h` has the arithmetic of both.
+//
+// A *place* is a position in a plan's table of addresses: its inputs, its outputs, and then the
+// blocks of its arena. Each step has pointers, which are places, and sizes. Where the structs below
+// name a size, they give its position among the step's sizes.
+
+struct Plan;
+
+/// A test that a kernel makes on values, such as indices.
+struct Check {
+  /// The pointer at which the kernel reports a failure.
+  size_t pointer;
+  Dim bound;
+  CheckRole role;
+  Origin origin;
+};
+
+struct KernelLaunch {
+  loop::Function function;
+  /// The shared functions that it calls through its pointers.
+  std::vector<loop::Function> routines;
+  /// As in `KernelCode`.
+  Dim tasks, scratch_bytes, work;
+  std::vector<Check> checks = {};
+};
+
+/// A place of a body that moves through memory. In iteration `i`, it lies `offset + i * stride`
+/// bytes past one of the step's pointers.
+struct MovingPlace {
+  size_t place, pointer;
+  size_t offset, stride;
+};
+
+/// The first body runs if the first pointer's flag is true, or else the second. The pointers are
+/// the places of both.
+struct Branch {};
+
+/// A `scan` or a `while`. The body's places are the step's pointers, except for these.
+struct Loop {
+  struct Carry {
+    /// The places from which an iteration reads it, and to which it writes the next value.
+    size_t input, output;
+    size_t bytes;
+  };
+
+  /// The most iterations that there are.
+  size_t iterations;
+  /// Whether it ends as soon as the first carry is false.
+  bool has_condition;
+  std::vector<Carry> carries = {};
+  std::vector<MovingPlace> slices = {};
+  size_t first_output = 0;
+};
+
+/// Runs a `StripLoop`'s body for each strip, in any order.
+struct StripsLoop {
+  /// A sum, which the body reads at `input` and writes back at `memory.place`. That place moves
+  /// from one partial sum to the next, and not with the strips.
+  struct Total {
+    size_t input;
+    MovingPlace memory;
+  };
+
+  /// As in `Split` and `StripLoop`.
+  size_t units;
+  int64_t length, partial_sums;
+  /// Set if the last strip may be short: the size that gives the body the length of its strip.
+  std::optional<size_t> own_length;
+  std::vector<MovingPlace> slices = {};
+  std::vector<Total> totals = {};
+};
+
+/// A scan that runs as several independent ones, each for a strip of the rows of its batch.
+struct SplitScan {
+  /// What a pointer is to each strip.
+  struct Part {
+    RowSplit::Role role;
+    /// For rows, the distance between two strips. Otherwise, the length of its memory.
+    size_t bytes;
+    DType dtype;
+  };
+
+  int64_t strips;
+  /// The scan of one strip.
+  Loop loop;
+  std::vector<Part> parts = {};
+};
+
+/// A call of something that this plan cannot see into. The pointers are its inputs and outputs.
+struct ClosedCall {
+  std::shared_ptr<const Subgraph> callee;
+};
+
+/// What a step does if it is no kernel.
+using Nested = std::variant<Branch, Loop, StripsLoop, SplitScan, ClosedCall>;
+
+struct Step {
+  /// The ids of those that point to memory are places.
+  std::vector<PointerArgument> pointers;
+  /// For a nested step, the first ones are the values of the symbols of its bodies or its callee.
+  Shape sizes;
+  std::variant<KernelLaunch, Nested> work;
+  std::vector<Plan> bodies;
+  /// Its position in the schedule.
+  size_t kernel = 0;
+  /// Whether a loop around the plan needs to run it in its first iteration only.
+  bool is_invariant = false;
+  /// Where it is described among the plan's summaries. A loop over strips has one for each kernel.
+  size_t first_summary = 0;
+
+  /// Appends a size, and returns its position.
+  size_t add_size(const Dim& size) {
+    sizes.push_back(size);
+    return sizes.size() - 1;
+  }
+};
+
+struct Plan {
+  /// `symbols` are those of the graph and of the layouts of its inputs.
+  Plan(const ScheduledProgram& scheduled, Shape symbols);
+
+  PlanOptions options;
+  Shape symbols;
+  size_t input_count;
+  std::vector<TensorType> outputs;
+  /// The bytes of each block of the arena.
+  Shape blocks;
+  /// The sizes of its values. They must not overflow, even if no block holds the value.
+  Shape element_counts;
+  /// In the order in which they run.
+  std::vector<Step> steps;
+  std::vector<KernelSummary> summaries;
+  Overwriting overwriting;
+};
+
+/// The step for an op that is a call, or a loop over strips. The ids of its pointers are still ops.
+Step describe_nested(const Program& program, const Op& op, const PlanOptions& options);
+
+}  // namespace gradfuse::detail::cpu

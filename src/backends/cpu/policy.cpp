@@ -1,0 +1,58 @@
+#include "backends/cpu/policy.h"
+
+#include "backends/cpu/kernels/tiles.h"
+#include "codegen/loop/conversions.h"
+
+namespace gradfuse::detail::cpu {
+namespace {
+
+/// This depends on sizes alone, so the number of threads never changes a result.
+int64_t chunk_columns(int64_t rows, int64_t columns, bool is_across, bool is_product) {
+  // Neighbouring rows then share cache lines, and the 128 lines of a chunk stay in the first cache
+  // until those rows have used them. In a product with a wide matrix each column is a stream from
+  // memory, and a processor's prefetcher follows about 32.
+  if (is_across && columns > 512) return is_product && rows >= 512 ? 32 : 128;
+  // A few long rows would leave threads idle. A chunk of 8,192 is enough work for one task.
+  return rows < 16 && columns > 32768 ? 8192 : 0;
+}
+
+}  // namespace
+
+TargetPolicy cpu_policy(const PlanOptions& options) {
+  const Target& target = *options.target;
+  const auto panel = [&target](const Shape& shape, DType dtype) {
+    const Tile tile = choose_tile(shape, register_scalar(dtype), target);
+    return Panel{tile.columns(), tile.lanes};
+  };
+  const bool has_masks = target.masks != Target::Masks::None;
+  return {
+      // About one transcendental function, which a kernel computes once, outside its loops.
+      .most_free_cost = 32,
+      // Every target with masks has them for 4 bytes a lane. A row of 64 fills several vectors.
+      .joins = {has_masks ? std::optional<size_t>(4) : std::nullopt, 64},
+      // The widest vectors have 16 lanes. A transposition works on squares of 8 or more, and is a
+      // kernel of its own, whose start takes as long as gathering 2,048 elements.
+      .layouts = {.short_axis = 16,
+                  .long_axis = 64,
+                  .least_transposed_side = 8,
+                  .least_transposed_elements = 2048,
+                  .least_gathered_reuse = 8},
+      .chunk_columns = chunk_columns,
+      // That many elements are several times the second cache, so waiting gains no locality.
+      .most_waiting_partial_sums = target.caches.second,
+      // Below 4 channels, most lanes of a register tile would be idle. Copied windows are the
+      // columns of a product, and 64 of them fill the widest tile.
+      .contractions = {panel, 4, 64},
+      // A smaller value is read from the first cache. For a larger one, a store and a load take
+      // about as long as 4 instructions.
+      .fusion = {options.choices.most_ops, options.choices.merge_window, 8 << 10, 4},
+      // The values have to fit in registers, and scattered elements fill about 4 lanes. Fewer than
+      // 4 kernels start quickly enough as they are. The cost bounds the time to compile.
+      .unrolling = {.most_elements = 32,
+                    .most_terms = 128,
+                    .elements_per_instruction = 4,
+                    .least_kernels = 4,
+                    .most_cost = 4000}};
+}
+
+}  // namespace gradfuse::detail::cpu

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "backends/cpu/run/loaded_plan.h"
+#include "backends/cpu/run/runner.h"
+#include "core/support/stopwatch.h"
+#include "core/support/thread_pool.h"
+
+namespace gradfuse::detail::cpu {
+namespace {
+
+/// In vector instructions. Less is done sooner than a second thread can be told and awaited.
+constexpr int64_t least_parallel_work = 12'000;
+/// About what it takes to start a kernel or a turn of a loop, however little that does.
+constexpr int64_t work_of_starting = 64;
+/// About a tenth of a second. A longer kernel runs in pieces, so that it can be stopped.
+constexpr int64_t most_work_at_once = int64_t{1} << 28;
+
+GRADFUSE_CALLS_GENERATED_CODE void run_tasks(KernelFunction* kernel, void* const* pointers,
+                                             const int64_t* sizes, void* scratch, int64_t begin,
+                                             int64_t end) {
+  kernel(pointers, sizes, scratch, begin, end);
+}
+
+}  // namespace
+
+LoadedPlan::Frame::Frame(const LoadedPlan& plan, const int64_t* symbols)
+    : plan_(plan),
+      sizes_(plan.sizes_.evaluate({symbols, plan.symbol_count_}, storage_)),
+      threads_(plan.options_.usable_threads()) {
+  addresses_.resize(plan.input_count_ + plan.outputs_.size());
+  for (const Slot slot : plan.size_arguments_) own_sizes_.push_back(sizes_[slot]);
+  for (const LoadedStep& step : plan.steps_) {
+    if (step.nested) {
+      const RunnerSource source{step.nested->bodies, own_sizes_.data() + step.first_size, threads_};
+      runners_.push_back(std::visit([&](const auto& work) { return make_runner(work, source); },
+                                    step.nested->work));
+      bytes_ = std::max(bytes_, runners_.back()->bytes());
+      continue;
+    }
+    total_work_ += static_cast<double>(sizes_[step.work]);
+    const int64_t users = sizes_[step.work] < least_parallel_work
+                              ? 1
+                              : std::min<int64_t>(threads_, sizes_[step.tasks]);
+    bytes_ = std::max(bytes_, users * sizes_[step.scratch_bytes]);
+  }
+  for (const Slot bytes : plan.block_bytes_) bytes_ = checked_add(bytes_, room_for(sizes_[bytes]));
+  for (int64_t seen = plan.largest_arena_; seen < bytes_;)
+    plan.largest_arena_.compare_exchange_weak(seen, bytes_);
+}
+
+LoadedPlan::Frame::~Frame() = default;
+
+bool LoadedPlan::Frame::serves(std::span<const int64_t> symbols) const {
+  return threads_ == plan_.options_.usable_threads() &&
+         std::ranges::equal(symbols, std::span(sizes_, symbols.size()));
+}
+
+size_t LoadedPlan::Frame::first_kernel_to_overwrite(Donations donations) const {
+  double work_left = 4.0 * most_work_at_once * threads_;
+  if (total_work_ <= work_left || !can_be_stopped()) return 0;
+  std::set<size_t> writers;
+  for (const Donation& donation : donations) {
+    if (plan_.overwriting_.allows(donation))
+      writers.insert(plan_.overwriting_.first_writer(donation.output));
+  }
+  for (const auto& step : plan_.steps_ | std::views::reverse) {
+    if (!writers.contains(step.kernel)) work_left -= static_cast<double>(sizes_[step.work]);
+    if (work_left < 0) return step.kernel + 1;
+  }
+  return 0;
+}
+
+void LoadedPlan::Frame::allocate() {
+  if (bytes_ > 0) arena_ = Buffer(static_cast<size_t>(bytes_));
+  place(arena_.data());
+}
+
+void LoadedPlan::Frame::place(std::byte* memory) {
+  void* arena = memory;
+  for (const Slot bytes : plan_.block_bytes_)
+    addresses_.push_back(take_block(arena, sizes_[bytes]));
+  addresses_.append(plan_.fixed_addresses_.begin(), plan_.fixed_addresses_.end());
+  for (const uint32_t address : plan_.pointer_arguments_) pointers_.push_back(addresses_[address]);
+  scratch_ = static_cast<std::byte*>(arena);
+  for (const auto& runner : runners_) runner->place(scratch_);
+}
+
+inline void LoadedPlan::Frame::count_work(int64_t work, bool may_stop) {
+  work_until_poll_ -= work;
+  if (work_until_poll_ > 0) [[likely]]
+    return;
+  work_until_poll_ = work_between_polls;
+  if (may_stop) poll_stop(work_between_polls);
+}
+
+void LoadedPlan::Frame::launch_in_pieces(const LoadedStep& step) {
+  const int64_t tasks = sizes_[step.tasks];
+  // With as many pieces as the pool would make, threads end as close together as usual.
+  const int64_t pieces = std::min(
+      tasks, std::max<int64_t>(sizes_[step.work] / most_work_at_once, int64_t{8} * threads_));
+  const auto start = [&](int64_t piece) {
+    return tasks / pieces * piece + std::min(piece, tasks % pieces);
+  };
+  parallel_try(pieces, threads_, [&](int64_t piece, int thread) {
+    poll_stop(work_between_polls);
+    run_tasks(step.function, pointers_.data() + step.first_pointer,
+              own_sizes_.data() + step.first_size, scratch_ + thread * sizes_[step.scratch_bytes],
+              start(piece), start(piece + 1));
+  });
+}
+
+inline void LoadedPlan::Frame::launch(const LoadedStep& step, bool may_stop) {
+  count_work(sizes_[step.work] + work_of_starting, may_stop);
+  if (sizes_[step.work] > most_work_at_once && may_stop) [[unlikely]]
+    return launch_in_pieces(step);
+  void* const* pointers = pointers_.data() + step.first_pointer;
+  const int64_t* own_sizes = own_sizes_.data() + step.first_size;
+  const int64_t tasks = sizes_[step.tasks];
+  if (sizes_[step.work] >= least_parallel_work && threads_ > 1) {
+    parallel_for(tasks, threads_, [&](int64_t begin, int64_t end, int thread) {
+      run_tasks(step.function, pointers, own_sizes, scratch_ + thread * sizes_[step.scratch_bytes],
+                begin, end);
+    });
+  } else if (tasks > 0) {
+    run_tasks(step.function, pointers, own_sizes, scratch_, 0, tasks);
+  }
+}
+
+void LoadedPlan::Frame::launch_checked(const LoadedStep& step, bool may_stop) {
+  SmallVector<CheckReport, 4> reports;
+  reports.resize(step.checks.size());
+  for (size_t i = 0; i < reports.size(); ++i)
+    pointers_[step.first_pointer + step.checks[i].first.pointer] = &reports[i];
+  launch(step, may_stop);
+  for (size_t i = 0; i < reports.size(); ++i) {
+    if (reports[i].failed == 0) continue;
+    const auto& [check, bound] = step.checks[i];
+    const OpScope op(check.origin);
+    raise_failed_check(check.role, reports[i].index, sizes_[bound]);
+  }
+}
+
+inline void LoadedPlan::Frame::run_step(const LoadedStep& step, double* seconds, bool may_stop) {
+  if (step.nested) {
+    runners_[step.runner]->run(pointers_.data() + step.first_pointer, seconds);
+  } else if (step.checks.empty()) {
+    launch(step, may_stop);
+  } else {
+    launch_checked(step, may_stop);
+  }
+}
+
+void LoadedPlan::Frame::run(const Watch& watch) {
+  for (const uint32_t position : plan_.passed_pointers_)
+    pointers_[position] = addresses_[plan_.pointer_arguments_[position]];
+  count_work(work_of_starting, /*may_stop=*/true);
+  for (const LoadedStep& step : plan_.steps_) {
+    if (watch.again && step.is_invariant) continue;
+    const bool may_stop = step.kernel < watch.first_overwriting;
+    if (watch.lookahead) watch.lookahead->advance();
+    // A loop over strips times each of its kernels.
+    if (!watch.seconds || (step.nested && std::holds_alternative<StripsLoop>(step.nested->work))) {
+      run_step(step, watch.seconds ? watch.seconds + step.first_summary : nullptr, may_stop);
+    } else {
+      const Timer timer;
+      run_step(step, nullptr, may_stop);
+      watch.seconds[step.first_summary] += timer.seconds();
+    }
+    if (watch.observer) (*watch.observer)(step.kernel, *this);
+  }
+}
+
+}  // namespace gradfuse::detail::cpu

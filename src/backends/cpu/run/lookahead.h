@@ -1,0 +1,61 @@
+#pragma once
+
+#include <gradfuse/detail/small_vector.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/options.h"
+#include "codegen/target.h"
+#include "core/allocator.h"
+
+namespace gradfuse::detail::cpu {
+
+/// Brings the memory that a scan's next turn writes into the cache while this turn computes. A core
+/// waits for only a few lines at once, so it asks for a share of them before each kernel. What a
+/// turn reads comes in time without help.
+class Lookahead {
+ public:
+  /// For a scan whose `turns` each write `bytes`, in `kernels`. A larger share would only stall.
+  static bool pays(int64_t bytes, int64_t turns, int64_t kernels, const Caches& caches) {
+    return bytes > caches.second / std::max<int64_t>(turns, 1) && bytes <= kernels * largest_share;
+  }
+
+  /// `share` is the bytes that each `advance` asks for.
+  explicit Lookahead(int64_t share) : share_((share / line + 1) * line) {}
+
+  void add(const std::byte* slice, int64_t bytes) { slices_.push_back({slice, bytes}); }
+  void clear() {
+    slices_.clear();
+    next_ = 0;
+  }
+
+  /// The lines go to the second cache, and so push nothing out of the first.
+  void advance() {
+    for (int64_t wanted = share_; wanted > 0 && next_ < slices_.size();) {
+      Slice& slice = slices_[next_];
+      const int64_t bytes = std::min(wanted, slice.bytes);
+      for (int64_t offset = 0; offset < bytes; offset += line)
+        __builtin_prefetch(slice.start + offset, 0, 2);
+      slice = {slice.start + bytes, slice.bytes - bytes};
+      if (slice.bytes == 0) ++next_;
+      wanted -= bytes;
+    }
+  }
+
+ private:
+  static constexpr auto line = static_cast<int64_t>(Buffer::alignment);
+  static constexpr int64_t largest_share = 4096;
+
+  struct Slice {
+    const std::byte* start;
+    int64_t bytes;
+  };
+
+  SmallVector<Slice, 16> slices_;
+  size_t next_ = 0;
+  int64_t share_;
+};
+
+}  // namespace gradfuse::detail::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "backends/cpu/options.h"
+#include "backends/cpu/strips/cuts.h"
+#include "codegen/fuse/fusion.h"
+
+namespace gradfuse::detail::cpu {
+
+/// What is known of each node of a graph, once that has been lowered and fused with no strips.
+class NodeFacts {
+ public:
+  NodeFacts(const Graph& graph, const Program& program, const Schedule& schedule);
+
+  const Graph& graph() const { return graph_; }
+  int64_t bytes(NodeId id) const { return nodes_[id].bytes; }
+  /// What its kernels write to memory.
+  int64_t stored_bytes(NodeId id) const { return nodes_[id].stored_bytes; }
+  /// The part of that which other kernels read.
+  int64_t passed_bytes(NodeId id) const { return nodes_[id].passed_bytes; }
+  bool is_output(NodeId id) const { return nodes_[id].is_output; }
+  /// Whether it takes only a few steps from constants and positions, so that it is better computed
+  /// again than kept.
+  bool is_literal(NodeId id) const { return nodes_[id].literal_steps >= 0; }
+  /// Whether it is a view that needs no copy.
+  bool is_view(NodeId id) const;
+  const View& layout(NodeId id) const { return program_.values[id].view; }
+  /// Its axes as they should lie in memory.
+  Axes order(NodeId id) const;
+  const std::vector<NodeId>& users(NodeId id) const { return nodes_[id].users; }
+  const std::vector<Cut>& cuts(NodeId id) const;
+
+ private:
+  struct Facts {
+    int64_t bytes = 0;
+    int64_t stored_bytes = 0;
+    int64_t passed_bytes = 0;
+    int literal_steps = -1;
+    bool is_output = false;
+    std::vector<NodeId> users = {};
+    mutable std::optional<std::vector<Cut>> cuts = {};
+  };
+
+  const Graph& graph_;
+  const Program& program_;
+  std::vector<Facts> nodes_;
+};
+
+/// What a program writes to memory for an op, at typical sizes.
+int64_t stored_bytes_of(const Program& program, const Schedule& schedule, OpId id);
+
+}  // namespace gradfuse::detail::cpu

@@ -1,9 +1,0 @@
-#pragma once
-
-namespace gradfuse::detail::native {
-
-/// Registers the targets and sets LLVM's options, once. LLVM is linked in privately, so this
-/// affects no other copy of it in the process.
-void initialize_llvm();
-
-}  // namespace gradfuse::detail::native

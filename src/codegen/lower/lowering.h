@@ -1,0 +1,117 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "codegen/lower/program.h"
+#include "codegen/lower/strip_loop.h"
+
+namespace gradfuse::detail::codegen {
+
+using Reads = SmallVector<Read, 2>;
+
+/// Builds the program for a graph. Each step adds ops, and returns a read of their result.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const TargetPolicy& policy);
+
+  Program run(const Inputs& inputs, const Strips* strips);
+
+ private:
+  // In lower.cpp.
+  /// Says which node the next ops are for.
+  void enter(NodeId id);
+  void lower_node(NodeId id);
+  Read value_of(const Node& node, const Reads& in);
+  Read sort(const Read& rows, bool descending);
+  Read factorize(const Node& node, Reads in, const Shape& space);
+  Read factorize_to_several(const Node& node, const Reads& in);
+  /// The elements of each result of a factorisation, for one matrix of its batch.
+  Shape counts_for_each_matrix(const Node& node) const;
+  Read call(const Node& node, Reads in);
+  Read result_of(const Node& node, const Read& whole);
+  Read filled(const Read& nested, const Read& memory);
+  /// In memory, with no gaps and in row-major order.
+  Read dense(const Read& read);
+  void add_output(const TensorType& type, const Read& value, std::vector<bool>& taken);
+
+  // In lower_maps.cpp.
+  const Op& source(const Read& read) const { return program_.ops[read.source]; }
+  Read add(Op op);
+  Read constant(const TensorType& type, const Number& value);
+
+  Read view(const Read& read, Prim prim, const Attributes& attributes);
+  Read map(Prim prim, DType dtype, Reads reads);
+  Read cast(const Read& read, DType dtype);
+  Read in_memory(const Read& read);
+  Read check(const Read& index, const Dim& bound, CheckRole role);
+  Read gather(const Read& from, const Read& index, size_t axis);
+  Read add_map(Op op);
+  std::optional<int> free_cost(const Op& map) const;
+
+  // In lower_layouts.cpp.
+  /// In row-major order.
+  Op copy_of(const Read& read) const;
+  Read copy(const Read& read) { return add(copy_of(read)); }
+  /// Adds an op that rearranges its one operand, unless there is such an op already.
+  Read shared(Op op);
+  Read without_gathers(const Read& read);
+  /// The order in which to walk the first `axes` axes of some operands: that in which the work
+  /// before has left them, so that the two fuse.
+  Axes order_for(std::span<const Read> reads, size_t axes) const;
+  Read add_in_memory_order(Op op);
+  /// Adds an op whose result has its axes in memory in this order.
+  Read laid_out(Op op, const Axes& order);
+
+  // In lower_reductions.cpp.
+  Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares = false);
+  Read sum(const Node& node, const Reads& in);
+  Read contract(Read a, Read b, const TensorType& type);
+  /// Adds a contraction.
+  Read multiply(DType dtype, const Shape& shape, Reads reads);
+  Read convolve(Read image, Read weight, const Node& node);
+  Read by_copied_windows(Read windows, Read filters, const Shape& shape);
+
+  // In lower_joins.cpp.
+  /// A concatenation that its users read in place, if that saves a copy.
+  std::optional<Read> join(NodeId id, Reads parts);
+
+  // In lower_updates.cpp.
+  /// Adds an update or a scan. `columns` are the axes along which its steps depend on each other.
+  Read update(Op op, Read target, const Axes& columns, const View& result);
+  Read scatter(const Reads& in, size_t axis, Prim combine);
+  Read concat(NodeId id);
+  Read overlap_add(const Read& windows, const Node& node);
+  Read scan(const Reads& in, size_t axis);
+
+  // In lower_strips.cpp.
+  void loop_over_strips(const std::shared_ptr<const StripLoop>& loop);
+
+  const Graph& graph_;
+  const TargetPolicy& policy_;
+  std::vector<bool> ends_row_major_, is_inner_concat_, feeds_only_maps_;
+  /// Whether a node was lowered here, and not in a loop over strips.
+  std::vector<bool> is_lowered_;
+  bool is_loop_body_ = false;
+  Program program_;
+  std::unordered_map<OpId, std::vector<OpId>> shared_;
+  Origin origin_;
+  NodeId node_ = 0;
+};
+
+/// For each node, whether it is an output, or all its uses need it row-major: they merge its axes,
+/// or lead to such a node in its own order.
+std::vector<bool> ending_row_major(const Graph& graph);
+
+/// For each node, whether it is a concatenation that is only a part of another, as the padding of
+/// an image's rows is. Its own parts are written straight into that one.
+std::vector<bool> inner_concatenations(const Graph& graph);
+
+/// For each node, whether it is no output, and all its uses are elementwise.
+std::vector<bool> feeding_only_maps(const Graph& graph);
+
+/// The dtype that contractions and scatters of `dtype` add up in.
+inline DType summing_dtype(DType dtype) {
+  return itemsize(dtype) >= 4 ? dtype : is_floating_point(dtype) ? float32 : int32;
+}
+
+}  // namespace gradfuse::detail::codegen

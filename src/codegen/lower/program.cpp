@@ -1,0 +1,40 @@
+#include "codegen/lower/program.h"
+
+#include <array>
+
+#include "codegen/lower/strip_loop.h"
+
+namespace gradfuse::detail::codegen {
+
+OpId Program::add(Op op) {
+  const auto id = static_cast<OpId>(ops.size());
+  owners.push_back(op.target ? owner(op.target->source) : id);
+  ops.push_back(std::move(op));
+  return id;
+}
+
+std::vector<OpId> Program::roots() const {
+  std::vector<OpId> found = unread_checks;
+  for (const ProgramOutput& output : outputs) {
+    if (output.op) found.push_back(*output.op);
+  }
+  return found;
+}
+
+std::string describe(const Program& program, OpId id) {
+  constexpr std::array kinds = {"input",     "empty", "constant", "size",      "index",  "map",
+                                "fetch",     "join",  "reduce",   "contract",  "update", "scan",
+                                "transpose", "pack",  "sort",     "factorize", "nested", "filled"};
+  const Op& op = program.ops[id];
+  std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
+  if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);
+  if (op.squares) text += " of squares";
+  text += fmt::format(" {}{}", op.dtype, op.space);
+  if (op.strips) text = fmt::format("${} = loop over {} strips", id, op.strips->split.strips());
+  for (const auto& [source, view] : op.reads) {
+    text += fmt::format(", ${}{}", source, is_sequential(view) ? "" : " " + to_string(view));
+  }
+  return text;
+}
+
+}  // namespace gradfuse::detail::codegen

@@ -1,0 +1,70 @@
+#include "codegen/math/division.h"
+
+#include "codegen/math/float_bits.h"
+#include "codegen/math/math.h"
+
+namespace gradfuse::detail::codegen {
+namespace {
+
+using namespace loop;
+using namespace math;
+using enum Scalar;
+
+Value negated_if(Value condition, Value x) { return select(condition, compute(Opcode::Neg, x), x); }
+
+Division divide_integers(Value a, Value divisor) {
+  const Value b = select(equal(divisor, 0), like(divisor, 1), divisor);
+  if (a.type().scalar == I32) {
+    // Vectors of doubles can be divided, and are exact enough. Only one quotient is 2^31.
+    const Value down = floor(convert(a, F64) / convert(b, F64));
+    const Value quotient = convert(select(down < 0x1p31, down, -0x1p31), I32);
+    return {quotient, a - quotient * b};
+  }
+  const Value opposite = (a ^ b) < 0;
+  const Value truncated = negated_if(opposite, negated_if(a < 0, a) / negated_if(b < 0, b));
+  const Value quotient = select(opposite & ~equal(truncated * b, a), truncated - 1, truncated);
+  return {quotient, a - quotient * b};
+}
+
+Division divide_unsigned(Value a, Value divisor) {
+  const Value b = select(equal(divisor, 0), like(divisor, 1), divisor);
+  // Vectors of doubles can be divided, and are exact enough for 32 bits.
+  const Value quotient =
+      a.type().scalar == I32
+          ? convert_unsigned(floor(convert_unsigned(a, F64) / convert_unsigned(b, F64)), I32)
+          : a / b;
+  return {quotient, a - quotient * b};
+}
+
+/// As the C function, in `F64`.
+Value fmod(Value a, Value b) {
+  const Value x = abs(a);
+  const Value y = abs(b);
+  // While the quotient is short, its products with the halves of the divisor are exact.
+  const Value times = floor(x / y);
+  const Value high = leading_bits(y, 26);
+  const Value rest = (x - times * high) - times * (y - high);
+  const Value usual = (times < 0x1p24) & (x < 0x1p1000) & (y < 0x1p1000);
+  return patched(with_sign_of(select(rest < 0, rest + y, rest), a), ~usual, LibraryFunction::Fmod,
+                 {a, b});
+}
+
+Division divide_floats(Value a, Value b) {
+  const Value rest = fmod(a, b);
+  const Value opposite = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0));
+  const Value whole = round((a - rest) / b) - select(opposite, like(a, 1), 0);
+  return {select(equal(b, 0), a / b, with_sign_of(abs(whole), a / b)),
+          select(opposite, rest + b, rest)};
+}
+
+}  // namespace
+
+Division divide_down(Value a, Value b, bool is_unsigned) {
+  if (is_unsigned) return divide_unsigned(a, b);
+  const Scalar scalar = a.type().scalar;
+  if (!is_float(scalar)) return divide_integers(a, b);
+  const auto [quotient, remainder] = divide_floats(convert(a, F64), convert(b, F64));
+  return {convert(quotient, scalar), convert(remainder, scalar)};
+}
+
+}  // namespace gradfuse::detail::codegen

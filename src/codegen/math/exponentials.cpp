@@ -1,0 +1,89 @@
+#include <numbers>
+
+#include "codegen/math/coefficients.h"
+#include "codegen/math/float_bits.h"
+#include "codegen/math/math.h"
+
+namespace gradfuse::detail::codegen::math {
+namespace {
+
+using namespace loop;
+using namespace coefficients;
+
+// `exp` is zero well above this, but here both of its scale factors are too. So masked scores avoid
+// a product that underflows, which Intel's processors finish slowly in microcode.
+double lowest(Value x) { return is_single(x) ? -176 : -1418; }
+
+// Beyond these, half of `exp` is infinite, and `tanh` is one.
+double highest(Value x) { return is_single(x) ? 90 : 711; }
+double saturation(Value x) { return is_single(x) ? 10 : 20; }
+
+/// `x = exponent * ln 2 + r`, with `|r| <= ln 2 / 2`.
+struct Reduced {
+  Value biased;    // Its low bits are those of 2^exponent's exponent field, and the higher ones are
+                   // fixed.
+  Value fraction;  // exp(r) - 1
+
+  explicit Reduced(Value x) {
+    const Value offset = rounder(x) + exponent_bias(x);
+    const Value shifted = multiply_add(x, std::numbers::log2e, offset);
+    const Value n = shifted - offset;
+    const Value r = multiply_add(n, -ln2_low(x), multiply_add(n, -ln2_high(x), x));
+    biased = bits_of(shifted);
+    fraction = multiply_add(r * r, polynomial(r, exp_32, exp_64), r);
+  }
+
+  Value power_of_two(Value field) const {
+    return bitcast(field << fraction_bits(fraction), fraction.type().scalar);
+  }
+
+  /// exp(x) * 2^shift. Scaling in two steps reaches the subnormals and infinity.
+  Value exp(int shift = 0) const {
+    const Value both = biased + (exponent_bias(fraction) + shift);
+    const Value first = power_of_two(both >> 1);
+    return multiply_add(first, fraction, first) * power_of_two(both - (both >> 1));
+  }
+
+  /// exp(x) - 1, while 2^exponent is a normal number.
+  Value expm1() const {
+    return multiply_add(power_of_two(biased), fraction, power_of_two(biased) - 1);
+  }
+};
+
+}  // namespace
+
+Value exp(Value x) { return Reduced(min(max(x, lowest(x)), highest(x))).exp(); }
+
+Value expm1(Value x) {
+  const Reduced reduced(min(max(x, -2 * saturation(x)), highest(x)));
+  return unless_tiny(x, select(x > 2 * saturation(x), reduced.exp(), reduced.expm1()));
+}
+
+Value sinh(Value x) {
+  const Reduced reduced(min(abs(x), highest(x)));
+  const Value grown = reduced.expm1();
+  const Value small = (grown + grown / (grown + 1)) * 0.5;
+  return with_sign_of(select(abs(x) < saturation(x), small, reduced.exp(-1)), x);
+}
+
+Value cosh(Value x) {
+  const Value half = Reduced(min(abs(x), highest(x))).exp(-1);
+  return half + like(x, 0.25) / half;
+}
+
+Value tanh(Value x) {
+  const Value grown = Reduced(min(abs(x), saturation(x)) * 2).expm1();
+  return with_sign_of(grown / (grown + 2), x);
+}
+
+Value sigmoid(Value x) {
+  const Value small = Reduced(max(compute(Opcode::Neg, abs(x)), lowest(x))).exp();
+  return select(x < 0, small, 1) / (small + 1);
+}
+
+Value erf(Value x) {
+  const Value size = min(abs(x), is_single(x) ? 4 : 6);
+  return with_sign_of(abs(Reduced(size * polynomial(size, erf_32, erf_64)).expm1()), x);
+}
+
+}  // namespace gradfuse::detail::codegen::math

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "codegen/target.h"
+#include "core/sizes/size_table.h"
+#include "ir/graph.h"
+
+namespace gradfuse::detail::codegen {
+
+/// Tells how far a call's sizes are from those that a graph's strips and blocks were chosen for.
+class Scale {
+ public:
+  Scale(const Graph& graph, const Caches& caches);
+
+  /// How many factors of four the graph's largest value is above its typical size, or below it.
+  /// Values that fit the cache easily all count as one size.
+  int of(std::span<const int64_t> sizes) const;
+
+ private:
+  int64_t largest_bytes(std::span<const int64_t> sizes) const;
+
+  int64_t least_bytes_, typical_bytes_ = 0;
+  SizeTable table_;
+  std::vector<SizeTable::Slot> bytes_;
+};
+
+/// The same graph, with `sizes` as the hints of its symbols.
+Graph with_hints(const Graph& graph, std::span<const int64_t> sizes);
+
+}  // namespace gradfuse::detail::codegen

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "platform/caches.h"
+
+namespace gradfuse::detail::codegen {
+
+/// The processor that code is generated for.
+struct Target {
+  std::string triple;
+  std::string cpu;
+  std::string features = {};
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool fused_multiply_add = false;
+  bool converts_float16 = false;
+  /// Whether loads and stores take a mask: those of 4 or 8 bytes a lane, or all of them.
+  enum class Masks : uint8_t { None, Words, All } masks = Masks::None;
+  Caches caches = {};
+};
+
+/// This machine, or the processor that `GRADFUSE_CPU` names, less any features that this machine
+/// lacks and with typical caches.
+const Target& host_target();
+
+/// Raises if the architecture has no such processor. `features` adjusts that processor's own.
+Target make_target(std::string_view triple, std::string_view cpu, std::string_view features = {},
+                   std::string_view setting = "GRADFUSE_CPU");
+
+/// What `emit_object` takes: Linux on x86-64 or AArch64. An empty triple is this machine's, an
+/// empty `cpu` the baseline, and "native" is `host_target`.
+Target emission_target(std::string_view triple, std::string_view cpu);
+
+}  // namespace gradfuse::detail::codegen

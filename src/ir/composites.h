@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace gradfuse::detail {
+
+// What a backend needs to know to recognise a `NamedComposite`. Its derivatives and its batched
+// forms have the same name, settings and first symbols. Their inputs and outputs differ, so a
+// backend finds an axis by the symbol that is its size.
+
+/// The inputs are the queries, the keys, the values, the scale, a mask and the factors of dropout.
+/// The last two are 0-d if there are none.
+struct Attention {
+  static constexpr std::string_view name = "attention";
+
+  // Positions among the callee's symbols: the numbers of queries and of keys, and the position of
+  // the first query in its sequence.
+  static constexpr size_t queries = 0, keys = 1, first_query = 2;
+  // A position among the settings.
+  static constexpr size_t is_causal = 0;
+};
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,31 @@
+#include "runtime/dispatch/region.h"
+
+#include "backends/cpu/backend.h"
+#include "backends/reference/reference.h"
+#include "core/context.h"
+
+namespace gradfuse::detail {
+
+const Executable& Region::executable() const {
+  return executable_.get([&] { return backend_->compile(graph()); });
+}
+
+CodeStats Region::stats() const {
+  CodeStats total;
+  if (const Executable* executable = executable_.peek()) total = executable->stats();
+  derived_.for_each([&](const Derived& derived) {
+    if (derived.region) total.include(derived.region->stats());
+  });
+  return total;
+}
+
+attr::Call call_of(Control control) {
+  const auto callee = std::make_shared<const Region>(std::move(control), eager_backend());
+  return attr::Call{callee, callee->graph().symbols};
+}
+
+BackendPointer eager_backend() {
+  return unowned(runs_on_reference() ? reference_backend() : native_backend());
+}
+
+}  // namespace gradfuse::detail

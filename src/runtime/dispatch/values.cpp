@@ -1,0 +1,83 @@
+#include "runtime/dispatch/values.h"
+
+#include "core/number.h"
+#include "core/sizes/symbolic.h"
+#include "core/sizes/symbolic_real.h"
+#include "runtime/dispatch/apply.h"
+
+namespace gradfuse {
+namespace detail {
+namespace {
+
+/// The constant part is a node of its own. A count that grows by a symbolic size in each call then
+/// differs only in a number, which can become a run-time scalar.
+Tensor size_as_tensor(const Dim& size) {
+  const int64_t offset = size.is_symbolic() ? constant_term(size) : 0;
+  const Tensor rest = apply(Prim::Size, {}, attr::Size{size - offset});
+  return offset == 0 ? rest : apply(Prim::Add, {rest, constant({int64}, offset)});
+}
+
+Tensor in_float64(const SymbolicReal& real) {
+  if (!real.is_symbolic()) return constant({float64}, hint(real));
+  const auto& form = expression_of(real)->form;
+  if (const Dim* size = std::get_if<Dim>(&form))
+    return apply(Prim::Cast, {size_as_tensor(*size)}, attr::Cast{float64});
+  constexpr std::array prims = {Prim::Add, Prim::Sub, Prim::Mul, Prim::Div, Prim::Pow};
+  const auto& [operation, left, right] = std::get<RealExpression::Step>(form);
+  return apply(prims[static_cast<size_t>(operation)], {in_float64(left), in_float64(right)});
+}
+
+}  // namespace
+
+Tensor constant(const TensorType& type, const Number& value) {
+  return apply(Prim::Constant, {},
+               attr::Constant{type.dtype, type.shape, convert(value, type.dtype)});
+}
+
+Tensor number_as_tensor(const Number& number, DType dtype) {
+  const bool kept = to_double(convert(number, dtype)) == to_double(number);
+  if (!kept && !is_floating_point(dtype)) {
+    fail<DTypeError>("the number must fit in {}, but got {}", dtype, spell_number(number));
+  }
+  return constant({dtype}, number);
+}
+
+Tensor real_as_tensor(const SymbolicReal& real, DType dtype) {
+  const Tensor exact = in_float64(real);
+  return dtype == float64 ? exact : apply(Prim::Cast, {exact}, attr::Cast{dtype});
+}
+
+Tensor value_to_assign(const Operand& value, DType dtype) {
+  const auto& held = Access::state(value).value;
+  if (const Number* number = std::get_if<Number>(&held)) return number_as_tensor(*number, dtype);
+  if (const auto* real = std::get_if<SymbolicReal>(&held)) {
+    return is_floating_point(dtype) ? real_as_tensor(*real, dtype)
+                                    : number_as_tensor(real->specialize(), dtype);
+  }
+  const Dim* size = std::get_if<Dim>(&held);
+  if (!size || dtype == int64) return value.tensor();
+  return is_floating_point(dtype) ? real_as_tensor(SymbolicReal(*size), dtype)
+                                  : number_as_tensor(size->specialize(), dtype);
+}
+
+Tensor with_shape(const Tensor& x, const Shape& shape) {
+  return same(x.shape(), shape) ? x : apply(Prim::Reshape, {x}, attr::NewShape{shape});
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Tensor Operand::tensor() const {
+  const auto& value = state_.value;
+  if (const auto* tensor = std::get_if<Tensor>(&value)) {
+    if (!tensor->defined()) raise_undefined();
+    return *tensor;
+  }
+  if (const auto* real = std::get_if<SymbolicReal>(&value)) return real_as_tensor(*real, float32);
+  if (const auto* size = std::get_if<Dim>(&value)) return size_as_tensor(*size);
+  const Number& number = std::get<Number>(value);
+  return constant({default_dtype(number)}, number);
+}
+
+}  // namespace gradfuse
