@@ -10,7 +10,8 @@ INTERPRETER_TESTS = python/tests/test_protocols.py python/tests/test_trees.py \
 MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
-.PHONY: demo demo-c gpt2 examples test soak fuzz oracle bench bench-peers bench-gpt2 race scaling sweep \
+.PHONY: demo demo-c gpt2 examples test test-release test-sanitize test-threads test-python \
+  soak fuzz oracle bench bench-peers bench-gpt2 race scaling sweep \
   extension docs lint format clean
 
 demo: examples
@@ -29,11 +30,15 @@ examples:
 	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF -DGRADFUSE_BUILD_BENCHMARKS=OFF
 	cmake --build --preset release
 
-test: build/venv/ready
+test: test-release test-sanitize test-threads
+
+test-release test-sanitize test-threads: test-%: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
-	cmake --workflow --preset release
-	cmake --workflow --preset sanitize
-	cmake --workflow --preset threads
+	cmake --workflow --preset $*
+
+test-python: extension
+	PYTHONPATH=build/release/python GRADFUSE_CACHE_DIR=build/release/tests/cache \
+	  build/venv/bin/python -B -m pytest --numprocesses=auto python/tests $(ARGS)
 
 soak: extension
 	PYTHONPATH=build/release/python:python/tests GRADFUSE_CACHE_DIR=build/soak \
@@ -47,7 +52,7 @@ oracle: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
 	cmake --preset release
 	cmake --build --preset release --target gpt2
-	scripts/beside-peers -m pytest python/oracle $(INTERPRETER_TESTS)
+	scripts/beside-peers -m pytest --numprocesses=auto python/oracle $(INTERPRETER_TESTS)
 
 bench:
 	@scripts/install-packages build demo bench

@@ -72,7 +72,7 @@ def test_a_graph_for_long_sequences_serves_short_ones():
 
 def test_a_saved_program_has_the_blocks_and_their_gradient(tmp_path):
     given = inputs(531, 531)
-    gf.export_program(fused, *given).save(tmp_path / "attention.gfp")
+    gf.export_program(fused, given).save(tmp_path / "attention.gfp")
     assert_agree(
         gradient(gf.load_program(tmp_path / "attention.gfp"))(given), gradient(plain)(given)
     )

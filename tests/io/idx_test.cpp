@@ -36,7 +36,7 @@ TEST_F(LoadIdx, ReadsPlainAndGzippedFiles) {
 
 TEST_F(LoadIdx, ReadsEveryElementTypeBigEndian) {
   EXPECT_TRUE(close(load("\0\0\x09\0\xfe"s), gf::tensor(int8_t{-2})));
-  EXPECT_TRUE(close(load("\0\0\x0b\0\xff\0"s), gf::tensor(-256)));
+  EXPECT_TRUE(close(load("\0\0\x0b\0\xff\0"s), gf::tensor(int16_t{-256})));
   EXPECT_TRUE(close(load("\0\0\x0c\0\0\1\0\0"s), gf::tensor(65536)));
   EXPECT_TRUE(close(load("\0\0\x0d\0\x3f\xc0\0\0"s), gf::tensor(1.5F)));
   EXPECT_TRUE(close(load("\0\0\x0e\0\xc0\0\0\0\0\0\0\0"s), gf::tensor(-2.0)));

@@ -13,9 +13,10 @@ Tensor attention_loss(const Tensor& x) {
 }
 
 /// What a built-in backend receives.
-Graph captured(int64_t tokens, gf::detail::FunctionRef<Tensor(const Tensor&)> function) {
+Graph captured(int64_t tokens, const std::function<Tensor(const Tensor&)>& function) {
   const std::array types = {TensorType{gf::float32, {2, tokens, 8}}};
-  return capture_graph(types, [&](std::span<const Tensor> in) { return Tensors{function(in[0])}; });
+  return capture_graph(
+      types, [&](std::span<const Tensor> in) { return gf::detail::Tensors{function(in[0])}; });
 }
 
 int count_nodes(const Graph& graph, Prim prim) {

@@ -119,7 +119,16 @@ TEST(IntegerDivision, RoundsDownAndNeverTraps) {
 
 TEST(Elementwise, AnUnsignedNumberThatWouldWrapIsRefused) {
   EXPECT_EQ((gf::ones(1) * (uint64_t{1} << 62)).item<double>(), 0x1p62);
-  EXPECT_RAISES(gf::DTypeError, gf::ones(1) * (uint64_t{1} << 63), "9223372036854775808");
+  EXPECT_EQ((gf::ones(1) * (uint64_t{1} << 63)).item<double>(), 0x1p63);
+  EXPECT_RAISES(gf::DTypeError, gf::tensor(1) * (uint64_t{1} << 63), "needs uint64 or a float");
+}
+
+TEST(Elementwise, BitsOfEveryWidthAreShiftedAndMasked) {
+  const Tensor x = gf::tensor<uint64_t>({UINT64_MAX, 6});
+  EXPECT_EQ(((x >> 60 ^ 1) << 1).to_vector<uint64_t>(), std::vector<uint64_t>({28, 2}));
+  EXPECT_EQ((~gf::tensor<uint16_t>({1}) & 0xff0f).item<uint16_t>(), 0xff0e);
+  EXPECT_EQ((gf::tensor<int16_t>({-8}) >> 1 | 1).item<int16_t>(), -3);
+  EXPECT_EQ((gf::tensor<uint32_t>({UINT32_MAX}) + 2).item<uint32_t>(), 1U);
 }
 
 }  // namespace

@@ -196,7 +196,7 @@ def test_each_mode_gives_the_same_results(mode):
 def test_a_determinant_is_shown_as_version_1_of_the_nodes_has_it():
     seen = []
 
-    def show(graph, examples, **options):
+    def show(graph, examples, options):
         seen.extend((node.op, node.shape, node.axes) for node in graph.nodes)
         return graph.run
 
