@@ -10,7 +10,8 @@ namespace gradfuse::detail {
 
 BoundCall::BoundCall(const Arguments& arguments, const Signature& signature,
                      CompiledCore::Body body, const CaptureOptions& options, Closure* closure) {
-  // Garbage that waits for a collector holds tracers too, and must not make outputs of them.
+  // In Python, garbage that has not been collected yet can hold tracers too. They must not become
+  // outputs, so stored tracers are ignored if the body is known to have stored nothing.
   const auto may_have_stored = [&] { return !closure || closure->may_have_stored(); };
   if (closure) closure->watch();
   Capture capture(options);
@@ -80,7 +81,7 @@ std::vector<NodeId> BoundCall::place_results(Leaves results, Leaves arguments, C
 }
 
 Shape BoundCall::with_outer_symbols(Shape sizes) const {
-  // The symbols of an outer capture stand for themselves.
+  // Any further symbols belong to an outer capture, and are passed on unchanged.
   const Shape& symbols = region()->graph().symbols;
   sizes.append(symbols.begin() + sizes.size(), symbols.end());
   return sizes;

@@ -10,8 +10,8 @@
 
 namespace gradfuse::detail {
 
-/// What one run of a function's body comes to: a region, where its inputs come from, and how its
-/// outputs make the result.
+/// The outcome of capturing one call of a compiled function: a region to run, where its inputs come
+/// from, and how its outputs make up the function's result.
 class BoundCall {
  public:
   /// Runs `body` on tracers with the sizes of `signature`. `closure` may be null.
@@ -29,10 +29,11 @@ class BoundCall {
   enum class Way : uint8_t { AsRegion, NodeByNode };
   /// `sizes` has a value for each of the signature's symbols.
   tree::Flat run(const Arguments& arguments, Shape sizes, Way way = Way::AsRegion) const;
-  /// For a call that does not run: gives values to the tracers that the body has stored.
+  /// Gives values to the tracers that the body has stored, when the call fails or will not be run.
   void rescue(const Arguments& arguments, Shape sizes) const;
 
-  /// A copy that later calls can run. It owns the memory of the tensors that the body closed over.
+  /// A copy for a shortcut to keep. It owns the memory of the tensors that the body closed over,
+  /// since borrowed memory may be gone by a later call.
   BoundCall lasting() const;
 
  private:

@@ -74,7 +74,7 @@ tree::Flat CaptureCache::call(const Arguments& arguments, Body body, Closure* cl
     return call.run(arguments, std::move(sizes), BoundCall::Way::NodeByNode);
   }
   if (eager) eager->note_success();
-  // With nothing to undo, it would only keep the variables from being updated in place.
+  // An open log keeps variables from being updated in place, so close it if it has nothing to undo.
   if (undo_log->empty()) undo_log.reset();
   return call.run(arguments, std::move(sizes));
 }
@@ -87,7 +87,8 @@ compiler::Explanation CaptureCache::explain(const Arguments& arguments, Body bod
   if (settings_.disable || thread_state.runs_uncompiled) {
     explanation.fallback = "compiling is disabled";
   } else if (explain_once(arguments, body, closure, explanation)) {
-    // Later calls only check the capture that was just made, which is the time to report.
+    // Explain it again, so that the time reported is that of a later call, which only checks the
+    // capture that was just made.
     explain_once(arguments, body, closure, explanation = {settings_.name});
   }
   for (const auto known = known_now(); const auto& entry : known->entries) {
@@ -140,7 +141,7 @@ bool CaptureCache::explain_once(const Arguments& arguments, Body body, Closure* 
   signature.add_guards(captured);
   explanation.guards = signature.describe_sizes(arguments);
   describe_run(*call, arguments, visit.candidates.sizes, explanation);
-  // Running opaque functions or storing tensors a second time could be seen.
+  // Do not repeat a call that runs opaque functions or stores tensors, since the user would notice.
   return has_shortcut
              ? call->region()->host_calls() == HostCalls::None
              : is_new && captured.stored.empty() && call->region()->host_calls() == HostCalls::None;
@@ -173,7 +174,8 @@ std::shared_ptr<const KnownCalls> CaptureCache::known_now() const {
 }
 
 void CaptureCache::update(FunctionRef<void(KnownCalls&)> change) {
-  // What is dropped may hold users' functions, so it is freed after the lock.
+  // The old state may hold users' functions, whose destructors must not run under the lock. So it
+  // is declared first, and destroyed last.
   std::shared_ptr<const KnownCalls> before;
   const Lock lock(mutex_);
   const auto changed = std::make_shared<KnownCalls>(*known_);
@@ -205,7 +207,8 @@ BoundCall CaptureCache::enter(const Visit& visit, Body body, bool may_fall_back,
     if (candidates.scripts[i].get() == last_script_.load(std::memory_order_relaxed))
       scripts.first = i;
   }
-  // With a closure, the body is entered because something in it may have changed.
+  // A Python body is entered only when something that it closes over may have changed, so its
+  // static values cannot be assumed to be the same.
   scripts.have_same_statics =
       !visit.fresh && !visit.closure &&
       candidates.entries[scripts.first]->signature.has_structure_of(visit.arguments);
@@ -276,14 +279,15 @@ void CaptureCache::keep_entry(const Visit& visit, const std::shared_ptr<const En
 void CaptureCache::keep_shortcut(const Visit& visit, const Signature& signature,
                                  const BoundCall& call) {
   Closure::Snapshot snapshot = visit.closure ? visit.closure->snapshot() : nullptr;
-  // What belongs to a transform or to another capture means nothing once that has ended.
+  // A call that uses the values of an enclosing transform or capture gets no shortcut, since those
+  // mean nothing once that has ended.
   if ((visit.closure ? !snapshot : !settings_.frozen) || call.captured().scope != 0) return;
   const auto shortcut = std::make_shared<Shortcut>(
       Shortcut{Signature(visit.arguments, signature), std::move(snapshot), call.lasting()});
   shortcut->signature.restrict_to(call.captured(), visit.arguments);
   update([&](KnownCalls& known) {
-    // An outdated snapshot keeps what the function has since replaced, such as a layer. A few are
-    // worth that, since a flag may switch back.
+    // An outdated snapshot keeps objects alive that the function has since replaced, such as a
+    // layer, so each signature gets only a few. One would be too few, since a flag may switch back.
     constexpr int most_for_a_signature = 4;
     const auto is_rival = [&](const auto& other) {
       Shape sizes;
@@ -309,7 +313,7 @@ void CaptureCache::report_limit(const std::string& problem) {
 }
 
 void CaptureCache::warn_once(const std::string& topic, const std::string& message) {
-  // A reason has the sizes of its call, so there can be any number of them.
+  // A reason includes the sizes of its call, so without a limit there could be endless warnings.
   constexpr size_t most_warnings = 8;
   if (const Lock lock(mutex_); warned_.size() >= most_warnings || !warned_.insert(topic).second)
     return;

@@ -17,7 +17,8 @@ struct CacheSettings {
   bool disable = false;
   int limit = 0;
   bool frozen = false;
-  /// Whether it is a nested region's, whose calls past the limit become a part of their caller.
+  /// Whether the cache is a nested region's. Past the limit, such calls are captured as a part of
+  /// their caller instead of running eagerly.
   bool is_region = false;
 };
 
@@ -38,13 +39,13 @@ class CaptureCache final : public Forgetful {
   void forget() override;
 
  private:
-  /// One call's way through the cache.
+  /// The state of one call while it looks for its capture.
   struct Visit {
     const Arguments& arguments;
     Closure* closure;
     std::shared_ptr<const KnownCalls> known;
     Candidates candidates = {};
-    /// Set if there are no candidates.
+    /// The signature for a new capture. It is set only if there are no candidates.
     std::optional<Signature> fresh = {};
 
     const Signature& signature() const { return fresh ? *fresh : candidates.entries[0]->signature; }
@@ -52,15 +53,17 @@ class CaptureCache final : public Forgetful {
 
   Visit start_visit(const Arguments& arguments, Closure* closure) const;
   std::shared_ptr<const KnownCalls> known_now() const;
-  /// Replaces what is known by a copy that `change` has changed.
+  /// Applies `change` to a copy of `known_` and swaps that in, so running calls keep their own
+  /// view.
   void update(FunctionRef<void(KnownCalls&)> change);
 
-  /// Finds the candidates or else a new signature. If the limit allows none, it gives the problem.
+  /// Finds the captures that fit the arguments, or else makes a new signature. If the limit on
+  /// captures forbids a new one, it returns the message to report.
   std::optional<std::string> prepare(Visit& visit) const;
   BoundCall enter(const Visit& visit, Body body, bool may_fall_back,
                   FunctionRef<void(const std::string&)> on_stop) const;
-  /// Keeps a new capture, and a shortcut if there may be one. If the limit does not allow the
-  /// capture, it gives the problem.
+  /// Stores the call's capture if it is new, and a shortcut if one is allowed. If the limit on
+  /// captures forbids storing it, it returns the message to report.
   std::optional<std::string> keep(const Visit& visit, const BoundCall& call);
   void keep_entry(const Visit& visit, const std::shared_ptr<const Entry>& entry);
   void keep_shortcut(const Visit& visit, const Signature& signature, const BoundCall& call);
@@ -72,14 +75,15 @@ class CaptureCache final : public Forgetful {
   void note_eager_call(const Visit& visit);
   tree::Flat run_eagerly(const Arguments& arguments, Body body);
 
-  /// Finds what a call would run, and fills in the explanation. It returns whether that needed a
-  /// new capture, and can be done again with no harm.
+  /// Finds what a call would run, and fills in the explanation. It returns true if a second attempt
+  /// is harmless and would show better what later calls cost, as after a new capture.
   bool explain_once(const Arguments& arguments, Body body, Closure* closure,
                     compiler::Explanation& explanation);
 
   const CacheSettings settings_;
   std::atomic<int64_t> calls_ = 0, captures_ = 0, fallbacks_ = 0;
-  /// Only compared, to start a call with the script that served the last one.
+  /// The script that served the last call, which the next one tries first. It may dangle, so it is
+  /// only compared and never dereferenced.
   std::atomic<const Script*> last_script_ = nullptr;
 
   mutable std::mutex mutex_;

@@ -8,7 +8,7 @@ namespace gradfuse::detail {
 void describe_run(const BoundCall& call, const Arguments& arguments, const Shape& sizes,
                   compiler::Explanation& explanation);
 
-/// A picture, with a box for each kernel. `input_names` may leave some empty.
+/// The graph in Graphviz's format, with a box around each kernel. Input names may be empty.
 std::string to_graphviz(const Profile& profile, const std::string& title,
                         std::span<const std::string> input_names);
 

@@ -5,7 +5,7 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Text stays text, whatever a user has put in it.
+/// Quotes a label, with escapes so that Graphviz takes nothing in a user's text for syntax.
 std::string quoted(std::string_view text) {
   std::string result = "\"";
   for (const char character : text) {

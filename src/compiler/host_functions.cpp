@@ -14,7 +14,7 @@ struct HandledFunction;
 constinit std::mutex handles_mutex;
 constinit Lazy<std::unordered_map<int64_t, std::weak_ptr<HandledFunction>>> handles;
 
-/// The memory of a handle.
+/// The storage of a handle's tensor. It owns the function, which so lives as long as the handle.
 struct HandledFunction : Storage {
   explicit HandledFunction(TensorsFunction function) : function(std::move(function)) {}
   HandledFunction(const HandledFunction&) = delete;

@@ -6,8 +6,9 @@
 namespace gradfuse::detail {
 
 bool counts_toward_limit(const Script& script) {
-  // A number that changes must not end in eager calls. Only a long run of variants counts as one
-  // capture, so that a function cannot go on compiling for ever.
+  // A constant that changes makes a variant, which should not push the function over its limit and
+  // into eager calls. Every eighth variant still counts, so that it cannot go on compiling for
+  // ever.
   constexpr int variants_in_a_run = 8;
   return script.variant % variants_in_a_run == 0;
 }

@@ -8,12 +8,13 @@ namespace gradfuse::detail {
 
 /// One capture of a compiled function.
 struct Entry {
-  /// That of the call which made it. It serves any call whose tensors fit.
+  /// The signature of the call that made the capture. The entry serves any call that `fits` it.
   Signature signature;
   ScriptPointer script;
-  /// Why the ones before did not serve.
+  /// Why no earlier capture served that call, for logs and `explain`.
   std::string reason = {};
-  /// Set if it uses the sizes of another capture, and is valid only while that is open.
+  /// The id of an enclosing capture whose symbols this one uses, or 0. The entry is valid only
+  /// while that capture is open.
   uint64_t scope = 0;
 };
 
@@ -25,8 +26,9 @@ struct Shortcut {
   BoundCall call;
 };
 
-/// Arguments for which calls have ended eagerly. What the body closes over may change that, so it
-/// is captured again now and then: after twice as many calls each time.
+/// A signature whose calls have fallen back to running eagerly, so that later ones do not waste a
+/// capture. What the body closes over may change, so a capture is still tried now and then, and the
+/// wait doubles after each failure.
 class EagerSignature {
  public:
   explicit EagerSignature(Signature signature) : signature(std::move(signature)) {}
@@ -42,7 +44,7 @@ class EagerSignature {
   mutable std::atomic<int64_t> period_ = 0, calls_left_ = 0;
 };
 
-/// The entries that one call can check itself against, from the oldest. They have the same symbols.
+/// The captures that fit one call's arguments, from the oldest. They all have the same symbols.
 struct Candidates {
   SmallVector<const Entry*, 8> entries;
   SmallVector<ScriptPointer, 8> scripts;
@@ -50,15 +52,15 @@ struct Candidates {
   Shape sizes;
 };
 
-/// All that a compiled function has learnt. A change replaces it, so a call needs no lock to use
-/// it.
+/// All that a compiled function has learnt from its calls. It is never changed once it is shared,
+/// only replaced by a copy, so a call needs no lock to use it.
 struct KnownCalls {
   /// Each list goes from the oldest to the newest.
   std::vector<std::shared_ptr<const Entry>> entries;
   std::vector<std::shared_ptr<const Shortcut>> shortcuts;
   std::vector<std::shared_ptr<const EagerSignature>> eager;
 
-  /// It sets `sizes` to the value of each symbol.
+  /// The shortcut for this call, or null. It sets `sizes` to the value of each symbol.
   const Shortcut* find_shortcut(const Arguments& arguments, const Closure* closure,
                                 Shape& sizes) const;
   const EagerSignature* find_eager(const Arguments& arguments) const;
@@ -68,7 +70,8 @@ struct KnownCalls {
 
   /// How many entries count toward the function's limit.
   int counted_entries() const;
-  /// What differs between the arguments and the entry, or else in the closure. It may be nothing.
+  /// Describes why `entry` does not serve this call: a difference in the arguments, or else in the
+  /// closure. It is empty if neither differs.
   std::string difference(const Entry& entry, const Arguments& arguments,
                          const Closure* closure) const;
 };

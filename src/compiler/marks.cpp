@@ -27,8 +27,8 @@ void refuse_numbers(const std::string& name, const NamedTree& tree, std::string_
       name, role, path.empty() ? "" : " " + path);
 }
 
-/// A user's function of trees as one of tensors. It owns no tracer, since it outlives the
-/// capture.
+/// Adapts a user's function of trees to take and return lists of tensors. It outlives the capture,
+/// so it must hold no tracer.
 class FlatFunction {
  public:
   FlatFunction(Opacity opacity, std::string name, const tree::Flat& arguments,
@@ -42,7 +42,7 @@ class FlatFunction {
                                            : std::nullopt);
   }
 
-  /// The first run sets this if nothing has.
+  /// The structure of the result, which every run must match. The first run sets it if it is unset.
   std::optional<tree::Structure> result;
 
   Tensors run(List inputs) {
@@ -79,7 +79,8 @@ struct FirstResult {
   std::optional<tree::Structure> structure;
 };
 
-/// What the function gave when it first ran on such arguments. It fixes the sizes of `inputs`.
+/// The types and the structure of the function's result, from the script if it has them, or else
+/// from a run on real values. Those hold only for this call's sizes, so `inputs` are made static.
 std::shared_ptr<const FirstResult> first_result(const Opaque& opaque, const FlatFunction& function,
                                                 const tree::Structure& arguments, Tensors& inputs) {
   Capture& capture = *current_capture();

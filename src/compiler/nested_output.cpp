@@ -18,7 +18,7 @@ struct ResultForm {
   bool operator==(const ResultForm&) const = default;
 };
 
-/// The forms of the results of one flat function.
+/// Remembers how the result of one flattened function is nested, for each list of input types.
 class ResultForms {
  public:
   const uint64_t id = fresh_id();
@@ -30,7 +30,8 @@ class ResultForms {
     last_ = form;
   }
 
-  /// A compiler with symbolic sizes serves sizes at which it has never entered the function.
+  /// A compiler with symbolic sizes may serve types for which it has never entered the function.
+  /// The last form is then used, unless the form has been seen to vary.
   ResultForm find(const std::string& types) {
     if (const auto known = by_types_.find(types)) return *known;
     const Lock lock(mutex_);

@@ -7,10 +7,11 @@ namespace {
 
 BackendPointer apart(const BackendPointer& forward, const BackendPointer& backward);
 
-/// Keeps a region's calls out of their callers' graphs, so that all share its code.
+/// Wraps a backend so that its regions are never inlined, and all their calls share one copy of the
+/// code.
 class ApartBackend final : public Backend {
  public:
-  /// `backward` may be null.
+  /// `backward` compiles the derivatives. If it is null, `forward` chooses their backend.
   ApartBackend(BackendPointer forward, BackendPointer backward)
       : forward_(std::move(forward)), backward_(std::move(backward)) {}
 
@@ -26,8 +27,8 @@ class ApartBackend final : public Backend {
   BackendPointer forward_, backward_;
 };
 
-/// The same one for the same backends, so that a region which a body makes anew in each call does
-/// not make its caller's graph differ.
+/// Returns the same wrapper for the same pair of backends. Scripts compare backends by address, so
+/// a body that makes its region anew in each call would otherwise never match its script.
 BackendPointer apart(const BackendPointer& forward, const BackendPointer& backward) {
   static constinit std::mutex mutex;
   static constinit Lazy<std::map<std::pair<const void*, const void*>, std::weak_ptr<const Backend>>>
@@ -55,7 +56,8 @@ class RegionCaches {
         forward_(choose_if_given(settings.options.fw_compiler)),
         backward_(choose_if_given(settings.options.bw_compiler).backend) {}
 
-  /// `outer` is null outside `compile`, where a transform runs its body afresh.
+  /// The cache for calls from a function whose backend is `outer`. That is null in a transform
+  /// outside `compile`, and the region's body then simply runs.
   std::shared_ptr<CaptureCache> for_backend(const BackendPointer& outer) {
     if (!outer) return uncompiled_;
     const BackendPointer& forward = forward_.backend ? forward_.backend : outer;

@@ -11,7 +11,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// The reason is put into words only if it is asked for.
+/// Returns false, for a failed match. `explain` is called only if a reason is wanted, to keep
+/// misses cheap.
 template <class Explain>
 bool miss(std::string* reason, const Explain& explain) {
   if (reason) *reason = explain();
@@ -257,7 +258,8 @@ std::vector<std::string> Signature::describe_guards(const Arguments& arguments) 
                                 kinds[static_cast<size_t>(kind)], type));
     if (first && first != i) lines.back() += ", the same as " + description.leaf_paths[*first];
   }
-  // The last that a path has is its value, and any others its kind.
+  // A path may have several entries. Only the last, which is its value, is shown. Any before it
+  // give its kind.
   const auto add_statics = [&](std::string_view role, const auto& statics, const auto& is_shown) {
     for (size_t i = 0; i < statics.size(); ++i) {
       const auto& [path, value] = statics[i];

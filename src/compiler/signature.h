@@ -19,7 +19,8 @@ struct Arguments {
   const std::type_info& types;
   WriteTrees write;
   tree::Flat flat;
-  /// As in `CompiledCore::call`.
+  /// Writes further static values that a capture depends on, as in `CompiledCore::call`. It may be
+  /// null.
   const WriteTrees* write_context;
   tree::Structure context;
   /// The id and the position of each variable among the leaves, sorted.
@@ -32,26 +33,29 @@ struct Arguments {
 /// The arguments that one capture is valid for.
 class Signature {
  public:
-  /// The sizes that differ from those of `earlier`, or are symbolic there, become symbols.
-  /// `dynamic` overrides that, and a tensor's marks override both.
+  /// Makes a symbol for each size that differs from the one in `earlier`, or is symbolic there.
+  /// `dynamic` overrides that choice, and a tensor's marks override both.
   Signature(const Arguments& arguments, const Signature* earlier, std::optional<bool> dynamic);
 
-  /// With the symbols and the guards of `like`, which must fit the arguments.
+  /// A signature for `arguments` with the symbols and the guards of `like`, which must fit them.
   Signature(const Arguments& arguments, const Signature& like);
 
   const Shape& symbols() const { return symbols_; }
   const Shape& shape_of(size_t leaf) const { return leaves_[leaf].type.shape; }
 
-  /// Adds how sizes compared in the capture, and its phase if it asked.
+  /// Adds the capture's guards on sizes, and its phase if the body read that.
   void add_guards(const Captured& captured);
-  /// Also adds what only a call that skips the body needs: which arguments are what it closed over.
+  /// As `add_guards`, and also records which arguments are the same variables or tensors as those
+  /// that the body closed over. Only a shortcut needs that, since it does not run the body.
   void restrict_to(const Captured& captured, const Arguments& arguments);
 
-  /// Appends the value of each symbol to `sizes`. On a miss, sets `reason` if it is given.
+  /// Whether a call with these arguments may skip the body. It appends the value of each symbol to
+  /// `sizes`. If not, it sets `reason`, when that is given.
   bool matches(const Arguments& arguments, Shape& sizes, std::string* reason = nullptr) const;
-  /// The same, but only for what a script needs: the types of the leaves, and the context.
+  /// A weaker test than `matches`, which is enough for a call that runs the body against a script.
+  /// It checks only the types of the leaves, the guards on their sizes, and the context.
   bool fits(const Arguments& arguments, Shape& sizes, std::string* reason = nullptr) const;
-  /// Whether that holds but for the sizes of tensors.
+  /// Whether the arguments would fit if the sizes of their tensors were ignored.
   bool has_ranks_of(const Arguments& arguments, std::string* reason = nullptr) const;
   /// Whether the trees have the same C++ types, structure and static values.
   bool has_structure_of(const Arguments& arguments) const {
@@ -60,7 +64,7 @@ class Signature {
 
   /// What `fits` asks of a call, in words.
   std::vector<std::string> describe_sizes(const Arguments& arguments) const;
-  /// What `matches` asks.
+  /// What `matches` asks of a call, in words.
   std::vector<std::string> describe_guards(const Arguments& arguments) const;
 
  private:
@@ -77,7 +81,8 @@ class Signature {
 
   bool variables_match(const Arguments& arguments, std::string* reason) const;
   static Leaf describe(const Arguments& arguments, size_t leaf);
-  /// For each tensor among the arguments, the first that has its id, counting outside ones first.
+  /// Numbers the leaves so that the same tensor always gets the same number. The tensors that the
+  /// body closed over are numbered first, so this also shows which arguments are among those.
   std::vector<size_t> identities(const Arguments& arguments) const;
   bool aliases_match(const Arguments& arguments, std::string* reason) const;
   std::string explain_structure(const Arguments& arguments) const;

@@ -9,7 +9,8 @@ using namespace detail;
 
 namespace {
 
-/// The same tensor under the same id, so that tapes still follow it.
+/// Returns `x` with the mark on one axis, or on all. It keeps its id, so that tapes still follow
+/// it.
 Tensor with_mark(const Tensor& x, std::optional<int64_t> dim, const SizeMark& mark) {
   const TensorState& state = state_of(x);
   auto marks = state.marks ? *state.marks : std::vector<SizeMark>(state.type.rank());

@@ -15,7 +15,7 @@ constinit Lazy<std::vector<std::weak_ptr<Forgetful>>> caches;
 
 struct CaptureSuspension {
   ScopedState<&ThreadState::runs_uncompiled> uncompiled{true};
-  /// Outside a capture, tapes go on seeing what happens.
+  /// Set only under capture. Otherwise tapes go on recording as usual.
   std::optional<Isolation> isolation = {};
 };
 

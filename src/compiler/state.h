@@ -11,7 +11,7 @@ class Forgetful {
   virtual void forget() = 0;
 };
 
-/// It does not keep `cache` alive.
+/// Registers a cache for `compiler::reset` to empty, without keeping it alive.
 void forget_on_reset(const std::shared_ptr<Forgetful>& cache);
 
 }  // namespace gradfuse::detail

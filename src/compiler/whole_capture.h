@@ -5,13 +5,14 @@
 #include "backends/cpu/standalone/standalone.h"
 #include "runtime/capture/capture.h"
 
-/// Functions as single graphs, which outlive their code.
+/// Captures a function as one self-contained graph, which runs without the function's own code.
+/// `prepare` and export use this.
 namespace gradfuse::detail {
 
 struct WholeFunction {
   std::string name;
   Purpose purpose;
-  /// Only its structure, and which leaves are variables, count.
+  /// Example arguments. Only their structure, and which leaves are variables, matter.
   const tree::Flat& example;
   CompiledCore::Body body;
 };
@@ -22,7 +23,8 @@ struct WholeFunction {
 Captured capture_whole(const WholeFunction& function, std::span<const TensorType> types,
                        const Shape& symbols);
 
-/// With the values that the variables have now. It raises if there are assignments or draws.
+/// Turns a graph into a case of standalone code, with the current values of its variables as
+/// constants. It raises if the graph assigns a variable or draws random numbers.
 cpu::Procedure::Case standalone_case(const std::string& name, Graph graph, const Feeds& feeds);
 
 Prepared prepare_function(const std::string& name, const tree::Flat& arguments,

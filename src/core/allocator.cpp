@@ -14,11 +14,15 @@ namespace gradfuse::detail {
 namespace {
 
 constexpr size_t smallest_cached = size_t{16} << 10;  // Below this, malloc keeps its pages.
+/// A larger request (over 64 TiB) fails at once, which also keeps `size_class` from overflowing.
 constexpr size_t largest_possible = size_t{1} << 46;
+/// Bounds the freed memory that the process keeps from the system.
 constexpr size_t cache_bytes_limit = size_t{256} << 20;
+/// Bounds the time of a lookup, which searches the blocks one by one.
 constexpr size_t cache_blocks_limit = 1024;
 
-/// Eight sizes to each doubling, so that near sizes share blocks and at most an eighth is wasted.
+/// Rounds a size up to one of eight steps between powers of two, so that similar sizes share blocks
+/// and at most an eighth is wasted.
 size_t size_class(size_t bytes) {
   const size_t step = std::bit_floor(bytes) / 8;
   return (bytes + step - 1) / step * step;

@@ -11,13 +11,14 @@ struct Guard;
 /// What sizes and tensors need from the capture that is in progress.
 class CaptureHooks {
  public:
-  /// Never 0, and never used again.
+  /// The capture's id, which is never 0 and never reused.
   virtual uint64_t id() const = 0;
 
   /// Notes that the graph is right only for sizes that pass `guard`.
   virtual void add_guard(const Guard& guard) = 0;
 
-  /// Gives a tracer its values, which ends the capture, or raises.
+  /// Gives a tracer its values by ending the capture early. It raises if the capture may not fall
+  /// back.
   virtual void make_real(const Tensor& tracer) = 0;
   /// Notes that the library has done more than add nodes, so that a later call cannot skip that
   /// work.

@@ -9,7 +9,8 @@
 
 namespace gradfuse::detail {
 
-/// A thread. It waits while it has claims only inside a user's function that a call runs.
+/// A thread that can claim cells. `waits_for` is the cell that it is blocked on, from which
+/// `leads_back` detects deadlocks.
 struct LockOwner {
   const Cell* waits_for = nullptr;
 };
@@ -42,7 +43,7 @@ void claim(Cell* cell, Claim kind) {
   cell->is_hidden = false;
 }
 
-/// Makes `attempt` under the lock, and again after each release, until it succeeds.
+/// Calls `attempt` under the lock, and again each time a claim is released, until it returns true.
 template <class Attempt>
 void wait_until(const Attempt& attempt) {
   while (true) {
@@ -58,20 +59,21 @@ void announce_release() {
   claims_released.notify_all();
 }
 
-/// Whether a reader has to wait, which it then notes.
+/// Whether a reader has to wait for the cell. If so, this also sets `is_awaited`.
 bool is_blocked(const Cell* cell) {
   const bool is_changing = cell->is_overwritten || cell->is_hidden;
   if (!is_changing || !is_claimed(cell) || cell->claimant == &this_thread) return false;
   return cell->is_awaited = true;
 }
 
-/// A signal handler may read a cell that the call which it has interrupted will write over, and so
-/// gets a copy.
+/// The value to give a reader. Only a signal handler can read a cell that is about to be updated in
+/// place, by the call that it interrupted. It gets a copy, which that update cannot change.
 Tensor value_for_reader(const Cell* cell) {
   return cell->is_overwritten ? own_copy(cell->value) : cell->value;
 }
 
-/// Whether the cell's claimant waits, perhaps through others, for this thread.
+/// Whether waiting for the cell would deadlock: its claimant is this thread, or waits for this
+/// thread, perhaps through others.
 bool leads_back(const Cell* cell) {
   for (; cell && is_claimed(cell); cell = cell->claimant->waits_for) {
     if (cell->claimant == &this_thread) return true;

@@ -8,7 +8,8 @@
 namespace gradfuse::detail {
 
 struct ThreadContexts {
-  /// It serves until the user asks for the default context, which then takes its place.
+  /// The thread's context until the user first asks for the default context, which then replaces
+  /// it.
   ContextBase plain;
   std::shared_ptr<ContextBase> default_context;
 

@@ -53,7 +53,8 @@ class OpScope {
 /// Puts another origin in the place of the current one.
 using OriginScope = ScopedState<&ThreadState::origin>;
 
-/// Sets the current origin aside, to build a graph that many callers will share.
+/// Clears the current origin while a graph that many callers will share is built, so that its nodes
+/// do not name the first caller's line.
 struct AnonymousScope : OriginScope {
   AnonymousScope() : OriginScope(Origin()) {}
 };

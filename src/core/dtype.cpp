@@ -15,7 +15,8 @@ static_assert(std::ranges::all_of(dtype_table,
                                   [](const DTypeInfo& row) { return &info(row.dtype) == &row; }),
               "the table needs one row for each dtype, in order");
 
-/// For two of one category. Of two floats with equal bits, each has numbers that the other lacks.
+/// Whether `wide` can represent every value of `narrow`, which must be of the same category. Two
+/// different floats of equal width never can, since each has numbers that the other lacks.
 bool holds(const DTypeInfo& wide, const DTypeInfo& narrow) {
   if (wide.dtype == narrow.dtype) return true;
   return wide.bits > narrow.bits && wide.digits >= narrow.digits &&

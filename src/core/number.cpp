@@ -78,13 +78,15 @@ uint16_t encode_bfloat16(float value) {
   return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
 
-/// A subnormal one is built from its digits, since the processor may read it as zero.
+/// A subnormal value is computed from its fraction, since the processor may be set to read a
+/// subnormal `float` as zero.
 double decode_bfloat16(uint16_t bits) {
   if ((bits & 0x7f80) != 0) return std::bit_cast<float>(uint32_t{bits} << 16);
   return ((bits & 0x8000) != 0 ? -0x1p-133 : 0x1p-133) * (bits & 0x7f);
 }
 
-/// Being volatile keeps the arithmetic inside the scope.
+/// Encodes with the default rounding, whatever the host has set. The volatile variables keep the
+/// compiler from moving the arithmetic outside the scope of `UsualFloats`.
 uint16_t encode_16_bits(const Number& number, DType dtype) {
   const UsualFloats usual(flush_to_zero);
   const Number* volatile given = &number;

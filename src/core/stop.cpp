@@ -27,7 +27,7 @@ void check_signals(ThreadStop& own) {
   const auto now = std::chrono::steady_clock::now();
   if (own.holds_signals || now < own.next_signal_check) return;
   own.next_signal_check = now + time_between_signal_checks;
-  // A handler may run operations of its own, which are no part of the shared work.
+  // A handler may run operations of its own, which must not report to the interrupted work's relay.
   StopRelay* const relay = std::exchange(own.relay, nullptr);
   try {
     const Transaction::Pause pause;

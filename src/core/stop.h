@@ -41,15 +41,17 @@ class StopRelay {
 
   StopRelay();
 
-  /// For the thread that made it, while it only waits. A failure is kept for `raise_if_stopped`.
+  /// Checks for signals while the thread that made the relay waits for its workers. What a handler
+  /// raises is kept for `raise_if_stopped`.
   void poll_while_waiting() noexcept;
   void raise_if_stopped() const;
-  /// Only the thread that made it handles signals, and so only that one calls this.
+  /// Makes the workers stop with `cause`. Only the thread that made the relay handles signals, so
+  /// only that thread calls this.
   void stop(std::exception_ptr cause);
 
  private:
   const StopScope* scope_;
-  /// Work that is shared again inside shared work reports to the outermost relay.
+  /// When parallel work is nested, the inner relays all use the state of the outermost one.
   StopRelay* outermost_;
   std::exception_ptr cause_;
   std::atomic<bool> is_stopped_ = false;

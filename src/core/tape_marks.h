@@ -6,7 +6,7 @@
 namespace gradfuse::detail {
 
 /// Which recording tapes a tensor matters to, so that work which another thread does on it is
-/// noticed. Each tape has one bit. `runtime/tape_lease.h` sets and reads these.
+/// noticed. Each tape has one bit. `runtime/dispatch/tape_lease.h` sets and reads these.
 struct TapeMarks {
   TapeMarks() = default;
   /// A copy is another tensor, which has no marks until the operation that made it gives it some.
@@ -28,7 +28,7 @@ struct TapeMarks {
     time.store(new_time, std::memory_order_release);
   }
 
-  /// For a copy that keeps the tensor's id.
+  /// Copies the marks of `other`, for a copy of a tensor that keeps its id.
   void take(const TapeMarks& other) {
     const uint64_t marked_at = other.time;
     store(other.followed, other.unseen, marked_at);
@@ -38,7 +38,8 @@ struct TapeMarks {
   std::atomic<uint64_t> followed = 0;
   /// The tapes that would follow it, but did not see it being made, since another thread made it.
   std::atomic<uint64_t> unseen = 0;
-  /// When the bits were set. Bits are used again, so one counts only for a tape that began before.
+  /// When the bits were set. Later tapes reuse the bits, so a bit counts only for a tape that began
+  /// before this time.
   std::atomic<uint64_t> time = 0;
 };
 

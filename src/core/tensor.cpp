@@ -40,7 +40,7 @@ Tensor::operator bool() const {
 namespace detail {
 namespace {
 
-/// Host memory has a fixed extent, whatever sizes a capture is for.
+/// Fixes any symbolic sizes to their values, with guards, since a user's memory has one extent.
 Shape specialized(const Shape& shape) {
   Shape sizes;
   for (const Dim& size : shape) sizes.push_back(size.specialize());

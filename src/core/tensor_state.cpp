@@ -63,7 +63,8 @@ Tensor allocate_in(DType dtype, std::span<const int64_t> shape,
   return Access::make<Tensor>(std::move(state));
 }
 
-/// It drops the file's pages as it goes, so that weights do not count twice while they are loaded.
+/// Copies from a mapped file in parts, and drops each part's pages, so that weights do not take
+/// their memory twice while they are loaded.
 void copy_mapped(std::string_view mapped, std::byte* out) {
   constexpr size_t most_bytes = size_t{4} << 20;
   for (size_t done = 0; done < mapped.size(); done += most_bytes) {
@@ -221,7 +222,8 @@ bool is_held_only_by(const Tensor& tensor, int holders) {
   const Elements& elements = state_of(tensor).elements;
   const bool alone =
       Access::state(tensor).use_count() == holders && elements.storage.use_count() == 1;
-  // Another thread may only just have finished reading it.
+  // Another thread may have just read the memory and dropped its handle. The fence orders those
+  // reads before any write by this thread.
   std::atomic_thread_fence(std::memory_order_acquire);
   return alone && elements.contiguous && elements.data == elements.storage->buffer.data();
 }

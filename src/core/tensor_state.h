@@ -28,13 +28,13 @@ struct Storage {
 
   alignas(16) std::array<std::byte, 64> tiny;  // Saves small tensors an allocation.
   Buffer buffer;
-  /// For memory that is not in `buffer`.
+  /// Counts the bytes in `tiny` or from a context's allocator as live. `buffer` counts its own.
   LiveBytes live;
   /// Whether the memory is a user's, who may change it between calls.
   bool borrowed = false;
   /// Whether it is a read-only mapping of a file, whose pages can be dropped and read again.
   bool mapped = false;
-  /// What keeps borrowed memory, or that of a context's allocator.
+  /// Keeps the memory alive if it is borrowed or comes from a context's allocator.
   std::shared_ptr<const void> owner;
 };
 
@@ -53,9 +53,10 @@ struct SizeMark {
   int64_t min = 0, max = INT64_MAX;
 };
 
-/// What a trace's tensor stands for, if it is not just a result.
+/// Where a tensor came from, if it is not the result of an operation. A tape needs this to record
+/// or replay a trace.
 struct Source {
-  /// The id of the variable that it is one read of.
+  /// The id of the variable that the tensor was read from, or 0.
   uint64_t variable = 0;
   bool trainable = false;
   /// Whether the user passed a plain number.
@@ -70,7 +71,7 @@ struct TensorState {
   /// For a tracer: its capture, which is never 0, and its node there.
   uint64_t capture = 0;
   uint32_t node = 0;
-  /// Null, or one for each axis.
+  /// The size mark of each axis, or null if no axis has been marked.
   std::shared_ptr<const std::vector<SizeMark>> marks = {};
   Source source = {};
   TapeMarks tapes = {};
@@ -113,8 +114,8 @@ inline void note_value_read(const Tensor& tensor) {
 /// own read, of which the `ValueListener` is not told.
 void write_elements(const Tensor& tensor, DType dtype, void* out);
 
-/// A contiguous tensor whose elements its maker then writes, in the context's allocator if it has
-/// one. The shape must not be symbolic.
+/// Allocates a contiguous tensor for the caller to fill, in the context's allocator if it has one.
+/// The shape must not be symbolic.
 Tensor allocate_tensor(const TensorType& type);
 Tensor allocate_tensor(DType dtype, std::span<const int64_t> shape);
 Tensor make_meta(TensorType type);
@@ -139,14 +140,15 @@ Tensor own_copy(const Tensor& tensor);
 /// The same value, under the same id, in the library's own memory, which neither changes nor goes
 /// away. It is a copy if the tensor was borrowed, or is in a context's allocator.
 Tensor retained(const Tensor& tensor);
-/// The same, for something that lasts no longer than a result does. Only a borrowed one is copied.
+/// Like `retained`, but it leaves memory from a context's allocator where it is. Use it for a value
+/// that lives no longer than an operation's result does.
 inline Tensor unborrowed(const Tensor& tensor) {
   return is_borrowed(tensor) ? retained(tensor) : tensor;
 }
 
 /// The same value in row-major order, in the library's own memory.
 Tensor as_contiguous(const Tensor& tensor);
-/// Of a real tensor that is contiguous.
+/// The bytes of a tensor, which must be real and contiguous.
 std::string_view bytes_in(const Tensor& tensor);
 
 /// The elements, in row-major order.
@@ -155,7 +157,7 @@ std::vector<Number> numbers_of(const Tensor& tensor);
 /// Whether two real tensors have one type and the same elements, bit for bit.
 bool have_same_bits(const Tensor& a, const Tensor& b);
 
-/// As in `Storage`.
+/// The owner of borrowed memory. The members mean the same as those of `Storage`.
 struct Lender {
   std::shared_ptr<const void> owner = {};
   bool mapped = false;
@@ -163,7 +165,8 @@ struct Lender {
 /// A view of memory that something else owns, and may change.
 Tensor make_borrowed(TensorType type, void* data, Strides strides, Lender lender = {});
 
-/// Whether a result could take the memory of a real tensor, if all its `holders` gave it up.
+/// Whether a real tensor's memory can be donated: it is contiguous in a buffer of the library's, no
+/// view shares that, and exactly `holders` handles refer to the tensor.
 bool is_held_only_by(const Tensor& tensor, int holders);
 
 /// Calls `visit` with the address of each element, in row-major order.

@@ -21,7 +21,8 @@ class ValueListener;
 struct ThreadState {
   /// The outermost operation that is running, which errors and new nodes name.
   Origin origin;
-  /// The line of another language that called the library, for operations that know none.
+  /// The line in another language, such as Python, that called the library. It is used where an
+  /// operation has no location of its own.
   Place foreign_place;
 
   /// Where operations run and who observes them. Null until `this_context` is first called.
@@ -40,7 +41,8 @@ struct ThreadState {
   /// Gives an operation that is replayed the random numbers that it drew before.
   RepeatedDraws* repeated_draws = nullptr;
 
-  /// The results of opaque functions that a capture has had to run ahead of its call.
+  /// Keeps the results of the opaque functions that a capture has run, so that its call does not
+  /// run them again.
   OpaqueCallLog* call_log = nullptr;
   /// Hears which variables, generators and tensors an opaque function uses.
   const UseScope* use_scope = nullptr;

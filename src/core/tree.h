@@ -20,7 +20,7 @@ void require_defined(std::span<const tree::Leaf> leaves, FunctionRef<std::string
 /// Equal for trees of one type and structure.
 std::string key_of(const std::type_info& type, const tree::Structure& structure);
 
-/// Neither of these reads a variable.
+/// The type and the id of a leaf. Neither counts as a read of a variable.
 const TensorType& type_of_leaf(const tree::Leaf& leaf);
 uint64_t id_of_leaf(const tree::Leaf& leaf);
 

@@ -30,7 +30,7 @@ int64_t bytes_of_level(int name, int level) {
 
 Caches host_caches() {
   Caches caches;
-  // A very large second cache is shared by several cores.
+  // The sizes are clamped, since a very large second-level cache is shared by several cores.
   if (const int64_t bytes = bytes_of_level(_SC_LEVEL1_DCACHE_SIZE, 1))
     caches.first = std::clamp<int64_t>(bytes, 16 << 10, 128 << 10);
   if (const int64_t bytes = bytes_of_level(_SC_LEVEL2_CACHE_SIZE, 2))

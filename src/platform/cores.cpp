@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Packages bring copies under names of their own, such as `libgomp-a34b3233.so.1`.
+/// The paths of the OpenMP runtimes in this process. They are matched by prefix, since packages
+/// bring copies under names of their own, such as `libgomp-a34b3233.so.1`.
 std::vector<std::string> loaded_openmp_runtimes() {
   std::vector<std::string> paths;
   const auto note = [](dl_phdr_info* object, size_t, void* found) {
@@ -29,8 +30,8 @@ std::vector<std::string> loaded_openmp_runtimes() {
   return paths;
 }
 
-/// A runtime that binds threads has pinned the first one, but its places are the cores that the
-/// process had before.
+/// Adds the cores of an OpenMP runtime's places. A runtime that binds threads pins the main thread,
+/// whose affinity then understates what the process may use. The places still list those cores.
 void add_places(void* runtime, cpu_set_t& cores) {
   const auto binding = reinterpret_cast<int (*)()>(dlsym(runtime, "omp_get_proc_bind"));
   const auto places = reinterpret_cast<int (*)()>(dlsym(runtime, "omp_get_num_places"));
@@ -44,7 +45,7 @@ void add_places(void* runtime, cpu_set_t& cores) {
   }
 }
 
-/// A group with no quota has "max" or -1 in its place.
+/// The cores that one quota allows, rounded up. A group with no quota has "max" or -1 in its file.
 int64_t quota_limit(std::istream& quota_file, std::istream& period_file) {
   int64_t quota = 0;
   int64_t period = 0;

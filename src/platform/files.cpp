@@ -44,7 +44,7 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
 }
 
 MappedFile map_file(const fs::path& path) {
-  // A pipe must not make it wait.
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return {.problem = "cannot be opened: " + last_error()};
   const std::unique_ptr<const int, void (*)(const int*)> closer(

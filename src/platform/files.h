@@ -42,7 +42,7 @@ struct FileEntry {
 /// The files in a folder. It leaves out any that it cannot examine.
 std::vector<FileEntry> list_files(const std::filesystem::path& folder);
 
-/// A failure is ignored, since another process may have been first.
+/// Ignores failures, since another process may have removed the file first.
 void remove_file(const std::filesystem::path& path);
 
 }  // namespace gradfuse::detail

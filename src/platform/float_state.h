@@ -9,9 +9,9 @@ namespace gradfuse::detail {
 /// MXCSR on x86-64, and FPCR on AArch64.
 using FloatState = uint64_t;
 
-/// What gives a state no traps and rounding to nearest. The math functions depend on that
-/// rounding, and idle lanes and untaken choices compute with any values. Flush-to-zero stays the
-/// host's choice.
+/// The bits to clear and set for no traps and rounding to nearest. The math functions depend on
+/// that rounding. Traps must be off because unused lanes and untaken choices compute with arbitrary
+/// values. Flush-to-zero stays as the host set it.
 struct FloatStateChange {
   FloatState cleared, set;
 };

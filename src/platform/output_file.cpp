@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Where a chain of links ends, also if there is no file yet. A link must stay one.
+/// Follows symbolic links to the final path, even if no file is there yet. Renaming onto the link
+/// itself would replace it with a plain file.
 fs::path behind_links(fs::path path, std::error_code& error) {
   constexpr int most_links = 40;
   std::error_code absent;
@@ -27,7 +28,8 @@ fs::path behind_links(fs::path path, std::error_code& error) {
   return path;
 }
 
-/// Why the file may not be replaced, if there is a reason. A rename would not ask.
+/// Why the existing file may not be replaced, or no error. A rename ignores the file's own
+/// permissions, so they are checked here.
 std::error_code refusal(const fs::path& path, const struct stat& status) {
   if (!S_ISREG(status.st_mode))
     return std::make_error_code(S_ISDIR(status.st_mode) ? std::errc::is_a_directory
@@ -39,7 +41,8 @@ std::error_code refusal(const fs::path& path, const struct stat& status) {
   return {errno, std::generic_category()};
 }
 
-/// Only root can give a file away, and some file systems have no owners, so this does what it can.
+/// Gives the new file the owner and permissions of the old one. Failures are ignored, since only
+/// root can give a file away, and some file systems have no owners.
 void inherit(int descriptor, const struct stat& old) {
   constexpr auto unchanged = static_cast<uid_t>(-1);
   std::ignore = fchown(descriptor, unchanged, old.st_gid);
@@ -65,7 +68,8 @@ OutputFile::OutputFile(const fs::path& path) {
   const bool replaces = !error_ && stat(path_.c_str(), &old) == 0;
   if (replaces) error_ = refusal(path_, old);
   while (!file_ && !error_) {
-    // What a kill leaves behind is hidden, and matches no pattern that the file's own name does.
+    // The name is hidden and unlike the target's, so that a file which a killed process leaves
+    // behind is not picked up by a pattern such as `*.safetensors`.
     temporary_ = path_.parent_path() / fmt::format(".gradfuse-{}-{}.partial", getpid(), ++written);
     file_ = std::fopen(temporary_.c_str(), "wbxe");
     check(file_ || errno == EEXIST);

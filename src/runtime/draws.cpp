@@ -16,17 +16,19 @@ namespace detail {
 struct GeneratorState {
   std::atomic<uint64_t> seed;
   std::atomic<int64_t> draws = 0;
-  /// The capture during which it was made, or 0. Each call of that one would make it anew, so its
-  /// draws are constants there.
+  /// The id of the capture during which the generator was made, or 0. Each call of that function
+  /// would make the generator anew, so its draws are constants in that graph.
   uint64_t made_in = 0;
-  /// Whether a capture inside that one has kept it.
+  /// Whether a capture nested in that one has drawn from it. The inner capture's feeds then keep
+  /// the generator alive, which must not be mistaken for the user keeping it.
   bool lent = false;
   uint64_t id = fresh_id();
 };
 
 namespace {
 
-/// The generators that have been in a tree.
+/// The generators that have been flattened in a tree, by id. A tree stores only the id, and finds
+/// the generator here when it is rebuilt.
 struct Listed {
   std::mutex mutex;
   std::unordered_map<uint64_t, std::weak_ptr<GeneratorState>> states;

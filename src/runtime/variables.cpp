@@ -154,9 +154,10 @@ void assign_at_once(std::span<const std::pair<Variable, Tensor>> updates) {
   for (size_t i = 0; i < updates.size(); ++i) UndoLog::note(updates[i].first, values[i]);
 }
 
-// It delegates so that the destructor lets go of the first variables if a later one raises.
+// Delegating to the default constructor makes the destructor run if this one throws, which releases
+// the variables that are held by then.
 VariableLock::VariableLock(std::span<const Variable> variables) : VariableLock() {
-  if (current_capture()) return;  // The compiled call will be one step as a whole.
+  if (current_capture()) return;  // The compiled call as a whole will be one transaction.
   held_.reserve(variables.size());
   for (const Variable& variable : variables) {
     UndoLog::touch(variable);

@@ -11,7 +11,8 @@ namespace gradfuse::detail {
 /// A variable's value, from this thread's capture or else from its cell.
 Tensor read_variable(const Variable& variable);
 
-/// Tells the recorders that `value` was read from `variable`, and returns it as they know it.
+/// Tells the recorders that `value` was read from `variable`. Use the tensor that it returns, which
+/// has the id by which they know this read.
 Tensor announce_read(const Variable& variable, Tensor value);
 
 /// Undoes this thread's eager assignments if its scope is left by an exception. It keeps the
@@ -27,11 +28,12 @@ class UndoLog {
 
   static bool is_open();
   bool empty() const { return first_values_.empty(); }
-  /// Notes what a variable held before an assignment, in every open undo_log.
+  /// Notes what a variable held before an assignment, in every log that is open on this thread.
   static void note(const Variable& variable, const Tensor& before);
 
-  /// A call that runs eagerly cannot know what it will assign. So from now until the outermost
-  /// undo_log ends, this thread holds each variable that it touches.
+  /// From here until the outermost log ends, this thread locks each variable that it touches (see
+  /// `hold`). A call that runs eagerly needs this, since it cannot know in advance what it will
+  /// assign.
   static void start_holding();
   static void touch(const Variable& variable);
 

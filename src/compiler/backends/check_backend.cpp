@@ -23,8 +23,8 @@ double largest_finite(const Tensor& tensor) {
   return largest;
 }
 
-/// Sums may be reassociated and may cancel, so the tolerance is relative to the largest value
-/// involved.
+/// Describes the first element that differs by more than rounding, if any. Sums may be reassociated
+/// and may cancel, so the tolerance is relative to the largest value involved.
 std::optional<std::string> difference(const Tensor& found, const Tensor& wanted,
                                       double largest_operand) {
   const DType dtype = wanted.dtype();
@@ -51,7 +51,7 @@ class Checker {
 
   void check(const std::vector<NodeId>& nodes, const Values& values) {
     ++kernel_;
-    // A closed callee is a user's function, or has a backend of its own.
+    // Such calls are not compared, since they run a user's function or have a backend of their own.
     const auto is_closed = [&](NodeId id) {
       const Subgraph* callee = graph_[id].callee();
       return callee && (callee->is_closed() || callee->host_calls() != HostCalls::None);
@@ -61,8 +61,8 @@ class Checker {
   }
 
  private:
-  /// The nodes from those whose values are known up to `values`. It appends its inputs to
-  /// `operands`.
+  /// The part of the graph that computes `values` from the nodes whose values are known already.
+  /// Those known values are its inputs, and are appended to `operands`.
   Graph part_for(const Values& values, Tensors& operands) const {
     std::vector<bool> needed(graph_.size());
     for (const auto& [id, value] : values) needed[id] = true;

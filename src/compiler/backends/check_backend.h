@@ -7,8 +7,8 @@ namespace gradfuse::detail {
 /// Runs `native`, and has `reference` compute each kernel again from the same operands.
 const Backend& check_backend();
 
-/// The outputs of `plan`. Raises at the first of its kernels that differs from those nodes of
-/// `graph`.
+/// Runs `plan` and returns its outputs. It raises at the first kernel whose results differ from
+/// what `reference` computes for the same nodes of `graph`.
 Tensors run_checked(const cpu::Inspection& plan, const Graph& graph, std::span<const Tensor> inputs,
                     std::span<const int64_t> sizes);
 

@@ -52,7 +52,9 @@ compiler::Node describe(const Graph& graph, NodeId id) {
   return shown;
 }
 
-/// Version 1 of the backends' contract has `log_det` with both its results along a last axis.
+/// Appends a node as a user's backend sees it. In version 1 of the backends' contract, `log_det`
+/// has one result, with both values along a last axis. So each of its results is shown as a slice
+/// and a reshape of that.
 void add_shown(const Graph& graph, NodeId id, std::vector<compiler::Node>& nodes) {
   const Node& node = graph[id];
   compiler::Node shown = describe(graph, id);

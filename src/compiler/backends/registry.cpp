@@ -39,7 +39,7 @@ template <class... Args>
       with_origin(fmt::format(fmt::runtime(fmt::string_view(problem)), args...)), name);
 }
 
-/// Levenshtein's, in which case does not count.
+/// The Levenshtein distance, ignoring case.
 size_t edit_distance(std::string_view a, std::string_view b) {
   const auto lower = [](char letter) { return std::tolower(static_cast<unsigned char>(letter)); };
   std::vector<size_t> row(b.size() + 1);
@@ -93,7 +93,8 @@ std::string describe(const BackendEntry& entry) {
 
 void ChosenBackend::check_dtypes(const Region& function, const Feeds& feeds) const {
   if (!entry || entry->capabilities.dtypes.empty()) return;
-  // Random state, the token, run-time scalars and the handles of functions are the library's own.
+  // Only the user's own tensors are checked. Random state, the token, run-time scalars and the
+  // handles of functions are inputs that the library adds.
   const std::vector<TensorType> inputs = input_types(function.graph());
   std::vector<TensorType> types = output_types(function.graph());
   types.resize(types.size() - static_cast<size_t>(std::ranges::count(

@@ -19,13 +19,13 @@ struct BackendEntry {
 using EntryPointer = std::shared_ptr<const BackendEntry>;
 
 std::vector<BackendEntry> built_in_backends();
-/// What messages call it.
+/// The backend's name as error messages give it.
 std::string describe(const BackendEntry& entry);
 
 /// A backend with its options.
 struct ChosenBackend {
   BackendPointer backend;
-  /// Null if it is that of an outer function.
+  /// Null for a nested region that takes its backend from the function around it.
   EntryPointer entry = {};
 
   /// Raises if a captured function takes or returns a dtype that the backend does not.
@@ -35,7 +35,7 @@ struct ChosenBackend {
 ChosenBackend choose_backend(const compiler::Backend& backend, const std::string& mode,
                              const compiler::Options& options);
 
-/// Raises `InvalidBackend`, with those of the `known` names that are near.
+/// Raises `InvalidBackend`, and suggests the `known` names that are spelt like `name`.
 [[noreturn]] void raise_unknown_backend(const std::string& name,
                                         const std::vector<std::string>& known);
 

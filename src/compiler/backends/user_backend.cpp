@@ -42,6 +42,8 @@ class UserExecutable final : public Executable {
   CodeStats stats() const override { return {}; }
 
  private:
+  /// A backend without dynamic shapes compiles for each set of sizes. This bounds how many are
+  /// kept.
   static constexpr size_t most_sizes = 64;
 
   EntryPointer entry_;

@@ -4,8 +4,8 @@
 
 namespace gradfuse::detail {
 
-/// Calls the entry's function when a graph first runs, and checks every result of what that
-/// returns.
+/// Wraps a backend that a user has written. Its function compiles each graph when that first runs,
+/// and the results of every run are checked against the graph's types.
 BackendPointer user_backend(EntryPointer entry, compiler::Options options);
 
 }  // namespace gradfuse::detail

@@ -20,7 +20,8 @@ bool factor_before(const FactorPointer& a, const FactorPointer& b) {
   return compare_factors(a, b) < 0;
 }
 
-// By degree first. Multiplication keeps this order, which long division relies on.
+// Orders products by their degree, and then by their factors. Multiplication keeps this order,
+// which the long division in `divide_exactly` relies on.
 std::strong_ordering compare_products(const Term& a, const Term& b) {
   if (a.factors.size() != b.factors.size()) return a.factors.size() <=> b.factors.size();
   return std::lexicographical_compare_three_way(

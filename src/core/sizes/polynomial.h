@@ -12,9 +12,9 @@
 /// The normal form of a symbolic `Dim`: a sum of products. Equal polynomials have equal forms.
 namespace gradfuse::detail {
 
-/// Each call of a compiled function uses the same symbols, with its own values. The sizes that its
-/// body sees carry this mark, by which one that the body has stored turns into a plain integer when
-/// the call ends. Graphs and guards keep their sizes without it.
+/// Marks the symbolic sizes that one call's body sees. All calls of a compiled function use the
+/// same symbols, each with its own values, so a size that the body stores must become a plain
+/// integer when its call ends. Graphs and guards keep their sizes without this mark.
 struct SizeLifetime {
   explicit SizeLifetime(uint64_t depth) : depth(depth) {}
 
@@ -43,7 +43,7 @@ struct Term {
 
 struct Polynomial {
   std::vector<Term> terms;  // Highest first, and none with a coefficient of zero.
-  /// The shortest among its factors, or null.
+  /// The lifetime that ends first among those of its factors, or null if they have none.
   LifetimePointer lifetime = {};
 };
 

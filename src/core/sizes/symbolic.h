@@ -17,9 +17,10 @@ Dim make_symbol(int64_t hint);
 bool is_symbol(const Dim& dim);
 
 struct SizeLifetime;
-/// The same symbol as one call's body sees it.
+/// The symbol as one call's body sees it: its hint is `value`, and it becomes that plain integer
+/// when `lifetime` ends.
 Dim for_one_call(const Dim& symbol, int64_t value, std::shared_ptr<const SizeLifetime> lifetime);
-/// The same form, which stays symbolic when that call has ended.
+/// Removes the lifetime from a size, so that it stays symbolic after its call has ended.
 Dim lasting(const Dim& dim);
 Shape lasting(const Shape& shape);
 
@@ -68,7 +69,7 @@ SmallVector<int64_t, 8> hints_of(const Shape& shape);
 inline Dim in_message(const Dim& size) { return hint(size); }
 inline Shape in_message(const Shape& shape) { return concrete(shape); }
 
-/// Raises if it is not among them.
+/// The position of `symbol` in `symbols`. It raises if the symbol is not there.
 size_t position_of(const Dim& symbol, const Shape& symbols);
 
 /// Adds the symbols of `dim` that are not yet in `symbols`.
@@ -108,7 +109,7 @@ void add_once(std::vector<Guard>& guards, const Guard& guard);
 
 std::string to_string(const Guard& guard);
 
-/// With other names for the symbols.
+/// Gives the name to print for each symbol.
 using SymbolNames = FunctionRef<std::string(const Dim&)>;
 std::string to_string(const Dim& dim, SymbolNames names);
 std::string to_string(const Guard& guard, SymbolNames names);
@@ -127,7 +128,7 @@ inline int64_t checked_multiply(int64_t a, int64_t b) {
   return result;
 }
 
-/// Rounds down. Dividing by zero gives zero: a loop over an empty axis has no steps to count.
+/// Rounds down. Dividing by zero gives zero: a loop over an empty axis has no iterations.
 int64_t floor_divide_sizes(int64_t a, int64_t b);
 
 }  // namespace gradfuse::detail

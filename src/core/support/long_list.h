@@ -26,7 +26,8 @@ struct HugePageAllocator {
   friend bool operator==(const HugePageAllocator&, const HugePageAllocator&) = default;
 };
 
-/// A vector that may grow to many megabytes. On small pages, faults are most of the cost of that.
+/// A vector that may grow to many megabytes. It asks for huge pages, since with small ones page
+/// faults are most of the cost of growing.
 template <class T>
 using LongList = std::vector<T, HugePageAllocator<T>>;
 

@@ -36,7 +36,8 @@ class FreeList {
     Link* next;
   };
 
-  // A sanitizer has to see each block freed.
+  // How many spare blocks a thread keeps. Under AddressSanitizer it keeps none, since reuse would
+  // hide a use after free.
 #if defined(__SANITIZE_ADDRESS__)
   static constexpr size_t most = 0;
 #elif defined(__has_feature)

@@ -16,8 +16,9 @@ class Timer {
   Clock::time_point start_ = Clock::now();
 };
 
-/// Times one piece of work again and again, on any thread. Reading the clock costs a tenth of the
-/// smallest operation, so work that was quick is taken to be so again, and timed only now and then.
+/// Times a piece of work that runs many times, on any thread. Reading the clock costs a tenth of
+/// the smallest operation. So work that was quick last time is timed only now and then, and its
+/// other runs report the last measurement.
 class Stopwatch {
  public:
   template <class Work>

@@ -22,8 +22,10 @@ namespace gradfuse::detail {
 namespace {
 
 constexpr int max_threads = 1024;
-// Waking a sleeper takes tens of microseconds, which is longer than many kernels.
+// How long an idle worker spins before it sleeps. Waking a sleeping thread takes tens of
+// microseconds, which is longer than many kernels.
 constexpr std::chrono::microseconds spin_time{500};
+/// Keeps the threads' counters from sharing a line, even on processors whose lines have 128 bytes.
 constexpr size_t cache_line = 128;
 
 void relax() {
@@ -48,8 +50,9 @@ bool spin_until(const Done& done) {
   return false;
 }
 
-/// Each thread starts on its own share, so that it meets the same data in kernel after kernel, and
-/// then helps with the others'. The caller never waits for a worker that has not arrived.
+/// Each thread starts on its own share of the tasks, so that it finds the same data in its cache in
+/// kernel after kernel, and then helps with the other shares. The caller waits only for workers
+/// that have joined the job, so one that is slow to wake delays nothing.
 class Pool {
  public:
   const uint32_t generation = process_generation();
@@ -141,13 +144,14 @@ class Pool {
   std::atomic<int> sleepers_ = 0;
   std::atomic<int> callers_core_ = -1;
   const TaskRange* work_ = nullptr;
-  /// Workers take it on, so that no result depends on which thread ran a task.
+  /// The caller's floating-point settings. Workers adopt them, so that no result depends on which
+  /// thread ran a task.
   FloatState callers_floats_ = 0;
   int threads_ = 0;
   int64_t chunk_ = 1;
 };
 
-/// A forked child has none of its parent's workers, so it leaves that pool alone.
+/// The process's pool. A forked child has none of its parent's workers, so it makes a new one.
 Pool& pool() {
   static constinit std::atomic<Pool*> current = nullptr;
   Pool* found = current.load(std::memory_order_acquire);

@@ -17,8 +17,9 @@ using TaskRange = FunctionRef<void(int64_t begin, int64_t end, int thread)>;
 /// If the pool is busy, the caller does them all. `work` must not throw.
 void parallel_for(int64_t tasks, int threads, TaskRange work);
 
-/// The same for `work(task, thread)` that may throw. It throws what the first such task did.
-/// The threads poll for a stop before each task, and all stop if the caller does.
+/// The same, for a `work(task, thread)` that may throw. It rethrows the exception of the failed
+/// task with the lowest number. The threads poll for a stop before each task, and all stop if the
+/// caller does.
 void parallel_try(int64_t tasks, int threads, FunctionRef<void(int64_t, int)> work);
 
 }  // namespace gradfuse::detail

@@ -81,8 +81,8 @@ tree::Leaf Capture::add_argument(size_t leaf, const Shape& shape) {
     return make_proxy(*variable);
   }
   feeds.arguments.push_back({feeds.input_count, leaf});
-  // Tapes know tensors by their ids, so they see one that is passed twice as the plain program
-  // does.
+  // The tracer keeps the argument's id. Tapes know tensors by id, so they see a tensor that is
+  // passed twice as one, just as they do without `compile`.
   return add_input(argument.tensor()->dtype(), shape, id_of(*argument.tensor()));
 }
 
@@ -151,9 +151,11 @@ NodeId Capture::add_outside(const Tensor& tensor) {
   for (const auto& tracker : trackers_) {
     if (tracker->saw_made(tensor)) std::ranges::for_each(tracker->origins(tensor), note_hidden_use);
   }
-  // A recorder has to see for itself what another thread may have computed.
+  // The tensor may have been computed on another thread. Only its marks show that, and a deferred
+  // recorder, which catches up from the nodes alone, would miss them.
   if (state.tapes.any()) end_deferral(level_);
-  // With a script, the feeds serve this call alone.
+  // With a script, the feeds last only for this call, so borrowed memory needs a copy only if it
+  // may change. Without one they can outlive the memory's owner.
   const bool copies = !options_.scripts || may_change(tensor);
   captured_.feeds.outside.push_back(
       {captured_.feeds.input_count, copies ? retained(tensor) : tensor});

@@ -21,9 +21,10 @@ enum class Runs : uint8_t { Once, AnyNumberOfTimes, Mapped };
 /// What a graph is for. One that is prepared or exported runs no code of the user's.
 enum class Purpose : uint8_t { Call, Prepare, Export };
 
-/// What a capture has to compare itself with.
+/// The scripts of a function's earlier captures, with which a new capture compares its nodes.
 struct Scripts {
-  /// As `GraphBuilder` takes them. There may be none yet.
+  /// The scripts from the oldest to the newest, and the position of the one to follow first. The
+  /// list is empty on the first call.
   std::span<const ScriptPointer> known = {};
   size_t first = 0;
   /// The symbols of the arguments' sizes, and their values in this call.
@@ -40,7 +41,7 @@ struct CaptureOptions {
   Leaves arguments = {};
   /// Whether reading a value makes the function go on eagerly, instead of raising.
   bool may_fall_back = false;
-  /// Set if `compile` makes it, and not a transform.
+  /// Set if `compile` starts the capture. It is null for the capture of a transform's body.
   BackendPointer backend = {};
   Runs runs = Runs::Once;
   /// If set, it hears why the function cannot be one graph, before that raises or falls back.
@@ -55,15 +56,16 @@ struct Captured {
   Graph graph;
   Feeds feeds;
   std::vector<Guard> guards;
-  /// Set if it closed over something that belongs to this capture or transform, and is valid only
-  /// while that is open.
+  /// The id of an enclosing capture or transform whose values the function closed over, or 0. The
+  /// graph is valid only while that one is in progress.
   uint64_t scope = 0;
-  /// Whether it is valid only for calls in which the same inputs are one tensor.
+  /// Whether the graph depends on which of its inputs are the same tensor, as it does when a tape
+  /// watches an input.
   bool depends_on_identity = false;
-  /// The phase that it was called in, if it asked.
+  /// The phase that the function was called in. It is set only if the function read the phase.
   std::optional<Phase> phase;
 
-  /// From `finish_script`, which leaves `graph` empty, since the script has it.
+  /// Set by `finish_script`, which leaves `graph` empty, since the script's region has the graph.
   ScriptPointer script = {};
   std::vector<StoredTensor> stored = {};
 };
@@ -80,35 +82,38 @@ class Capture final : public CaptureHooks {
   void add_guard(const Guard& guard) override;
   void make_real(const Tensor& tracer) override;
   void note_effect() override;
-  /// Makes the function go on eagerly from here, or raises if it may not. The first two say what
-  /// it does, as in "read" and "a value".
+  /// Ends the capture and lets the function go on eagerly, or raises if that is not allowed. `verb`
+  /// and `object` tell the user what the function did, as in "read" and "a value".
   void stop(std::string_view verb, const std::string& object, std::string_view advice);
   const std::string& name() const { return options_.name; }
   bool fell_back() const { return level_.transparent; }
-  /// That of the innermost compiled function around this capture, or null if there is none.
+  /// The backend of the innermost compiled function around this capture, or null if there is none.
   BackendPointer backend() const;
 
-  /// That of the outermost capture.
+  /// The purpose of the outermost capture, which applies to all those inside it.
   Purpose purpose() const {
     return outer_capture() ? outer_capture()->purpose() : options_.purpose;
   }
 
   /// Raises if an opaque `function` would be mapped over examples, prepared or exported.
   void admit_opaque(std::string_view function) const;
-  /// What `tensors` are in this call, for the first run of an opaque `function`. It runs what has
-  /// been captured, and assigns and draws nothing.
+  /// Computes the real values of `tensors` in this call, so that the opaque `function` can run on
+  /// them and show the shapes of its results. It runs the nodes captured so far, but assigns no
+  /// variable and advances no generator.
   Tensors real_values(std::span<const Tensor> tensors, std::string_view function);
 
   /// Whether `address` lies among the local variables of the functions that are being captured.
   bool is_local(uintptr_t address) const;
 
   Tensor add_input(const TensorType& type) { return add_input(type.dtype, type.shape, 0); }
-  /// Each has the id that the node had before, if any.
+  /// Makes a tracer for `node`. All tracers of one node share an id, so tapes see them as one
+  /// tensor.
   Tensor tracer_for(NodeId node);
-  /// A tensor from outside becomes an input.
+  /// The node that `tensor` stands for. A tensor from outside this capture becomes a new input.
   NodeId node_of(const Tensor& tensor);
   NodeIds nodes_of(std::span<const Tensor> tensors);
-  /// Takes charge of a further tracer for one of its nodes.
+  /// Registers a tracer that was made elsewhere for one of this capture's nodes, so that it too
+  /// gets its values if it is stored or the capture falls back.
   void adopt(const Tensor& tracer) { tracers_.adopt(tracer); }
   /// What the function gets in place of an argument: a tracer of `shape`, or a proxy.
   tree::Leaf add_argument(size_t leaf, const Shape& shape);
@@ -117,7 +122,8 @@ class Capture final : public CaptureHooks {
 
   Tensor read(const Variable& variable);
   void assign(const Variable& variable, const Tensor& value);
-  /// The position of a variable among the feeds. Reading and assigning imply this.
+  /// Lists the variable in the feeds if it is not there yet, and returns its position. `read` and
+  /// `assign` do this themselves.
   size_t note_use(const Variable& variable);
   /// Whether the variable is a holder that was made here, whose value is simply a tracer.
   bool owns(const Variable& variable) const;
@@ -133,8 +139,9 @@ class Capture final : public CaptureHooks {
   void note_watched(const Tensor& tensor);
   /// Notes that the graph holds a gradient with respect to `source`.
   void note_differentiated(const tree::Leaf& source);
-  /// If there is one: the results of calls that reach opaque functions. Those have to run, to show
-  /// whether they close over a source.
+  /// Results of opaque calls that must stay outputs even if nothing uses them. Only running those
+  /// functions shows whether they close over something that is differentiated. It is empty if the
+  /// graph holds no gradient for an input or a variable.
   std::span<const NodeId> results_to_check() const;
   void depend_on_identity() {
     note_effect();
@@ -145,18 +152,20 @@ class Capture final : public CaptureHooks {
     captured_.phase = first_phase_;
   }
 
-  /// `tracker` sees what runs for real while this capture is disabled.
+  /// Adds a tracker that records what runs eagerly inside `disable_capture`. If such a result
+  /// enters the graph, the tracker says which tensors it was computed from.
   void add_tracker(std::shared_ptr<const DependencyTracker> tracker) {
     trackers_.push_back(std::move(tracker));
   }
-  /// Tells this thread's captures and tapes that a constant was computed there from `id`.
+  /// Tells this thread's captures and tapes that a value which they take for a constant was
+  /// computed from the tensor or variable `id`, inside `disable_capture`.
   static void note_hidden_use(uint64_t id);
 
   /// Notes that the graph is valid only while `scope` is open.
   void limit_to(uint64_t scope);
 
-  /// These serve `memos.h`. A capture has no script while it is in a memo, which has one key for
-  /// all.
+  /// This and the next few functions implement `memo.h`. It is false while a memo's work runs,
+  /// since memos do not nest: the outer key covers all of that work.
   bool has_script() const { return options_.scripts && !in_memo_; }
   bool takes_memos() const;
   void add_to_key(MemoKey& key, const Tensor& tensor) const {
@@ -166,12 +175,13 @@ class Capture final : public CaptureHooks {
     else
       add_other_to_key(key, tensor);
   }
-  /// The script's memo for this key, whose nodes then count as added, or null.
+  /// Looks for a memo with this key at the current place in the script. If there is one, its nodes
+  /// count as added and the work can be skipped. Otherwise it returns null.
   const Memo* repeat_memo(MemoKey& key) {
     key.is_deferred = level_.deferred != nullptr;
     return key.is_complete ? builder_.repeat_memo(key) : nullptr;
   }
-  /// For a key that `repeat_memo` has not found.
+  /// Runs work that `repeat_memo` has not found, and records a memo if later calls may skip it.
   Tensors run_memo(MemoKey& key, FunctionRef<Tensors()> work);
   std::shared_ptr<const void> remember(MemoKey& key,
                                        FunctionRef<std::shared_ptr<const void>()> make);
@@ -183,8 +193,8 @@ class Capture final : public CaptureHooks {
   /// Gives values to the tracers that the function has stored, after it has raised.
   void rescue();
 
-  /// As `finish`, but it gives a script, which is a known one if that serves. With `fills_stored`,
-  /// each tracer that something still holds is an output too.
+  /// Ends the capture as `finish` does, but gives a script: a known one if it matches this call, or
+  /// else a new one. With `fills_stored`, each tracer that something still holds is an output too.
   Captured finish_script(std::vector<NodeId> results, bool fills_stored);
   /// The graph's outputs are `results`, and then the values of the assigned variables. Its symbols
   /// are `symbols`, and then any that it took from an outer capture.
@@ -194,6 +204,7 @@ class Capture final : public CaptureHooks {
                               BackendPointer backend, const NamedComposite* composite = nullptr);
 
  private:
+  /// A very long loop that is unrolled raises at this size, before it can use up the memory.
   static constexpr NodeId most_nodes = 1'024'000;
 
   struct VariableState {
@@ -207,7 +218,7 @@ class Capture final : public CaptureHooks {
   void add_other_to_key(MemoKey& key, const Tensor& tensor) const;
   Capture* outer_capture() const;
   std::vector<NodeId> assigned_nodes();
-  /// Drops its own hold on tracers, and returns those that something else holds.
+  /// Drops the capture's own references to tracers, and returns those that something else holds.
   std::vector<Tensor> take_stored();
   void require_no_own_generator() const;
   /// Declares the symbols of a graph that has its outputs, and drops what those do not need.
@@ -221,13 +232,13 @@ class Capture final : public CaptureHooks {
   GraphBuilder builder_;
   std::shared_ptr<SizeLifetime> size_lifetime_;
   Substitution current_sizes_;
-  /// Everything that the function puts on the stack lies below this.
+  /// The stack's address when the capture began. The function's local variables lie below it.
   uintptr_t stack_top_;
   Phase first_phase_ = this_context().phase;
   bool in_memo_ = false;
   int64_t effects_ = 0;
   TracerPool tracers_;
-  /// Two for each of the feeds' draws.
+  /// The tracers of the seed and of the first draw's number, for each generator in the feeds.
   std::vector<Tensor> draw_inputs_;
   std::vector<NodeId> opaque_results_;
   std::unordered_map<std::shared_ptr<const TensorState>, NodeId> outside_;
@@ -235,7 +246,8 @@ class Capture final : public CaptureHooks {
   std::unordered_map<uint64_t, size_t> variable_uses_;  // By variable id.
   std::vector<VariableState> variables_;                // As in the feeds.
   std::vector<std::shared_ptr<const DependencyTracker>> trackers_;
-  // How far `real_values` has come.
+  // The values of the nodes that `real_values` has computed so far, and how many opaque calls with
+  // effects those include. Its next call goes on from there.
   std::vector<Tensor> real_values_;
   size_t effects_seen_ = 0;
 };

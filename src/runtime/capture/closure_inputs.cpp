@@ -56,7 +56,7 @@ Tensors ClosureInputs::run(size_t function, std::span<const Tensor> arguments,
   for (const auto& [kind, position, input] : sources_[function]) {
     inputs[input] = kind == Source::Kind::State ? state[position] : constants[position];
     if (kind != Source::Kind::Key) continue;
-    // The key, folded with the step, is a seed whose draws start at 0.
+    // Mixing the key with the iteration's number gives a new seed, whose draws start at 0.
     inputs[input + 1] = constant({int64}, false);
     inputs[input] =
         apply(Prim::RandomBits, {inputs[input], step.defined() ? step : inputs[input + 1]});

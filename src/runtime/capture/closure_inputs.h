@@ -4,26 +4,28 @@
 
 namespace gradfuse::detail {
 
-/// What the bodies of a loop or a branch take from around them, as plain values: tensors that they
-/// closed over, variables, and a key for their random draws.
+/// Turns what the bodies of a loop or a branch close over into explicit inputs, since a control's
+/// bodies must be closed graphs. That covers tensors, variables, and a key for random draws.
 class ClosureInputs {
  public:
   /// Reads the variables, and takes one draw for each body that uses a generator. The functions
   /// must outlive this.
   explicit ClosureInputs(std::vector<const Captured*> functions);
 
-  /// What no body changes.
+  /// The inputs that no body changes: tensors, variables that are only read, and random keys.
   const Tensors& constants() const { return constants_; }
   /// The values of the variables that a body assigns.
   const Tensors& state() const { return state_; }
   bool draws() const { return draws_; }
 
-  /// Applies one function, and updates `state`. Each `step` draws other numbers.
+  /// Evaluates the function at position `function`, and updates `state` with what it assigns.
+  /// `step` is the number of the iteration, which makes each iteration draw different random
+  /// numbers.
   Tensors run(size_t function, std::span<const Tensor> arguments, std::span<const Tensor> constants,
               Tensors& state, const Tensor& step = {}) const;
 
-  /// As `call_control`, for a control that is made of these functions. The key needs only what
-  /// else goes into it.
+  /// As `call_control`, for a control whose bodies are these functions. It adds them to the memo's
+  /// key itself, so `write_key` writes only whatever else the control depends on.
   Tensors call(WriteKey write_key, std::span<const Tensor> inputs,
                FunctionRef<Control()> make) const;
   void assign(std::span<const Tensor> state) const;

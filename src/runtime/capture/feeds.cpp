@@ -34,7 +34,8 @@ Tensors run_captured(const Feeds& feeds, Leaves leaves, InputList& inputs, Run r
   return outputs;
 }
 
-/// Below this, an old value is not worth a lock.
+/// Donating a variable's memory takes a lock and makes its readers wait, which is not worth it for
+/// a small value.
 constexpr size_t least_bytes_in_place = size_t{64} << 10;
 
 /// Whether nothing would keep the inputs of a call, or need them again afterwards.
@@ -62,7 +63,8 @@ SmallVector<Donation, 32> hand_over(const Feeds& feeds, std::span<Cell* const> w
   return donations;
 }
 
-/// `region` is what `run` calls, if that is all it does.
+/// Runs a call on real tensors, with its variables in one transaction. `region` is set if `run`
+/// only calls that region, which allows variables to be updated in place.
 Tensors run_for_real(const Feeds& feeds, Leaves leaves, InputList& inputs, Run run,
                      const Region* region) {
   SmallVector<Cell*, 32> reads;
@@ -98,7 +100,7 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, InputList& inputs, Run r
   return outputs;
 }
 
-/// All but the variables.
+/// The inputs of one call, with those of the variables left undefined.
 InputList plain_inputs(const Feeds& feeds, Leaves leaves, bool takes_draws) {
   InputList inputs;
   inputs.resize(feeds.input_count);
@@ -119,8 +121,8 @@ Tensors feed_to(const Feeds& feeds, Leaves leaves, Run run, const Region* region
                  : run_for_real(feeds, leaves, inputs, run, region);
 }
 
-/// Inside another capture, a guard may have shown sizes to be equal that the types still tell
-/// apart.
+/// Calls `region` from inside another capture. A guard there may have shown two different symbols
+/// to be equal, so each input is first reshaped to the exact shape that the region declares.
 Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const Tensor> inputs,
                                   const Shape& sizes) {
   const Graph& graph = region->graph();

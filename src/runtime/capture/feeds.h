@@ -53,18 +53,21 @@ struct Feeds {
   std::vector<Draws> draws;
   /// The tensors among the inputs for which the graph holds a gradient.
   std::vector<size_t> differentiated;
-  /// What its constants were computed from inside `disable_capture`, by id.
+  /// The ids of the tensors and variables from which the function computed constants inside
+  /// `disable_capture`. Each call tells the tapes, since no gradient can flow back to those.
   std::set<uint64_t> hidden;
 
-  /// Gives `run` the inputs of one call. It returns the outputs, of which the last are the new
-  /// values of the assigned variables. Those are assigned, and the others returned.
+  /// Gathers the inputs of one call and passes them to `run`. The last outputs of `run` are
+  /// assigned to their variables, and the others are returned.
   Tensors feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)> run) const;
-  /// The same as a call of `region`. A large variable that nothing else holds is updated in place.
+  /// As `feed`, but it calls `region`. A large variable whose value nothing else holds is updated
+  /// in place.
   Tensors call(Leaves leaves, const RegionPointer& region, const Shape& sizes) const;
-  /// The inputs that a call would get now. It takes no draws.
+  /// The inputs that a call would get at this moment, without advancing any generator.
   Tensors peek(Leaves leaves) const;
 
-  /// Raises if an opaque function's use of `id` would not act as in the plain program.
+  /// Raises if the opaque function `by` uses `id` in a way that would behave differently without
+  /// `compile`. For example, it would read a stale value from a variable that the graph assigns.
   void check_use(Leaves leaves, std::span<const Tensor> inputs, Use use, uint64_t id,
                  std::string_view by) const;
 };

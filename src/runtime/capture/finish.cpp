@@ -78,7 +78,8 @@ Captured Capture::finish_script(std::vector<NodeId> results, bool fills_stored) 
   require_no_own_generator();
   Outputs outputs{std::move(results), {}, assigned_nodes()};
   for (Tensor& tracer : fills_stored ? take_stored() : std::vector<Tensor>()) {
-    // One that is no result gets its position below.
+    // A stored tracer that is not also a result gets its final position below, once the script is
+    // known.
     const auto output = static_cast<size_t>(
         std::ranges::find(outputs.results, node_in_capture(tracer)) - outputs.results.begin());
     if (output == outputs.results.size()) outputs.stored.push_back(node_in_capture(tracer));

@@ -20,7 +20,8 @@ Captured capture_with(CaptureOptions options, std::span<const TensorType> types,
   return capture.finish(function(add_inputs(capture, types)), {});
 }
 
-/// Inside a capture with a script, the function gets one too.
+/// Captures a function inside a capture that has a script. The function gets a script of its own,
+/// kept in the outer one, so that later calls only have to compare its nodes.
 Captured capture_inside(Capture& outer, CaptureOptions options, std::span<const TensorType> types,
                         TensorFunction function) {
   const ScriptPointer known = outer.builder().next_inner();

@@ -9,27 +9,30 @@ using TensorFunction = FunctionRef<Tensors(std::span<const Tensor>)>;
 
 std::vector<TensorType> types_of(std::span<const Tensor> tensors);
 
-/// A user's function, whose first inputs have `types`. The enclosing capture gets its guards.
+/// Captures a user's function, whose first inputs have `types`. Its guards are passed on to the
+/// enclosing capture.
 Captured capture_function(const std::string& name, std::span<const TensorType> types,
                           TensorFunction function, Runs runs = Runs::AnyNumberOfTimes);
 
-/// One of the library's own functions, which uses its inputs and nothing else. The graph is
-/// flattened.
+/// Captures one of the library's own functions, which must use its inputs and nothing else. The
+/// graph is flattened.
 Graph capture_graph(std::span<const TensorType> types, TensorFunction function);
 
-/// The value of each node, and of each output.
+/// These apply a graph's nodes one by one. The first returns the value of every node, and the
+/// second only the outputs.
 std::vector<Tensor> node_values(const Graph& graph, std::span<const Tensor> inputs);
 Tensors evaluate(const Graph& graph, std::span<const Tensor> inputs);
-/// The same as one step.
+/// Evaluates a captured function as one memo, so that a call which follows a script can skip it.
 Tensors evaluate(const Captured& function, std::span<const Tensor> inputs);
 
 /// Applies a control, in the caller's symbols, as one operation.
 Tensors call_control(Control control, std::span<const Tensor> inputs);
-/// The same, but a script may have the control already. The key need not have the inputs' types.
+/// The same, but `make` is skipped if the script has a control for this key. The inputs' types are
+/// added to the key, so `write_key` need not write them.
 Tensors call_control(WriteKey write_key, std::span<const Tensor> inputs,
                      FunctionRef<Control()> make);
 
-/// Which graph a captured function is, and where its inputs come from.
+/// Adds a captured function to a memo's key: its script, and where its inputs come from.
 void add_function(MemoKey& key, const Captured& function);
 
 /// Runs `use` on the inputs of a captured function, and then assigns the variables.

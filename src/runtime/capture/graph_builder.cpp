@@ -84,7 +84,8 @@ GraphBuilder::GraphBuilder(std::span<const ScriptPointer> scripts, size_t first,
 void GraphBuilder::follow(const Script& script) {
   script_ = last_script_ = &script;
   next_memo_ = 0;
-  // A memo that is skipped does not compare sizes again.
+  // Work that a memo skips does not repeat its comparisons of sizes, so take over the script's
+  // guards.
   const std::vector<Guard>& guards = script.transcript->guards;
   if (guards_.empty())
     guards_ = guards;
@@ -171,7 +172,7 @@ void GraphBuilder::start_recording() {
   own_.nodes = copy_graph({});
   const auto changed = changes_ | std::views::keys;
   for (const Memo& memo : script_->transcript->memos) {
-    // A memo around a changed constant has the old number in its key.
+    // Drop any memo whose nodes include a changed constant, since its key has the old number.
     const auto change = std::ranges::lower_bound(changed, memo.begin);
     if (memo.end <= size_ && (change == changed.end() || *change >= memo.end))
       own_.memos.push_back(memo);
@@ -199,7 +200,8 @@ void GraphBuilder::add_inner(ScriptPointer script, const std::string& difference
 }
 
 const ScriptPointer* GraphBuilder::find_variant(const Outputs& outputs) const {
-  // The oldest has the most constants. Always taking it also keeps a caller's graph the same.
+  // Take the oldest variant that serves, since it has the most constants for the backend to fold.
+  // Always choosing the same one also keeps a caller's graph the same from call to call.
   for (const ScriptPointer& script : scripts_) {
     if (script->transcript == script_->transcript &&
         std::ranges::includes(script->scalars, changes_ | std::views::keys) &&

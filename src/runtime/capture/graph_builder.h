@@ -12,15 +12,18 @@ namespace gradfuse::detail {
 /// script's, and none is stored. At a difference it changes to another script that has matched all
 /// along. If there is none, it copies the nodes so far and goes on to record a new one.
 ///
-/// A constant with another value is no difference. It becomes a run-time scalar.
+/// A constant with another value does not count as a difference. It becomes an input of the region
+/// instead, which is called a run-time scalar.
 class GraphBuilder {
  public:
-  /// It follows `scripts[first]`, if there are any. They go from the oldest to the newest, must
-  /// suit this call's sizes, and must outlive it. It adds their guards to `guards`.
+  /// Starts by following `scripts[first]`, unless the list is empty. The scripts go from the oldest
+  /// to the newest, must suit this call's sizes, and must outlive the builder. The guards of each
+  /// script that it follows are added to `guards`.
   GraphBuilder(std::span<const ScriptPointer> scripts, size_t first, std::vector<Guard>& guards);
 
   NodeId size() const { return size_; }
-  /// While it follows a script, these are all of that script's, with its constants and hints.
+  /// While a script is followed, this is that script's whole graph. It may have more than `size()`
+  /// nodes, and its constants and hints are those of the call that recorded it.
   const Graph& nodes() const { return script_ ? script_->transcript->nodes : own_.nodes; }
   const Node& operator[](NodeId id) const { return nodes()[id]; }
   /// The position of an input among the inputs.
@@ -46,9 +49,11 @@ class GraphBuilder {
   }
   void add_memo(Memo memo);
 
-  /// What the function that is about to be captured did in the script, or null.
+  /// The script that the next inner function, such as a loop's body, left in the earlier call. It
+  /// is null if there is none.
   ScriptPointer next_inner() const;
-  /// `difference` says how it differs from the guess, if it does.
+  /// Records the script of an inner function. `difference` says in words how it differs from the
+  /// one that `next_inner` gave, and is empty if it does not.
   void add_inner(ScriptPointer script, const std::string& difference);
 
   /// The nodes so far, with this call's constants and with `sizes` in place of the symbols.
@@ -56,8 +61,8 @@ class GraphBuilder {
   /// For a capture that has no scripts and makes none.
   Graph take_graph() { return std::move(own_.nodes); }
 
-  /// One of the scripts if it serves this call, or else a new one. For that, `make_region` gets the
-  /// graph with its outputs.
+  /// Returns a known script if one matches this call. Otherwise it makes a new one, and
+  /// `make_region` turns its graph, complete with outputs, into a region.
   ScriptPointer finish(Outputs outputs, FunctionRef<RegionPointer(Graph)> make_region);
   /// After `finish`: this call's value of one of the script's scalars.
   Number value_of(NodeId constant) const;
@@ -70,7 +75,8 @@ class GraphBuilder {
   using Changes = std::vector<std::pair<NodeId, Number>>;
 
   void follow(const Script& script);
-  /// Changes to a script that has the nodes so far, and that passes `goes_on`.
+  /// Switches to another script that matches all the nodes so far and for which `goes_on` is true.
+  /// Returns false if there is none.
   bool change_script(FunctionRef<bool(const Script&)> goes_on);
   /// The constants so far that differ from those of `other`, or nothing if anything else does.
   std::optional<Changes> changes_from(const Graph& other) const;
@@ -81,9 +87,10 @@ class GraphBuilder {
 
   std::span<const ScriptPointer> scripts_;
   std::vector<Guard>& guards_;
-  /// Null while it records.
+  /// The script that is being followed, or null while a new one is being recorded.
   const Script* script_ = nullptr;
-  /// The one that it followed last, whose inner scripts remain the best guesses.
+  /// The script that was followed last. Its inner scripts are still the best guesses after
+  /// recording has begun.
   const Script* last_script_ = nullptr;
   NodeId size_ = 0;
   size_t next_memo_ = 0;

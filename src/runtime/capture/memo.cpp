@@ -5,8 +5,8 @@
 namespace gradfuse::detail {
 
 bool Capture::takes_memos() const {
-  // A tape has to hear of each node, unless it can catch up later or follows nothing that is
-  // involved.
+  // Skipping work would hide its nodes from a tape. That is safe only if the tape can catch up
+  // later, or follows nothing that is involved.
   return has_script() && !level_.operation &&
          (level_.recorders.empty() || level_.deferred || level_.unlisted || !has_recorders());
 }
@@ -33,7 +33,8 @@ Tensors Capture::run_memo(MemoKey& key, FunctionRef<Tensors()> work) {
 
   NodeIds nodes;
   for (const Tensor& result : results) {
-    // A result that was there before is known to tapes by an id, which a new tracer would lack.
+    // Make no memo if a result existed before the work. Tapes know that tensor by its id, which the
+    // tracer of a skipped memo might not have.
     if (result.defined() && (state_of(result).capture != id() || state_of(result).node < begin))
       return results;
     nodes.push_back(result.defined() ? state_of(result).node : no_node);

@@ -4,19 +4,22 @@
 
 namespace gradfuse::detail {
 
-/// Work that a capture which follows a script can skip. Steps only save time: where there is no
-/// script, or the key is another, the work runs and its nodes are compared one by one.
+/// A memo lets a capture that follows a script skip a piece of the library's work. Memos only save
+/// time: with no script, or with a different key, the work runs and its nodes are compared one by
+/// one.
 
 /// Writes all that the work depends on. It is called only if a script could use the key.
 using WriteKey = FunctionRef<void(MemoKey&)>;
 
-/// Under capture: which value of the graph `tensor` is. It may be undefined.
+/// Adds to the key which node of the current capture `tensor` stands for. The tensor may be
+/// undefined.
 inline void add_tensor(MemoKey& key, const Tensor& tensor) {
   current_capture()->add_to_key(key, tensor);
 }
 
-/// `work` adds nodes and runs no code of the user's. If it also does something else, such as
-/// reading a variable or drawing a number, it is never skipped.
+/// Runs `work`, or skips it if the script has a memo with the same key here. `work` must run no
+/// code of the user's. If it does more than add nodes, such as reading a variable or drawing a
+/// random number, it is never skipped.
 inline Tensors memoized(WriteKey write, FunctionRef<Tensors()> work) {
   Capture* capture = current_capture();
   if (!capture || !capture->takes_memos()) return work();
@@ -30,7 +33,8 @@ inline Tensors memoized(WriteKey write, FunctionRef<Tensors()> work) {
   return results;
 }
 
-/// What `make` gives, which adds no node. It is taken from the script if that has it.
+/// Like `memoized`, for work that builds an object and adds no node. `make` is skipped if the
+/// script has an object for this key.
 template <class T, class Make>
 std::shared_ptr<const T> remembered(WriteKey write, const Make& make) {
   Capture* capture = current_capture();

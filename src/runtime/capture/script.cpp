@@ -46,7 +46,8 @@ bool same_callee(const Subgraph& a, const Subgraph& b) {
       !a.control() != !b.control() || !a.composite() != !b.composite() ||
       a.is_never_inlined() != b.is_never_inlined())
     return false;
-  // Only a region stands apart. Any other callee becomes a part of its caller.
+  // The backend matters only for a callee that is never inlined, which is always a region. Any
+  // other callee is compiled as a part of its caller.
   if (a.is_never_inlined() &&
       static_cast<const Region&>(a).backend() != static_cast<const Region&>(b).backend())
     return false;

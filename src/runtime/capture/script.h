@@ -16,10 +16,11 @@ namespace gradfuse::detail {
 struct Script;
 using ScriptPointer = std::shared_ptr<const Script>;
 
-/// Everything that decides what a memo does.
+/// Everything that a memo's work depends on. Equal keys must mean that the work adds the same
+/// nodes.
 struct MemoKey {
   SmallVector<int64_t, 12> words;
-  /// Only the symbolic ones. The others are among the words.
+  /// The symbolic sizes. Plain sizes go into `words`.
   std::vector<Dim> sizes;
   /// Compared by address. They are kept alive, so that nothing else takes their addresses.
   std::vector<std::shared_ptr<const void>> objects;
@@ -27,7 +28,8 @@ struct MemoKey {
   bool is_complete = true;
   /// Cleared if the memo has to run in this call, though it may serve later ones.
   bool may_repeat = true;
-  /// Whether a recorder's work is deferred. It would miss the calls of a memo from another time.
+  /// Whether recording was deferred. A memo that was made without a deferred recorder must not be
+  /// reused with one, since that recorder cannot catch up on the calls of regions inside it.
   bool is_deferred = false;
 
   void add(int64_t word) { words.push_back(word); }
@@ -51,8 +53,8 @@ inline bool same(const MemoKey& a, const MemoKey& b) {
 /// In a memo's results, a tensor with no value.
 inline constexpr NodeId no_node = UINT32_MAX;
 
-/// Work of the library's that its key decides, such as one operation or a backward pass. It added
-/// the nodes from `begin` up to `end`, or else it added none and made `value`.
+/// A piece of the library's work that depends only on its key, such as one operation or a backward
+/// pass. Either it added the nodes from `begin` up to `end`, or it added none and made `value`.
 struct Memo {
   NodeId begin, end;
   MemoKey key;
@@ -62,11 +64,12 @@ struct Memo {
 
 /// What a function did, in order.
 struct Transcript {
-  /// Dead ones included.
+  /// Every node that was added, even those that no output needs, since later calls add them too.
   Graph nodes;
   /// By rising `begin`.
   std::vector<Memo> memos;
-  /// Those of the functions that it captured in turn, such as the bodies of its loops.
+  /// The scripts of the inner functions, such as the bodies of loops, in the order of their
+  /// captures.
   std::vector<ScriptPointer> inner;
   /// The memos are right only for sizes that pass these.
   std::vector<Guard> guards;
@@ -75,16 +78,16 @@ struct Transcript {
 /// The nodes that a capture has to compute.
 struct Outputs {
   std::vector<NodeId> results;
-  /// Those whose tracers the function has stored somewhere, sorted.
+  /// The nodes whose tracers the function has stored outside itself, sorted.
   std::vector<NodeId> stored;
   /// The new values of variables.
   std::vector<NodeId> assigned;
 };
 
 struct Script {
-  /// Scripts that differ only in the next two members share it, and are called its variants.
+  /// Shared by the variants of a script, which differ only in `outputs.stored` and `scalars`.
   std::shared_ptr<const Transcript> transcript;
-  /// It serves any call that stores no more than these.
+  /// The script also serves a call that stores only some of the tracers in `outputs.stored`.
   Outputs outputs;
   /// The constants that have changed between calls, sorted. They are the region's last inputs.
   std::vector<NodeId> scalars;

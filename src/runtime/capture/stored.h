@@ -15,9 +15,10 @@ struct StoredTensor {
 /// Turns each tracer, in place, into its output.
 void fill_stored(std::span<const StoredTensor> stored, std::span<const Tensor> outputs);
 
-/// The same for a call that does not run to its end, since what the tracers replaced is gone. It
-/// computes only what they need, and assigns and draws nothing. If that fails too, or would run an
-/// opaque function, they stay tracers, and using one raises.
+/// Gives stored tracers their values when the call fails or never runs. The function has already
+/// overwritten the tensors that were there, so the user would be left with unusable tracers. It
+/// computes only what they need, assigns no variable and advances no generator. If that fails too,
+/// or would run an opaque function, they stay tracers, and using one raises.
 void rescue_stored(std::span<const StoredTensor> stored, const Graph& graph, const Feeds& feeds,
                    Leaves arguments);
 

@@ -7,8 +7,10 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Dropped tracers are looked for only among this many or more. So few stay in the first cache.
+/// The pool looks for dropped tracers once it has at least this many. The number is small so that
+/// the tracers which are reused stay in the first-level cache.
 constexpr size_t least_sweep = 64;
+/// Bounds the memory that a thread keeps in spare tracers after a large capture.
 constexpr size_t most_spare = 512;
 
 [[gnu::flatten]] inline const Tensor& move_to_end(std::vector<Tensor>& list, Tensor& tensor) {

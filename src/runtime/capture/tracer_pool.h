@@ -7,8 +7,8 @@
 
 namespace gradfuse::detail {
 
-/// The tracers of one capture. A capture that follows a script does little but make these, so
-/// each thread uses the dropped ones again.
+/// Makes and tracks the tracers of one capture. Allocating tracers would be much of the work of a
+/// capture that follows a script, so each thread reuses those that have been dropped.
 class TracerPool {
  public:
   TracerPool(uint64_t capture, size_t expected_nodes);
@@ -16,26 +16,26 @@ class TracerPool {
   TracerPool& operator=(const TracerPool&) = delete;
   ~TracerPool();
 
-  /// All that it makes for one node have the same id.
+  /// Makes a tracer. All the tracers of one node have the same id.
   const Tensor& make(NodeId node, DType dtype, const Shape& shape);
   /// Gives a node the id by which recorders know it. This must come before `make`.
   void set_id(NodeId node, uint64_t id);
-  /// Takes charge of one that was made elsewhere.
+  /// Tracks a tracer that was made elsewhere, so that `take_held` finds it too.
   void adopt(const Tensor& tracer) { all_.push_back(tracer); }
 
-  /// Those that something else holds. It has none afterwards.
+  /// Returns the tracers that something else still holds, and leaves the pool empty.
   std::vector<Tensor> take_held();
 
  private:
   void recycle_dropped();
 
   uint64_t capture_;
-  /// The thread's dropped ones.
+  /// This thread's dropped tracers, ready for reuse.
   std::vector<Tensor>& spare_;
   /// All that are in use, and some that have been dropped.
   std::vector<Tensor> all_;
   size_t next_sweep_;
-  /// By node, or 0.
+  /// The id of each node's tracers, or 0 if it has none yet.
   std::vector<uint64_t> ids_;
 };
 

@@ -17,12 +17,13 @@ void require_real(std::span<const Tensor> operands) {
   }
 }
 
-/// A function may take sizes from its tracers, and go on eagerly afterwards.
+/// Replaces symbolic sizes by their values. They can reach an eager operation when a function takes
+/// sizes from its tracers and its capture then falls back.
 Attributes with_fixed_sizes(const Attributes& attributes) {
   return with_each_size(attributes, [](const Dim& size) { return hint(size); });
 }
 
-/// For a primitive or a call that is no part of a public operation.
+/// Fills in the trace of a primitive or a call that is applied outside any public operation.
 void describe_step(OpTrace& trace, Prim prim, std::span<const Tensor> operands,
                    const Attributes& attributes) {
   trace.name = info(prim).name;
@@ -124,7 +125,8 @@ Tensors apply_several(Prim prim, std::span<const Tensor> operands, const Attribu
 
 Tensors call(const RegionPointer& region, std::span<const Tensor> inputs, const Shape& sizes,
              Donations donations) {
-  // Like a primitive, it saves nothing for a backward pass, and a backend gets it as one node.
+  // A named composite is applied like a primitive: it saves nothing for a backward pass, and a
+  // backend gets it as one node.
   if (region->composite()) return apply_several(Prim::Call, inputs, attr::Call{region, sizes});
   Tensors results;
   const auto describe = [&](OpTrace& trace) {

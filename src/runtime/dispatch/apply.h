@@ -7,8 +7,8 @@
 
 #include "runtime/dispatch/region.h"
 
-/// The door that every operation goes through. It adds a node to this thread's capture, or else
-/// computes the result, and then tells the recorders.
+/// Applies one primitive, and is what every operation ends in. It adds a node to this thread's
+/// capture, or else computes the result, and then tells the recorders.
 namespace gradfuse::detail {
 
 Tensor apply(Prim prim, std::span<const Tensor> operands, const Attributes& attributes = {});

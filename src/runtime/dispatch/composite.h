@@ -35,7 +35,8 @@ struct CompositeDefinition {
   Tensors (*gradients)(Inputs, const Tensor& of_result) = nullptr;
 };
 
-/// For each axis of `value`, the position of its size among those of the call.
+/// An input of a named composite. For each axis of `value`, `sizes` has the position of that axis's
+/// size in the `sizes` that `named_composite` is given.
 struct CompositeInput {
   Tensor value;
   Axes sizes;

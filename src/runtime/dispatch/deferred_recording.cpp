@@ -48,7 +48,8 @@ void DeferredRecording::end() {
 }
 
 void catch_up(const Level& level) {
-  // The work in progress depends on what the recorder knows, which is in no step's key.
+  // The work in progress depends on what the recorder knows. No memo's key holds that, so the work
+  // must not be skipped in later calls.
   level.capture->note_effect();
   level.deferred->catch_up();
 }

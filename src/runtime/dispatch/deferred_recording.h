@@ -38,8 +38,8 @@ class DeferredRecording {
   bool is_prepared_ = false;
 };
 
-/// Whether a recorder can hear of a node later. It has to hear of a region's call at once, since it
-/// chooses the region that is called in its place.
+/// Whether telling a recorder of this node can wait. The call of a region cannot, since the
+/// recorder chooses which region is called in its place (see `Recorder::prepare_call`).
 inline bool can_be_deferred(const Attributes& attributes) {
   const auto* call = attributes.find<attr::Call>();
   return !call || call->callee->composite();

@@ -32,8 +32,8 @@ void run_region(const Region& region, std::span<const Tensor> inputs,
   if (operation) operation->count_seconds(seconds);
 }
 
-/// A region of one node, which serves all sizes of the same classes. It is valid as a result of
-/// `SizeClasses::find_or_make` is.
+/// The cached region that runs one primitive, for all sizes of the same classes. The reference is
+/// valid only until this thread's next lookup.
 const RegionPointer& region_for(Prim prim, std::span<const Tensor> operands,
                                 const Attributes& attributes, SizeClasses& classes) {
   for (const Tensor& operand : operands) classes.add_type(type_of(operand));

@@ -24,7 +24,7 @@ void begin_trace(OpTrace& trace, Operation::Describe describe) {
   trace.line = where.line;
 }
 
-/// One that raises does not keep the others from hearing.
+/// Tells every observer, even if one raises. The first exception is rethrown at the end.
 template <class Tell>
 void tell_each(std::span<const std::shared_ptr<Observer>> observers, const Tell& tell) {
   const Isolation isolation;
@@ -87,7 +87,7 @@ std::span<const Tensor> Operation::run_traced(Describe describe, Steps steps, Bo
 }
 
 std::span<const Tensor> Operation::run_observed(Body body) {
-  // One of them may change the list.
+  // The list is copied, since an observer may add or remove observers while it runs.
   const std::vector<std::shared_ptr<Observer>> observers = Access::state(context_->observers);
   OpTrace& trace = *trace_;
   times_kernels_ = trace.name == info(Prim::Call).name;

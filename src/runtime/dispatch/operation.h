@@ -9,7 +9,7 @@
 
 namespace gradfuse::detail {
 
-/// The primitives and calls that an operation was, from which a tape can record it exactly.
+/// The primitives and calls that one operation applied, from which a tape can record it exactly.
 struct TraceSteps {
   struct Step {
     Prim prim;
@@ -29,7 +29,8 @@ class Operation {
   using Describe = FunctionRef<void(OpTrace&)>;
   /// It gives the results, which its caller holds.
   using Body = FunctionRef<std::span<const Tensor>()>;
-  /// When a trace gets its steps. One that no name can apply again needs them always.
+  /// When a trace keeps its steps. A public operation can be replayed by its name, so it keeps them
+  /// only for a sink. A bare primitive or a call cannot, so it always keeps them.
   enum class Steps : uint8_t { ForSinks, Always };
 
   /// Inside another operation, this just runs `body`.
@@ -41,7 +42,8 @@ class Operation {
 
   /// Null if nothing listens.
   OpTrace* trace() { return trace_; }
-  /// Null unless it is a call, and observers see it.
+  /// Where to put the time of each kernel. It is null unless the operation is a call that observers
+  /// see.
   std::vector<KernelTime>* kernel_times() { return times_kernels_ ? &trace_->kernels : nullptr; }
   TraceSteps* steps() { return steps_.get(); }
   void count_seconds(double seconds) {
@@ -54,7 +56,8 @@ class Operation {
   bool is_heard() const;
   std::span<const Tensor> run_traced(Describe describe, Steps steps, Body body);
   std::span<const Tensor> run_observed(Body body);
-  /// To the tapes and the sink. The trace stays whole if it is `observed`.
+  /// Passes the finished trace to the tapes and the sink. If it is `observed`, it is copied and not
+  /// moved, since the observers still need it.
   void deliver(std::span<const Tensor> results, bool observed);
 
   Level& level_;
@@ -65,13 +68,13 @@ class Operation {
   bool times_kernels_ = false;
 };
 
-/// That of the operation which is running, if something listens.
+/// The trace of the operation that is running, or null if nothing listens.
 inline OpTrace* open_trace() {
   Operation* operation = current_level().operation;
   return operation ? operation->trace() : nullptr;
 }
 
-/// Whether `record_step` has anything to tell.
+/// Whether anything would record a primitive that is applied at this point.
 inline bool has_recorders() {
   const Level& level = current_level();
   if (level.deferred) return true;

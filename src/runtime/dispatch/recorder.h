@@ -16,7 +16,7 @@
 
 namespace gradfuse::detail {
 
-/// Something that is told of each operation on its thread: a tape.
+/// Something that is told of each primitive that its thread applies, such as a tape.
 class Recorder {
  public:
   explicit Recorder(bool watches_trainable = false) : lease(watches_trainable) {}
@@ -24,7 +24,7 @@ class Recorder {
 
   virtual void record(Prim prim, std::span<const Tensor> operands, const Attributes& attributes,
                       std::span<const Tensor> results) = 0;
-  /// `value` has an id that no other read of the variable has.
+  /// Hears that `variable` was read. Each read gives a `value` with an id of its own.
   virtual void record_read(const Variable& variable, const Tensor& value) = 0;
   /// Whether it wants `record_trace`, which follows the primitives of each outermost operation.
   virtual bool takes_traces() const { return false; }
@@ -33,8 +33,8 @@ class Recorder {
   virtual bool follows(const Tensor& tensor) const = 0;
   /// The opaque function `by` has computed with the tensor or variable `id`, which it closed over.
   virtual void record_hidden_use(uint64_t id, std::string_view by) = 0;
-  /// `result` depends on what it follows in a way that it has not seen. A derivative that needs
-  /// `result` has to raise, with `problem` as its message.
+  /// Notes a gap: `result` depends on a followed tensor in a way that the recorder has not seen. A
+  /// derivative that needs `result` has to raise, with `problem` as its message.
   virtual void record_gap(const Tensor& /*result*/, const std::string& /*problem*/) {}
 
   /// What to call in place of `region` when its `active` inputs are followed: a region with the
@@ -49,13 +49,15 @@ class Recorder {
   uint64_t transform_id = 0;
   /// Any thread may clear this. The recorder then hears no more, and is dropped from its level.
   std::atomic<bool> attached = false;
-  /// While there are any, it records no operation and follows nothing.
+  /// How many pauses are in effect. While it is above 0, the recorder records no operation and
+  /// follows nothing.
   int pauses = 0;
-  /// Set while user code holds the values of a tensor that it follows. Any real number that it does
-  /// not follow may then have been computed from them, so a step that uses one is a gap, with this
-  /// as its problem.
+  /// Set once an opaque function has read the values of a followed tensor, until that function
+  /// returns. Any float that the recorder does not follow may have been computed from those values,
+  /// so a step that uses one is a gap (see `record_gap`), with this as its message.
   std::optional<std::string> suspicion;
-  /// Only a tape begins it. It ends when the recorder is detached.
+  /// Detects work that other threads do on followed tensors. Only a tape begins its lease, which
+  /// ends when the recorder is detached.
   TapeLease lease;
 };
 
@@ -63,7 +65,9 @@ class Capture;
 class DeferredRecording;
 class Operation;
 
-/// The recorders that were opened directly in a thread, or in one capture.
+/// One entry in a thread's stack of recording scopes, with the recorders that were opened in it.
+/// The thread has an outermost level, and each capture and each `Isolation` adds one, which hides
+/// its operations from the recorders further out.
 struct Level {
   uint64_t id = fresh_id();
   std::vector<std::shared_ptr<Recorder>> recorders = {};
@@ -71,13 +75,14 @@ struct Level {
   Capture* capture = nullptr;
   /// Whether its capture has ended early, so that outer recorders see its operations too.
   bool transparent = false;
-  /// The outermost one that is running.
+  /// The outermost operation that is running at this level, or null.
   Operation* operation = nullptr;
   /// Whether tapes and sinks are to leave its operations out of their lists.
   bool unlisted = false;
   /// Set while its only recorder has not heard of its latest operations.
   DeferredRecording* deferred = nullptr;
-  /// Empty. Each trace takes their memory for its tensors, and gives it back.
+  /// Empty vectors whose capacity each trace borrows and gives back, which saves two allocations in
+  /// each operation.
   std::vector<Tensor> spare_inputs = {}, spare_outputs = {};
 };
 

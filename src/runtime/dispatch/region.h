@@ -14,10 +14,11 @@ namespace gradfuse::detail {
 class Region;
 using RegionPointer = std::shared_ptr<const Region>;
 
-/// The first word of a derived region's key.
+/// Which transform a region is derived by. It is the first word of the key for `Region::derive`.
 enum class Derivation : uint8_t { Forward, Backward, Tangent, Batched };
 
-/// What a transform makes of a region. The transform says what the parts mean.
+/// A region that a transform has derived from another. The meaning of `mask` depends on the
+/// transform.
 struct Derived {
   RegionPointer region;
   std::vector<bool> mask;
@@ -33,12 +34,13 @@ class Region final : public Subgraph {
         backend_(std::move(backend)),
         composite_(std::move(composite)) {}
 
-  /// Only a graph can call this one.
+  /// The region of a control. It cannot be run directly, only by a call node in a graph.
   Region(Control control, BackendPointer backend)
       : Subgraph(std::move(control)), backend_(std::move(backend)) {}
 
   const BackendPointer& backend() const { return backend_; }
-  /// Effects stay in sight, so that a backward pass can leave them out.
+  /// A region with effects is always inlined, so that a backward pass can see the effects and leave
+  /// them out.
   bool is_never_inlined() const override {
     return backend_->is_never_inlined() && host_calls() != HostCalls::WithEffects;
   }
@@ -51,10 +53,11 @@ class Region final : public Subgraph {
     return derived_.find_or_make(key, [&] { return std::make_shared<const Derived>(make()); });
   }
 
-  /// Of this region and all that are derived from it.
+  /// The statistics of this region's code, and of all the regions that are derived from it.
   CodeStats stats() const;
 
  private:
+  /// Each choice of active or mapped inputs derives another region, so their number needs a bound.
   static constexpr size_t most_derived = 64;
 
   BackendPointer backend_;
@@ -69,7 +72,8 @@ inline RegionPointer region_of(const attr::Call& call) {
   return std::static_pointer_cast<const Region>(call.callee);
 }
 
-/// What a node needs to call a control that is in its graph's symbols.
+/// The attributes of a node that calls `control`, whose sizes must be in the symbols of the node's
+/// own graph.
 attr::Call call_of(Control control);
 
 /// What runs eager operations in this thread's context.

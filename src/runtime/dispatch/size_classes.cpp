@@ -9,15 +9,19 @@
 namespace gradfuse::detail {
 namespace {
 
+/// The limit on the estimated memory of all cached regions, which a program with ever new shapes
+/// would otherwise grow without end.
 constexpr size_t most_bytes = size_t{64} << 20;
 
-/// It leaves room for the plans and the derivatives that the region will have.
+/// Estimates the memory of a cached region. It is a multiple of the graph's own, to allow for the
+/// plans and the derivatives that the region gains later.
 size_t weight_of(const Region& region) { return 8 * region.bytes() + (size_t{8} << 10); }
 
 /// A few recent regions, which a thread finds without a lock.
 struct RecentRegions {
   std::array<std::pair<Key, RegionPointer>, 128> entries;
-  /// Only the last of the large ones is kept here, so that they cannot outlast the shared cache.
+  /// The large region that was looked up last. Large ones stay out of `entries`, where they would
+  /// keep much memory alive after the shared cache has dropped them.
   RegionPointer large;
 };
 
@@ -63,7 +67,8 @@ const RegionPointer& SizeClasses::find_or_make(
   RegionPointer region = regions.find(key_);
   if (!region) {
     const AnonymousScope anonymous;
-    // The hints are those of the class, so that a result never depends on what ran before.
+    // The hints come from the class and not from this call's sizes. Otherwise the backend's
+    // strategy, and so the rounding of a result, would depend on which size happened to run first.
     Symbols symbols{values_};
     for (const int64_t size : values_) {
       const int64_t least = size_class(size);

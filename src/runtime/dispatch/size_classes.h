@@ -29,8 +29,9 @@ class SizeClasses {
     key_.push_back(runs_on_reference() ? ~operation : operation);
   }
 
-  /// Sizes that equal one of `window` stay plain numbers. The hints of the others are then the
-  /// largest of their classes, so that a count of windows is positive there too. Call this first.
+  /// Keeps the sizes that equal one in `window` as plain numbers, so that the code is made for
+  /// them. Each other size then gets the largest value of its class as its hint, so that the number
+  /// of windows is positive for the hints too. Call this before adding sizes.
   void fix(const Shape& window);
 
   void add_setting(int64_t setting) { key_.push_back(setting); }
@@ -43,7 +44,8 @@ class SizeClasses {
     add_sizes(type.shape);
   }
 
-  /// The result is good until this thread's next lookup.
+  /// The cached region for the key, which `make` builds if there is none. The reference is valid
+  /// only until this thread's next lookup.
   const RegionPointer& find_or_make(FunctionRef<RegionPointer(const Symbols&)> make) const;
 
   /// The value of each symbol in this call.

@@ -13,7 +13,8 @@ namespace {
 
 constexpr size_t lease_bits = 64;
 
-/// Only changes take the lock, so that an operation needs none.
+/// Which tapes hold which bits, for the whole process. The atomic members are read without the
+/// lock, so that an operation need not take it.
 struct Leases {
   std::mutex mutex;
   /// It advances when a lease begins or ends.

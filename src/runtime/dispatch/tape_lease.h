@@ -50,7 +50,8 @@ class TapeLease {
   static constexpr uint64_t never = UINT64_MAX;
 
   bool watches_trainable_;
-  /// By variable id: what the user has said, which overrides `watches_trainable_`.
+  /// Whether the user has chosen to watch a variable, by its id. This overrides
+  /// `watches_trainable_`.
   std::unordered_map<uint64_t, bool> said_;
   uint64_t bit_ = 0;
   uint64_t began_ = 0;
@@ -59,13 +60,13 @@ class TapeLease {
 
 /// The bits of the tapes on other threads that watch the variable.
 uint64_t tapes_watching_elsewhere(const Variable& variable);
-/// Marks a new tensor as unseen by those tapes.
+/// Marks a new tensor as one that `tapes` would follow but did not see being made.
 void mark_unseen(const Tensor& tensor, uint64_t tapes);
 
 /// Whether a tape on another thread follows `tensor`, or a tensor that it was computed from.
 bool is_followed_elsewhere(const Tensor& tensor);
 
-/// Gives the results of a step the marks that its operands have from tapes on other threads.
+/// Gives a primitive's results the marks that its operands have from tapes on other threads.
 void pass_on_marks(Prim prim, std::span<const Tensor> operands, std::span<const Tensor> results);
 
 }  // namespace gradfuse::detail

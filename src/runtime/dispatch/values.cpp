@@ -9,8 +9,8 @@ namespace gradfuse {
 namespace detail {
 namespace {
 
-/// The constant part is a node of its own. A count that grows by a symbolic size in each call then
-/// differs only in a number, which can become a run-time scalar.
+/// A size as a 0-d tensor. Its constant term gets a node of its own, so that `100 + n` in one call
+/// and `132 + n` in the next differ only in a constant, and can share a script.
 Tensor size_as_tensor(const Dim& size) {
   const int64_t offset = size.is_symbolic() ? constant_term(size) : 0;
   const Tensor rest = apply(Prim::Size, {}, attr::Size{size - offset});

@@ -20,7 +20,8 @@ Tensor real_as_tensor(const SymbolicReal& real, DType dtype);
 /// `number_as_tensor`, and a tensor stays as it is.
 Tensor value_to_assign(const Operand& value, DType dtype);
 
-/// `x` under a shape with the same sizes, as a guard has shown, but perhaps other symbols.
+/// Reshapes `x` to a shape that has the same sizes but may spell them with other symbols, as when a
+/// guard has shown two symbols to be equal.
 Tensor with_shape(const Tensor& x, const Shape& shape);
 
 }  // namespace gradfuse::detail

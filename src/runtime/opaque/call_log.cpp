@@ -31,7 +31,8 @@ void OpaqueCallLog::remember(const Opaque& function, std::span<const Tensor> inp
 Opaque::Outcome OpaqueCallLog::recall_or(const Opaque& function, std::span<const Tensor> inputs,
                                          FunctionRef<Opaque::Outcome()> perform) {
   if (!thread_state.call_log) return perform();
-  // An effect is passed over only if its capture threw.
+  // The next logged effect normally matches. One is skipped only if the capture that logged it
+  // threw, so that its call never ran.
   while (function.host_calls() == HostCalls::WithEffects &&
          thread_state.call_log->next_effect_ < thread_state.call_log->effects_.size()) {
     const Run& run = thread_state.call_log->effects_[thread_state.call_log->next_effect_++];
@@ -105,7 +106,8 @@ Tensors Capture::real_values(std::span<const Tensor> tensors, std::string_view f
       effects_seen_ = std::max(effects_seen_, outer->effects_seen_);
     }
   }
-  // Nodes from a script have another call's constants and hints.
+  // A script's nodes have the constants and hints of an earlier call, so they are copied with this
+  // call's values.
   const bool copies = builder_.is_following() || !current_sizes_.empty();
   const Graph copy = copies ? builder_.copy_graph(current_sizes_) : Graph();
   const Graph& graph = copies ? copy : builder_.nodes();

@@ -4,9 +4,9 @@
 
 namespace gradfuse::detail {
 
-/// The runs of opaque functions that a capture made ahead of its call, which then does not make
-/// them again. It must last from before the capture until after the call. Inner captures share the
-/// outermost's.
+/// A capture sometimes has to run an opaque function to learn the shapes of its results. This log
+/// keeps those results, so that the call itself does not run the function a second time. It must
+/// exist from before the capture until after the call. Inner captures share the outermost log.
 class OpaqueCallLog {
  public:
   OpaqueCallLog();
@@ -16,7 +16,9 @@ class OpaqueCallLog {
   static Opaque::Outcome recall_or(const Opaque& function, std::span<const Tensor> inputs,
                                    FunctionRef<Opaque::Outcome()> perform);
 
-  /// Runs a further part of a capture, after `effects_seen` effects, and remembers its runs.
+  /// Runs `part`, which computes more of a capture's nodes on real values, and logs the opaque
+  /// calls that it makes. `effects_seen` counts the calls with effects that earlier parts have
+  /// passed, and is updated.
   static void go_on(size_t& effects_seen, FunctionRef<void()> part);
 
  private:
@@ -28,7 +30,8 @@ class OpaqueCallLog {
   };
 
   ScopedState<&ThreadState::call_log> scope_;
-  /// Effects are found by their order, and pure runs by their inputs and the effects before them.
+  /// The logged runs. One with effects is matched by its place in the order, and a pure one by its
+  /// inputs and the number of effects before it.
   std::vector<Run> effects_, pure_;
   size_t next_effect_ = 0;
   bool remembers_ = false;

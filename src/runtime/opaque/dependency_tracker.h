@@ -7,13 +7,14 @@
 
 namespace gradfuse::detail {
 
-/// Follows code that no tape sees, to tell which gradients would have flowed through it.
+/// Records which tensors and variables each result is computed from, in code that no tape sees,
+/// such as an opaque function. A tape can then raise instead of silently losing a gradient.
 class DependencyTracker final : public Recorder {
  public:
   using Ids = std::set<uint64_t>;
 
-  /// The tensors and variables from before it that `tensor` is computed from, or else `tensor`
-  /// itself.
+  /// The ids of the tensors and variables from outside the tracked code that `tensor` is computed
+  /// from. A tensor from outside is its own origin, and one that is not floating-point has none.
   Ids origins(const Tensor& tensor) const;
   bool saw_made(const Tensor& tensor) const { return made_.contains(id_of(tensor)); }
   const std::unordered_map<uint64_t, Variable>& variables_read() const { return variables_; }

@@ -15,7 +15,8 @@ namespace {
 
 using List = std::span<const Tensor>;
 
-/// Loops, branches and nested calls thread this as they do any variable.
+/// The hidden variable that holds the token. Because it is a variable, loops, branches and nested
+/// calls pass it along with no code of their own for effects.
 const Variable& token_variable() {
   static constinit Lazy<Variable> shared;
   return shared.get([] {
@@ -26,7 +27,7 @@ const Variable& token_variable() {
   });
 }
 
-/// Tells the calls and the tapes around this thread's run of `name`.
+/// Reports what a run of the opaque function `name` used to the calls and the tapes around it.
 void announce(const Opaque::Outcome& outcome, std::string_view name) {
   const UseScope named(nullptr, name);
   for (const auto& [use, id] : outcome.uses) {

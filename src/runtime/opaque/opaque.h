@@ -10,9 +10,10 @@
 
 namespace gradfuse::detail {
 
-/// A user's function as one node, which runs on real tensors. Its last operand is the token: the
-/// `assignment_time` when the call began, or when the last effect ended. A function with effects
-/// gives the next token, which keeps it alive and in its place among the others.
+/// A user's function as one node, which runs on real tensors. Its last operand is the token, a
+/// hidden value that orders effects. The token holds the `assignment_time` when the call began, or
+/// when the last effect ended. A function with effects also outputs the next token, so that no pass
+/// removes or reorders it.
 class Opaque final : public HostFunction, public std::enable_shared_from_this<Opaque> {
  public:
   using Body = std::function<Tensors(std::span<const Tensor>)>;
@@ -23,8 +24,8 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
     std::set<std::pair<Use, uint64_t>> uses;
   };
 
-  /// `body` never sees the token. It must be the same for all of one name, so it finds the user's
-  /// function through its inputs.
+  /// `body` is not given the token. Scripts take two opaque nodes of one name to be the same, so
+  /// `body` must not hold the user's function itself. It gets a handle to it among its inputs.
   Opaque(std::string name, HostCalls host_calls, Body body, Phase phase)
       : name_(std::move(name)),
         form_(
@@ -38,18 +39,18 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
   HostCalls host_calls() const override { return host_calls_; }
   Tensors run(std::span<const Tensor> inputs, std::span<const TensorType> results) const override;
 
-  /// Equal for two that do the same with the same inputs.
+  /// A key that is equal for two opaque functions which do the same with the same inputs.
   const std::string& form() const { return form_; }
   const Body& body() const { return body_; }
   bool gives_token() const { return gives_token_; }
-  /// A pure function for a derivative, under the same name and in the same phase. It raises if it
-  /// reads a variable that was assigned after its token. `derivation` tells its body from the
-  /// others.
+  /// Makes the pure opaque function that a derivative runs, with this one's name and phase. It
+  /// raises if it reads a variable that has been assigned since its token was made, as it would
+  /// then differ from the forward pass. `derivation` tells its body apart from other derived ones.
   std::shared_ptr<const Opaque> for_derivative(std::string_view derivation, Body body,
                                                bool gives_token = false) const;
 
-  /// Runs it ahead of this thread's capture, to find its results' types. That counts as the call's
-  /// run.
+  /// Runs the function during this thread's capture, to find the types of its results. The run goes
+  /// into the `OpaqueCallLog`, so that the call does not repeat it.
   std::vector<TensorType> run_first(std::span<const Tensor> tracers) const;
   /// Adds its node to this thread's capture, with that capture's token unless one is given.
   Tensors call(std::span<const Tensor> inputs, std::vector<TensorType> results,

@@ -12,15 +12,18 @@ namespace gradfuse::detail {
 /// What code does with the variable, generator or tensor that has some id.
 enum class Use : uint8_t { Read, Assign, Draw, Compute };
 
-/// A running call, or a user's function that such a call runs. It hears what the user's functions
-/// inside it use, since a graph has read its variables before it starts and assigns them at its
-/// end.
+/// Reports which variables, generators and tensors an opaque function uses to the compiled calls
+/// around it. A graph reads its variables before it starts and assigns them at its end, so a call
+/// has to refuse uses that would conflict with that. Each running call opens a scope, and so does
+/// each user's function that it runs.
 class UseScope {
  public:
-  /// It also takes the name of the function that made the use, and may raise.
+  /// Gets the kind of use, the id of what was used, and the name of the function that used it. It
+  /// may raise.
   using Listener = FunctionRef<void(Use, uint64_t, std::string_view)>;
 
-  /// A user's function has a name, and a call has none.
+  /// The scope of a user's function has a name, and that of a call has none. Only uses inside a
+  /// named scope are reported.
   explicit UseScope(const Listener* listener, std::string_view name = {})
       : listener_(listener), name_(name) {}
 
