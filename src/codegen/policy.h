@@ -6,11 +6,12 @@
 
 namespace gradfuse::detail::codegen {
 
-/// How a contraction wants its right operand to be packed.
+/// The layout into which a contraction (a matrix product) copies its right operand: panels of a few
+/// columns each, so that its inner loop reads consecutive memory.
 struct Panel {
   /// The columns that lie side by side.
   int64_t columns;
-  /// The depth is padded to a multiple of this.
+  /// The depth, which is the axis that the product sums over, is padded to a multiple of this.
   int64_t depth_step;
 };
 
@@ -18,12 +19,13 @@ struct Panel {
 /// these passes can serve any target. No value here can make a result wrong, but those that cut up
 /// reductions decide the order of sums. Costs are in simple vector instructions.
 struct TargetPolicy {
-  /// An elementwise value of constants and sizes that costs no more is recomputed by each reader.
+  /// Elementwise work on nothing but constants and sizes gets no memory if it costs at most this.
+  /// Each kernel that reads the value computes it again.
   int most_free_cost;
 
-  /// Reading the parts of a concatenation in place needs masked loads.
+  /// Limits for joins, which read the two parts of a concatenation in place with masked loads.
   struct Joins {
-    /// The narrowest element that the target loads under a mask, if there is any.
+    /// The narrowest element that the target can load under a mask. Unset if it has no masks.
     std::optional<size_t> least_item_bytes;
     /// Shorter rows are copied, since the readers of a join loop over each row on its own.
     int64_t least_row;
@@ -36,22 +38,27 @@ struct TargetPolicy {
     int64_t long_axis;
     /// A strided copy is a transposition if both its axes, and the whole, have this many elements.
     int64_t least_transposed_side, least_transposed_elements;
-    /// A strided operand that is read this many times over is gathered once.
+    /// A strided operand whose elements are each read at least this often is first copied to
+    /// contiguous memory, so that its slow gathers happen only once.
     int64_t least_gathered_reuse;
   } layouts;
 
-  /// How many columns each chunk of a reduction gets, or 0 if it needs no chunks. `is_across` says
-  /// that neighbours in memory are in different rows, and `is_product` that it has two operands.
+  /// A long reduction may be cut into chunks, whose results a second reduction combines. This gives
+  /// the columns in a chunk, or 0 for no chunks. `is_across` says that elements which are adjacent
+  /// in memory belong to different rows, and `is_product` that each term is a product of two
+  /// operands.
   int64_t (*chunk_columns)(int64_t rows, int64_t columns, bool is_across, bool is_product);
-  /// Partial sums of more elements than this are added up at once, to free their memory.
+  /// The partial sums of a loop over strips normally wait, so that adding them up can fuse with
+  /// later work. With more elements than this, they are added up straight away to free their
+  /// memory.
   int64_t most_waiting_partial_sums;
 
   struct Contractions {
-    /// For a result of this shape and dtype.
+    /// How to pack the right operand of a product whose result has this shape and dtype.
     std::function<Panel(const Shape&, DType)> panel;
     /// A convolution with fewer output channels in a group is a plain reduction.
     int64_t least_tiled_channels;
-    /// Windows are copied only from images that have this many.
+    /// A convolution may copy out its windows only if each image has at least this many.
     int64_t least_copied_windows;
   } contractions;
 
@@ -60,7 +67,8 @@ struct TargetPolicy {
     int64_t most_ops;
     /// How many kernels apart two may be, and still be tried as one.
     int64_t merge_window;
-    /// A stored value of this many bytes is recomputed by its readers, if that costs no more.
+    /// A value of at least this many bytes is recomputed by its readers instead of being stored, if
+    /// computing an element costs at most `most_recomputed_cost`.
     int64_t least_recomputed_bytes;
     int most_recomputed_cost;
   } fusion;
@@ -71,7 +79,9 @@ struct TargetPolicy {
     int64_t most_elements, most_terms;
     /// How many elements one instruction is expected to compute.
     int64_t elements_per_instruction;
+    /// A run with fewer kernels is left as it is.
     size_t least_kernels;
+    /// The limit on the total cost of one unrolled kernel.
     int64_t most_cost;
   } unrolling;
 };

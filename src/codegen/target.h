@@ -17,7 +17,7 @@ struct Target {
   int vector_registers = 16;
   bool fused_multiply_add = false;
   bool converts_float16 = false;
-  /// Whether loads and stores take a mask: those of 4 or 8 bytes a lane, or all of them.
+  /// Which loads and stores can take a mask: none, those with lanes of 4 or 8 bytes, or all.
   enum class Masks : uint8_t { None, Words, All } masks = Masks::None;
   Caches caches = {};
 };
@@ -26,12 +26,13 @@ struct Target {
 /// lacks and with typical caches.
 const Target& host_target();
 
-/// Raises if the architecture has no such processor. `features` adjusts that processor's own.
+/// Raises if the architecture has no such processor, with an error that names `setting` as the
+/// source of `cpu`. `features` adds to or removes from the processor's own, as in "+fma,-avx".
 Target make_target(std::string_view triple, std::string_view cpu, std::string_view features = {},
                    std::string_view setting = "GRADFUSE_CPU");
 
-/// What `emit_object` takes: Linux on x86-64 or AArch64. An empty triple is this machine's, an
-/// empty `cpu` the baseline, and "native" is `host_target`.
+/// The target for `emit_object`, which must be Linux on x86-64 or AArch64. An empty triple means
+/// this machine's. An empty `cpu` means the architecture's baseline, and "native" `host_target()`.
 Target emission_target(std::string_view triple, std::string_view cpu);
 
 }  // namespace gradfuse::detail::codegen

@@ -6,10 +6,11 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// Below this, the weights of a head fit in the second cache, and keeping them is quicker.
+/// With fewer keys than this, a head's attention weights fit in the second cache, and keeping them
+/// for the gradient is quicker than computing them again.
 constexpr int64_t least_recomputed_keys = 512;
-/// Four blocks skip three eighths of the scores. More would skip a little more, but each has code
-/// of its own.
+/// How many blocks causal attention cuts its queries into. Four skip three eighths of the scores.
+/// More would approach a half, but each block has code of its own to compile.
 constexpr int64_t causal_blocks = 4;
 /// A block is a whole number of the widest vectors.
 constexpr int64_t block_step = 16;

@@ -4,10 +4,11 @@
 
 namespace gradfuse::detail::cpu {
 
-/// The CPU's `Decompose`. It has a way of its own for attention over many keys:
+/// The CPU's `Decompose`. It rewrites attention over many keys, and returns nothing for other
+/// calls:
 ///
-/// - A derivative starts behind barriers. It then computes the weights again, where it would
-///   otherwise share them with the forward pass and keep all of them in memory.
+/// - A derivative reads its inputs through barriers, which stop the optimiser from sharing its
+///   attention weights with the forward pass. They are computed again instead of kept in memory.
 /// - Causal attention takes its queries in a few blocks, each with only the keys that it may see.
 ///
 /// Loops over strips then keep the scores of each block from ever existing in full.

@@ -33,7 +33,8 @@ constexpr std::array<Alternative, 8> alternatives = {{
 /// A smaller gain is likely to be noise.
 constexpr double least_gain = 1.03;
 
-/// The best times of two plans, which take turns since a machine's speed drifts.
+/// The best time of each of two plans. They run alternately, since a machine's speed drifts. Each
+/// runs at least 3 times, and then until 30 ms have passed or it has run 200 times.
 std::array<double, 2> race(const std::array<const LoadedPlan*, 2>& plans,
                            std::span<const Tensor> inputs, std::span<const int64_t> values) {
   using Clock = std::chrono::steady_clock;
@@ -49,7 +50,8 @@ std::array<double, 2> race(const std::array<const LoadedPlan*, 2>& plans,
   return best;
 }
 
-/// Symbols have other names in another process, so the key has the sizes.
+/// The key under which the disk cache keeps the best choices. Symbols have other names in another
+/// process, so they are replaced by their sizes first.
 std::string key_of(const Graph& graph, std::span<const Tensor> inputs,
                    std::span<const int64_t> sizes, int threads) {
   std::string text = fmt::format("{} threads, {} symbols\n", threads, sizes.size());

@@ -5,8 +5,9 @@
 
 namespace gradfuse::detail::cpu {
 
-/// Times plans for an optimised graph on these inputs, unless the kernel cache has the winner. A
-/// graph that calls a user's function may run only once, so it gets the defaults.
+/// Finds the fastest choices for an optimised graph by timing plans on these inputs, and keeps them
+/// in the disk cache for later. A graph that calls a user's function is not timed, since extra
+/// calls could have side effects. It keeps the choices in `options`.
 Choices fastest_choices(const Graph& graph, std::span<const Tensor> inputs,
                         std::span<const int64_t> sizes, PlanOptions options);
 

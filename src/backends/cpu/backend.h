@@ -9,8 +9,8 @@ struct NativeOptions {
   int threads = 0;
   bool keep_buffers = false;
   bool autotune = false;
-  /// Whether sizes far from a graph's hints get a plan of their own. Eager operations have size
-  /// classes instead.
+  /// Whether a call whose sizes are far from the graph's hints gets a plan of its own. This is off
+  /// for eager operations, whose graphs are already cached by size class.
   bool follows_sizes = true;
 };
 

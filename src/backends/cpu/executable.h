@@ -25,7 +25,8 @@ class NativeExecutable final : public Executable {
   std::optional<Profile> profile(std::span<const Tensor> inputs,
                                  std::span<const int64_t> sizes) const override;
 
-  /// This one, or one that it owns for sizes of another scale.
+  /// The executable to run at these sizes. It is this one if they are near the graph's hints. If
+  /// not, it is a copy with other hints, which this one makes on first use and owns.
   const NativeExecutable& for_sizes(std::span<const int64_t> sizes) const;
   /// The plan for contiguous inputs.
   const LoadedPlan& dense_plan(std::span<const Tensor> inputs,
@@ -33,6 +34,7 @@ class NativeExecutable final : public Executable {
   const LoadedPlan* known_dense_plan() const { return dense_plan_.peek(); }
 
  private:
+  /// Bounds the plans kept for strided inputs. The least recently used one is dropped first.
   static constexpr size_t most_layouts = 64;
 
   /// Gives `use` the plan for these inputs, and the values of its symbols.

@@ -10,7 +10,8 @@ using namespace codegen;
 
 /// Decisions about a plan that only its speed depends on. The defaults measure best on most graphs.
 struct Choices {
-  /// How many packed blocks of a contraction's right operand would fill the second cache.
+  /// A packed block of a contraction's right operand takes about one part in this many of the
+  /// second cache.
   int64_t blocks_per_cache = 4;
   /// Into how many blocks a contraction is cut for each thread.
   int64_t tasks_per_thread = 4;

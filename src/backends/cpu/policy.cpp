@@ -6,11 +6,13 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// This depends on sizes alone, so the number of threads never changes a result.
+/// See `TargetPolicy::chunk_columns`. Chunks decide the order of a sum, so this must not look at
+/// the number of threads, or results would depend on it.
 int64_t chunk_columns(int64_t rows, int64_t columns, bool is_across, bool is_product) {
-  // Neighbouring rows then share cache lines, and the 128 lines of a chunk stay in the first cache
-  // until those rows have used them. In a product with a wide matrix each column is a stream from
-  // memory, and a processor's prefetcher follows about 32.
+  // When reducing across memory, each column is in another cache line, which neighbouring rows
+  // share. The 128 lines of a chunk stay in the first cache until those rows have used them. In a
+  // product with a wide matrix each column is a stream from memory, and a processor's prefetcher
+  // follows about 32 streams.
   if (is_across && columns > 512) return is_product && rows >= 512 ? 32 : 128;
   // A few long rows would leave threads idle. A chunk of 8,192 is enough work for one task.
   return rows < 16 && columns > 32768 ? 8192 : 0;

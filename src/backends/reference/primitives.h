@@ -5,8 +5,8 @@
 
 namespace gradfuse::detail::reference {
 
-// `out` has an array for each result. Each comes with its shape, and with zeros of its dtype's
-// kind.
+// These write into `out`, which has an array for each result. The caller gives each array its shape
+// and fills it with zeros.
 
 /// For any primitive but an input, a call or a result.
 void evaluate(Prim prim, const Operands& in, const Attributes& at, std::span<Array> out);

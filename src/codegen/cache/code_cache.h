@@ -18,7 +18,8 @@ struct LoadedFunctions {
 /// Machine code for each function: from memory, from the disk, or else compiled, in parallel.
 LoadedFunctions load_functions(std::span<const loop::Function* const> functions);
 
-/// Small findings about code for this machine, which the disk cache keeps beside the kernels.
+/// A note is a small record that the disk cache keeps beside the kernels, such as the choices that
+/// `autotune` found fastest. It is found again only by the same build for the same processor.
 std::optional<std::string> find_note(const std::string& key);
 void store_note(const std::string& key, std::string_view note);
 

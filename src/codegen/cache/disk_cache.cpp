@@ -53,7 +53,7 @@ void DiskCache::store(std::string_view key, std::string_view object) const {
 
   if (const std::error_code error = replace_file(folder_ / name, fingerprint(rest) + rest))
     complain(error.message());
-  // Listing the folder is slow, so one store in 256 does it.
+  // Trimming lists the folder, which is slow. Names are hashes, so this picks one store in 256.
   if (name.starts_with("00")) trim();
 }
 

@@ -2,6 +2,10 @@
 
 #include "codegen/fuse/fusion.h"
 
+// Decides whether a set of ops can run as one loop nest, and finds its rows and columns. An op may
+// use a value of the same kernel only at its own position, or as one value for its whole row. So `x
+// - max(x)` along rows fits, but `exp(x)` and a reader of its transpose do not.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -12,7 +16,8 @@ Shape joined(Shape rows, const Shape& columns) {
 
 Shape one_axis(const Dim& size) { return is(size, 1) ? Shape() : Shape(size); }
 
-/// The reduction that `op` does, or else the one whose results it finishes row by row.
+/// The reduction that `op` is, or else the one whose results it goes on to process row by row, as
+/// the division in a mean does. The search is bounded, so that fusion stays linear in the ops.
 const Op* leading_reduction(const Program& program, const Op& op) {
   constexpr size_t most_steps = 24;
   SmallVector<const Op*, most_steps> reached = {&op};
@@ -64,7 +69,8 @@ class Fitter {
       kernel_.rows = program_.ops[*kernel_.contraction].space;
       return !anchor;
     }
-    // Work for each row is worth its place only as the end of a reduction, which will join too.
+    // The ops differ in size, and none is a reduction. They fit only if the smallest processes the
+    // results of one, which will join this kernel later and so decides its rows and columns.
     if (!anchor && uneven) anchor = leading_reduction(program_, *smallest);
     kernel_.rows = one_axis((anchor ? anchor : first)->rows());
     if (!anchor) return !uneven;
@@ -98,7 +104,8 @@ class Fitter {
     const Read& read = op.reads[position];
     if (!kernel_.has(read.source)) return op.kind == OpKind::Contract || split_axes(op, read.view);
 
-    // Whatever is read at computed places must be complete, and an index checked, beforehand.
+    // Products, fetches and joins read at other positions than their own, so their operands must be
+    // complete before the kernel starts. So must the check of an index, or a bad one would be used.
     const Op& source = program_.ops[read.source];
     if (op.kind == OpKind::Contract || op.kind == OpKind::Fetch || op.kind == OpKind::Join ||
         source.target || (op.kind == OpKind::Update && position == 1) || source.chunked_columns) {

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <iterator>
 
+// Fusion groups ops into kernels, so that values pass between them in registers and not through
+// memory. `sum(exp(x - y))` is three ops but one kernel, which stores only the sum. `fuse`, at the
+// end of this file, lists the steps.
+
 namespace gradfuse::detail::codegen {
 namespace {
 

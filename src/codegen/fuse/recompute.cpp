@@ -2,6 +2,9 @@
 
 #include "codegen/fuse/fusion.h"
 
+// Trades a little arithmetic for memory traffic. If `x` is in memory anyway and two kernels read
+// `relu(x)`, each of them computes it from `x`, and it is never stored.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -40,7 +43,8 @@ class Recomputer {
     }
   }
 
-  /// The maps that compute `id` from what is in memory anyway, if they are few and read little.
+  /// The maps that compute `id` from values that are in memory anyway. Returns nothing if they cost
+  /// too much, or would load more bytes than the stored value would take.
   std::optional<std::vector<OpId>> recipe(OpId id) const {
     std::vector<OpId> ops = {id};
     std::vector<OpId> large;

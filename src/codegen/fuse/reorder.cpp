@@ -3,10 +3,14 @@
 
 #include "codegen/fuse/fusion.h"
 
+// Runs kernels that shrink their data as early as possible. In a backward pass, for example, a
+// weight's gradient is computed as soon as the layer's large gradient exists, which frees that.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
-/// Whether a kernel leaves far less in memory than it takes from other kernels, and cannot raise.
+/// Whether a kernel stores less than half of what it reads from other kernels, and cannot raise.
+/// One that can raise stays where it is, so that errors keep their order.
 bool condenses(const Program& program, const Schedule& schedule, const Kernel& kernel) {
   const auto bytes = [&](OpId id) {
     const Op& op = program.ops[program.owner(id)];
@@ -30,7 +34,8 @@ bool condenses(const Program& program, const Schedule& schedule, const Kernel& k
 }  // namespace
 
 void run_condensing_kernels_early(const Program& program, Schedule& schedule) {
-  // A kernel's place is that of the one that it follows, and then its own position.
+  // Kernels are sorted by a pair: the position of the kernel to run after, and then their own
+  // position. One that does not move has its own position for both.
   std::vector<std::pair<size_t, size_t>> places;
   std::vector<size_t> made_after(program.ops.size(), SIZE_MAX);
   for (const Kernel& kernel : schedule.kernels) {

@@ -2,6 +2,9 @@
 
 #include "codegen/fuse/fusion.h"
 
+// Merges runs of tiny kernels, such as a chain of products of 3 x 3 matrices, into one kernel with
+// no loops. Its ops need not fit one loop nest, but all their sizes and strides must be fixed.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -12,7 +15,7 @@ bool is_fixed(const View& view) {
          std::ranges::none_of(view.strides, &Dim::is_symbolic);
 }
 
-/// Nothing if the op cannot be unrolled.
+/// About how many instructions the op takes when unrolled, or nothing if it cannot be unrolled.
 std::optional<int64_t> unrolled_cost(const Program& program, const Op& op, const Limits& limits) {
   const bool computes =
       op.kind == OpKind::Map || op.kind == OpKind::Transpose || op.kind == OpKind::Reduce;

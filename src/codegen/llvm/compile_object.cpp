@@ -27,7 +27,8 @@ Machine make_machine(const Target& target) {
                                          LLVMRelocPIC, LLVMCodeModelSmall));
 }
 
-/// A target machine takes as long to make as a small kernel, and serves one thread at a time.
+/// Keeps LLVM's target machines for reuse. Making one takes as long as compiling a small kernel,
+/// and each can serve only one thread at a time.
 class MachinePool {
  public:
   Machine take(const Target& target) {

@@ -21,11 +21,12 @@ void initialize_llvm() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    // The loop IR has already shaped the loops and their addresses. A constant that finds no
-    // register is better read again than split around others, which fills a polynomial's loop with
-    // moves.
+    // Loop strength reduction is off, because the loop IR has already shaped the loops and their
+    // addresses. The other option makes the register allocator reload a constant that gets no
+    // register, rather than split its live range, which would fill a polynomial's loop with moves.
     std::vector options = {"gradfuse", "-disable-lsr", "-huge-size-for-split=0"};
-    // Once this pass looks at masks, it crashes on one that is a constant's bits.
+    // After version 20, LLVM's interleaved access pass crashes on a mask that is a bitcast
+    // constant.
     if constexpr (LLVM_VERSION_MAJOR > 20) options.push_back("-lower-interleaved-accesses=false");
     LLVMParseCommandLineOptions(static_cast<int>(options.size()), options.data(), "");
     return true;

@@ -32,7 +32,8 @@ class Loader {
   Loader() {
     initialize_llvm();
     check(LLVMOrcCreateLLJIT(&jit_, nullptr));
-    // The process may not show these by name, as when the library is itself a plug-in.
+    // The C library's functions are given by address. Looking them up by name in the process can
+    // fail, as when gradfuse is itself loaded as a plug-in.
     for (const auto& [name, address] : c_library()) {
       LLVMOrcCSymbolMapPair symbol{LLVMOrcLLJITMangleAndIntern(jit_, name),
                                    {address, {LLVMJITSymbolGenericFlagsExported, 0}}};

@@ -8,8 +8,8 @@
 #include "codegen/loop/loop_ir.h"
 #include "codegen/target.h"
 
-// Clang's check of function types reads a tag before the callee, which generated code does not
-// have.
+// Marks a function that calls generated code. Clang's function sanitizer reads a type tag just
+// before each callee, and generated code has none.
 #ifdef __clang__
 #define GRADFUSE_CALLS_GENERATED_CODE __attribute__((no_sanitize("function")))
 #else
@@ -28,7 +28,8 @@ struct Definition {
   std::string name = {};
 };
 
-/// An object file that needs no symbol but the C library's, or its text.
+/// Compiles the definitions to an object file, or to assembly text. The only outside symbols that
+/// the result needs are the C library's.
 std::string compile_object(std::span<const Definition> definitions, const Target& target,
                            Form form = Form::Object);
 

@@ -57,7 +57,7 @@ class Translator {
   }
 
  private:
-  /// A loop that tests at its end, behind one test before it.
+  /// A loop in LLVM's blocks: one test skips it if it is empty, and another ends each iteration.
   struct Loop {
     Ref end, step;
     LLVMBasicBlockRef before, body, after;

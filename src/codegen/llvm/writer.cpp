@@ -99,7 +99,7 @@ Ref FunctionWriter::masked_access(std::string_view name, LLVMTypeRef vector,
                                   std::vector<Ref> arguments, unsigned pointer,
                                   Scalar scalar) const {
   const std::vector overloads = {vector, LLVMTypeOf(arguments[pointer])};
-  // The alignment was an argument, and has become an attribute of the pointer.
+  // The alignment is an argument before LLVM 22, and an attribute of the pointer from then on.
   if constexpr (LLVM_VERSION_MAJOR < 22) {
     arguments.insert(arguments.begin() + pointer + 1, integer(bytes_of(scalar), Scalar::I32));
     return intrinsic(name, overloads, arguments);

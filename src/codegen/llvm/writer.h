@@ -48,10 +48,11 @@ class FunctionWriter {
  private:
   bool is_x86() const { return target_.triple.starts_with("x86_64"); }
   Ref usual_floats(Ref state) const;
-  /// Sets the state `to`, unless that is `from`. Setting it stalls some processors.
+  /// Changes the floating-point control state from `from` to `to`. It skips the write if they are
+  /// equal, since writing that register stalls some processors.
   void change_floats(Ref from, Ref to) const;
   Ref mask(Ref active, int lanes) const;
-  /// `pointer` is the position of that argument.
+  /// Calls a masked load, store or gather. `pointer` is the index of the address in `arguments`.
   Ref masked_access(std::string_view name, LLVMTypeRef vector, std::vector<Ref> arguments,
                     unsigned pointer, loop::Scalar scalar) const;
   bool has_masks(loop::Type type) const;
@@ -66,7 +67,7 @@ class FunctionWriter {
   Ref branch(Ref condition, FunctionRef<Ref()> usually, FunctionRef<Ref()> otherwise) const;
   Ref branch_on_tail(Ref active, int lanes, FunctionRef<Ref()> whole,
                      FunctionRef<Ref()> tail) const;
-  /// Rolled loops over `count` lanes, at least one.
+  /// These emit a real loop over the first `count` lanes. `count` must be at least one.
   void for_each_lane(Ref count, FunctionRef<void(Ref)> body) const;
   void copy_lanes(Ref count, loop::Scalar scalar, Ref from, FunctionRef<Ref(Ref)> to) const;
 

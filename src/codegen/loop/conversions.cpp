@@ -13,7 +13,8 @@ namespace {
 using namespace loop;
 using enum Scalar;
 
-// The next two serve targets with no instruction for it, where LLVM would call a library.
+// These two convert `float16` on targets with no instruction for it, where LLVM would call a
+// library. The 112 in them is the difference between the exponent biases, 127 and 15.
 
 Value decode_float16(Value half) {
   const Value bits = convert_unsigned(half, I32);
@@ -29,7 +30,8 @@ Value encode_float16(Value x) {
   const Value magnitude = compute(Opcode::Abs, x);
   const Value bits = bitcast(magnitude, I32);
   const Value normal = (bits + ((bits >> 13) & 1) + (0xfff - (112 << 23))) >> 13;
-  // The last place of a half is that of the smallest subnormal, so the sum does the rounding.
+  // The last bit of 0.5f is worth 2^-24, the smallest `float16` subnormal. So adding 0.5 rounds
+  // correctly, and leaves the result in the low bits.
   const Value subnormal = bitcast(magnitude + 0.5, I32) & 0x7ff;
   const Value finite = select(magnitude < 0x1p-14, subnormal, min(normal, 0x7c00));
   const Value sign = (bitcast(x, I32) >> 16) & 0x8000;
@@ -51,7 +53,7 @@ Value saturate(Value x, Scalar integer) {
   return select((x >= -limit) & (x < limit), inside, outside);
 }
 
-/// For an integer dtype.
+/// Converts a float to an integer dtype, rounding towards zero.
 Value truncate(Value x, DType dtype) {
   const Value signed_value = saturate(x, register_scalar(saturating_dtype(dtype)));
   if (dtype != uint64) return convert(signed_value, register_scalar(dtype));

@@ -16,10 +16,11 @@ loop::Scalar memory_scalar(DType dtype);
 loop::Value from_memory(loop::Value stored, DType dtype, const Target& target);
 loop::Value to_memory(loop::Value value, DType dtype, const Target& target);
 
-/// Whether it is unsigned and fills its register. The loop IR takes its large values for negative.
+/// Whether the dtype is unsigned and fills its register. The loop IR compares and converts integers
+/// as signed, so it would take the large values of such a dtype for negative.
 constexpr bool uses_sign_bit(DType dtype) { return is_unsigned(dtype) && info(dtype).bits >= 32; }
 
-/// A value that the loop IR's comparisons order as `dtype` orders `value`.
+/// Flips the sign bit where `uses_sign_bit` holds, so that signed comparisons give the right order.
 loop::Value comparable(loop::Value value, DType dtype);
 
 /// A value of any register type as a `dtype`, by the rules of `convert` for numbers. An integer

@@ -30,7 +30,8 @@ Key key_of(const Instruction& instruction) {
   return key;
 }
 
-/// Index arithmetic on known sizes and strides.
+/// Simplifies integer `x + 0`, `x * 1`, `x * 0` and the like, which known sizes and strides often
+/// produce. Returns an empty value if there is nothing to simplify.
 Value fold_indices(Opcode opcode, Value a, Value b) {
   const std::optional<int64_t> x = a.constant();
   const std::optional<int64_t> y = b.constant();
@@ -41,7 +42,7 @@ Value fold_indices(Opcode opcode, Value a, Value b) {
   return {};
 }
 
-/// It has that many lanes, or one that stands for all.
+/// Broadcasts a scalar to `lanes` lanes. A value that has them already is returned as it is.
 Value with_lanes(Builder& builder, Value value, int lanes) {
   if (value.type().lanes == lanes) return value;
   SmallVector<int64_t, 1> first_lane;
@@ -138,7 +139,8 @@ void Builder::store(Value pointer, Value value, Value active) {
 
 Values Builder::fold(Value begin, Value end, Value step, const Values& first,
                      FunctionRef<Values(Value, const Values&)> body) {
-  // Folding may have left one lane of a carried vector, as in a product with zero.
+  // Simplification can turn a carried vector into a scalar, as in a product with zero. It is
+  // broadcast again, since a carried value must have the same type in every iteration.
   const auto turn = [&](Value counter, const Values& carried) {
     Values next = body(counter, carried);
     for (size_t i = 0; i < first.size(); ++i)
@@ -177,7 +179,7 @@ void Builder::repeat(Value begin, Value end, Value step, FunctionRef<void(Value)
 }
 
 void Builder::go_on_if(Value counter, Value condition) {
-  // A loop of one turn has no instruction.
+  // `fold` inlines a loop of one iteration. Its counter is then a constant, with no loop to leave.
   if (!counter.constant()) emit(Opcode::GoOnIf, {}, {counter, condition});
 }
 

@@ -32,7 +32,7 @@ enum class Opcode : uint8_t {
   Global,    // The position, among its object's definitions, of an earlier one. Gives its address.
   Constant,  // an integer, or the bits of a double
   LaneIndex,
-  Shuffle,  // (a, b) for each lane, the lane of a then b that it takes
+  Shuffle,  // (a, b) for each lane of the result, its index among a's lanes followed by b's
   Add,
   Sub,
   Mul,
@@ -55,24 +55,25 @@ enum class Opcode : uint8_t {
   Convert,  // Integers have a sign, and floats must be in range.
   ConvertUnsigned,
   Bitcast,
-  Offset,   // (pointer, index) the bytes of an element
+  Offset,   // (pointer, index) element size: the address `index` elements further on
   Library,  // (value, mask, arguments...) a LibraryFunction, whose results replace the masked lanes
-  // (pointer, [active]) A load of memory that the kernel never writes. `active` counts the first
-  // lanes. Where the target has masks, it may also be one.
+  // (pointer, [active]) A load of memory that the kernel never writes, so it can be hoisted or
+  // merged. On a target with masks, `active` may be a mask instead of a count.
   Read,
-  // Those above have no effect and depend on none, so they may move.
+  // The opcodes above neither have side effects nor depend on any, so the builder may merge, hoist
+  // or drop them. Those below stay where they are emitted.
   Load,            // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
   Store,           // (pointer, value, [active]) A vector of pointers scatters.
-  StoreFirst,      // (pointer, value, mask) If a lane is set: its value, and then a 1.
+  StoreFirst,      // (pointer, value, mask) Stores the first masked lane, if any, and then a 1.
   Prefetch,        // (pointer) It need not be valid.
   UseUsualFloats,  // Turns traps off and rounds to nearest. It gives the state that it found.
   RestoreFloats,   // (state)
   Call,            // (function, arguments...)
   Loop,            // (begin, end, step, first values...) Opens a body, and is its counter.
-  Carried,         // (loop) position: that value in this turn
-  GoOnIf,          // (loop, condition) This turn is the last, unless the condition holds.
+  Carried,         // (loop) position: that value in this iteration
+  GoOnIf,          // (loop, condition) This iteration is the last, unless the condition holds.
   EndLoop,         // (loop, next values...)
-  Result,          // (loop) position: that value after the last turn
+  Result,          // (loop) position: that value after the last iteration
   Return,          // (value) Only as the last instruction.
 };
 
@@ -105,7 +106,7 @@ struct Value {
 
   explicit operator bool() const { return builder != nullptr; }
   Type type() const;
-  /// How many loops around it can change it.
+  /// The nesting depth of the innermost loop in which it varies, or 0 if it varies in none.
   size_t depth() const;
   std::optional<int64_t> constant() const;
 };
@@ -134,13 +135,14 @@ class Builder {
   void store(Value pointer, Value value, Value active = {});
 
   /// Runs `body(counter, values)` for counters from `begin` while below `end`. The body returns
-  /// the values for the next turn, and the loop returns the last ones.
+  /// the values for the next iteration, and the loop returns the last ones.
   Values fold(Value begin, Value end, Value step, const Values& first,
               FunctionRef<Values(Value, const Values&)> body);
   void repeat(Value begin, Value end, Value step, FunctionRef<void(Value)> body);
-  /// Ends the loop of `counter` after this turn, unless `condition` holds.
+  /// Ends the loop of `counter` after this iteration, unless `condition` holds.
   void go_on_if(Value counter, Value condition);
-  /// `body()` if `condition` holds, or else `otherwise`. Work with no effect may run regardless.
+  /// Gives `body()` if `condition` holds, or else `otherwise`. Instructions with no side effects,
+  /// including `read`, may be hoisted out of the body, so they must be safe to run regardless.
   Values when(Value condition, const Values& otherwise, FunctionRef<Values()> body);
 
   /// The function, less the instructions that nothing needs.

@@ -74,7 +74,7 @@ inline Value convert_unsigned(Value x, Scalar scalar) {
 }
 inline Value bitcast(Value x, Scalar scalar) { return convert(x, scalar, Opcode::Bitcast); }
 
-/// Lane `i` of the result is lane `source(i)` of the lanes of `from`, taken in a row.
+/// Lane `i` of the result is lane `source(i)` of the vectors in `from`, laid end to end.
 inline Value shuffle(const Values& from, int lanes, FunctionRef<int(int)> source) {
   SmallVector<int64_t, 1> sources;
   for (int lane = 0; lane < lanes; ++lane) sources.push_back(source(lane));

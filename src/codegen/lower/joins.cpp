@@ -2,6 +2,9 @@
 
 #include "codegen/lower/lowering.h"
 
+// Lowers a concatenation of two views to a join, which copies nothing. In `roll(x, 1) + y`, the
+// addition loads each element straight from whichever slice of `x` it belongs to.
+
 namespace gradfuse::detail::codegen {
 
 std::vector<bool> feeding_only_maps(const Graph& graph) {
@@ -30,7 +33,8 @@ std::optional<Read> Lowering::join(NodeId id, Reads parts) {
         is(view.sizes[axis], 0) || !has_runs)
       return std::nullopt;
   }
-  // Work that makes a whole part can write it into a concatenation, at no cost.
+  // If a kernel computes exactly the larger part, it can write that straight into an ordinary
+  // concatenation. A join would then save nothing.
   const Read& larger = parts[hint(parts[0].view.sizes[axis]) < hint(parts[1].view.sizes[axis])];
   const Op& maker = source(larger);
   if (maker.needs_kernel() && !maker.target && same(maker.rows(), product(larger.view.sizes)))

@@ -2,6 +2,10 @@
 
 #include "codegen/lower/lowering.h"
 
+// Chooses the order in which each op walks its axes, and so the layout of its result. For example,
+// `exp(a + b)` of column-major operands can stay column-major throughout. It also inserts a copy
+// where reading a strided operand directly would be slower.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -24,8 +28,9 @@ bool repeats(const View& view, size_t axes) {
   return false;
 }
 
-/// Row-major, unless the last axis is too short to fill a vector and the one before it is not. The
-/// coordinates of all pairs of points are this.
+/// The order for a value whose operands suggest none. It is row-major, unless the last axis is too
+/// short to fill a vector and the one before it is long, when the two are swapped. An example is
+/// the [n, n, 3] differences between all pairs of n points.
 Axes order_for_vectors(const Shape& sizes, size_t axes, const TargetPolicy::Layouts& limits) {
   Axes order = in_order(sizes.size());
   Axes long_axes;
@@ -120,8 +125,9 @@ Axes Lowering::order_for(std::span<const Read> reads, size_t axes) const {
     if (!order || (!follows_work && source(read).needs_kernel())) order = own;
     follows_work = follows_work || source(read).needs_kernel();
   }
-  // A result is made row-major in the end, so the work that ends in one is too, unless that would
-  // part it from the work before it.
+  // A value that has to be row-major in the end is computed that way, which saves a copy. The
+  // exception is when its operands agree on another order and it can fuse with the op that makes
+  // one.
   return ends_row_major_[node_] && !(agree && follows_work)
              ? plain
              : order.value_or(order_for_vectors(reads[0].view.sizes, axes, policy_.layouts));

@@ -1,6 +1,10 @@
 #include "codegen/lower/lowering.h"
 #include "ir/passes.h"
 
+// Lowering turns each node of a graph into ops, which are loops over strided memory. A view node
+// only changes the strides of later reads: `exp(transpose(x))` is one map that reads `x` with its
+// strides swapped. This file has the walk over the graph, and the choice of op for each primitive.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -194,7 +198,8 @@ Shape Lowering::counts_for_each_matrix(const Node& node) const {
   return counts;
 }
 
-/// An op has one result. So this one's last axis holds each matrix's results, one after another.
+/// Lowers a factorisation that has several results. An op has only one, so the results for each
+/// matrix lie one after another along its last axis, and `result_of` slices them apart.
 Read Lowering::factorize_to_several(const Node& node, const Reads& in) {
   Shape space(in[0].view.sizes.begin(), in[0].view.sizes.end() - 2);
   space.push_back(0);
@@ -224,7 +229,7 @@ void Lowering::add_output(const TensorType& type, const Read& value, std::vector
                      !taken[value.source] && !op.is_invariant;
   if (whole) taken[value.source] = true;
   program_.outputs.push_back({type, whole ? value.source : copy(value).source});
-  // Each turn of a loop has other memory for it.
+  // Each iteration of a loop may put an output at another address, so the copy must run every time.
   if (!whole) program_.ops.back().is_invariant = false;
 }
 

@@ -25,16 +25,18 @@ class Lowering {
   Read sort(const Read& rows, bool descending);
   Read factorize(const Node& node, Reads in, const Shape& space);
   Read factorize_to_several(const Node& node, const Reads& in);
-  /// The elements of each result of a factorisation, for one matrix of its batch.
+  /// How many elements each result of a factorisation has for one matrix of its batch.
   Shape counts_for_each_matrix(const Node& node) const;
   Read call(const Node& node, Reads in);
   Read result_of(const Node& node, const Read& whole);
+  /// The value of `memory` after the op `nested` has written it. Reading it through this op makes
+  /// its users run after that one.
   Read filled(const Read& nested, const Read& memory);
-  /// In memory, with no gaps and in row-major order.
+  /// The same value in memory, row-major and with no gaps. It is copied only if it has to be.
   Read dense(const Read& read);
   void add_output(const TensorType& type, const Read& value, std::vector<bool>& taken);
 
-  // In lower_maps.cpp.
+  // In maps.cpp.
   const Op& source(const Read& read) const { return program_.ops[read.source]; }
   Read add(Op op);
   Read constant(const TensorType& type, const Number& value);
@@ -42,48 +44,52 @@ class Lowering {
   Read view(const Read& read, Prim prim, const Attributes& attributes);
   Read map(Prim prim, DType dtype, Reads reads);
   Read cast(const Read& read, DType dtype);
+  /// Gives memory to a free value, for a user that needs an address to load from.
   Read in_memory(const Read& read);
   Read check(const Read& index, const Dim& bound, CheckRole role);
   Read gather(const Read& from, const Read& index, size_t axis);
   Read add_map(Op op);
   std::optional<int> free_cost(const Op& map) const;
 
-  // In lower_layouts.cpp.
-  /// In row-major order.
+  // In layouts.cpp.
+  /// An op that copies `read` into row-major order: a transposition where that pays, or else a map.
   Op copy_of(const Read& read) const;
   Read copy(const Read& read) { return add(copy_of(read)); }
   /// Adds an op that rearranges its one operand, unless there is such an op already.
   Read shared(Op op);
+  /// Replaces a strided read by a read of a contiguous copy, where that is quicker than gathering.
   Read without_gathers(const Read& read);
-  /// The order in which to walk the first `axes` axes of some operands: that in which the work
-  /// before has left them, so that the two fuse.
+  /// Chooses the loop order for the first `axes` axes of some operands. It prefers the order in
+  /// which earlier ops wrote them, since two ops can fuse only if they walk in the same order.
   Axes order_for(std::span<const Read> reads, size_t axes) const;
   Read add_in_memory_order(Op op);
   /// Adds an op whose result has its axes in memory in this order.
   Read laid_out(Op op, const Axes& order);
 
-  // In lower_reductions.cpp.
+  // In reductions.cpp.
   Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares = false);
   Read sum(const Node& node, const Reads& in);
   Read contract(Read a, Read b, const TensorType& type);
-  /// Adds a contraction.
+  /// Adds a contraction. In a loop, an invariant right operand is packed once, by an op of its own.
   Read multiply(DType dtype, const Shape& shape, Reads reads);
   Read convolve(Read image, Read weight, const Node& node);
   Read by_copied_windows(Read windows, Read filters, const Shape& shape);
 
-  // In lower_joins.cpp.
-  /// A concatenation that its users read in place, if that saves a copy.
+  // In joins.cpp.
+  /// Lowers a concatenation to a `Join`. Returns nothing if that is impossible or saves no copy.
   std::optional<Read> join(NodeId id, Reads parts);
 
-  // In lower_updates.cpp.
-  /// Adds an update or a scan. `columns` are the axes along which its steps depend on each other.
+  // In updates.cpp.
+  /// Adds an update or a scan that writes into `target`, and returns the view `result` of that
+  /// memory. `columns` are the axes along which steps depend on each other, and so must run in
+  /// order.
   Read update(Op op, Read target, const Axes& columns, const View& result);
   Read scatter(const Reads& in, size_t axis, Prim combine);
   Read concat(NodeId id);
   Read overlap_add(const Read& windows, const Node& node);
   Read scan(const Reads& in, size_t axis);
 
-  // In lower_strips.cpp.
+  // In strips.cpp.
   void loop_over_strips(const std::shared_ptr<const StripLoop>& loop);
 
   const Graph& graph_;
@@ -98,8 +104,8 @@ class Lowering {
   NodeId node_ = 0;
 };
 
-/// For each node, whether it is an output, or all its uses need it row-major: they merge its axes,
-/// or lead to such a node in its own order.
+/// For each node, whether it will have to be row-major in the end. That holds for an output, and
+/// for a node whose every use either merges its axes or passes their order on to another such node.
 std::vector<bool> ending_row_major(const Graph& graph);
 
 /// For each node, whether it is a concatenation that is only a part of another, as the padding of

@@ -3,10 +3,13 @@
 #include "codegen/lower/lowering.h"
 #include "core/number.h"
 
+// Lowers elementwise primitives, views and gathers. A map does no work along an axis on which all
+// its operands repeat: `exp` of a row that is broadcast to a matrix is computed for one row.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
-/// One, or zero if `size` is. A mere symbol never is.
+/// `min(size, 1)` as a symbolic size. A size that is a single symbol is never zero.
 Dim one_unless_empty(const Dim& size) {
   constexpr int64_t above_any_size = int64_t{1} << 48;
   return is_symbol(size) ? 1 : divide_up(size, above_any_size);
@@ -39,7 +42,7 @@ Read Lowering::add_map(Op op) {
   for (size_t axis = 0; axis < full.size(); ++axis) {
     const auto repeats = [&](const Read& read) { return is(read.view.strides[axis], 0); };
     if (!std::ranges::all_of(op.reads, repeats)) continue;
-    // With no element, there is none to fail a check.
+    // If the axis is empty, the check must not run at all, or it could fail for an unused index.
     op.space[axis] = op.has_check() ? one_unless_empty(full[axis]) : 1;
     skipped.push_back(static_cast<int64_t>(axis));
   }

@@ -16,7 +16,8 @@ struct Strips;
 
 using OpId = uint32_t;
 
-/// An operand: a walk over the result of another op. The graph's view nodes end up here.
+/// An operand: a strided view of the result of another op. The graph's view nodes, such as slices
+/// and broadcasts, need no op of their own because they become part of these views.
 struct Read {
   OpId source;
   View view;
@@ -32,15 +33,17 @@ enum class OpKind : uint8_t {
 
   Map,    // An elementwise primitive, or a copy.
   Fetch,  // (source, index): the element `index * size` past the one that `source` visits
-  // (a, b, position): a where the position is below `size`, and else b. Their views go on past
-  // their elements, and only the one that is chosen is read.
+  // (a, b, position): a concatenation that is read in place. It is `a` where the position is below
+  // `size`, and `b` elsewhere. Both views span the whole result, and so run out of bounds, which is
+  // safe because only the chosen one is loaded.
   Join,
   Reduce,  // (x) or (x, y): combines x, or x * y, along the columns with `prim`
-  // (a, b), or (a, b, rows, depths) if two tables give the offsets along the last two axes of a.
-  // If `b` is packed, its view holds only where a panel starts.
+  // (a, b): a matrix product. A convolution has (a, b, rows, depths), where two tables of offsets
+  // replace the strides of the last two axes of `a`. If `b` is the result of a `Pack`, its view
+  // gives the right address only for the first column of each panel.
   Contract,
-  // (values) or (values, index): writes into `target`, or `index * size` past it. With `prim`, it
-  // adds.
+  // (values) or (values, index): writes the values into `target`, moved by `index * size` elements
+  // if there is an index. If `prim` is `Add`, it adds them to what is there.
   Update,
   Scan,  // (b) or (a, b): writes into `target` each step of y = a * y + b along the columns
 
@@ -49,12 +52,13 @@ enum class OpKind : uint8_t {
   Pack,       // A right operand as panels: [batch..., panels, depth and padding, width].
   Sort,       // The order of each row, descending if `value` is true.
   Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
-  Nested,     // (inputs..., memory for each result...): what `call` or `strips` names
-  Filled,     // (nested): its `target`, once the nested has run
+  Nested,     // (inputs..., memory for each result...): runs `call` or `strips`
+  Filled,     // (nested op): one result of that op, which has written it into `target`
 };
 
-/// One step of a program. It visits each position of `space`, over which its reads are views (but
-/// for a contraction's), and its result is in row-major order.
+/// One loop of a program. It visits each position of `space`, and stores its result in row-major
+/// order. Each read is a view with the shape of `space`, except in a contraction or an op that is a
+/// kernel of its own. The last `column_axes` axes are its columns, and the others its rows.
 struct Op {
   OpKind kind;
   DType dtype;
@@ -63,25 +67,28 @@ struct Op {
   Prim prim = Prim::Alias;
   /// How many of the last axes are columns, which one thread walks in order.
   size_t column_axes = 0;
-  /// Set if the first axis counts chunks of the columns: how many there are in all. The last chunk
-  /// may be short.
+  /// Set for a reduction that is cut into chunks, which its first axis then counts. It is the
+  /// number of columns before the cut, which is needed because the last chunk may be short.
   std::optional<Dim> chunked_columns = {};
-  /// For an update or a scan: the op whose memory it changes and takes over, which nothing else
-  /// reads.
+  /// For an op that writes in place, such as an update or a scan: where it writes. It takes over
+  /// the memory of that source, so nothing else may read the source.
   std::optional<Read> target = {};
   Number value = {};
-  /// A size's value, an index's stride, or the bound of a check.
+  /// The value of a `Size`, the stride that an index is multiplied by, the position at which a
+  /// `Join` changes parts, or the bound of a check.
   Dim size = {};
   CheckRole role = CheckRole::Index;
-  /// For a map of nothing but constants and sizes, which is free too: the work that it repeats.
+  /// Set for a cheap map of nothing but constants and sizes. Such a map is free, so it has no
+  /// memory, and this is the cost that each kernel pays to compute it.
   std::optional<int> free_cost = {};
   std::shared_ptr<const attr::Call> call = {};
   std::shared_ptr<const StripLoop> strips = {};
   /// For a sum of one operand: whether it adds the squares, which it forms in `float64`.
   bool squares = false;
-  /// In a loop's body: whether its result is the same in every turn.
+  /// In a loop's body: whether its result is the same in every iteration.
   bool is_invariant = false;
-  /// Whether it frees so much memory that it should not wait to fuse with its users.
+  /// Whether it is kept from fusing with its users. They may run much later, and its large operand
+  /// would stay in memory until then.
   bool is_urgent = false;
   Origin origin = {};
   /// The node that it was made for.
@@ -109,7 +116,7 @@ struct Op {
 
 struct ProgramOutput {
   TensorType type;
-  /// The op that writes it, and no other output. Unset if it is always empty.
+  /// The op that writes it. No two outputs share one. Unset if the output never has any elements.
   std::optional<OpId> op;
 };
 
@@ -121,7 +128,8 @@ struct Program {
   std::vector<OpId> unread_checks;
   /// Where the value of each node of the graph is.
   std::vector<Read> values;
-  /// For each op. They are kept, since a chain of updates is as long as a concatenation is wide.
+  /// `owner` for each op. It is stored because following the targets each time would be slow: a
+  /// concatenation of n parts is a chain of n updates.
   std::vector<OpId> owners;
 
   OpId add(Op op);
@@ -135,11 +143,12 @@ struct Program {
 struct Inputs {
   /// Where their elements are.
   std::vector<View> layouts;
-  /// If the graph is a loop's body: which are the same in every turn.
+  /// If the graph is a loop's body: which are the same in every iteration.
   std::vector<bool> invariant = {};
 };
 
-/// `graph` must be simplified.
+/// Turns a graph, which must be simplified, into a program. If `strips` is given, each of its loops
+/// becomes one nested op in place of the nodes that it covers.
 Program lower(const Graph& graph, const Inputs& inputs, const TargetPolicy& policy,
               const Strips* strips = nullptr);
 

@@ -2,6 +2,10 @@
 
 #include "codegen/lower/lowering.h"
 
+// Lowers reductions, matrix products and convolutions. A long reduction may become two: one that
+// gives a result for each chunk of the columns, and one that combines those. A product with a
+// vector is lowered as a reduction too.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -17,7 +21,8 @@ int64_t chunk_columns(const Op& reduction, const TargetPolicy& policy) {
                               reduction.reads.size() > 1);
 }
 
-/// Makes a reduction give one result for each chunk of its first long column axis.
+/// Makes a reduction give one result for each chunk of about `chunk` columns, by cutting its first
+/// column axis whose size is not 1. Returns false, and changes nothing, if no such cut is useful.
 bool split_into_chunks(Op& op, int64_t chunk) {
   size_t axis = op.space.size() - op.column_axes;
   while (is(op.space[axis], 1)) ++axis;
@@ -42,8 +47,8 @@ View axes_of(const View& view, size_t begin, size_t end) {
 
 }  // namespace
 
-/// Any sum of floats is formed in `float64`. So one of widened values, or of their squares, reads
-/// the narrow ones, and nothing wide has to be kept.
+/// Kernels add up floats in `float64` anyway. So a sum of values that were cast to `float64`, or of
+/// their squares, reads the values from before the cast, and the wide copy need not be stored.
 Read Lowering::sum(const Node& node, const Reads& in) {
   const DType dtype = node.type().dtype;
   const Axes& axes = node.as<attr::Reduce>().axes;
@@ -81,7 +86,7 @@ Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, 
 
 Read Lowering::multiply(DType dtype, const Shape& shape, Reads reads) {
   if (source(reads[1]).is_invariant) {
-    // It is packed in the loop's first turn, for all the others.
+    // The right operand never changes, so it is packed once, in the loop's first iteration.
     const size_t column = shape.size() - 1;
     const View given = reads[1].view;
     const Panel panel = policy_.contractions.panel(shape, dtype);
@@ -119,8 +124,9 @@ Read Lowering::contract(Read a, Read b, const TensorType& type) {
   return reduce(Prim::Add, dtype, {a, b}, rank - 1);
 }
 
-/// The filters times each image's windows, one in each column. Where the windows are much smaller
-/// than the result, copying them costs less than transposing that.
+/// Lowers a convolution as the filters times a matrix that has a copy of one window in each column
+/// (im2col). That gives a row-major result directly. If the windows are much smaller than the
+/// result, copying them costs less than transposing a channels-last result would.
 Read Lowering::by_copied_windows(Read windows, Read filters, const Shape& shape) {
   const size_t rank = shape.size() - 3;
   Axes positions;
@@ -134,8 +140,9 @@ Read Lowering::by_copied_windows(Read windows, Read filters, const Shape& shape)
           View::row_major(shape)};
 }
 
-/// A product of windows, one in each row, with the weights. The windows are never copied: tables
-/// say where their elements are. Channels are the result's innermost axis in memory.
+/// Lowers a convolution as a matrix of windows, one in each row, times the weights. That matrix is
+/// usually not built: two tables give the offset of each window, and of each element within one.
+/// Channels are then the result's innermost axis in memory.
 Read Lowering::convolve(Read image, Read weight, const Node& node) {
   const auto& at = node.as<attr::Convolve>();
   const Shape& shape = node.type().shape;

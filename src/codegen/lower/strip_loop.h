@@ -4,11 +4,12 @@
 
 namespace gradfuse::detail::codegen {
 
-/// In place of an axis: every strip needs all of an operand.
+/// Stands in for an axis number, to say that a value is not cut: every strip needs all of it.
 inline constexpr int uncut = -1;
 
-/// Where axes are cut into strips. Each axis is a whole number of `units`, and a strip has `length`
-/// of those, except for the last strip, which has the rest.
+/// How axes are cut into strips. Every cut axis is divided into `units` equal parts, so that axes
+/// of different sizes are cut at the same fractions. A strip has `length` units, except that the
+/// last may have fewer. With 8 units and a length of 1, axes of 64 and 512 get strips of 8 and 64.
 struct Split {
   Dim units;
   int64_t length;
@@ -34,15 +35,15 @@ struct StripLoop {
   struct Output {
     NodeId node;
     bool is_sum;
-    /// The node's axes as they lie in memory. A cut one is the first.
+    /// The order of the node's axes in memory. The cut axis, if there is one, is outermost.
     Axes order;
   };
 
   Split split;
   /// The units in a strip: a symbol if the last one may be short.
   Dim length;
-  /// It takes the inputs, and then the total so far of each sum. It gives the outputs, with their
-  /// axes in order. A total is updated in place.
+  /// The graph for one strip. It takes `inputs`, and then the running total of each sum. It returns
+  /// `outputs`, each permuted by its `order`. A total is updated in place.
   Graph body = {};
   std::vector<Input> inputs = {};
   std::vector<Output> outputs = {};
@@ -50,7 +51,8 @@ struct StripLoop {
   /// the sum does not depend on the threads. It is 0 if the loop has no sums.
   int64_t partial_sums = 0;
 
-  /// The nodes that it replaces, and the views among them that are needed after it too.
+  /// `members` are the nodes that the loop replaces. `views` are the view nodes among them that are
+  /// also needed after the loop, and so are lowered again outside it.
   std::vector<NodeId> members = {};
   std::vector<NodeId> views = {};
   /// For each node of the body, the one of the graph that it is made for.

@@ -1,5 +1,8 @@
 #include "codegen/lower/lowering.h"
 
+// Lowers a loop over strips to one nested op, with memory for each of its outputs. A sum comes out
+// of the loop as several partial sums, which a reduction after it adds up.
+
 namespace gradfuse::detail::codegen {
 
 void Lowering::loop_over_strips(const std::shared_ptr<const StripLoop>& loop) {

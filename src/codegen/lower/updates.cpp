@@ -2,6 +2,10 @@
 
 #include "codegen/lower/lowering.h"
 
+// Lowers the primitives that write into existing memory: concatenations, scatters, overlap-adds and
+// scans. For example, a concatenation of `a` and `b` is an `Empty` op and then two updates, each of
+// which writes one part and takes over the memory from the op before it.
+
 namespace gradfuse::detail::codegen {
 
 std::vector<bool> inner_concatenations(const Graph& graph) {
@@ -17,12 +21,13 @@ std::vector<bool> inner_concatenations(const Graph& graph) {
 }
 
 Read Lowering::update(Op op, Read target, const Axes& columns, const View& result) {
-  // Its memory changes in each turn of a loop, so it has to be filled again too.
+  // The update changes the target's memory, so a loop has to compute the target in every iteration.
   program_.ops[target.source].is_invariant = false;
   Axes order = moved_last(target.view.sizes.size(), columns);
   const size_t count = order.size() - columns.size();
   Axes rows = memory_order(permuted(target.view, order), count);
-  // It can follow the work before it, and so fuse with that, if it still writes runs.
+  // Walking in the operand's order lets the update fuse with the op that makes it. That is done
+  // only if the innermost axis stays the same, so that the writes are still contiguous.
   const Axes given = memory_order(permuted(op.reads[0].view, order), count);
   if (count > 0 && source(op.reads[0]).needs_kernel() && given[count - 1] == rows[count - 1])
     rows = given;
@@ -40,7 +45,8 @@ Read Lowering::update(Op op, Read target, const Axes& columns, const View& resul
   return {add(std::move(op)).source, result};
 }
 
-/// Indices may repeat, so the axis that they run along is the columns.
+/// Two indices may name the same element. So the axis that they run along is made the columns,
+/// which one thread walks in order.
 Read Lowering::scatter(const Reads& in, size_t axis, Prim combine) {
   const Shape& shape = in[0].view.sizes;
   if (is(product(in[1].view.sizes), 0)) return in[0];

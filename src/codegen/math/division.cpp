@@ -15,7 +15,8 @@ Value negated_if(Value condition, Value x) { return select(condition, compute(Op
 Division divide_integers(Value a, Value divisor) {
   const Value b = select(equal(divisor, 0), like(divisor, 1), divisor);
   if (a.type().scalar == I32) {
-    // Vectors of doubles can be divided, and are exact enough. Only one quotient is 2^31.
+    // SIMD units divide doubles but not integers, and doubles are exact enough for 32 bits. Only
+    // INT32_MIN / -1 gives 2^31, which is out of range and is made to wrap.
     const Value down = floor(convert(a, F64) / convert(b, F64));
     const Value quotient = convert(select(down < 0x1p31, down, -0x1p31), I32);
     return {quotient, a - quotient * b};
@@ -40,7 +41,8 @@ Division divide_unsigned(Value a, Value divisor) {
 Value fmod(Value a, Value b) {
   const Value x = abs(a);
   const Value y = abs(b);
-  // While the quotient is short, its products with the halves of the divisor are exact.
+  // The divisor is split into two halves. While the quotient is below 2^24, its product with each
+  // half fits in a double, so the remainder is exact. Other lanes call the C library.
   const Value times = floor(x / y);
   const Value high = leading_bits(y, 26);
   const Value rest = (x - times * high) - times * (y - high);

@@ -10,11 +10,13 @@ namespace {
 using namespace loop;
 using namespace coefficients;
 
-// `exp` is zero well above this, but here both of its scale factors are too. So masked scores avoid
-// a product that underflows, which Intel's processors finish slowly in microcode.
+// The lower clamp for `exp`. The result rounds to zero well above this, but here the two factors
+// that `Reduced::exp` multiplies are exactly zero too. So very negative arguments, such as masked
+// attention scores, avoid a product that underflows, which Intel's processors finish slowly in
+// microcode.
 double lowest(Value x) { return is_single(x) ? -176 : -1418; }
 
-// Beyond these, half of `exp` is infinite, and `tanh` is one.
+// Above `highest`, even `exp(x) / 2` overflows. Above `saturation`, `tanh` rounds to one.
 double highest(Value x) { return is_single(x) ? 90 : 711; }
 double saturation(Value x) { return is_single(x) ? 10 : 20; }
 

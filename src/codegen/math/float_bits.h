@@ -24,16 +24,19 @@ inline loop::Value with_sign_of(loop::Value x, loop::Value model) {
   return bitcast(bits_of(x) ^ (bits_of(model) & bits_of(like(model, -0.0))), x.type().scalar);
 }
 
-/// The first `count` significant bits of `x`. Products of short numbers are exact.
+/// `x` with all but its first `count` significant bits cleared. A product of two such numbers is
+/// exact if their bits together fit in the significand.
 inline loop::Value leading_bits(loop::Value x, int count) {
   return bitcast(bits_of(x) & -(int64_t{1} << (fraction_bits(x) + 1 - count)), x.type().scalar);
 }
 
-/// Adding this leaves no room for a fraction, so it rounds, and the low bits are the integer.
+/// A number so large that its last bit is worth 1. Adding it to a much smaller float rounds that to
+/// an integer, which can then be read from the low bits of the sum.
 inline loop::Value rounder(loop::Value x) { return like(x, std::ldexp(1.5, fraction_bits(x))); }
 
-/// The polynomial for `x`'s precision. Terms are paired, which halves the chain of steps that wait
-/// for each other, but the first two, whose roundings count most, follow Horner's rule.
+/// Evaluates the polynomial whose coefficients suit `x`'s precision. Higher terms are taken in
+/// pairs, which halves the chain of dependent instructions. The two lowest follow Horner's rule,
+/// since their rounding errors matter most.
 inline loop::Value polynomial(loop::Value x, std::span<const double> for_single,
                               std::span<const double> for_double) {
   const std::span<const double> terms = is_single(x) ? for_single : for_double;

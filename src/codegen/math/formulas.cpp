@@ -134,8 +134,8 @@ Value identity_of(Builder& builder, Prim prim, DType dtype) {
                  dtype);
 }
 
-/// Only the term is tested for NaN, which keeps the test off the chain of
-/// steps that wait for each other.
+/// Only the term is tested for NaN, since `max` and `min` already keep a total that is NaN. That
+/// keeps the test out of the chain of dependent instructions that limits a reduction's speed.
 Value combine(Prim prim, Value total, Value term, DType dtype) {
   if ((prim != Prim::Maximum && prim != Prim::Minimum) || !is_float(total.type().scalar))
     return emit_formula(prim, {total, term}, dtype);

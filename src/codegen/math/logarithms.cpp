@@ -48,7 +48,8 @@ Pair long_log(Value x) {
   return {leading, (sum.high - leading) + small};
 }
 
-/// `x^y` for an `x` that is not negative. `exp` magnifies the error of `y log x` up to 700 times.
+/// `x^y` as `exp(y log x)`, for an `x` that is not negative. `exp` magnifies the relative error of
+/// its argument up to 700 times, so `y log x` is computed with extra precision.
 Value positive_power(Value x, Value y) {
   if (is_single(x))
     return convert(exp(convert(y, Scalar::F64) * log(convert(x, Scalar::F64))), Scalar::F32);

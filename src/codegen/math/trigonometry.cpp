@@ -45,14 +45,14 @@ Value unless_huge(Value x, LibraryFunction function, Value result) {
   return patched(result, abs(x) > largest_inline_angle, function, {x});
 }
 
-/// `turns * π/2 - angle`, with the part of π/2 that does not fit in one number.
+/// `turns * π/2 - angle`. π/2 is taken in two parts, so that its rounding costs no accuracy.
 Value quarter_turns_less(int turns, Value angle) {
   const double high = is_single(angle) ? static_cast<float>(pi / 2) : pi / 2;
   const double low = (half_pi_parts[0] - high) + half_pi_parts[1];
   return (like(angle, turns * high) - angle) + turns * low;
 }
 
-/// The arcsine of `|x|` up to a half. Above that, half of its arccosine.
+/// `asin(|x|)` if `|x|` is at most a half, or else `acos(|x|) / 2`. One polynomial serves both.
 Value arc(Value x) {
   const Value large = abs(x) > 0.5;
   const Value z = select(large, multiply_add(abs(x), -0.5, 0.5), x * x);

@@ -3,8 +3,8 @@
 namespace gradfuse::detail::codegen {
 namespace {
 
-/// What a plan may assume of one stride. Any other stride is an argument, so that new strides of a
-/// known kind need no new code.
+/// What a plan assumes of one stride. `Dense` is the next axis's stride times its size. An `Other`
+/// stride is passed at run time, so that a new value of it needs no new code.
 enum StrideClass : uint8_t { Zero, One, Dense, Other };
 
 StrideClass classify(const TensorState& tensor, size_t axis) {

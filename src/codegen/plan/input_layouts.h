@@ -6,10 +6,11 @@
 
 namespace gradfuse::detail::codegen {
 
-/// Where a plan takes the elements of its inputs to be.
+/// The strides that a plan assumes for its inputs. A stride of no special kind is a symbol, whose
+/// value each call passes, so that one plan serves many layouts.
 struct Layouts {
   std::vector<View> views;
-  /// The graph's, and then one for each stride that is an argument.
+  /// The graph's symbols, and then one for each stride that is passed at run time.
   Shape symbols;
 };
 
@@ -18,7 +19,8 @@ using SymbolValues = SmallVector<int64_t, 16>;
 Layouts dense_layouts(const Graph& graph);
 Layouts layouts_of(const Graph& graph, std::span<const Tensor> inputs);
 
-/// Equal for inputs with the same layouts. It appends the strides that are arguments.
+/// A key that is equal for inputs that can share a plan. It also appends to `values` the strides
+/// that are passed at run time, in the order of their symbols in `layouts_of`.
 Key layout_key(std::span<const Tensor> inputs, SymbolValues& values);
 
 }  // namespace gradfuse::detail::codegen

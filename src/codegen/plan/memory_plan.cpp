@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+// Assigns memory by walking the kernels in order. A result takes a block when it is first written,
+// and gives it back after its last use. In a chain a -> b -> c of stored values, c reuses a's
+// block.
+
 namespace gradfuse::detail::codegen {
 namespace {
 
@@ -22,7 +26,8 @@ class Arena {
     };
     for (auto block = free_.rbegin(); block != free_.rend(); ++block) {
       const Dim& room = blocks[*block];
-      // A small value might keep a large block for long.
+      // Skip a block that is over four times too large, with some slack for small ones. A small
+      // value could hold it for long, and force the next large value into a new block.
       if (hint(room) / 4 > hint(bytes) + 4096 ||
           (best != free_.rend() && misfit(*block) >= misfit(*best)))
         continue;
@@ -74,7 +79,7 @@ MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t 
         const Op& op = program.ops[own];
         const Dim bytes = op.rows() * itemsize(op.dtype);
         if (schedule.kernels[step].is_invariant(program)) {
-          // It has to last from one turn of a loop to the next.
+          // It has to last from one iteration of a loop to the next, so its block is not shared.
           plan.places[own] = next + static_cast<uint32_t>(plan.blocks.size());
           plan.blocks.push_back(bytes);
         } else {

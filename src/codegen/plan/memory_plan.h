@@ -6,10 +6,11 @@
 
 namespace gradfuse::detail::codegen {
 
-/// Where the results of a program's ops are. Places count the inputs, then the outputs, and then
-/// the blocks of the arena, which results share if their lifetimes do not overlap.
+/// Says where each op's result lives. A *place* is a number: the inputs come first, then the
+/// outputs, and then the blocks of the arena, which is the temporary memory of a run. Results share
+/// a block if their lifetimes do not overlap.
 struct MemoryPlan {
-  /// For each op that has memory.
+  /// The place of each op, by its id. The entry of an op with no memory means nothing.
   std::vector<uint32_t> places;
   /// The bytes of each block.
   Shape blocks = {};

@@ -27,7 +27,7 @@ Overwriting::Overwriting(const Program& program, const Schedule& schedule, size_
       if (op.may_fail()) last_failure_ = {step, end};
       first_writes.try_emplace(program.owner(id), step, in_order ? id : start);
       for (const Read& read : op.reads) {
-        // A flow writes into memory that it lists among its reads.
+        // A nested op writes into memory that it lists among its reads.
         if (op.kind == OpKind::Nested) first_writes.try_emplace(read.source, step, start);
         if (read.source >= inputs) continue;
         const Moment now{step, in_order && is_sequential(read.view) ? id : end};

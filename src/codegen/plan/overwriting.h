@@ -7,13 +7,13 @@
 
 namespace gradfuse::detail::codegen {
 
-/// Tells which outputs of a schedule could be written over which of its inputs.
+/// Tells which donations are safe: which outputs of a schedule can be written over which inputs.
 class Overwriting {
  public:
   Overwriting(const Program& program, const Schedule& schedule, size_t inputs);
 
-  /// Whether nothing can fail, and nothing reads an element of the input, once that element of the
-  /// output has been written.
+  /// Whether each element of the input is read for the last time before it is overwritten, and
+  /// nothing can fail once the writing has begun. So a call that raises leaves the input unchanged.
   bool allows(const Donation& donation) const {
     return last_read_[donation.input] <= first_write_[donation.output] &&
            last_failure_ < first_write_[donation.output];
@@ -25,7 +25,9 @@ class Overwriting {
   }
 
  private:
-  /// A kernel's position, and an op's within it.
+  /// A point in a run: a kernel's position, and then an op's id. The ops of a kernel have an order
+  /// only if it goes element by element. Otherwise writes count as at its start, and reads at its
+  /// end.
   using Moment = std::pair<int64_t, int64_t>;
 
   std::vector<Moment> last_read_, first_write_;

@@ -11,8 +11,9 @@ class Scale {
  public:
   Scale(const Graph& graph, const Caches& caches);
 
-  /// How many factors of four the graph's largest value is above its typical size, or below it.
-  /// Values that fit the cache easily all count as one size.
+  /// Compares the graph's largest value at `sizes` with that at the hints, in whole factors of
+  /// four: 1 from 4 times as large, 2 from 16 times, and -1 from a quarter. Values that fit the
+  /// cache easily all count as one size, since the same plan suits them all.
   int of(std::span<const int64_t> sizes) const;
 
  private:

@@ -6,9 +6,10 @@ namespace gradfuse::detail::codegen {
 
 /// What a kernel does, for profiles.
 struct KernelSummary {
-  /// Those that it works for, and those of them whose arithmetic it does. A copy does none.
+  /// `nodes` are the graph nodes that its ops come from. `computed` leaves out those for which it
+  /// only copies data, so that their arithmetic is not counted here.
   std::vector<NodeId> nodes, computed;
-  /// What it reads from memory, and writes.
+  /// The bytes that it reads from memory, plus those that it writes.
   Dim bytes;
 };
 

@@ -21,8 +21,10 @@ constexpr int64_t most_rows = 1056;
 // again. Blocks smaller than these are made only to give every thread a task.
 constexpr int64_t efficient_rows = 96;
 constexpr int64_t efficient_columns = 64;
+/// A task with fewer multiplications than this is not worth handing to another thread.
 constexpr double least_products_per_task = 50'000;
 
+/// Cuts one axis into blocks that are multiples of `unit`, and no larger than about `largest`.
 class Axis {
  public:
   Axis(Dim extent, int64_t unit, int64_t largest)

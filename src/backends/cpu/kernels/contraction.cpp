@@ -7,12 +7,18 @@
 #include "codegen/loop/conversions.h"
 #include "core/allocator.h"
 
+// Generates the kernel for a matrix product: loops over blocks, which call the shared routines of
+// tiles.h. *Depth* is the axis that the product sums over. To *pack* is to copy a block of the
+// right operand into panels, each one tile wide, so that the inner loop reads consecutive memory.
+
 namespace gradfuse::detail::cpu {
 namespace {
 
 using namespace loop;
 
+/// A right operand this small fits in a typical first cache as it is, so packing gains nothing.
 constexpr int64_t largest_unpacked_bytes = int64_t{16} << 10;
+/// A smaller product saves too little time to be worth compiling a second tile for its last rows.
 constexpr int64_t least_products_for_two_tiles = 100'000;
 
 /// Packs a block of `from`, whose strides it adds to the arguments.
@@ -70,8 +76,10 @@ class Contraction {
   const Op& op(OpId id) const { return source_.program.ops[id]; }
   bool in_one_pass() const { return is(blocks_.depth.count, 1); }
 
-  /// The right operand is read in place if it has the panels' form and packing would not pay.
+  /// Whether a separate `Pack` op has already packed the right operand.
   bool is_packed() const { return op(op_.reads[1].source).kind == OpKind::Pack; }
+  /// Whether this kernel packs the right operand. It reads it in place instead if its rows are
+  /// contiguous and fill whole tiles, and it is a single panel, small, or used by few rows.
   bool packs() const {
     if (is_packed()) return false;
     if (!is(b_.strides[column_axis_], 1) ||
@@ -84,7 +92,8 @@ class Contraction {
     return bytes > largest_unpacked_bytes && hint(blocks_.rows.extent) > int64_t{2} * tile_.rows;
   }
 
-  /// A lower tile, if the rows that are left over would waste enough to pay for its code.
+  /// A tile with fewer rows, for those left over after the last whole tile. It is more code to
+  /// compile, so it is used only if it saves at least a fortieth of the rows.
   std::optional<Tile> tile_for_last_rows() const {
     const Dim& rows = blocks_.rows.extent;
     Tile tile = tile_;

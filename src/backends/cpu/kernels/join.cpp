@@ -1,6 +1,10 @@
 #include "backends/cpu/kernels/kernel_builder.h"
 #include "codegen/loop/conversions.h"
 
+// Generates the loads for a `Join`, which reads a concatenation of two parts in place. If all the
+// lanes of a vector are in the same part, it selects an address and loads once. Otherwise it loads
+// each part under a mask and blends the two.
+
 namespace gradfuse::detail::cpu {
 
 using namespace loop;

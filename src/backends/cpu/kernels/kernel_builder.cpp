@@ -16,7 +16,8 @@ namespace {
 
 enum Parameter : uint8_t { Pointers, Sizes, Scratch, Begin, End };
 
-/// Masks slow a loop that costs no more than this by a third or more.
+/// A loop whose body costs at most this gets a separate body for its tail. Masking every vector
+/// would slow so cheap a loop by a third or more.
 constexpr int most_peeled_cost = 24;
 
 /// The position of `item` in `list`, to which it is added if it is new.
@@ -28,7 +29,8 @@ size_t position_in(List& list, const typename List::value_type& item, Equal equa
   return position;
 }
 
-/// The axes from that of the outermost loop to that of the innermost, so that sums over them hoist.
+/// The axes, from that of the outermost loop to that of the innermost. Adding up an address in this
+/// order lets the builder hoist the outer terms out of the inner loops.
 std::vector<size_t> outermost_first(const Values& index) {
   std::vector<size_t> axes(index.size());
   for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = axis;
@@ -65,7 +67,7 @@ Value KernelBuilder::routine(Function function) {
 
 Value KernelBuilder::reserve_scratch(const Dim& bytes) {
   const Value start = offset(argument(Scratch), size(code_.scratch_bytes), I8);
-  // The further line keeps parts of one size from sharing the same sets of the cache.
+  // The extra cache line keeps buffers of equal size from mapping to the same sets of the cache.
   code_.scratch_bytes =
       code_.scratch_bytes + round_up(bytes, Buffer::alignment) + Buffer::alignment;
   return start;

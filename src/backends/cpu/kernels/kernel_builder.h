@@ -7,9 +7,9 @@
 
 namespace gradfuse::detail::cpu {
 
-/// Where a loop nest is: a run of `lanes` steps along one axis.
+/// The current position of a loop nest: `lanes` consecutive steps along its vector axis.
 struct Position {
-  /// For each axis; along the vector axis, that of the first lane.
+  /// The index along each axis. Along the vector axis, it is that of the first lane.
   loop::Values index = {};
   size_t vector_axis = 0;
   int lanes = 1;
@@ -17,12 +17,14 @@ struct Position {
   loop::Value active = {};
 };
 
-/// A loop over vectors. `begin` is a whole number of vectors, and `end` of `unit`s.
+/// The range of a vectorised loop. `begin` is a multiple of `lanes`, and `end` of `unit`. So if
+/// `unit` is a multiple of `lanes`, the loop has no partial vector at its end.
 struct VectorRange {
   loop::Value begin, end;
   Dim unit;
   int lanes;
-  /// What an innermost loop computes. If that is cheap, the tail gets a body of its own.
+  /// The ops that the loop computes, if it is innermost. If they are cheap, the last, partial
+  /// vector gets its own copy of the body, so that the whole vectors need no masks.
   std::span<const OpId> ops;
 };
 
@@ -49,17 +51,18 @@ class KernelBuilder : public loop::Builder {
 
   /// The address of `view`'s element at `index`, which may cover only its first axes.
   loop::Value address(loop::Value base, DType dtype, const View& view, const loop::Values& index);
-  /// The active lanes of a vector at `index`, where `end` is a whole number of `unit`s.
+  /// How many lanes of the vector at `index` lie before `end`, which is a multiple of `unit`.
+  /// Returns an empty value if all of them always do.
   loop::Value active_lanes(loop::Value index, loop::Value end, const Dim& unit, int lanes);
   static loop::Value lane_mask(const Position& at);
 
   /// An elementwise op on values in registers, rounded to its dtype.
   loop::Value map(const Op& op, const loop::Values& operands) const;
-  /// Of a free op that is the same everywhere.
+  /// The value of a free op that is the same at every position: any but an `Index`.
   loop::Value free_value(const Op& op);
   /// The value of one of `op`'s reads.
   loop::Value operand(const Op& op, const Read& read, const Position& at);
-  /// Asks for the memory `bytes` past a read's, if that walks through more than the cache holds.
+  /// Prefetches `bytes` ahead of a contiguous read, if its source is larger than the second cache.
   void prefetch(const Op& op, const Read& read, const Position& at, int64_t bytes);
   /// Computes a map, a fetch, a join or an update.
   void emit_op(OpId id, const Position& at);
@@ -80,7 +83,7 @@ class KernelBuilder : public loop::Builder {
   loop::Value pointer(PointerArgument argument);
   View over_axes(const Op& op, const View& view) const;
   loop::Value lane_offsets(const Dim& stride, const Position& at);
-  /// `shift` moves each lane further, and may be empty.
+  /// `shift` is a further offset in elements, such as a gather's. It may be a vector, or empty.
   loop::Value lane_addresses(OpId op, const View& view, const Position& at, loop::Value shift);
   loop::Value load_elements(OpId op, const View& view, const Position& at, loop::Value shift = {},
                             bool changes = false);

@@ -30,7 +30,8 @@ struct PointerArgument {
   bool operator==(const PointerArgument&) const = default;
 };
 
-/// A kernel's code, and how to call it. The code names no op, so equal kernels share it.
+/// A kernel's code, and how to call it. The code reaches memory only through `pointers`, and has no
+/// op ids in it, so kernels that do the same work on different data share their machine code.
 struct KernelCode {
   loop::Function function = {};
 

@@ -8,11 +8,16 @@
 #include "codegen/loop/conversions.h"
 #include "codegen/math/formulas.h"
 
+// Generates the general kind of kernel, for elementwise work, reductions, updates and scans. It
+// loops over rows, and makes one pass over a row's columns for each round of reductions. A softmax
+// takes three: for the maximum, for the exponentials and their sum, and for the scaling.
+
 namespace gradfuse::detail::cpu {
 namespace {
 
 using namespace loop;
 
+/// About how many elements one task covers, so that its fixed cost is small beside its work.
 constexpr int64_t steps_per_task = 4096;
 /// How many bytes ahead a product with a vector asks for its matrix. The processor's own
 /// prefetching stops at the end of each page.
@@ -63,7 +68,9 @@ class RowKernel {
   }
 
   KernelCode emit() {
-    // The outer axes count tasks. One axis is cut into blocks, and a task has all of those within.
+    // Choose the tasks. Inner row axes go into a task whole, for as long as it stays within
+    // `steps_per_task`. The next axis is cut into blocks, and each axis outside that one counts
+    // tasks.
     for (size_t axis = 0; axis < kernel_.rows.size(); ++axis) {
       if (axis != vector_.axis) row_order_.push_back(axis);
     }
@@ -101,7 +108,7 @@ class RowKernel {
   void emit_row_loops(size_t level, Value begin, Value end, Position at) {
     const size_t axis = row_order_[level];
     const bool innermost = level + 1 == row_order_.size();
-    // Only an innermost loop is worth a second body.
+    // Only an innermost loop is worth a separate body for its tail.
     const auto ops =
         innermost && kernel_.columns.empty() ? std::span(kernel_.ops) : std::span<const OpId>();
     const VectorRange range{begin, end, kernel_.rows[axis], lanes_along(axis), ops};
@@ -167,7 +174,7 @@ class RowKernel {
     Values totals;
     for (const OpId id : ops) {
       if (op(id).kind == OpKind::Reduce) reductions.push_back(id);
-      // A scan is a kernel's last op.
+      // A scan carries a value too. It is always the last op, so `totals[i]` is `reductions[i]`'s.
       if (op(id).kind != OpKind::Reduce && op(id).kind != OpKind::Scan) continue;
       totals.push_back(broadcast(identity(op(id)), vector_.lanes));
     }

@@ -1,6 +1,9 @@
 #include "backends/cpu/kernels/kernel_builder.h"
 #include "codegen/loop/conversions.h"
 
+// Generates an argsort: a stable, bottom-up merge sort of each row, between two scratch buffers.
+// Values become integer keys first, so that one comparison serves every dtype and both directions.
+
 namespace gradfuse::detail::cpu {
 namespace {
 

@@ -44,7 +44,8 @@ Values multiply_tile(Builder& builder, const Tile& tile, const MultiplyArguments
   const Value zero = is_float(scalar) ? builder.real(0, scalar) : builder.integer(0, scalar);
   Values first(static_cast<size_t>(tile.rows) * static_cast<size_t>(tile.vectors),
                broadcast(zero, tile.lanes));
-  // Running offsets, which cost an addition each where a product would cost more.
+  // The loop also carries the offset into `a` and the address in `b`. Advancing them takes an
+  // addition each, where computing them from the counter would take a multiplication.
   first.insert(first.end(), {builder.integer(0), panel});
 
   const auto entry = [&](Value table, Value index) {
@@ -113,7 +114,8 @@ class Packer {
         });
       });
     }
-    // What is computed from padding is never used, but stale bits could be slow subnormals.
+    // Zero the padding. What is computed from it is never used, but leftover bits could be
+    // subnormal numbers, which are slow to multiply.
     for_each_vector(
         rounded_columns(tile_.lanes), rounded_columns(tile_.columns()), [&](Value column) {
           const Value zeros = broadcast(convert(zero(), tile_.scalar), tile_.lanes);
@@ -137,8 +139,8 @@ class Packer {
     return offset(offset(in_.to, across, tile_.scalar), k * tile_.columns(), tile_.scalar);
   }
 
-  /// Reads each row in order, and well ahead: a processor does not foresee short runs far apart.
-  /// Returns the number of columns that it has done.
+  /// Copies the panels that are full, and returns how many columns they hold. It prefetches several
+  /// rows ahead, because the processor's own prefetcher misses short runs that lie far apart.
   Value copy_whole_panels() const {
     constexpr int rows_ahead = 12;
     const Value whole = in_.columns / tile_.columns() * tile_.columns();
@@ -203,7 +205,9 @@ Tile choose_tile(const Shape& shape, Scalar scalar, const Target& target) {
   const int64_t columns = hint(shape.back());
   const int lanes = target.vector_bytes / bytes_of(scalar);
   const auto cycles = [&](const Tile& tile) {
-    // Two units multiply and two load, and a sum is needed again after four cycles.
+    // One step of depth is bound by its multiplications, by its loads, or by latency. With two
+    // units that multiply and four cycles of latency, fewer than about 9 sums cannot keep them
+    // busy.
     const int busiest = std::max({tile.rows * tile.vectors, tile.rows + tile.vectors + 2, 9});
     const int64_t down = (rows + tile.rows - 1) / tile.rows;
     const int64_t across = (columns + tile.columns() - 1) / tile.columns();

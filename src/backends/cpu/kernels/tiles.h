@@ -32,7 +32,8 @@ struct MultiplyArguments {
   /// Rows past `rows` are not read, but whole tiles of `c` are written.
   loop::Value rows, columns, depth;
 
-  /// `b` is read a whole tile's width, a panel, at a time.
+  /// `b` is read in panels, each as wide as a tile. These are the strides from one panel to the
+  /// next, and from one step of depth to the next within a panel.
   loop::Value b_panel_stride, b_depth_stride;
   loop::Value c_row_stride;
   /// Whether to add to `c`, as 1 or 0.

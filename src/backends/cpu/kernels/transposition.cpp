@@ -3,6 +3,9 @@
 #include "backends/cpu/kernels/kernel_builder.h"
 #include "codegen/loop/conversions.h"
 
+// Generates a copy that changes which axis is contiguous. It loads a square of vectors, transposes
+// it in registers and stores it, so that neither side needs gathers or scatters.
+
 namespace gradfuse::detail::cpu {
 namespace {
 
@@ -46,7 +49,8 @@ KernelCode emit_transposition(const KernelSource& source) {
           {scalar, lanes}, active(along)));
     }
     transpose(square);
-    // Lines past the end land on the last one, which is written after them.
+    // At an edge, the surplus vectors are clamped to the last valid line. Storing in reverse order
+    // means that the right vector is written there last.
     for (int lane = lanes; lane-- > 0;) {
       builder.store(builder.address(builder.memory(id), op.dtype, to, line(along, lane)),
                     square[static_cast<size_t>(lane)], active(last));

@@ -6,12 +6,17 @@
 #include "codegen/loop/conversions.h"
 #include "codegen/math/formulas.h"
 
+// Generates a kernel with no loops, for a run of ops on tiny values. While it generates code, it
+// tracks which lane of which register holds each element. A transposition or a concatenation only
+// changes that record, and shuffles are emitted when arithmetic needs the elements side by side.
+
 namespace gradfuse::detail::cpu {
 namespace {
 
 using namespace loop;
 
-/// One lane of a register, or else a place in the memory of `owner`.
+/// Where one element is: lane `position` of `vector` or, if that is empty, at `position` in the
+/// memory of `owner`.
 struct Element {
   Value vector = {};
   int64_t position = 0;
@@ -29,7 +34,7 @@ using LaneGroup = std::vector<size_t>;
 
 int lanes_to_hold(size_t count) { return static_cast<int>(std::bit_ceil(count)); }
 
-/// Where a view is at each of its steps.
+/// The offset of each element of a view, in row-major order.
 std::vector<int64_t> places_of(const View& view) {
   std::vector<int64_t> places = {hint(view.offset)};
   for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
@@ -58,7 +63,8 @@ class UnrolledKernel {
           places_of(op.target ? op.target->view : View::row_major(op.rows()));
       for (size_t i = 0; i < result.size(); ++i) known_[program_.owner(id)][places[i]] = result[i];
     }
-    // In a loop over strips, a total is read from where it is written.
+    // All loads are emitted before any store, because an input may share memory with an output, as
+    // a total does in a loop over strips.
     std::vector<std::pair<Value, Value>> stores;
     for (const OpId id : source_.kernel.ops) {
       if (source_.stored[id]) add_stores(id, stores);
@@ -114,7 +120,8 @@ class UnrolledKernel {
     }
   }
 
-  /// A scalar if they are all the same. Spare lanes repeat one of them, or one of their neighbours.
+  /// Brings elements together in one vector, or in a scalar if they are all the same. Any spare
+  /// lanes repeat one of the elements, or hold one of its neighbours.
   Value gather(Elements elements) {
     bring_in(elements);
     const Element first = elements[0];
@@ -164,7 +171,8 @@ class UnrolledKernel {
     return groups;
   }
 
-  /// Those of an operand, which then needs no shuffles, unless full vectors would save more.
+  /// Chooses which elements of the result to compute together. Following an operand's grouping
+  /// saves shuffles, and is preferred unless packing full vectors would save more arithmetic.
   std::vector<LaneGroup> choose_groups(const Op& op, std::span<const Elements> operands) const {
     std::vector<LaneGroup> packed;
     for (size_t i = 0; i < operands[0].size(); ++i) {
@@ -181,7 +189,7 @@ class UnrolledKernel {
     return packed;
   }
 
-  /// `turns` are the operands of each step of a reduction, or of a map's only one.
+  /// `turns` has the operands for each term of a reduction or a product. A map has a single entry.
   Elements compute_groups(const Op& op, const std::vector<std::vector<Elements>>& turns) {
     Elements result(turns[0][0].size());
     for (const LaneGroup& group : choose_groups(op, turns[0])) {
@@ -233,7 +241,8 @@ class UnrolledKernel {
     return compute_groups(op, turns);
   }
 
-  /// For all that this kernel has put into the memory of `id`.
+  /// Appends an address and a value for each vector that the kernel must store in the memory of
+  /// `id`.
   void add_stores(OpId id, std::vector<std::pair<Value, Value>>& stores) {
     const DType dtype = program_.ops[id].dtype;
     const std::map<int64_t, Element>& known = known_[program_.owner(id)];

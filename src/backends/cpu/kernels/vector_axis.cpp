@@ -9,7 +9,9 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-// In simple instructions.
+// Rough costs, in simple vector instructions. A gather or a scatter touches memory once for each
+// lane, and a scatter is emitted as a scalar loop. `cost_of_pairs` is for `loads_pairs`, and
+// `cost_across_lanes` for combining a vector's lanes at the end of a reduction.
 constexpr double gather_cost_per_lane = 2;
 constexpr double cost_of_pairs = 4;
 constexpr double scatter_cost_per_lane = 5;
@@ -62,14 +64,17 @@ double cost_of(const KernelSource& source, size_t axis, const Dim& extent, int l
   return total;
 }
 
-/// With 64-bit elements, half the usual lanes fill a register.
+/// Whether the kernel computes only 64-bit values and booleans. Half the usual lanes then fill a
+/// register.
 bool is_all_wide(const KernelSource& source) {
   return std::ranges::all_of(source.kernel.ops, [&](OpId id) {
     return itemsize(source.program.ops[id].dtype) == 8 || source.program.ops[id].dtype == bool_;
   });
 }
 
-/// Two registers at a time hide latency, but not the lanes that they leave idle along a short axis.
+/// With 64-bit elements, the usual number of lanes takes two registers, which hides latency. On a
+/// short axis it can leave many lanes idle, so it is halved if that saves a fifth of the padded
+/// length.
 int lanes_along(const KernelSource& source, const Dim& extent) {
   const int lanes = lanes_for(extent, source.target);
   const bool halves = 8 * lanes > source.target.vector_bytes && !extent.is_symbolic() &&
@@ -80,7 +85,8 @@ int lanes_along(const KernelSource& source, const Dim& extent) {
 
 bool may_vectorize(const Op& op, bool is_column, bool is_last) {
   if (!is_column || !op.target || op.column_axes == 0) return true;
-  // Two indices may name one element, and a product of factors alone may overflow.
+  // A scatter's columns must run in order, since two indices may name one element. So must those of
+  // a recurrence: a vector form would multiply its factors together first, which could overflow.
   if (op.reads.size() > 1) return false;
   return op.kind != OpKind::Scan || is_last;
 }
@@ -97,7 +103,7 @@ VectorAxis choose_vector_axis(const KernelSource& source) {
   const Kernel& kernel = source.kernel;
   Shape axes = kernel.rows;
   axes.append(kernel.columns.begin(), kernel.columns.end());
-  // Chunks differ in length.
+  // The axis that counts chunks is never vectorised, since the last chunk may be shorter.
   const size_t first = kernel.chunked_columns ? 1 : 0;
 
   VectorAxis best;

@@ -5,7 +5,7 @@
 namespace gradfuse::detail::cpu {
 
 struct VectorAxis {
-  /// Among the rows and then the columns.
+  /// An index into the kernel's row axes followed by its column axes.
   size_t axis = 0;
   int lanes = 1;
   /// About how many instructions the kernel then takes for each of its steps.
@@ -19,7 +19,8 @@ VectorAxis choose_vector_axis(const KernelSource& source);
 /// Enough lanes for a register of 32-bit elements, or fewer for a short axis.
 int lanes_for(const Dim& extent, const Target& target);
 
-/// Whether elements this far apart are picked from two plain loads, which is faster than a gather.
+/// Whether a read with this stride loads two whole vectors and keeps every other element, which is
+/// faster than a gather.
 inline bool loads_pairs(const Dim& stride, DType dtype, const Target& target) {
   return is(stride, 2) && itemsize(dtype) >= 4 && target.masks != Target::Masks::None;
 }

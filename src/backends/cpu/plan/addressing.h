@@ -17,7 +17,7 @@ inline loop::Value advanced(loop::Value pointer, loop::Value bytes) {
   return offset(pointer, bytes, loop::Scalar::I8);
 }
 
-// The loop IR has these three for its values.
+// Host versions of three functions of the loop IR, so that the templates below work with both.
 template <class T>
 T select(bool condition, T a, std::type_identity_t<T> b) {
   return condition ? a : b;
@@ -52,9 +52,9 @@ struct StepArguments {
                     sizes[moving.offset] + iteration * sizes[moving.stride]);
   }
 
-  /// Sets the body's `places` for one iteration. `carries` says where the carries are, and then
-  /// where they will be after it. They go back and forth between the loop's outputs and `spare`
-  /// memory, such that the last of all `iterations` writes the outputs.
+  /// Sets the body's `places` for one iteration. On entry `carries` has the address of each carry,
+  /// and on return the address of its next value. To avoid copies, a carry alternates between the
+  /// loop's output and its `spare` buffer, in such a way that the last iteration writes the output.
   void place_iteration(const Loop& loop, Size iteration, const Pointer* spare, Pointer* carries,
                        Pointer* places) const {
     for (const MovingPlace& slice : loop.slices) places[slice.place] = at(slice, iteration);

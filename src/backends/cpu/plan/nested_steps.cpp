@@ -2,6 +2,9 @@
 #include "codegen/lower/strip_loop.h"
 #include "codegen/plan/input_layouts.h"
 
+// Builds the steps that are not kernels: branches, loops, loops over strips and closed calls. Each
+// body gets a plan of its own, and the step records where that plan finds its inputs and outputs.
+
 namespace gradfuse::detail::cpu {
 namespace {
 
@@ -27,8 +30,8 @@ Shape bytes_of_places(const Graph& body, const Substitution& sizes) {
   return bytes;
 }
 
-/// `strides` has the bytes between two slices, for each place. For a strip of a scan, that is more
-/// than the bytes which its body uses.
+/// `strides` has, for each place of the body, the bytes from one iteration's slice to the next. In
+/// a split scan that is more than the body uses, since the rows of other strips lie between.
 Loop describe_loop(Step& step, const Control& control, const Substitution& sizes,
                    const Shape& strides) {
   const bool is_while = control.kind == Control::Kind::While;
@@ -104,7 +107,7 @@ Inputs inputs_of_strip(const StripLoop& loop, const Op& op) {
   return inputs;
 }
 
-/// Those that the body's sizes and strides use. If the length of a strip is one, it is the first.
+/// The symbols that the body's sizes and strides use. A symbolic strip length comes first.
 Shape symbols_of_strip(const StripLoop& loop, std::span<const View> layouts) {
   Shape symbols;
   collect_symbols(loop.length, symbols);

@@ -17,7 +17,7 @@ void log_kernel(const ScheduledProgram& scheduled, size_t position, const Kernel
   write_log(logs(LogTopic::Llvm) ? text + "\n" + to_string(code.function) : text);
 }
 
-/// Nothing if the kernel has no work to do.
+/// The step for the kernel at `position` in the schedule, or nothing if it has no work to do.
 std::optional<Step> describe_step(const ScheduledProgram& scheduled, size_t position) {
   const Program& program = scheduled.program;
   const PlanOptions& options = scheduled.options;
@@ -39,7 +39,7 @@ std::optional<Step> describe_step(const ScheduledProgram& scheduled, size_t posi
   return Step{std::move(code.pointers), std::move(code.sizes), std::move(launch), {}};
 }
 
-/// Those of a strip's kernels, in terms of the whole graph.
+/// The summaries of a strip's kernels, with the outer graph's node ids and the bytes of all strips.
 std::vector<KernelSummary> summaries_of_strips(const StripLoop& loop, const Plan& body) {
   Substitution whole_strip;
   if (loop.length.is_symbolic()) whole_strip.bind(loop.length, loop.split.length);

@@ -37,18 +37,19 @@ struct KernelLaunch {
   std::vector<Check> checks = {};
 };
 
-/// A place of a body that moves through memory. In iteration `i`, it lies `offset + i * stride`
-/// bytes past one of the step's pointers.
+/// An input or output of a loop's body whose address advances, such as a slice of a scan. In
+/// iteration `i`, the body's `place` is `offset + i * stride` bytes past the step's `pointer`.
 struct MovingPlace {
   size_t place, pointer;
   size_t offset, stride;
 };
 
-/// The first body runs if the first pointer's flag is true, or else the second. The pointers are
-/// the places of both.
+/// A `cond`. The first body runs if the flag at the step's first pointer is true, or else the
+/// second. Either body takes the step's pointers as its inputs and outputs.
 struct Branch {};
 
-/// A `scan` or a `while`. The body's places are the step's pointers, except for these.
+/// A `scan` or a `while`. The body takes the step's pointers as its inputs and outputs, except for
+/// the carries and the slices, whose addresses change in each iteration.
 struct Loop {
   struct Carry {
     /// The places from which an iteration reads it, and to which it writes the next value.
@@ -56,7 +57,7 @@ struct Loop {
     size_t bytes;
   };
 
-  /// The most iterations that there are.
+  /// The number of iterations, or for a `while` an upper limit.
   size_t iterations;
   /// Whether it ends as soon as the first carry is false.
   bool has_condition;
@@ -77,7 +78,8 @@ struct StripsLoop {
   /// As in `Split` and `StripLoop`.
   size_t units;
   int64_t length, partial_sums;
-  /// Set if the last strip may be short: the size that gives the body the length of its strip.
+  /// Set if the last strip may be short. It says which of the step's sizes tells the body the
+  /// length of its strip.
   std::optional<size_t> own_length;
   std::vector<MovingPlace> slices = {};
   std::vector<Total> totals = {};
@@ -85,10 +87,10 @@ struct StripsLoop {
 
 /// A scan that runs as several independent ones, each for a strip of the rows of its batch.
 struct SplitScan {
-  /// What a pointer is to each strip.
+  /// How the strips share the memory at one of the step's pointers.
   struct Part {
     RowSplit::Role role;
-    /// For rows, the distance between two strips. Otherwise, the length of its memory.
+    /// For `Role::Rows`, the bytes from one strip's rows to the next's. Otherwise, all its bytes.
     size_t bytes;
     DType dtype;
   };
@@ -108,7 +110,7 @@ struct ClosedCall {
 using Nested = std::variant<Branch, Loop, StripsLoop, SplitScan, ClosedCall>;
 
 struct Step {
-  /// The ids of those that point to memory are places.
+  /// The `id` of a pointer to memory is a place here, and not an op as it is in `KernelCode`.
   std::vector<PointerArgument> pointers;
   /// For a nested step, the first ones are the values of the symbols of its bodies or its callee.
   Shape sizes;
@@ -118,7 +120,8 @@ struct Step {
   size_t kernel = 0;
   /// Whether a loop around the plan needs to run it in its first iteration only.
   bool is_invariant = false;
-  /// Where it is described among the plan's summaries. A loop over strips has one for each kernel.
+  /// The index of its entry in the plan's `summaries`. A loop over strips has several in a row, one
+  /// for each kernel of its body.
   size_t first_summary = 0;
 
   /// Appends a size, and returns its position.
@@ -138,7 +141,8 @@ struct Plan {
   std::vector<TensorType> outputs;
   /// The bytes of each block of the arena.
   Shape blocks;
-  /// The sizes of its values. They must not overflow, even if no block holds the value.
+  /// The symbolic element counts of the graph's values. Standalone code refuses sizes at which one
+  /// would overflow, even if that value is never stored.
   Shape element_counts;
   /// In the order in which they run.
   std::vector<Step> steps;

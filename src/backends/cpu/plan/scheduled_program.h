@@ -16,7 +16,7 @@ struct ScheduledProgram {
   Program program;
   Schedule schedule;
   MemoryPlan memory;
-  /// Of the graph's values: each symbolic one, once.
+  /// The distinct symbolic element counts of the graph's values. See `Plan::element_counts`.
   Shape element_counts;
 };
 

@@ -6,7 +6,8 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// A native callee works in place. Any other gets copies, since it may keep them.
+/// Runs a closed call. A callee that this backend compiled works directly on the caller's memory.
+/// Any other gets copies of its inputs, since it might keep them after the arena has been reused.
 class ClosedCallRunner final : public Runner {
  public:
   ClosedCallRunner(const Subgraph& callee, const NativeExecutable* native, const int64_t* sizes)

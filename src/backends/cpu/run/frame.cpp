@@ -10,9 +10,11 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// In vector instructions. Less is done sooner than a second thread can be told and awaited.
+/// Work is counted in vector instructions. A kernel with less than this runs on one thread, which
+/// finishes it sooner than a second thread could be started and waited for.
 constexpr int64_t least_parallel_work = 12'000;
-/// About what it takes to start a kernel or a turn of a loop, however little that does.
+/// The fixed cost of starting a kernel or an iteration. Counting it makes a long loop of tiny
+/// kernels poll for a stop too.
 constexpr int64_t work_of_starting = 64;
 /// About a tenth of a second. A longer kernel runs in pieces, so that it can be stopped.
 constexpr int64_t most_work_at_once = int64_t{1} << 28;
@@ -97,7 +99,7 @@ inline void LoadedPlan::Frame::count_work(int64_t work, bool may_stop) {
 
 void LoadedPlan::Frame::launch_in_pieces(const LoadedStep& step) {
   const int64_t tasks = sizes_[step.tasks];
-  // With as many pieces as the pool would make, threads end as close together as usual.
+  // Make at least as many pieces as the thread pool would, so that the load is as well balanced.
   const int64_t pieces = std::min(
       tasks, std::max<int64_t>(sizes_[step.work] / most_work_at_once, int64_t{8} * threads_));
   const auto start = [&](int64_t piece) {

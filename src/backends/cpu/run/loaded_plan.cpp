@@ -18,7 +18,7 @@ LoadedFunctions load_kernels(const Plan& plan) {
   return load_functions(functions);
 }
 
-/// That of a nested region, which a step calls. Null for any other step.
+/// The executable of the region that a step calls without inlining it. Null for any other step.
 const Executable* executable_of(const Nested& work) {
   const auto* call = std::get_if<ClosedCall>(&work);
   return call && call->callee->is_never_inlined() ? &call->callee->executable() : nullptr;

@@ -15,17 +15,20 @@ namespace gradfuse::detail::cpu {
 
 class Runner;
 
-/// A plan whose kernels are machine code in this process, and whose sizes are slots of one table.
+/// A `Plan` that is ready to run in this process. Its kernels are machine code, and its symbolic
+/// sizes are slots of one table, which is evaluated once for each frame.
 class LoadedPlan {
  public:
   class Frame;
-  /// It is told the position in the schedule of each kernel that has run.
+  /// Called after each step, with the position of its kernel in the schedule.
   using Observer = FunctionRef<void(size_t, const Frame&)>;
+  /// The settings for one run of a frame: what observes it, and what it may skip.
   struct Watch {
     const Observer* observer = nullptr;
-    /// If set, the time of each of the summaries is added here.
+    /// If set, an array with an entry for each of `summaries()`, to which that kernel's time is
+    /// added.
     double* seconds = nullptr;
-    /// Whether this is a loop's next turn, which finds its invariant work done.
+    /// Whether an earlier iteration has run in this frame, so that invariant steps can be skipped.
     bool again = false;
     Lookahead* lookahead = nullptr;
     /// The first kernel that writes over an input. From there on, a run cannot be stopped.
@@ -92,7 +95,9 @@ class LoadedPlan {
   uint32_t place_count_ = 0;
   std::vector<void*> fixed_addresses_;
   std::vector<LoadedStep> steps_;
-  /// The arguments of each step in turn, and which of the pointers are inputs or outputs.
+  /// `pointer_arguments_` has the pointers of all steps, as indices into a frame's `Addresses`.
+  /// `passed_pointers_` says which of them are inputs or outputs, and so are set again for each
+  /// run.
   std::vector<uint32_t> pointer_arguments_, passed_pointers_;
   std::vector<Slot> size_arguments_;
   std::vector<KernelSummary> summaries_;
@@ -100,14 +105,15 @@ class LoadedPlan {
   int64_t compiled_ = 0;
   PlanBytes counted_;
   mutable std::atomic<int64_t> largest_arena_ = 0;
-  /// Whether a frame is more than its sizes and addresses.
+  /// Whether a run may need temporary memory: for blocks, scratch or nested steps.
   bool needs_arena_ = false;
-  /// The frame of the last run, which it owns, unless that would keep an arena unasked.
+  /// The last run's frame, which this plan owns and reuses if the sizes are the same. A frame with
+  /// an arena is kept only if the options ask for that, since it may hold much memory.
   mutable std::atomic<Frame*> spare_frame_ = nullptr;
 };
 
-/// The memory for running a plan at one set of sizes, as often as need be. Running allocates
-/// nothing, but for closed calls.
+/// The sizes, addresses and temporary memory for running a plan at one set of sizes, any number of
+/// times. Running allocates nothing, except in closed calls.
 class LoadedPlan::Frame {
  public:
   /// `symbols` points to a value for each of the plan's symbols.
@@ -116,7 +122,8 @@ class LoadedPlan::Frame {
   Frame& operator=(const Frame&) = delete;
   ~Frame();
 
-  /// Before it runs, it either gets this much memory or allocates it.
+  /// Before the first run, either give the frame `bytes()` of memory with `place`, or call
+  /// `allocate`.
   int64_t bytes() const { return bytes_; }
   void place(std::byte* memory);
   void allocate();
@@ -132,12 +139,14 @@ class LoadedPlan::Frame {
 
   /// By its place in the memory plan.
   void* address(uint32_t place) const { return addresses_[place]; }
+  /// Whether the frame was made for these sizes and for the current number of threads.
   bool serves(std::span<const int64_t> symbols) const;
 
   int64_t step_count() const { return std::ssize(plan_.steps_); }
   void run(const Watch& watch);
-  /// A run cannot be stopped once it has written over an input. This gives the first kernel that
-  /// may do so, because little but such writing is left from there on.
+  /// The earliest kernel that may write over a donated input. A run cannot be stopped after such a
+  /// write, so it is allowed only once little work is left, apart from the kernels that do the
+  /// writing.
   size_t first_kernel_to_overwrite(Donations donations) const;
 
  private:
@@ -157,9 +166,9 @@ class LoadedPlan::Frame {
   Addresses addresses_;
   int64_t bytes_ = 0;
   Buffer arena_;
-  /// After the blocks. Each step in turn has the use of it.
+  /// The part of the arena after its blocks. Each step uses it as scratch memory while it runs.
   std::byte* scratch_ = nullptr;
-  /// Those of each output and each step in turn.
+  /// The shape of each output, and then the size arguments of each step.
   SmallVector<int64_t, 64> own_sizes_;
   SmallVector<void*, 64> pointers_;
   std::vector<std::unique_ptr<Runner>> runners_;

@@ -12,12 +12,14 @@
 
 namespace gradfuse::detail::cpu {
 
-/// Brings the memory that a scan's next turn writes into the cache while this turn computes. A core
-/// waits for only a few lines at once, so it asks for a share of them before each kernel. What a
-/// turn reads comes in time without help.
+/// Prefetches the memory that a scan's next iteration will write, while this iteration computes. A
+/// core can wait for only a few cache lines at once, so a share of them is requested before each
+/// kernel. The memory that an iteration reads arrives in time without help.
 class Lookahead {
  public:
-  /// For a scan whose `turns` each write `bytes`, in `kernels`. A larger share would only stall.
+  /// Whether prefetching helps a scan of `turns` iterations, each of which runs `kernels` kernels
+  /// and writes `bytes`. The results must outgrow the second cache, and each kernel's share must be
+  /// small, since a burst of prefetches would only stall the core.
   static bool pays(int64_t bytes, int64_t turns, int64_t kernels, const Caches& caches) {
     return bytes > caches.second / std::max<int64_t>(turns, 1) && bytes <= kernels * largest_share;
   }

@@ -12,7 +12,8 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  /// It gets this much memory, which other steps use between its runs.
+  /// The scratch memory that it needs, which `place` then gives it. Other steps use the same
+  /// memory, so nothing in it lasts from one run to the next.
   virtual int64_t bytes() const { return 0; }
   virtual void place(std::byte* /*memory*/) {}
   /// Takes the step's pointers. A loop over strips adds the time of each kernel to `seconds`,

@@ -8,7 +8,8 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// A task is one strip, or all the strips that add to one partial sum.
+/// Runs a loop over strips on several threads, each with memory of its own. A task is one strip or,
+/// if the loop has sums, all the strips that add to one partial sum.
 class StripsRunner final : public Runner {
  public:
   StripsRunner(const StripsLoop& loop, const RunnerSource& source)
@@ -49,7 +50,8 @@ class StripsRunner final : public Runner {
   struct alignas(128) Worker {
     /// For a whole strip, and for a short last one. They share their memory.
     std::deque<LoadedPlan::Frame> frames;
-    /// The frame that ran last. Its memory still holds the results that all strips share.
+    /// The frame that ran last. Its memory still holds the results of the invariant steps, so the
+    /// next strip in the same frame skips those.
     LoadedPlan::Frame* warm = nullptr;
     std::vector<double> seconds;
   };
@@ -75,7 +77,8 @@ class StripsRunner final : public Runner {
     }
   }
 
-  /// Gives each kernel its part of the time that has passed.
+  /// Threads overlap, so their times add up to more than the time that has passed. This divides
+  /// `passed` among the kernels in proportion to those times.
   void share_out(double passed, double* seconds) const {
     double total = 0;
     for (const Worker& worker : workers_)

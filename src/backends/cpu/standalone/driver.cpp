@@ -43,7 +43,7 @@ Value scratch_bytes(const Step& step, const SizeValues& outer) {
   for (const Plan& body : step.bodies)
     most = max(most, arena_bytes(body, outer.within(body.symbols, sizes)));
   if (const auto* loop = nested_as<StripsLoop>(step)) {
-    // Fewer bytes can take more room, so the last strip may need the most.
+    // `room_for` pads some sizes and not others, so a short last strip may need the most room.
     const Value rest = sizes[loop->units] % loop->length;
     most = max(most, arena_bytes(step.bodies[0],
                                  sizes_of_strip(*loop, step.bodies[0], outer, sizes, rest)));

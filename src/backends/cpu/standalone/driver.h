@@ -14,7 +14,8 @@ inline loop::Value status_value(loop::Builder& builder, Status status) {
 /// `body()` if `status` is still `Ok`, or else that status.
 loop::Value unless_failed(loop::Value status, FunctionRef<loop::Value()> body);
 
-/// The bytes of memory that running a plan takes. It computes every size that the run will.
+/// Generates code for the bytes of memory that running a plan takes. It also evaluates every size
+/// that the run will use, so that `sizes` notices any that would overflow.
 loop::Value arena_bytes(const Plan& plan, const SizeValues& sizes);
 
 /// The most words that the arguments of one kernel take, with the reports of its checks.
@@ -29,8 +30,9 @@ class Driver {
   Driver(loop::Builder& builder, loop::Value arguments, AddressOf address_of)
       : builder_(builder), arguments_(arguments), address_of_(address_of) {}
 
-  /// `places` are the inputs and the outputs. Where `is_first` is given and false, the invariant
-  /// steps have been done. Returns the status.
+  /// Generates one run of `plan`, and returns its status. `places` are the addresses of its inputs
+  /// and outputs. In a loop, `is_first` says whether to run the invariant steps, which later
+  /// iterations skip.
   loop::Value run(const Plan& plan, const SizeValues& sizes, loop::Values places, loop::Value arena,
                   loop::Value is_first = {}) const;
 

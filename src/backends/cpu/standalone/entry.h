@@ -27,7 +27,8 @@ class Entry {
   const Procedure& procedure_;
   const Parts& parts_;
   std::vector<TensorType> buffers_;
-  /// For each case. A constant that it does not use has no part.
+  /// For each case, its plan and the number of the part for each of its constants. A constant that
+  /// the case does not use has none.
   std::vector<Plan> plans_;
   std::vector<std::vector<std::optional<size_t>>> constants_;
 };

@@ -17,7 +17,7 @@ class Parts {
   size_t number_of(const loop::Function& function) const {
     return functions_.at(serialize(function));
   }
-  /// The part is contiguous.
+  /// Adds a constant, in contiguous form, unless it is there already. Returns its number.
   size_t add(const Tensor& constant);
   const std::vector<Part>& all() const { return parts_; }
 

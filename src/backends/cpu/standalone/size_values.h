@@ -10,7 +10,8 @@ namespace gradfuse::detail::cpu {
 /// Computes symbolic sizes in generated code, where their symbols have `values`.
 class SizeValues {
  public:
-  /// If `fits` is given, it stays true only while every result is far from overflowing.
+  /// If `fits` is given, each sum and product updates it, so that it ends up false if any of them
+  /// comes near to overflowing.
   SizeValues(loop::Builder& builder, Shape symbols, loop::Values values,
              loop::Value* fits = nullptr)
       : builder_(builder), symbols_(std::move(symbols)), values_(std::move(values)), fits_(fits) {}

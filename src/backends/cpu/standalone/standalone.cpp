@@ -9,7 +9,7 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// Code reaches its constants by offsets of 32 bits with a sign.
+/// Code addresses its constants with signed 32-bit offsets, so an object must stay under 2 GiB.
 constexpr size_t most_constant_bytes = 2'000'000'000;
 
 template <class Result, class... Args>

@@ -40,7 +40,8 @@ class LoadedProcedure {
   explicit LoadedProcedure(const Procedure& procedure);
 
   size_t workspace_bytes() const { return workspace_bytes_; }
-  /// The caller puts the addresses of the inputs and the outputs in its first places.
+  /// A template for the table that `run` takes. The caller copies it, and puts the addresses of the
+  /// inputs and then the outputs in its first entries.
   const std::vector<const void*>& table() const { return table_; }
   Status run(const void* const* table, void* workspace) const noexcept;
 

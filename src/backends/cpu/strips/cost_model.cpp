@@ -6,7 +6,7 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-/// Fewer would leave the cores of a common machine idle.
+/// The fewest strips in a parallel loop. Fewer would leave the cores of a common machine idle.
 constexpr int64_t least_parallel_strips = 8;
 /// Each partial sum is one task, so more would only serve a machine with more cores than this.
 constexpr int64_t most_partial_sums = 64;
@@ -39,7 +39,9 @@ constexpr double share_gained_if_exported = 0.4;
 
 bool multiplies(Prim prim) { return prim == Prim::Contract || prim == Prim::Convolve; }
 
-/// About `wanted` strips. Equal ones are best: their code is made for their size.
+/// Splits an axis into about `wanted` strips. It prefers a nearby count that divides the axis,
+/// since equal strips get code for their exact size. Failing that, a long strip is rounded down to
+/// a multiple of 8, which suits vectors.
 Split split_into(const Dim& extent, int64_t wanted) {
   const int64_t size = hint(extent);
   for (int64_t gap = 0; !extent.is_symbolic() && gap <= wanted / 3; ++gap) {
@@ -163,7 +165,8 @@ double CostModel::cost_of_member(const Group& group, NodeId id, bool exported,
   if (group.sums(id))
     return cost + bytes * static_cast<double>(partial_sums(group.split, all_shared));
   if (facts_.stored_bytes(id) == 0) cost += bytes;
-  // Strips lie end to end, which rearranges a value unless it is cut along its outermost axis.
+  // An output's strips are stored one after another. Unless it is cut along its outermost axis,
+  // that changes its layout, which is charged as one more read and write.
   for (const int64_t axis : facts_.order(id)) {
     if (axis == group.cuts[id]->result) break;
     if (!is(facts_.graph()[id].type().shape[static_cast<size_t>(axis)], 1)) return cost + 2 * bytes;
@@ -175,8 +178,8 @@ double CostModel::gain(const Group& group) const {
   const Graph& graph = facts_.graph();
   const std::vector<bool> exports = group.exports(facts_);
   const int64_t strips = hint(group.split.strips());
-  // The clock counts the bytes that a strip touches. A value is still in the cache if few enough
-  // pass between its making and its last use.
+  // Time is measured here in the bytes that one strip has stored so far. A value is still in the
+  // cache at its last use if few enough bytes have been stored since it was made.
   std::vector<int64_t> made(graph.size()), last_use(graph.size(), -1);
   int64_t clock = 0;
   int64_t all_shared = 0;

@@ -17,18 +17,24 @@ class CostModel {
 
   /// The ways worth trying to split an axis of a value.
   std::vector<Split> splits(NodeId id, size_t axis) const;
-  /// Whether strips are large enough to compute a node at its full speed.
+  /// Whether a node may join a group with this cut. The strips must be large enough for it to run
+  /// at full speed, and to outweigh the operands that every strip reads whole.
   bool admits(NodeId id, const Cut& cut, const Split& split) const;
-  /// Drops the members that would make a large value from small ones, only for others to read it.
+  /// Drops each product that makes a large value from small operands, with the members that depend
+  /// on it, if their results mostly have to be written out in full anyway.
   void prune(Group& group) const;
+  /// The bytes of traffic that running the group in strips saves, less its costs. It may be
+  /// negative.
   double gain(const Group& group) const;
-  /// Into how many sets of totals the strips add their terms. Each set is one task.
+  /// How many partial sums a loop keeps of each of its totals. More allow more threads, since each
+  /// is one task, but take more memory.
   int64_t partial_sums(const Split& split, int64_t bytes_of_totals) const;
 
  private:
-  /// How much of a strip of a value lies in one piece.
+  /// How many bytes of one strip of a value are contiguous in memory.
   int64_t run_bytes(NodeId id, const Cut& cut, const Split& split) const;
   double cost_of_member(const Group& group, NodeId id, bool exported, int64_t all_shared) const;
+  /// The bytes that a member touches whole in every strip: a total, or a product's uncut operand.
   int64_t shared_bytes(const Group& group, NodeId id) const;
 
   const NodeFacts& facts_;
@@ -36,8 +42,9 @@ class CostModel {
   bool parallel_;
 };
 
-/// A value of no more bytes than this stays in the cache without further strips. One that threads
-/// share out moves between their caches after each kernel, however large those are.
+/// The size up to which a value is not worth cutting into strips, because it stays in the cache
+/// anyway. The limit is lower for parallel kernels: a value that threads share out moves between
+/// their caches after each kernel, however large those caches are.
 inline int64_t largest_cached_value(const Caches& caches, bool parallel) {
   constexpr int64_t largest_shared = int64_t{128} << 10;
   return parallel ? std::min(caches.second / 4, largest_shared) : caches.second / 2;

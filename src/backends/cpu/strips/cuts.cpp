@@ -11,7 +11,7 @@ using Cuts = std::vector<Cut>;
 
 int rank_of(const Node& node) { return static_cast<int>(node.type().rank()); }
 
-/// All values are cut along the same axis, which is below `end` and is not `except`.
+/// The cuts that use one axis for the result and all operands: any axis below `end` but `except`.
 Cuts alike(const Node& node, int end, int64_t except = -1) {
   Cuts cuts;
   for (int axis = 0; axis < end; ++axis) {
@@ -22,7 +22,8 @@ Cuts alike(const Node& node, int end, int64_t except = -1) {
   return cuts;
 }
 
-/// Two axes count the same things first if as many elements come before each.
+/// A cut passes through a reshape between two axes if the axes before each have the same product.
+/// From [6, 4] to [2, 3, 4], half of the first axis is the same elements in both.
 Cuts of_reshape(const Shape& from, const Shape& to) {
   Cuts cuts;
   for (size_t i = 0; i < from.size(); ++i) {
@@ -112,7 +113,8 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
     case Gather:
     case Scatter:
     case ScatterAdd: return of_indexing(node, first());
-    // A factorisation's error counts the matrices, and a barrier is there to keep work apart.
+    // Factorisations always run on their whole batch. A barrier is there to keep work apart, so no
+    // loop may span it.
     case Cholesky:
     case Solve:
     case SolveLower:
@@ -136,7 +138,8 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
 
 Cuts cuts_of(const Graph& graph, NodeId id) {
   Cuts cuts = all_cuts(graph, graph[id]);
-  // The terms of a narrow sum would each be rounded.
+  // Only `float32` and `float64` are summed over strips. A narrower float would be rounded once for
+  // each strip.
   const DType dtype = graph[id].type().dtype;
   if (dtype != float32 && dtype != float64)
     std::erase_if(cuts, [](const Cut& cut) { return cut.result == summed; });

@@ -8,16 +8,19 @@
 
 namespace gradfuse::detail::cpu {
 
-/// In place of an axis: every strip gives one term of a result.
+/// Stands in for an axis number, to say that each strip gives one term of the whole result, and
+/// that the terms have to be added up.
 inline constexpr int summed = -2;
 
-/// A way to compute a node strip by strip: the axis along which each of its values is cut.
+/// A way to compute a node strip by strip: the axis along which its result and each operand is cut.
+/// For a matrix product, {0, {0, uncut}} cuts the rows, and {summed, {1, 0}} cuts the depth.
 struct Cut {
   int result;
   SmallVector<int, 4> operands = {};
 };
 
-/// Each holds if the axes that it names are all cut at the same fractions of their sizes.
+/// All the ways to cut a node. A cut is valid provided that the axes which it names are all cut at
+/// the same fractions of their sizes, which `suits` checks.
 std::vector<Cut> cuts_of(const Graph& graph, NodeId id);
 
 /// Whether each axis that `cut` names is a whole number of the split's units.

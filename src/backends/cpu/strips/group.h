@@ -6,7 +6,8 @@
 
 namespace gradfuse::detail::cpu {
 
-/// Nodes that can all be computed for one strip before any is for the next.
+/// A candidate for a loop over strips: nodes that can all be computed for one strip before any of
+/// them is computed for the next.
 struct Group {
   Split split;
   /// For each node of the graph, how it is cut, or null if it is no member.
@@ -20,7 +21,8 @@ struct Group {
   std::vector<bool> exports(const NodeFacts& facts) const;
 };
 
-/// An order in which a graph's nodes can run, with those of each group in one run.
+/// An order in which a graph's nodes can run, with the members of each chosen group next to each
+/// other. A group runs as one step, so no node outside it may both depend on it and feed it.
 class NodeOrder {
  public:
   explicit NodeOrder(const Graph& graph);
@@ -28,13 +30,14 @@ class NodeOrder {
   const std::vector<NodeId>& nodes() const { return nodes_; }
   bool is_taken(NodeId id) const { return taken_[id]; }
 
-  /// The group that spreads from `seed` to all the nodes for which `choose` finds a cut. That gets
-  /// a test of whether a cut agrees with the neighbours.
+  /// `grow` spreads a group from `seed`, through users and operands, to every node for which
+  /// `choose` returns a cut. `choose` gets the node, and a test of whether a cut agrees with those
+  /// of its neighbours in the group. It returns null to leave the node out.
   using Choose = FunctionRef<const Cut*(NodeId, FunctionRef<bool(const Cut&)>)>;
   Group grow(const NodeFacts& facts, const Split& split, NodeId seed, const Cut& cut,
              Choose choose) const;
 
-  /// Brings the members together.
+  /// Commits to a group: moves its members next to each other, and keeps them out of later groups.
   void take(const Group& group);
 
  private:
@@ -44,7 +47,8 @@ class NodeOrder {
   const Graph& graph_;
   std::vector<NodeId> nodes_;
   std::vector<bool> taken_;
-  /// A node, or the first of its group: what one member depends on, all do.
+  /// For each node, the first member of its group, or the node itself if it is in none.
+  /// Dependencies are tracked by leader, since a whole group waits for whatever one member needs.
   std::vector<NodeId> leader_;
 };
 

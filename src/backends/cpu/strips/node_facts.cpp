@@ -5,6 +5,7 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
+/// Every loop that uses a literal computes it again, so a literal has to be cheap.
 constexpr int most_literal_steps = 16;
 
 int64_t typical_bytes(const Dim& count, DType dtype) {

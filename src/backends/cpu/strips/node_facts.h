@@ -6,7 +6,8 @@
 
 namespace gradfuse::detail::cpu {
 
-/// What is known of each node of a graph, once that has been lowered and fused with no strips.
+/// What the search for strips needs to know about each node of a graph. It comes from lowering and
+/// fusing the graph with no strips, which shows the memory traffic that strips could save.
 class NodeFacts {
  public:
   NodeFacts(const Graph& graph, const Program& program, const Schedule& schedule);
@@ -18,8 +19,8 @@ class NodeFacts {
   /// The part of that which other kernels read.
   int64_t passed_bytes(NodeId id) const { return nodes_[id].passed_bytes; }
   bool is_output(NodeId id) const { return nodes_[id].is_output; }
-  /// Whether it takes only a few steps from constants and positions, so that it is better computed
-  /// again than kept.
+  /// Whether it is computed in a few steps from constants and positions alone, as a causal mask is.
+  /// A loop's body computes such a value for itself instead of taking it as an input.
   bool is_literal(NodeId id) const { return nodes_[id].literal_steps >= 0; }
   /// Whether it is a view that needs no copy.
   bool is_view(NodeId id) const;

@@ -11,17 +11,21 @@ namespace {
 
 using Role = RowSplit::Role;
 
+/// Each strip is one task, and each reads all the weights, so more strips mean more traffic.
 constexpr int64_t most_strips = 16;
+/// A scan with less arithmetic than this, over all its steps, is too short to gain from a split.
 constexpr int64_t least_operations = 1'000'000;
 /// With less in its largest value, a strip's kernels would take longer to start than to run.
 constexpr int64_t least_strip_bytes = 2048;
+/// Bounds the recursion of `demand`.
 constexpr int most_steps_from_a_constant = 16;
 
 int64_t bytes_of(const TensorType& type) {
   return hint(type.numel()) * static_cast<int64_t>(itemsize(type.dtype));
 }
 
-/// Follows the first axis of the carries and slices through a body, and builds that of one strip.
+/// Follows the batch axis, the first of the carries and slices, through a scan's body. If every
+/// node can be cut along it, this builds the body for one strip.
 class Splitter {
  public:
   Splitter(const Control& scan, Dim rows, int64_t strips)
@@ -69,7 +73,10 @@ class Splitter {
     return std::nullopt;
   }
 
-  /// Terms may be rearranged, widened, added up, and added to one carry that nothing else reads.
+  /// The cut of a node with a `summed` operand, of which each strip has only its own term. Only
+  /// operations that commute with adding up the terms are allowed: reshaping, permuting, negating,
+  /// widening and adding. One whole value that nothing else reads may be added too, which has to be
+  /// a carry.
   std::optional<Cut> cut_of_terms(NodeId id) {
     const Node& node = body_[id];
     const bool widens = node.prim == Prim::Cast && node.type().dtype == float64 &&
@@ -89,7 +96,9 @@ class Splitter {
     return cut;
   }
 
-  /// Notes that a value which no rows reach is needed in parts, and so what it is made from.
+  /// Records that each strip needs the node `id` cut along `axis`, and returns whether that is
+  /// possible. A node that does not depend on the rows, such as a broadcast constant, is cut on
+  /// demand, together with the operands that it is made from.
   bool demand(NodeId id, int axis, int steps = 0) {
     if (axes_[id] != uncut) return axes_[id] == axis;
     if (demanded_.contains({id, axis})) return true;
@@ -186,10 +195,11 @@ class Splitter {
   const Graph& body_;
   Dim rows_;
   Split split_;
-  /// For each node that the rows reach, its axis of them.
+  /// For each node, the axis along which the rows lie. It may also be `summed`, or `uncut` for a
+  /// node that does not depend on them.
   std::vector<int> axes_;
   std::vector<int> uses_;
-  /// For a sum of terms and of one whole value, that value.
+  /// For a node that adds the strips' terms to one whole value, such as a carry: that value.
   std::map<NodeId, NodeId> bases_;
   std::map<std::pair<NodeId, int>, Cut> demanded_;
   std::vector<bool> is_whole_;

@@ -7,8 +7,9 @@
 
 namespace gradfuse::detail::cpu {
 
-/// A scan whose steps keep the rows of a batch apart, as several scans of a strip of rows each.
-/// Threads can then run those to their ends without waiting for each other after every kernel.
+/// Splits a scan into several independent scans, each over a strip of the rows of its batch. That
+/// is possible if no step mixes rows, as in a recurrent network. A thread can then run one strip
+/// through all the steps, without waiting for the others after every kernel.
 struct RowSplit {
   enum class Role : uint8_t {
     Shared,  // Every strip has all of it.
@@ -23,7 +24,7 @@ struct RowSplit {
   std::vector<Role> roles;
 };
 
-/// Nothing if the rows mix, or if there is too little to gain.
+/// Returns nothing if the scan's body mixes rows, or if there is too little to gain.
 std::optional<RowSplit> split_rows(const Subgraph& scan, const Caches& caches);
 
 }  // namespace gradfuse::detail::cpu

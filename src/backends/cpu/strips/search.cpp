@@ -5,6 +5,10 @@
 
 #include "backends/cpu/strips/cost_model.h"
 
+// Finds the parts of a graph that should run in strips. In `matmul(relu(matmul(x, a)), b)` with
+// many rows, for example, taking a few rows of `x` at a time through both products keeps the hidden
+// layer in the cache. The search is greedy, and starts from the largest intermediate value.
+
 namespace gradfuse::detail::cpu {
 namespace {
 
@@ -44,7 +48,8 @@ class Search {
   }
 
  private:
-  /// Equal for the same value in each layer of a model, which need not all be tried.
+  /// A signature that is equal for corresponding values in the layers of a model. Once one of them
+  /// has given no useful group, the others are skipped.
   std::vector<int64_t> kind_of(NodeId id) const {
     std::vector<int64_t> kind = {static_cast<int64_t>(graph_[id].prim), facts_.bytes(id)};
     for (const NodeId operand : graph_[id].operands)

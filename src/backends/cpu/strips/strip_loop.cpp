@@ -48,7 +48,7 @@ class LoopBuilder {
                     add_strip(loop_.body, graph_[id], cut, operands, loop_.split, loop_.length));
   }
 
-  /// How the body can compute a literal for itself, if it can.
+  /// The cut with which the body can compute a literal (see `NodeFacts::is_literal`) for itself.
   std::optional<Cut> cut_of_literal(NodeId id, int axis) const {
     if (!facts_.is_literal(id)) return std::nullopt;
     if (axis == uncut) {
@@ -62,7 +62,9 @@ class LoopBuilder {
     return std::nullopt;
   }
 
-  /// It recurses only through literals, which have few steps.
+  /// The body's node for `id` cut along `axis`. A value from outside the group becomes an input,
+  /// unless it is a literal. Only literals recurse, and they have few steps, so the stack stays
+  /// shallow.
   NodeId value(NodeId id, int axis) {
     if (const auto found = known_.find({id, axis}); found != known_.end()) return found->second;
     if (const std::optional<Cut> cut = cut_of_literal(id, axis))
