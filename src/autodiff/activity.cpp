@@ -8,12 +8,13 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Whether its derivative is that of its bodies.
+/// Whether a control is differentiated through its bodies, unlike an opaque call or a custom rule.
 bool is_transparent(const Control* control) {
   return control && !control->host && control->kind < Control::Kind::CustomJvp;
 }
 
-/// Its graph, if that is what it computes, as for a nested region.
+/// The callee's graph if that really computes its results, as a nested region's does. Null if the
+/// graph only declares types.
 const Graph* plain_graph(const Subgraph& callee) {
   return !callee.control() && dynamic_cast<const Region*>(&callee) ? &callee.graph() : nullptr;
 }

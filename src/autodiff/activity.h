@@ -4,9 +4,10 @@
 
 #include "ir/graph.h"
 
-/// Which values of a flattened graph a derivative involves. These see into loops, branches,
-/// checkpoints and nested regions, since a zero that is multiplied out can turn an infinity into a
-/// NaN.
+/// Activity analysis finds the values of a flattened graph that a derivative involves. A value is
+/// "active" if it depends differentiably on a source. The analysis looks inside loops, branches,
+/// checkpoints and nested regions. Otherwise an unrelated value would get a gradient of zero, and
+/// that zero times an infinite slope would make a NaN.
 namespace gradfuse::detail {
 
 using Mask = std::vector<bool>;
@@ -19,13 +20,14 @@ Mask spread_activity(const Graph& graph, Mask sources);
 Mask active_nodes(const Graph& graph, const Mask& active_inputs);
 Mask active_outputs(const Control& control, const Mask& active_inputs);
 
-/// The inputs of a control that get a gradient from its `seeded` outputs.
+/// The inputs of a control that a gradient reaches, if only the `seeded` outputs have one.
 Mask reached_inputs(const Control& control, Mask seeded);
 
 /// The nodes that may depend on some inputs in any way.
 Mask dependent_nodes(const Graph& graph, const Mask& inputs);
 
-/// Grows a mask of a loop's inputs until it has each carry whose next value `spread` reaches.
+/// Extends a mask of a loop's inputs to cover every iteration. If `spread` reaches a carry's next
+/// value, that carry joins the mask, and this repeats until nothing changes.
 Mask over_all_steps(const Control& loop, Mask inputs, Mask (*spread)(const Graph&, const Mask&));
 
 }  // namespace gradfuse::detail

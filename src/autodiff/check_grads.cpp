@@ -23,7 +23,8 @@ class Checker {
     relative_ = options.rtol.value_or(precise ? 1e-5 : 1e-2);
   }
 
-  /// `modes` names the derivatives that `function` already takes.
+  /// Checks derivatives up to `order` by calling itself on each derivative. For messages, `modes`
+  /// names those that `function` already takes, such as " over reverse".
   void check(TensorFunction function, List inputs, int order, const std::string& modes) {
     if (order == 0) return;
     const Tensors direction = random_like(inputs);
@@ -96,7 +97,8 @@ void check_derivatives(const NamedTree& inputs, TreeFunction function, int order
                           type_of(values[i]));
   }
   size_t count = 0;
-  // As one graph, the function has the same draws at every point, and assigns its variables once.
+  // The function is captured once, so that every evaluation draws the same random numbers, and its
+  // variables are assigned only once.
   const Captured captured =
       capture_function("the function of check_grads", types_of(values), [&](List in) {
         Tensors results = values_of(function(with_leaves(inputs.flat, in)).flat);

@@ -19,7 +19,8 @@ void refuse_numbers(const NamedTree& carry) {
       path.empty() ? "the carry" : "carry " + path);
 }
 
-/// Runs inside a body's capture, which has set the transform's name aside.
+/// Checks that the carries that a body returns match the first ones. The body's capture has cleared
+/// the current operation, so `origin` restores the loop's name for error messages.
 Tensors next_carries(const NamedTree& next, const NamedTree& first, const Origin& origin) {
   const OpScope op(origin);
   refuse_numbers(next);
@@ -32,7 +33,8 @@ Tensor as_predicate(const Tensor& value, std::string_view role) {
   return value;
 }
 
-/// The slices of a scan. It finds the length, or checks it.
+/// The tensors that a scan slices along their first axis. Sets `length` from them, or checks them
+/// against it if it is set.
 Tensors sliced_leaves(const NamedTree& xs, std::optional<Dim>& length) {
   Tensors values = values_of(xs.flat);
   for (size_t i = 0; i < values.size(); ++i) {
@@ -50,7 +52,9 @@ Tensors sliced_leaves(const NamedTree& xs, std::optional<Dim>& length) {
   return values;
 }
 
-/// A loop whose carries are the user's, then the assigned variables, and then the step if it draws.
+/// Builds and runs a loop from captured functions. The carries are the user's, then the variables
+/// that the functions assign, and last, if they draw random numbers, a count of iterations, so that
+/// each iteration draws different ones.
 class Loop {
  public:
   /// `step` gets the user's carries and slices, and runs functions through `run`.
@@ -66,7 +70,7 @@ class Loop {
                        constant({int64}, int64_t{-1}));
   }
 
-  /// Gives the user's carries, and then the stacks.
+  /// Runs the loop. Returns the final values of the user's carries, and then the stacked outputs.
   Tensors run(Control loop, List first, List stacks, Step step) {
     Tensors carries = followed_by(first, state_);
     if (around_.draws()) carries.push_back(constant({int64}, false));
@@ -149,8 +153,8 @@ Tensors scan_steps(const Captured& step, List first, List stacks, const Dim& len
                            first, stacks, run_step);
 }
 
-/// A scan, whose steps do nothing once the condition has failed. Its first carry says whether it
-/// has.
+/// A `while_loop` with a bound, built as a scan so that reverse mode works. The first carry says
+/// whether the condition still holds. Once it does not, the remaining iterations do nothing.
 Tensors bounded_loop(const Captured& condition, const Captured& body, List first,
                      const Dim& max_steps) {
   const auto run = [](const Captured& function, List arguments) {
@@ -225,7 +229,8 @@ tree::Flat run_cond(const Operand& predicate, TreeFunction if_true, TreeFunction
                     const tree::Flat& operands) {
   const OpScope op("cond", predicate);
   const Tensor choice = as_predicate(predicate.tensor(), "the predicate");
-  // The branches close over their operands, so that a variable among those is itself.
+  // The branches close over their operands instead of taking tracers for them, so that a variable
+  // among the operands is still the real variable.
   NamedTree result;
   const Captured first = capture_function("a branch of cond", {}, [&](List) {
     result = if_true(operands);

@@ -14,6 +14,7 @@ namespace {
 using List = std::span<const Tensor>;
 
 /// A rule usually calls its own function, whose rule is then captured too, for the next derivative.
+/// That would recurse for ever, so it stops at this depth. A higher derivative raises.
 constexpr int most_nested_rules = 4;
 
 /// `rule` takes the arguments, their tangents or the result's gradients, and the result.

@@ -12,7 +12,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// What `sweep` gives for each unit vector in one of `count` places, along a first axis.
+/// Calls `sweep` on every unit vector of `type` at once, and stacks the results along a first axis.
+/// `sweep` takes `count` seeds: the unit vector is number `place`, and the others are zero.
 Tensors for_each_direction(const TensorType& type, size_t place, size_t count,
                            TensorFunction sweep) {
   const Captured captured =

@@ -10,7 +10,7 @@ namespace gradfuse::detail {
 /// One run of a function on a tape of its own, whose derivative can then be applied in either mode.
 class Linearization {
  public:
-  /// A message calls the transform `name`.
+  /// Runs `function` once. `name` is the transform's name in error messages.
   Linearization(const char* name, const NamedTree& inputs, TreeFunction function, Location where);
 
   const NamedTree& inputs() const { return inputs_; }

@@ -12,7 +12,8 @@ namespace gradfuse::detail {
 /// Adds `gradient` to `total`, which is undefined for a zero.
 void accumulate(Tensor& total, const Tensor& gradient);
 
-/// What the operations of a node's rule are a part of.
+/// The origin to give the operations that a node's rule applies, so that errors and profiles name
+/// them as the gradient of the user's operation.
 Origin backward_origin(const Node& node);
 
 /// One step of reverse mode: passes the gradient of a primitive's node on to its `active` operands.
@@ -21,10 +22,11 @@ void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& va
                     const std::vector<bool>& active, std::vector<Tensor>& gradients,
                     SliceGradients& slices);
 
-/// Which tensors are there. The others stand for zeros.
+/// Whether each tensor is defined. An undefined one stands for zeros.
 Mask defined_among(std::span<const Tensor> tensors);
 Tensors those_defined(std::span<const Tensor> tensors);
-/// `values`, in the places that `mask` has.
+/// The inverse of `those_defined`: it puts `values` where `mask` is true, and undefined tensors
+/// elsewhere.
 Tensors spread_over(const Mask& mask, std::span<const Tensor> values);
 Tensor or_zeros(const Tensor& x, const TensorType& type);
 

@@ -11,8 +11,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// A new id keeps this derivative apart from any that is being taken around it. Each read of a
-/// variable has one already.
+/// Gives a source a new id, so that this derivative is not confused with an enclosing one that
+/// watches the same tensor. A variable needs none, since each read of it has its own.
 tree::Leaf with_fresh_id(const tree::Leaf& leaf) {
   if (leaf.variable() && !cell_of(*leaf.variable()).holder) return leaf;
   Tensor value = leaf.tensor() ? apply(Prim::Alias, std::span(leaf.tensor(), 1))
@@ -47,7 +47,8 @@ Tensors gradient_of(const tree::Leaf& value, std::span<const tree::Leaf> sources
 ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree::Flat&)> body,
                                Location where) {
   tree::Flat flat = flatten_written(inputs);
-  // A model may count things in integer variables, which get zeros. A placeholder is their source.
+  // A model may count things in integer variables, whose gradients are zeros. A floating-point
+  // placeholder takes their place among the sources, so that they pass the check of dtypes.
   const auto counts = [](const tree::Leaf& leaf) {
     return leaf.variable() && !is_floating_point(type_of_leaf(leaf).dtype);
   };

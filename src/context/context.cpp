@@ -20,7 +20,7 @@ struct ContextState {
   std::atomic<bool> entered = false;
   std::vector<ExecutionContext::TapePointer> tapes;
   ExecutionContext::TapePointer presets_tape, last_stopped;
-  /// By the id of the source.
+  /// The gradients that `backward` has accumulated, by the id of their source.
   std::unordered_map<uint64_t, Tensor> gradients;
   Session session;
 };
@@ -36,7 +36,8 @@ GraphSink* find_graph_sink(Sink* sink) {
   return dynamic_cast<GraphSink*>(sink);
 }
 
-/// The one that has recorded the targets, and the stopped one if both have.
+/// Chooses between the tape that stopped last and the one that is recording. It takes the one that
+/// has recorded the targets, and the stopped one if both have.
 ExecutionContext::TapePointer tape_for(const std::vector<tree::Leaf>& targets,
                                        const ExecutionContext::TapePointer& stopped,
                                        const ExecutionContext::TapePointer& open) {
@@ -174,7 +175,8 @@ void ExecutionContext::backward_flat(const std::vector<tree::Leaf>& targets, Wri
   const std::vector<tree::Leaf> leaves = flatten_written(sources).leaves;
   const std::vector<tree::Leaf> found =
       owned_tape(*tape).gradient(targets, leaves, sources, options);
-  // A source that is named twice counts once, and a failure changes nothing.
+  // The totals are built aside first, so that a source that is listed twice counts once, and a
+  // failure leaves the stored gradients unchanged.
   std::unordered_map<uint64_t, Tensor> totals;
   for (size_t i = 0; i < leaves.size(); ++i) {
     const auto [total, added] = totals.try_emplace(id_of_leaf(leaves[i]), grad(leaves[i]));

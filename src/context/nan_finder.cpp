@@ -26,8 +26,9 @@ bool any_nan(List tensors) { return std::ranges::any_of(tensors, has_nan); }
 
 Origin source_in_call(const attr::Call& call, List inputs);
 
-/// Runs a graph node by node, and follows the NaNs of its outputs back. One that nothing lets
-/// through, as in the other side of a `where`, is no fault.
+/// Finds the operation that made a NaN. It runs the graph node by node, and follows the NaNs in its
+/// outputs back to where they began. A NaN that reaches no output, such as one in the unused side
+/// of a `where`, is not reported.
 Origin source_in_graph(const Graph& whole, List inputs) {
   const Graph graph = flatten_calls(whole, Keep::LoopsAndBranches);
   const std::vector<Tensor> values = node_values(graph, inputs);
@@ -66,7 +67,8 @@ Origin source_in_loop(const Control& loop, List inputs) {
   return {};
 }
 
-/// Empty if it cannot be looked into, or if running it again would repeat an effect.
+/// The origin of a NaN inside a call. It is empty if the callee cannot be looked into, or if
+/// running it again would repeat an effect.
 Origin source_in_call(const attr::Call& call, List inputs) {
   const Subgraph& callee = *call.callee;
   if (callee.host_calls() == HostCalls::WithEffects ||
@@ -89,7 +91,8 @@ NanReport report_of(const OpTrace& trace) {
     return report;
   const TraceSteps::Step& step = trace.steps->list.back();
   const Origin inner = source_in_call(step.attributes.as<attr::Call>(), step.operands);
-  // The nodes inside an eager operation have no line, and its trace knows better.
+  // The nodes inside an eager operation's gradient have no source line, so there the trace gives
+  // the better report.
   if (inner.operation && (inner.where.line != 0 || !backward))
     return {inner.operation, inner.backward, inner.where.file, inner.where.line};
   if (!backward) report.operation = step.attributes.as<attr::Call>().callee->name();

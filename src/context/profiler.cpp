@@ -29,10 +29,11 @@ struct ProfilerState {
 
 namespace {
 
+/// Bounds the memory of a long profile. Past this, the rows still count, but no events are kept.
 constexpr size_t most_events = 1'000'000;
 
-/// An eager operation's gradient may be a call too, whose name and kernels would tell a user
-/// nothing.
+/// Whether the trace is the gradient of an eager operation. That may run as a call, whose internal
+/// name and kernels would tell a user nothing, so it is listed under the operation's name.
 bool is_eager_gradient(const OpTrace& trace) {
   return !trace.gradient_of.empty() && trace.gradient_of != "call";
 }

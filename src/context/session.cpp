@@ -15,14 +15,15 @@ namespace detail {
 struct SessionContents {
   struct Entry {
     Tensor value;
-    /// What a gradient for it is taken with respect to.
+    /// What `gradient` differentiates with respect to for this handle: the tensor, or the variable
+    /// that it was read from.
     tree::Leaf source;
   };
 
   RefIdentity identity = {};
   std::vector<Entry> tensors = {};
   std::vector<int64_t> nats = {};
-  /// For the tensors of traces, by id.
+  /// The handles that tensors in traces have been given, by the tensor's id.
   std::unordered_map<uint64_t, TensorRef> traced = {};
   std::shared_ptr<Tape> tape = std::make_shared<Tape>(TapeOptions(), Tape::Extent::Gradients);
 
@@ -32,7 +33,8 @@ struct SessionContents {
     return {std::ssize(tensors) - 1, identity};
   }
 
-  /// `position` is its place in a list, if it is in one.
+  /// Raises unless the handle is valid in this session. `position` is its place in a list of
+  /// handles, if it is in one, for the message.
   template <class Ref>
   void check(const Ref& ref, std::optional<size_t> position = {}) const {
     using enum HandleError::Kind;
@@ -60,7 +62,7 @@ struct SessionContents {
   }
   int64_t& operator[](const NatRef& ref) { return nats[static_cast<size_t>(ref.id)]; }
 
-  /// The tape, for this thread.
+  /// Makes the calling thread the tape's owner, and returns the tape. Raises under capture.
   Tape& own_tape() const {
     if (current_capture())
       fail<compiler::GraphCaptureError>(
@@ -74,13 +76,15 @@ struct SessionContents {
 struct SessionState : SessionContents {
   std::atomic<std::thread::id> user = {};
   int uses = 0;
-  /// Itself, if its session has let go of it while it is in use.
+  /// If the session is destroyed or assigned to while it is in use, the state owns itself through
+  /// this pointer, and the last `Held` frees it.
   std::unique_ptr<SessionState> orphan = {};
 };
 
 namespace {
 
-/// A session's state, which this thread has to itself meanwhile.
+/// Gives this thread sole use of a session's state for a scope, and may be nested. It raises, and
+/// does not wait, if another thread is using the session.
 class Held {
  public:
   explicit Held(const Session& session) : state_(Access::state(session).get()) {
@@ -175,7 +179,7 @@ TensorRef Session::input(const Tensor& tensor) {
   const Held held(*this);
   SessionContents& state = *held;
   Tape& tape = state.own_tape();
-  // With an id of its own, it is another source than the same tensor given again.
+  // The alias has a new id, so that a tensor that is given twice makes two separate sources.
   const Tensor own = detail::apply(Prim::Alias, {unborrowed(tensor)});
   tape.watch(own);
   return state.add(own);

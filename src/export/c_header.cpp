@@ -8,7 +8,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// The words of C and C++, and of the headers that ours includes, that have an underscore.
+/// The reserved words of C and C++, and of the headers that ours includes. Every generated name has
+/// an underscore, so only words with one can clash.
 constexpr std::array reserved_words = {
     "and_eq",          "co_await",     "co_return",    "co_yield",      "const_cast",
     "contract_assert", "dynamic_cast", "not_eq",       "or_eq",         "reinterpret_cast",
@@ -56,7 +57,8 @@ bool is_reserved(std::string_view name) {
                              [&](const char* ending) { return name.ends_with(ending); });
 }
 
-/// With nothing that could end a comment, join two lines or be a trigraph.
+/// Escapes text for a C comment, so that it cannot end the comment, join two lines or form a
+/// trigraph.
 std::string in_comment(std::string_view text) {
   std::string safe;
   for (const char c : text) {

@@ -11,7 +11,7 @@ using NamedOverload = std::pair<std::string, const Overload*>;
 /// raises unless these are distinct identifiers that C and C++ leave to a program.
 std::vector<NamedOverload> name_functions(const std::string& name, const ProgramState& program);
 
-/// It compiles as C and as C++.
+/// The text of a header that declares the functions. It compiles as C and as C++.
 std::string c_header(std::span<const NamedOverload> functions, std::string_view target);
 
 }  // namespace gradfuse::detail

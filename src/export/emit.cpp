@@ -36,7 +36,8 @@ void ExportedProgram::emit_object(const std::filesystem::path& path,
     procedures.emplace_back(name, procedure_for(name, *overload));
   const std::string code = cpu::emit_procedures(procedures, target);
 
-  // Neither takes its place until both are written, since they have to agree.
+  // The object and the header have to agree, so neither replaces an existing file until both have
+  // been written.
   OutputFile object(path), header(header_path);
   object.write(code);
   header.write(c_header(functions, fmt::format("{} on {}", target.cpu, target.triple)));

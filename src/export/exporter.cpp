@@ -14,6 +14,7 @@ using compiler::GraphCaptureError;
 using Types = std::vector<TensorType>;
 using Guards = std::vector<Guard>;
 
+/// Each combination of symbols that are 1 needs its own capture, so n symbols take 2^n captures.
 /// With more symbols than this, only one at a time may be 1.
 constexpr size_t most_combined_symbols = 4;
 
@@ -34,8 +35,9 @@ class Weights {
                : add(variable.id(), "weight", load(real_cell(variable)), variable.trainable());
   }
 
-  /// A function makes its own constants again in each capture. So this takes an equal one out of
-  /// `earlier` if it can, and adds the one that it makes to `made` otherwise.
+  /// The weight for a tensor that a function uses. A function makes its constants anew in each
+  /// capture, so to avoid storing duplicates this first takes an equal one out of `earlier`. If it
+  /// has to make a new constant, it adds that to `made`.
   Variable of(const Tensor& tensor, std::vector<Variable>& earlier, std::vector<Variable>& made) {
     const auto known = copies_.find(id_of(tensor));
     if (known == copies_.end() && names_.contains(id_of(tensor)))
@@ -73,7 +75,8 @@ class Weights {
   std::unordered_map<uint64_t, Variable> copies_;
 };
 
-/// The guards for other sizes, less those that then always hold. Nothing if one never does.
+/// Substitutes `sizes` into the guards, and drops those that then always hold. Returns nothing if
+/// one of them can never hold.
 std::optional<Guards> with_sizes(const Guards& guards, const Substitution& sizes) {
   Guards left;
   for (Guard guard : guards) {
@@ -170,7 +173,8 @@ class OverloadMaker {
     return draft;
   }
 
-  /// Where the function needs one size to equal another, its graph has that one in its place.
+  /// Drops the symbols that the capture found not to be free. Where the function needs a size to
+  /// equal another size or a number, the graph already has that in the symbol's place.
   void keep_free_symbols(Draft& general) {
     const Types found = input_types(general.captured.graph);
     std::copy_n(found.begin(), types_.size(), types_.begin());
@@ -193,8 +197,8 @@ class OverloadMaker {
     guards.insert(guards.begin(), ranges_.begin(), ranges_.end());
   }
 
-  /// Nothing if the function does not take these sizes, or gives results that do not fit the
-  /// buffers of the `general` case.
+  /// Captures the case in which the symbols in `ones` are 1. Returns nothing if the function
+  /// refuses those sizes, or gives results that do not fit the buffers of the `general` case.
   std::optional<Draft> capture_with_ones(const Shape& ones, const Shape& others,
                                          const ProgramCase& general) const {
     Substitution sizes;
@@ -251,9 +255,9 @@ class OverloadMaker {
   std::vector<Variable> constants_;
   Types types_;
   Shape symbols_;
-  /// For each of the symbols that there are at first.
+  /// Where each symbol came from, in the order of `symbols_` before `keep_free_symbols` drops any.
   std::vector<SymbolicAxis> axes_;
-  /// What the marks ask for.
+  /// Guards for the minimum and maximum sizes that the user marked on the arguments.
   Guards ranges_;
 };
 

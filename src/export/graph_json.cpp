@@ -9,7 +9,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// No real size has nearly so many. Products of sums would otherwise grow without bound.
+/// The most factors that a symbolic size in a file may have. No real size has nearly so many, but
+/// without a limit a small file could multiply sums until memory ran out.
 constexpr size_t most_factors = 1024;
 
 // In the order of their enums.
@@ -95,8 +96,9 @@ Outline read_outline(const Json& json, int64_t& leaves) {
   return outline;
 }
 
-/// A file has a named composite as a checkpoint, whose gradient likewise keeps nothing from the
-/// forward pass. It is decomposed as for the CPU, since a reader could not do that.
+/// The file format has no named composites, so one is written as a checkpoint, whose gradient
+/// likewise keeps nothing from the forward pass. Its body is the CPU's decomposition, since a
+/// reader would no longer recognise the composite to decompose it.
 Control control_to_write(const attr::Call& call) {
   if (!call.callee->composite()) return control_of(call);
   const Graph& plain = call.callee->graph();
@@ -106,7 +108,8 @@ Control control_to_write(const attr::Call& call) {
                    : with_sizes(plain, {plain.symbols, call.sizes})}};
 }
 
-/// Files from before `slogdet` have `log_det`, with the two results along a last axis.
+/// Reads the `log_det` operation that older files have. It is `slogdet` with the two results joined
+/// along a last axis.
 NodeId add_log_det(Graph& graph, const NodeIds& operands) {
   NodeIds parts;
   for (const NodeId result : graph.add_results(graph.add(Prim::LogDet, operands))) {

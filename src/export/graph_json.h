@@ -19,7 +19,7 @@ class GraphWriter {
   Json write(const Guard& guard);
   const Json& table() const { return table_; }
 
-  // The arithmetic of `evaluate_in`.
+  // `evaluate_in` calls these to write a symbolic size as rows of the table.
   static Json constant(int64_t value) { return value; }
   Json symbol(const Factor& factor) const;
   Json add(const Json& a, const Json& b) { return a == 0 ? b : row({"add", a, b}); }
@@ -40,7 +40,7 @@ class GraphReader {
  public:
   explicit GraphReader(const Json& table);
 
-  /// It passes the verifier.
+  /// Reads a graph, and raises unless it passes `verify`.
   Graph graph(const Json& json) const;
   Guard guard(const Json& json) const;
 

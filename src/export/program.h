@@ -22,8 +22,9 @@ struct ProgramCase {
 /// One signature of an entry point.
 struct Overload {
   Outline arguments;
-  /// The first has the types of the arguments, in which each symbol is the size of some axis. The
-  /// others serve where some of those are 1.
+  /// The first case is the general one. Its inputs give the types of the arguments, in which each
+  /// symbol is the size of some axis. A capture takes a symbol not to be 1, so the other cases
+  /// cover calls in which some of those sizes are 1.
   std::vector<ProgramCase> cases;
 
   const Shape& symbols() const { return cases[0].graph().symbols; }
@@ -44,7 +45,7 @@ const ProgramState& state_of(const ExportedProgram& program);
 
 /// Each part that has no children, by its dotted path.
 std::map<std::string, const Outline*> parts_by_path(const Outline& outline);
-/// For each leaf in turn.
+/// The dotted path of each tensor, in the order of the leaves.
 std::vector<std::string> leaf_paths(const Outline& outline);
 /// Such as "a tensor" or "2.5".
 std::string describe(const Outline& part);

@@ -18,6 +18,8 @@ constexpr std::string_view magic = "GRADFUSE";
 constexpr uint64_t version = 1;
 constexpr size_t version_bytes = 4, word_bytes = 8;
 constexpr size_t json_start = magic.size() + version_bytes + word_bytes;
+/// The format's limit on nesting in the JSON. Trees and bodies are read recursively, so without one
+/// a damaged file could overflow the stack.
 constexpr int most_depth = 1024;
 
 void append_number(std::string& bytes, uint64_t number, size_t count) {
@@ -82,7 +84,7 @@ class ProgramReader {
   }
 
  private:
-  /// Returns the JSON.
+  /// Checks the header's magic, length, checksum and version, and returns its JSON text.
   std::string_view checked_header() {
     const std::string_view bytes = file_.bytes();
     if (!magic.starts_with(bytes.substr(0, magic.size())))

@@ -14,8 +14,8 @@ namespace gradfuse::detail {
 
 class Subgraph;
 
-/// What a node has besides its operands. The table of primitives says which of these each takes.
-/// An axis is never negative.
+/// A node's attributes are the fixed parameters that it has besides its operands, such as an axis.
+/// `primitives.inc` says which of these structs each primitive takes. An axis is never negative.
 namespace attr {
 
 /// Lists a struct's members for the functions below. Program files and users' backends get them in
@@ -38,7 +38,7 @@ struct Input {
 struct Constant {
   DType dtype;
   Shape shape = {};
-  /// Of every element.
+  /// The value of every element.
   Number value = {};
   GRADFUSE_ATTRIBUTES(dtype, shape, value)
 };
@@ -77,7 +77,7 @@ struct Permute {
 };
 
 struct Reduce {
-  /// Those to remove, in rising order.
+  /// The axes to remove, in rising order.
   Axes axes;
   GRADFUSE_ATTRIBUTES(axes)
 };
@@ -97,7 +97,7 @@ struct Window {
 
 struct OverlapAdd {
   size_t axis;
-  /// That of the result along `axis`.
+  /// The size of the result along `axis`.
   Dim length;
   Dim step, dilation;
   GRADFUSE_ATTRIBUTES(axis, length, step, dilation)
@@ -112,7 +112,7 @@ struct Convolve {
 
 struct Concat {
   size_t axis;
-  /// That of each part.
+  /// The size of each part along `axis`.
   Shape lengths;
   GRADFUSE_ATTRIBUTES(axis, lengths)
 };
@@ -136,7 +136,7 @@ struct Call {
 };
 
 struct Result {
-  /// Among the results of its operand.
+  /// Which of its operand's results the node selects.
   size_t position;
   GRADFUSE_ATTRIBUTES(position)
 };
@@ -159,7 +159,7 @@ class Attributes {
     requires std::constructible_from<Variant, T>
   Attributes(T value) : value_(std::move(value)) {}
 
-  /// The caller knows the struct from the primitive.
+  /// Throws unless it holds a `T`. A node's primitive tells the caller which struct to ask for.
   template <class T>
   const T& as() const {
     return std::get<T>(value_);
@@ -202,7 +202,7 @@ struct FlatAttributes {
   Shape sizes;
 };
 
-/// It leaves out a callee.
+/// Converts attributes to plain lists. A call's callee has no such form, and is left out.
 FlatAttributes as_lists(const Attributes& attributes);
 /// Fills in the members of `attributes`. Raises if the lists are too long or too short for them.
 void fill_from_lists(const FlatAttributes& flat, Attributes& attributes);

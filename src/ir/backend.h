@@ -24,9 +24,9 @@ struct CodeStats {
   }
 };
 
-/// One launch, as it was measured.
+/// The measurements of one launch of a kernel.
 struct KernelRecord {
-  /// Those that it computes, in whole or in part.
+  /// The nodes that the kernel computes, in whole or in part.
   std::vector<NodeId> nodes;
   int64_t operations = 0;
   /// What it reads from memory, and writes.
@@ -35,7 +35,7 @@ struct KernelRecord {
 };
 
 struct Profile {
-  /// As the backend has simplified it.
+  /// The graph after the backend's passes. The kernels' node ids refer to this one.
   Graph graph;
   std::vector<KernelRecord> kernels = {};
 };
@@ -59,7 +59,8 @@ class Executable {
 
   /// Whether `run_over` can save memory. Such an executable runs no code of the user's.
   virtual bool takes_donations() const { return false; }
-  /// As `run`. If it raises, no input has changed.
+  /// As `run`, but the outputs may take over the memory of the donated inputs. If it raises, no
+  /// input has changed.
   virtual void run_over(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
                         Tensors& outputs, Donations /*donations*/) const {
     run(inputs, sizes, outputs);
@@ -73,7 +74,7 @@ class Executable {
 
   virtual CodeStats stats() const = 0;
 
-  /// Runs it to time its kernels. Nothing if it has none.
+  /// Runs the graph to time its kernels. Returns nothing if the executable has no kernels.
   virtual std::optional<Profile> profile(std::span<const Tensor> /*inputs*/,
                                          std::span<const int64_t> /*sizes*/) const {
     return std::nullopt;
@@ -83,12 +84,13 @@ class Executable {
 class Backend;
 using BackendPointer = std::shared_ptr<const Backend>;
 
-/// Something that makes graphs run.
+/// Compiles graphs into executables.
 class Backend {
  public:
   virtual std::shared_ptr<const Executable> compile(const Graph& graph) const = 0;
 
-  /// What runs the derivatives of its graphs, or null for itself. It raises if nothing may.
+  /// The backend that compiles the derivatives of this one's graphs, or null if this one does.
+  /// Raises if its graphs may not be differentiated.
   virtual BackendPointer for_derivatives() const { return nullptr; }
   /// Whether its graphs stay calls inside those of other backends.
   virtual bool is_never_inlined() const { return false; }
@@ -97,7 +99,7 @@ class Backend {
   ~Backend() = default;
 };
 
-/// For a backend that is never destroyed.
+/// A pointer that does not own its backend, for one that is never destroyed.
 inline BackendPointer unowned(const Backend& backend) { return {BackendPointer(), &backend}; }
 
 inline BackendPointer derivatives_backend(const BackendPointer& backend) {

@@ -14,10 +14,10 @@ namespace gradfuse::detail {
 struct Attention {
   static constexpr std::string_view name = "attention";
 
-  // Positions among the callee's symbols: the numbers of queries and of keys, and the position of
-  // the first query in its sequence.
+  // Where to find three sizes among the callee's symbols: the number of queries, the number of
+  // keys, and the position of the first query in its sequence.
   static constexpr size_t queries = 0, keys = 1, first_query = 2;
-  // A position among the settings.
+  // Where to find the causal flag in `NamedComposite::settings`.
   static constexpr size_t is_causal = 0;
 };
 

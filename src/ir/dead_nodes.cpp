@@ -11,7 +11,8 @@ const Dim& bound_of_indices(const Graph& graph, const Node& node) {
   return graph[node.operands[0]].type().shape[node.attributes().axis()];
 }
 
-/// Whether the indices come from an order of that many elements, or from a check of that bound.
+/// Whether the indices are sure to be in range, so that they need no check. They are if they come
+/// from sorting an axis of the same size, or from a check against the same bound.
 bool has_safe_indices(const Graph& graph, const Node& node) {
   const Node* source = &graph[node.operands[1]];
   while (info(source->prim).kind == PrimKind::View || info(source->prim).kind == PrimKind::Identity)

@@ -10,9 +10,10 @@ struct Splice {
   Keep keep;
   Decompose decompose;
   Substitution sizes = {};
-  /// That of the call, for nodes that have none.
+  /// The call's origin, which is given to copied nodes that have none of their own.
   Origin caller = {};
-  /// Set inside a named composite, all of whose nodes are parts of the call.
+  /// Set inside a named composite. Every copied node then takes the call's origin, so that messages
+  /// name the composite and not its parts.
   bool is_in_composite = false;
 };
 

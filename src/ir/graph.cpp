@@ -9,10 +9,12 @@
 namespace gradfuse::detail {
 namespace {
 
-/// How many of the last nodes a new one may share with.
+/// How many of the latest nodes are searched for an equal type or equal attributes to share. The
+/// limit keeps the cost of adding a node constant.
 constexpr size_t most_neighbours = 32;
 
-/// The `member` of the last neighbour where it equals `value`, or else a copy of `value`.
+/// Shares the `member` of the latest neighbour in which it equals `value`. If there is none, it
+/// allocates a copy of `value`.
 template <class T>
 std::shared_ptr<const T> share(const T& value, std::span<const Node> neighbours,
                                std::shared_ptr<const T> Node::* member) {

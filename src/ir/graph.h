@@ -18,7 +18,8 @@ using NodeIds = SmallVector<NodeId, 4>;
 struct Node {
   Prim prim;
   NodeIds operands;
-  // These two are larger than all the rest, so neighbours share equal ones.
+  // Attributes and types are larger than the rest of a node. To save memory, nearby nodes with
+  // equal ones share a single copy.
   std::shared_ptr<const Attributes> held_attributes;  // Null if the primitive has none.
   std::shared_ptr<const TensorType> held_type;
   Origin origin;
@@ -43,7 +44,8 @@ class Graph {
   NodeId add(Prim prim, const NodeIds& operands, const Attributes& attributes = {},
              const Origin& origin = {});
   NodeId add_input(const TensorType& type);
-  /// The nodes with the values of `node`: itself, or else a new `Result` for each of several.
+  /// The nodes that hold the results of `node`. If it has several, this appends a `Result` node for
+  /// each. Otherwise the only entry is `node` itself.
   std::vector<NodeId> add_results(NodeId node);
   /// Appends a node that has been checked already, and found to have this type.
   NodeId add_checked(Prim prim, const NodeIds& operands, const Attributes& attributes,
@@ -69,7 +71,8 @@ class Graph {
   std::vector<NodeId> inputs_;
 };
 
-/// Which of the user's functions a graph calls while it runs. Each includes those before it.
+/// Whether running a graph calls the user's own functions, and whether those have effects. The
+/// values are ordered, so the maximum of two describes a graph that contains both.
 enum class HostCalls : uint8_t { None, Pure, WithEffects };
 
 /// Code that a graph calls and cannot see into.
@@ -84,28 +87,32 @@ class HostFunction {
                       std::span<const TensorType> results) const = 0;
 };
 
-/// A callee that is more than its nodes, and so is not replaced by them.
+/// A callee with bodies: a loop, a branch, an opaque call, a checkpoint or a custom rule. Inlining
+/// it like a plain call would lose its control flow or its special derivative.
 struct Control {
   enum class Kind : uint8_t {
-    /// The body takes constants, carries and a slice of each other input. It gives the next
+    /// A loop of `length` iterations. The body takes the constants, the carries (the values that
+    /// one iteration passes to the next) and a slice of each other input. It gives the next
     /// carries, and then a slice of each other output.
     Scan,
-    /// The same with no slices. It runs while the first carry is true.
+    /// A loop like `Scan`, but with no slices. It runs while the first carry is true.
     While,
     /// The first body runs if the first input is true, or else the second. Both take every input.
     Cond,
     /// It runs `host`. The body only declares the inputs and the outputs.
     Opaque,
-    /// These three compute their first body, and differ in their derivatives. A second body, if
-    /// there is one, also takes a tangent for each input but the constants and gives those of the
-    /// outputs, or takes a gradient for each output and gives those of such inputs.
+    /// These three are "wrappers": they compute their first body, and differ only in their
+    /// derivatives. A custom rule is a second body, which takes the same inputs and then more. For
+    /// `CustomJvp` it takes a tangent for each input but the constants, and gives the outputs'
+    /// tangents. For `CustomVjp` it takes a gradient for each output, and gives the gradients of
+    /// the inputs but the constants.
     Checkpoint,
     CustomJvp,
     CustomVjp,
   };
 
   Kind kind;
-  /// They are flattened.
+  /// Each body has been through `flatten_calls`.
   std::vector<Graph> bodies = {};
   size_t constants = 0;
   size_t carries = 0;
@@ -140,7 +147,8 @@ class Executable;
 class Subgraph {
  public:
   Subgraph(std::string name, Graph graph);
-  /// Its graph then only declares its inputs, its outputs, and the symbols of all its bodies.
+  /// Makes a control callable. `graph()` then computes nothing: it only declares the inputs, the
+  /// outputs, and the symbols of all the bodies.
   explicit Subgraph(Control control);
   virtual ~Subgraph() = default;
 
@@ -155,10 +163,11 @@ class Subgraph {
   /// The `footprint` of its graphs.
   size_t bytes() const { return counted_.bytes(); }
 
-  /// Whether a call of it stays one when its caller is flattened, and runs `executable`.
+  /// Whether calls of it survive `flatten_calls`. Such a call runs the callee's own `executable`.
   virtual bool is_never_inlined() const { return false; }
   virtual const Executable& executable() const;
-  /// Whether it stands apart or is opaque, so that a backend can only `run` it.
+  /// Whether it is never inlined or is opaque. A backend cannot compile such a callee into its
+  /// caller, and can only `run` it.
   bool is_closed() const { return is_never_inlined() || (control_ && control_->host); }
   Tensors run(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const;
 
@@ -180,15 +189,16 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
 HostCalls host_calls_in(const Graph& graph);
-/// About the bytes that the graph takes without its callees, if its nodes share nothing.
+/// An estimate of the graph's memory in bytes. It leaves out callees, and assumes that the nodes
+/// share no types or attributes.
 size_t footprint(const Graph& graph);
 /// The first callee at any depth that is closed, or null.
 const Subgraph* find_closed_callee(const Graph& graph);
 /// For each node, how often it is an operand or an output.
 std::vector<int> count_uses(const Graph& graph);
 
-/// The arithmetic operations of a node, if `sizes` makes its sizes fixed. A `while` counts one
-/// step.
+/// Counts the arithmetic operations of a node, where `sizes` gives the symbols their values. A
+/// `while` counts as one iteration, since the real number is not known.
 int64_t count_operations(const Graph& graph, NodeId id, const Substitution& sizes);
 
 /// The symbols that the graph's nodes use.

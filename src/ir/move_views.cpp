@@ -7,7 +7,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Whether it makes the axis before the last one the last.
+/// Whether the node is a permutation that moves the second last axis to the end, as a matrix
+/// transpose does.
 bool turns_rows_inward(const Node& node) {
   if (node.prim != Prim::Permute) return false;
   const Axes& axes = node.as<attr::Permute>().axes;
@@ -15,7 +16,8 @@ bool turns_rows_inward(const Node& node) {
 }
 
 /// Turns (a b)ᵀ into bᵀ aᵀ. A contraction reads any strides at little cost, but work on its result
-/// fuses with it only in the result's own order. The gradient of a linear layer's weight is this.
+/// fuses with it only in the result's own order. This pattern arises in the gradient of a linear
+/// layer's weight.
 NodeId transposed_product(Graph& graph, const Node& product, Axes order) {
   Axes swap = in_order(order.size());
   std::swap(swap[swap.size() - 2], swap.back());
@@ -27,8 +29,8 @@ NodeId transposed_product(Graph& graph, const Node& product, Axes order) {
                    attr::Permute{order});
 }
 
-/// Computes only the part that is used. The gradient of a padded image, or of one part of a
-/// concatenated input, is this.
+/// Computes only the slice of a product that is used, by slicing an operand. This pattern arises in
+/// the gradient of a padded image, or of one part of a concatenated input.
 std::optional<NodeId> sliced_product(Graph& graph, const Node& product, const attr::Slice& slice) {
   const size_t axis = slice.axis;
   const size_t rank = product.type().rank();

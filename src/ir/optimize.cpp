@@ -6,7 +6,9 @@
 namespace gradfuse::detail {
 namespace {
 
-/// The nodes of a loop's body that are worth computing before it, even if it then never runs.
+/// The nodes of a loop's body to compute once, before the loop: those that do real work and depend
+/// only on the loop's constants. Calls and nodes that can raise stay inside, since the loop may run
+/// no iterations.
 std::vector<bool> invariant_work(const Control& loop) {
   enum State : uint8_t { Literal, Invariant, Varying };
   const Graph& body = loop.bodies[0];
@@ -24,7 +26,7 @@ std::vector<bool> invariant_work(const Control& loop) {
   return worth;
 }
 
-/// Computes a loop's invariant work in `outer`, and makes it further constants.
+/// Moves a loop's invariant work into `outer`, and passes the results in as further constants.
 void hoist(Control& loop, NodeIds& operands, Graph& outer) {
   const Graph& body = loop.bodies[0];
   const std::vector<bool> hoisted = invariant_work(loop);
@@ -84,7 +86,8 @@ void drop_unused_inputs(Control& control, NodeIds& operands) {
   }
 }
 
-/// `outputs` are those to keep, carries first.
+/// Adds a loop or a branch to `graph` with its bodies optimised. `outputs` lists the positions of
+/// the results to keep, carries first.
 NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
                      const std::vector<size_t>& outputs, Decompose decompose) {
   Control control = control_of(call.as<attr::Call>());

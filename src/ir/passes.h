@@ -26,8 +26,9 @@ Graph optimize(const Graph& graph, Decompose decompose = nullptr);
 
 /// Whether a node fails for some values of its operands, such as a bad index.
 bool can_raise(const Node& node);
-/// Whether it can, and has to run even if nothing uses its result. That holds for what the user
-/// called, and not for a derivative, whose operands the forward pass has checked.
+/// Whether a node can raise and so has to run even if nothing uses its result, as it would eagerly.
+/// That holds for what the user called. It does not hold in a derivative, whose operands the
+/// forward pass has checked.
 bool is_check_to_keep(const Node& node);
 /// Whether each node is an output, a check to keep, or something that those are computed from.
 std::vector<bool> live_nodes(const Graph& graph);
@@ -35,8 +36,8 @@ std::vector<bool> live_nodes(const Graph& graph);
 /// Drops the nodes that no output needs. Inputs stay, and so do the checks to keep.
 Graph remove_dead_nodes(const Graph& graph);
 
-/// The same work, flattened, for a derivative to do again. It has no checks to keep, since the
-/// forward pass has made them.
+/// A flattened copy of the graph, for a derivative that computes the forward pass again. Its nodes
+/// are marked as repeated, so unused checks can be dropped: the forward pass has made them.
 Graph as_repetition(const Graph& graph);
 Control as_repetition(Control control);
 
@@ -44,14 +45,16 @@ Control as_repetition(Control control);
 /// never changes a NaN, an infinity or the sign of a zero. The graph must be flattened.
 Graph simplify(const Graph& graph);
 
-/// Where the only use of a product transposes or slices it, does that to the operands instead.
+/// If the only use of a matrix product or a convolution is to transpose or slice it, this
+/// transposes or slices the operands instead, where it can.
 Graph move_views_to_operands(const Graph& graph);
 
 /// The graph with other sizes for its symbols. It declares those symbols that it then uses.
 Graph with_sizes(const Graph& graph, const Substitution& sizes);
 
-/// A copy of `graph` with nothing in it yet but its symbols, filled by `rewrite(result, id,
-/// renamed)`, which returns the id that takes the place of each node in turn.
+/// The skeleton of a pass. It starts a new graph with the same symbols, and calls `rewrite(result,
+/// id, renamed)` for each old node in order. That adds any nodes to `result`, and returns the id
+/// that replaces the old one. `renamed` holds the replacements so far.
 template <class Rewrite>
 Graph rewrite_nodes(const Graph& graph, const Rewrite& rewrite) {
   Graph result;

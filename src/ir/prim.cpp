@@ -11,7 +11,8 @@
 namespace gradfuse::detail {
 namespace {
 
-// Public operations check their arguments first and say more. These checks stand behind them.
+// Public operations check their arguments first, with better messages. These checks catch what gets
+// past them, such as a faulty rule or a damaged program file.
 void need(bool holds, std::string_view what, OperandTypes in) {
   if (holds) return;
   std::string got;
@@ -97,7 +98,8 @@ TensorType permute(OperandTypes in, const Attributes& at) {
 
 TensorType reshape(OperandTypes in, const Attributes& at) {
   const Shape& shape = at.as<attr::NewShape>().shape;
-  // Symbolic counts may be equal by a guard alone, which a graph does not hold.
+  // Two symbolic counts may be equal only because of a guard. A graph does not hold its guards, so
+  // a symbolic difference has to be accepted.
   const Dim difference = in[0]->numel() - product(shape);
   need(difference.is_symbolic() || is(difference, 0), "the same number of elements", in);
   return {in[0]->dtype, shape};
@@ -233,7 +235,8 @@ TensorType arg_sort(OperandTypes in, const Attributes& at) {
   return {int64, numeric(in, at).shape};
 }
 
-/// That of the last operand, which has as many rows as the first one's square matrices.
+/// The result has the type of the last operand. The first operand must be square matrices with as
+/// many rows as the last one has.
 TensorType matrices(OperandTypes in, const Attributes& at) {
   TensorType square = floating(in.last(1), at);
   need(square.rank() >= 2, "matrices", in);

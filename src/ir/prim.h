@@ -72,13 +72,14 @@ struct PrimInfo {
   std::string_view name;
   PrimKind kind;
   size_t arity;
-  /// Its struct of attributes, with no values.
+  /// Makes the primitive's struct of attributes with default values, for a reader to fill in.
   Attributes (*blank_attributes)();
   /// The position of that struct in `Attributes::Variant`.
   size_t attributes_index;
   CanFail can_fail;
   int cost;
-  /// One for each result, and then nulls.
+  /// For each result, a function that checks the operands and gives the result's type. The unused
+  /// entries are null.
   std::array<TensorType (*)(OperandTypes, const Attributes&), 4> signatures;
 
   bool has_attributes() const { return attributes_index != 0; }

@@ -18,7 +18,8 @@ PRIMITIVE(Iota, "iota", Source, 0, Size, Never, 0, iota)
 PRIMITIVE(Alias, "alias", Identity, 1, None, Never, 0, any)
 // The same value, with no gradient.
 PRIMITIVE(Detach, "detach", Identity, 1, None, Never, 0, any)
-// (value, other) The value, whose gradient goes to the other, such as a variable's first read.
+// (value, other) Gives `value`, but sends its gradient to `other`. For example, the gradient of a
+// variable's new value goes to its first read.
 PRIMITIVE(Reassigned, "reassigned", Identity, 2, None, Never, 0, any)
 // The same value, in row-major memory.
 PRIMITIVE(Contiguous, "contiguous", Identity, 1, None, Never, 0, any)

@@ -145,7 +145,8 @@ std::optional<View> reshaped(const View& view, const Shape& sizes) {
     if (is(sizes[axis], 1)) continue;
     result.strides[axis] = rest.strides.back();
     rest.strides.back() = rest.strides.back() * sizes[axis];
-    // The outermost run takes whatever axes are left.
+    // The outermost coalesced axis covers all the new axes that remain, so there is no need to
+    // check that they divide it.
     if (rest.sizes.size() == 1) continue;
     const std::optional<Dim> left = divide_exactly(rest.sizes.back(), sizes[axis]);
     if (!left) return std::nullopt;

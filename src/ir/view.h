@@ -14,7 +14,7 @@ struct View {
   Dim offset = 0;
 
   static View row_major(const Shape& sizes);
-  /// One element, again and again.
+  /// A view whose strides are all 0, so that every index reads the same element.
   static View repeating(const Shape& sizes);
 };
 
@@ -32,11 +32,11 @@ View permuted(const View& view, const Axes& order);
 /// The order that undoes `order`.
 Axes inverse(const Axes& order);
 
-/// The first `count` axes from the largest stride to the smallest, and then the others. An axis
-/// along which the view does not move keeps its place.
+/// A permutation that sorts the first `count` axes from the largest stride to the smallest. Later
+/// axes keep their places, and so does any axis with a size of 1 or a stride of 0.
 Axes memory_order(const View& view, size_t count);
 
-/// With a size of 1 for each axis along which the view does not move.
+/// The view without its broadcasting: each axis with a stride of 0 gets a size of 1.
 View without_repeats(View view);
 
 bool same(const View& a, const View& b);

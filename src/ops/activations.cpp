@@ -50,7 +50,8 @@ Tensor softplus_of(Inputs in, Settings) {
 Tensor gelu_of(Inputs in, Settings approximate) {
   using namespace std::numbers;
   const Tensor x = widened(in[0]);
-  // The step is flat long before this limit, and an infinite square would make its slope NaN.
+  // Capping the square at 1e4 changes no result, since `tanh` is flat long before |x| reaches 100.
+  // Without the cap, the square could overflow and make the slope NaN.
   const auto cube = [&] { return minimum(x * x, 1e4) * x; };
   const Tensor step = approximate[0] != 0 ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * cube()))
                                           : erf(x * (sqrt2 / 2));

@@ -80,7 +80,7 @@ Tensor pad_axis(const Tensor& x, size_t axis, const Dim& before, const Dim& afte
   return sliced(joined(parts, axis), axis, positive(-before), shape[axis]);
 }
 
-/// 0 as often as the first count says, then 1 as often as the second, and so on.
+/// Each position, repeated as often as its count says: the counts [2, 0, 1] give [0, 0, 2].
 Tensor repeated_positions(const Tensor& counts) {
   if (is_zero(counts.numel())) return counts;
   if (const auto least = amin(counts).item<int64_t>(); least < 0) {

@@ -24,7 +24,8 @@ using namespace detail;
 
 namespace {
 
-/// Scaling and normalising are done where there are fewer elements than there are scores.
+/// The plain form of attention. It scales the queries and normalises the output, and not the
+/// scores, since those usually have far fewer elements.
 Tensor attend(Inputs in, Settings settings, const Shape& symbols) {
   const Tensor& mask = in[4];
   Tensor scores = apply(Prim::Contract, {widened(in[0]) * in[3], transposed(widened(in[1]))});
@@ -50,7 +51,8 @@ constexpr CompositeDefinition attention{Attention::name, attend};
 
 /// `in` has the inputs that `Attention` lists.
 Tensor call_attention(const Tensors& in, bool causal) {
-  // After those that `Attention` names come the widths of a key and of a value, and the batch.
+  // Positions in `sizes`. After the three that `Attention` names come the width of a key, the width
+  // of a value, and then the batch sizes.
   constexpr int64_t queries = Attention::queries, keys = Attention::keys, width = 3,
                     value_width = 4;
   Shape sizes = {in[0].size(-2), in[1].size(-2), 0, in[0].size(-1), in[2].size(-1)};
@@ -72,7 +74,7 @@ Tensor call_attention(const Tensors& in, bool causal) {
   return named_composite(attention, inputs, sizes, Axes(causal ? 1 : 0));
 }
 
-/// The three with the same leading axes.
+/// Broadcasts the queries, the keys and the values to the same leading axes.
 Tensors with_one_batch(Tensors all) {
   std::optional<Shape> batch = Shape();
   for (const Tensor& x : all) {
@@ -82,7 +84,8 @@ Tensors with_one_batch(Tensors all) {
     fail<ShapeError>("the leading axes must broadcast, but got {}, {} and {}", type_of(all[0]),
                      type_of(all[1]), type_of(all[2]));
   }
-  // Symbols that are equal only by a guard have to become the same one.
+  // Two sizes may be different symbols that a guard makes equal. Primitives need them to be the
+  // same symbol, so each shared size is taken from one tensor.
   const std::array<Shape, 3> matrices = {{{all[0].size(-2), all[0].size(-1)},
                                           {all[1].size(-2), all[0].size(-1)},
                                           {all[1].size(-2), all[2].size(-1)}}};

@@ -17,7 +17,7 @@ DType bitwise_dtype(const Operand& a, const Operand& b) {
   return dtype;
 }
 
-/// `on_bools` is the operation that means the same for those.
+/// Applies `prim` to integers. For bools it calls `on_bools`, the equivalent logical operation.
 Tensor bitwise(const char* name, Prim prim, Tensor (*on_bools)(const Operand&, const Operand&),
                const Operand& a, const Operand& b) {
   return operation(name, {a, b}, [&] {

@@ -16,7 +16,7 @@ using namespace detail;
 
 namespace {
 
-/// As `Prim::Convolve` takes them.
+/// The attributes of `Prim::Convolve` for these windows and these sizes of the result.
 attr::Convolve convolution_of(const Slidings& axes, const Shape& sizes) {
   attr::Convolve convolution{{}, {}, sizes};
   for (const Sliding& axis : axes) {
@@ -46,7 +46,8 @@ Tensor convolve(Inputs in, Settings settings) {
   return finish(apply(Prim::Convolve, {x, widened(in[1])}, convolution_of(axes, counts)), in);
 }
 
-/// The length of the result, with what the padding then takes off. Output padding lessens `after`.
+/// The length of a transposed convolution's result, before `axis.before` is cropped from both ends.
+/// The caller has subtracted the output padding from `axis.after`, which adds it here.
 Dim transposed_length(const Sliding& axis, const Dim& count) {
   return (count - 1) * axis.stride + axis.span() + (axis.before - axis.after);
 }

@@ -20,8 +20,9 @@ using namespace detail;
 
 namespace {
 
-/// A letter for each axis. Those that an ellipsis stands for have numbers below the letters,
-/// counted from the last, so that they broadcast.
+/// One character for each axis. The axes that an ellipsis covers get the codes 1, 2, ... from the
+/// last one back. Those are below any letter, and they line up between operands as broadcasting
+/// requires.
 using Labels = std::string;
 
 bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
@@ -98,7 +99,8 @@ Term read_term(const std::string& text, const Tensor& operand) {
   return term;
 }
 
-/// Drops each axis of size 1 that another operand is longer along, and raises if others differ.
+/// Handles broadcasting: where one operand has size 1 for a label and another is longer, the first
+/// loses that axis. Raises if sizes differ in any other way.
 void drop_broadcast_axes(std::vector<Term>& terms) {
   std::map<char, Dim> sizes;
   for (const Term& term : terms) {

@@ -35,7 +35,8 @@ Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
   };
   if (!is_narrow_float(dtype) || (has_dtype(a) && has_dtype(b)))
     return combine(Operation, cast(a, dtype), cast(b, dtype));
-  // A 16-bit float may not hold the other operand, though it holds the result.
+  // The other operand may not fit in a 16-bit float even though the result does, so this computes
+  // in `float32`.
   const auto prepared = [](const Operand& x) {
     return tensor_in(x) ? *tensor_in(x) : cast(x, float32);
   };
@@ -45,7 +46,7 @@ Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
                    Axes(static_cast<int64_t>(dtype)));
 }
 
-/// On bools, `prim` is `logical`.
+/// `maximum` or `minimum`. For bools it applies `logical` in place of `prim`.
 Tensor extreme(const char* name, Prim prim, Prim logical, const Operand& a, const Operand& b) {
   return operation(name, {a, b}, [&] {
     const DType dtype = promoted_dtype({&a, &b});
@@ -95,7 +96,8 @@ Tensor logical(const char* name, Prim prim, const Operand& a, const Operand& b) 
 
 using Binary = Tensor (*)(const Operand&, const Operand&);
 
-/// The left side of an operator has no place in the source but that of the right side.
+/// For operators such as `+=`. Only the right operand knows the user's source line, so the left one
+/// borrows it for error messages.
 Tensor compound(Binary operation, const Tensor& a, const Operand& b) {
   return operation(Operand(a, Access::state(b).where), b);
 }
@@ -249,7 +251,8 @@ Tensor sign(const Operand& x) {
   return operation("sign", {x}, [&] {
     const Tensor value = x.tensor();
     if (value.dtype() == bool_) return apply(Prim::Alias, {value});
-    // The branch that is never taken gives the gradient, which is zero and not absent.
+    // Comparisons have no gradient. The branch that is never taken links the result to `value`, so
+    // that its gradient is zero instead of missing.
     return where(false, value, cast(value > 0, value.dtype()) - cast(value < 0, value.dtype()));
   });
 }

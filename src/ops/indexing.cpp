@@ -17,7 +17,8 @@ using namespace detail;
 
 namespace {
 
-/// The first part of `x` that has the sizes of `index`, but along `axis` if one is given.
+/// Crops `x` to the sizes of `index` along every axis except `axis`. Raises if the index has
+/// another rank, or is larger along one of those axes.
 Tensor cropped(Tensor x, const Tensor& index, std::optional<size_t> axis) {
   const TensorType type = type_of(x);
   bool fits = index.dim() == x.dim();
@@ -45,7 +46,8 @@ Tensor index_of_slices(const Operand& index, Shape shape, size_t axis) {
   return along_axis(indices, shape, axis);
 }
 
-/// Off `axis`, the index and the values may be smaller than `x`.
+/// Scatters `values` into `x`. Along the axes other than `axis`, the index and the values may be
+/// smaller than `x`, and the rest of `x` is then left as it is.
 Tensor update(const Tensor& x, size_t axis, const Tensor& index, const Tensor& values, bool adds) {
   if (values.dtype() != x.dtype()) {
     fail<DTypeError>("the source must be {}, but got {}", x.dtype(), type_of(values));

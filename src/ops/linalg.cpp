@@ -28,7 +28,8 @@ void require_square(const Tensor& a) {
     fail<ShapeError>("needs square matrices, but got {}", type_of(a));
 }
 
-/// Square matrices whose two sizes have one form.
+/// Checks that the matrices are square, and writes both sizes as the same expression. Primitives
+/// need that, even if a guard makes two symbols equal.
 Tensor square_matrices(const Operand& a) {
   const Tensor value = a.tensor();
   require_square(value);
@@ -71,8 +72,9 @@ Tensor euclidean_norm(Inputs in, Settings settings) {
               static_cast<DType>(settings[0]));
 }
 
-/// The second input is the order. Each row is divided by the magnitude whose power is the largest.
-/// Zeros stay out of the powers, whose slopes there may be infinite.
+/// A p-norm, whose second input is p. Each row is first divided by the magnitude with the largest
+/// power, so that no power overflows. Zeros stay out of the powers, whose slopes may be infinite
+/// there.
 template <Prim Extreme>
 Tensor norm_of_order(Inputs in, Settings settings) {
   const Axes axes(settings.begin() + 1, settings.end());

@@ -21,7 +21,8 @@ using namespace detail;
 
 namespace {
 
-/// `x`, but 0 where it is not finite and counts for nothing. Zero times that would be NaN.
+/// Replaces an infinity or a NaN in `x` by 0 where its weight is 0. Their product would otherwise
+/// be NaN.
 Tensor unless_weightless(const Tensor& x, const Tensor& weights) {
   return where(logical_and(weights == 0, logical_not(isfinite(x))), 0, x);
 }
@@ -48,16 +49,19 @@ Tensor combine_losses(const Tensor& losses, const Tensor& weights, int64_t reduc
 
 size_t class_axis(const Tensor& logits) { return logits.dim() == 1 ? 0 : 1; }
 
-/// The third input in the shape of the first, if it was given.
+/// The class weights, which are the third input, broadcast to the shape of the scores. Undefined if
+/// none were given.
 Tensor class_weights(Inputs in) {
   return in[2].dim() > 0 ? along_axis(widened(in[2]), in[0].shape(), class_axis(in[0])) : Tensor();
 }
 
-/// The scores of the classes, and what they share. The inputs are the scores, the targets, the
-/// weights and the smoothing. The settings are the reduction, and whether the scores are logits.
+/// The scores of the classes, with the maximum and the log-sum that a softmax of them needs. The
+/// inputs are the scores, the targets, the weights and the smoothing. The settings are the
+/// reduction, and whether the scores are logits.
 struct Classes {
-  /// An example that is not `counted` may have any scores, and so may a `weightless` one. That one
-  /// keeps its finite scores, on which the gradient of its weight depends.
+  /// An example that is not `counted`, or is `weightless`, must not make the loss NaN, whatever its
+  /// scores are. The first kind gets zeros. The second keeps its finite scores, since the gradient
+  /// of its weight depends on them.
   Classes(Inputs in, Settings settings, const Tensor& counted, const Tensor& weightless)
       : axis(class_axis(in[0])),
         dim(static_cast<int64_t>(axis)),
@@ -73,8 +77,9 @@ struct Classes {
     log_total = log(sum(exp(scores - unsqueeze(peak, dim)), dim));
   }
 
-  /// Half the negative log-probability, of one score of each example or of all. The whole may
-  /// overflow where the mean over the examples does not.
+  /// Half the negative log-probability of `score`, which is one score for each example or all of
+  /// them. It is halved because the whole may overflow even though the mean over the examples fits.
+  /// Callers double the final loss.
   Tensor half_surprise(const Tensor& score) const {
     if (!peak.defined()) return score * -0.5;
     const auto half = [&](const Tensor& x) {
@@ -195,8 +200,8 @@ Tensor binary_loss(Inputs in, Settings reduction) {
   const Tensor weights = cast(in[2], dtype);
   const Tensor x = unless_weightless(cast(in[0], dtype), weights);
   const Tensor y = unless_weightless(cast(in[1], dtype), weights);
-  // -log(sigmoid(x)) and -log(1 - sigmoid(x)) share this term. Unlike `abs`, the choices are smooth
-  // at 0.
+  // -log(sigmoid(x)) and -log(1 - sigmoid(x)) share this term. It uses `where` because `abs` has a
+  // slope of 0 at 0, which would give a wrong gradient there.
   const Tensor shared = log1p(exp(where(x < 0, x, -x)));
   const Tensor losses = weighted(shared - where(x < 0, x, 0), cast(in[3], dtype) * y) +
                         weighted(shared + where(x < 0, 0, x), 1 - y);
@@ -204,7 +209,7 @@ Tensor binary_loss(Inputs in, Settings reduction) {
               in[is_floating_point(in[1].dtype()) ? 1 : 0].dtype());
 }
 
-/// The target, under the input's shape.
+/// The target, checked to have the input's shape, and with its sizes written as the input's are.
 Tensor matching_target(const Tensor& input, const Operand& target) {
   const Tensor wanted = target.tensor();
   if (!is_floating_point(wanted.dtype())) require_floating(input);

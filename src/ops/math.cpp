@@ -19,7 +19,8 @@ Tensor floating(const char* name, Prim prim, const Operand& x) {
   return operation(name, {x}, [&] { return apply(prim, {as_floating(x)}); });
 }
 
-/// For a function whose slope comes from its result, of which 16 bits would have too few digits.
+/// For a function whose gradient rule reads its result. A 16-bit result has too few digits for
+/// that, so the function is computed in `float32` and then rounded.
 template <Prim Function>
 Tensor with_wide_result(const char* name, const Operand& x) {
   return operation(name, {x}, [&] {
@@ -48,7 +49,8 @@ std::array<Tensor, 2> floating_pair(const Operand& a, const Operand& b) {
   return pair;
 }
 
-/// Unlike `maximum` and `abs`, the choices are smooth at a tie.
+/// The body of `logaddexp`. It picks the larger term with `where`, because the rules of `maximum`
+/// and `abs` at a tie would give wrong higher derivatives there.
 Tensor log_of_two_terms(Inputs in, Settings) {
   const Tensor first = in[0] > in[1];
   const Tensor high = widened(where(first, in[0], in[1]));

@@ -25,8 +25,10 @@ Tensor peak_of(const Tensor& x, const Axes& axes) {
   return of_each_row(Prim::Max, abs(detach(x)), axes);
 }
 
-/// It leaves room for the square of a last place, and for a sum of 2^64 squares. It never takes a
-/// row past 1, so a gradient that is divided by it fits if its product with the row does.
+/// A power of two that brings a row's largest magnitude within [2^-400, 2^400]. In that range, the
+/// square of its last digit does not underflow, and a sum of 2^64 squares does not overflow. The
+/// scale never takes a row across 1, so a gradient that is divided by it fits whenever the gradient
+/// times the row does.
 Tensor scale_for(const Tensor& peak, const Tensor& least) {
   const Tensor size = least.defined() ? maximum(peak, cast(detach(least), float64)) : peak;
   Tensor scale = constant({float64}, 1.0);
@@ -59,7 +61,8 @@ Moments about_mean(const Tensor& x, const Axes& axes, const Tensor& least) {
     return {shifted, offset, cast(half, float64), rough, squares_about(shifted, offset)};
   }
 
-  // Here that mean has been rounded, and may have overflowed.
+  // For `float64` there is no wider dtype, so `rough` has been rounded and may have overflowed. It
+  // serves only as a pivot, clamped to the row's range.
   const Tensor peak = peak_of(x, axes);
   const Tensor scale = scale_for(peak, least);
   const Tensor pivot = detach(where(isnan(rough), 0, minimum(maximum(rough, -peak), peak)));

@@ -24,7 +24,8 @@ namespace {
 Tensor scaled_deviations(const Moments& moments, const Tensor& factor, bool centre) {
   const Tensor& shifted = moments.shifted;
   if (shifted.dtype() == float64) return moments.deviations() * factor;
-  // `float32` may hold neither the factor nor the offset, but it does after this step.
+  // The factor and the offset may be outside the range of `float32`. Moving a power of two from the
+  // factor to the deviations brings both inside it.
   const auto either = [&](double if_tiny, double otherwise) {
     return where(factor < 0x1p-32, if_tiny, constant({float64}, otherwise));
   };
@@ -45,8 +46,9 @@ std::pair<Tensor, Moments> standard_scores(const Tensor& x, const Axes& axes, co
   const Tensor factor = detach(
       rsqrt(moments.squares * (constant({float64}, 1.0) / count) + wide_eps * scale * scale));
 
-  // No shift or stretch changes the result. So its derivatives are those of the plain formula at
-  // the result itself, where the mean is 0, the divisor is 1, and nothing can leave the range.
+  // Normalising gives the same result if its input is shifted or scaled. So the derivatives can be
+  // those of the plain formula applied to the result itself. There the mean is 0 and the divisor is
+  // 1, so nothing can overflow.
   const DType dtype = working_dtype(x.dtype());
   const Tensor stretch = cast(factor * scale, dtype);
   const Tensor y = with_slope_of(scaled_deviations(moments, factor, Centre), widened(x) * stretch);

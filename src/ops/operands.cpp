@@ -53,7 +53,8 @@ DType promoted_dtype(std::initializer_list<const Operand*> operands) {
     const DType dtype = tensor ? tensor->dtype() : dtype_of_number(*operand);
     if (dtype == float64) return float64;
     std::optional<DType>& rank = ranks[!tensor ? 2 : tensor->dim() == 0 ? 1 : 0];
-    // A number's own dtype matters only among numbers, where any but a negative one fits `uint64`.
+    // A number's own dtype matters only if all the operands are numbers. If one of them needs
+    // `uint64`, that is chosen, since it holds the others unless they are negative.
     rank = !tensor && rank && category_of(*rank) == category_of(dtype)
                ? (dtype == uint64 ? dtype : *rank)
                : promote_types(rank.value_or(dtype), dtype);
@@ -96,7 +97,7 @@ Tensor cast_checked(const Operand& operand, DType dtype) {
   std::optional<Number> number = number_in(operand);
   const Dim* size = std::get_if<Dim>(&Access::state(operand).value);
   if (size && is_integer(dtype) && dtype != int64) {
-    // Comparing limits a capture to the sizes that fit.
+    // These comparisons record guards, so a capture is reused only for sizes that fit the dtype.
     const bool too_high =
         info(dtype).digits < 63 && *size > static_cast<int64_t>(highest_integer(dtype));
     if (*size < lowest_integer(dtype) || too_high) number = hint(*size);
@@ -255,7 +256,8 @@ Tensor as_indices(const Operand& index) {
     fail<DTypeError>("the index must be an integer of 16 bits or more, such as int64, but got {}",
                      type_of(indices));
   }
-  // A large one must stay out of range, and not wrap to an index that counts from the end.
+  // A `uint64` index from 2^63 on is clamped, so that it stays out of range. It would otherwise
+  // wrap to a negative index, which counts from the end.
   return cast(indices.dtype() == uint64
                   ? combine(Prim::Minimum, indices, constant({uint64}, INT64_MAX))
                   : indices,

@@ -22,18 +22,20 @@ std::optional<Number> number_in(const Operand& operand);
 /// The real, if the operand is a symbolic one.
 const SymbolicReal* symbolic_real_in(const Operand& operand);
 
-/// The value of an operand that is no tensor. Its sizes are specialised.
+/// The value of an operand that is not a tensor. A symbolic size in it is specialised, so the
+/// capture then holds only for that size.
 double specialized_value(const Operand& operand);
 
 /// An operand that is an integer or a size.
 Dim integer_in(const Operand& operand);
 
-/// The dtype that operands promote to. Tensors with axes rank above 0-d ones, and those above
-/// numbers, and a lower rank counts only if its kind is higher. `float64` tensors always count.
+/// The dtype that operands promote to. Tensors with axes take priority over 0-d tensors, and those
+/// over numbers. An operand of lower priority counts only if it is of a higher kind, such as a
+/// float beside integers. A `float64` tensor always counts.
 DType promoted_dtype(std::initializer_list<const Operand*> operands);
 
-/// The operands' promoted `dtype`, or a wider one if it is an integer dtype in which a 0-d tensor
-/// among them would wrap.
+/// Widens the operands' promoted `dtype` if it is too narrow an integer for a 0-d tensor among
+/// them. Promotion ignores the width of such a tensor, so its value could otherwise wrap.
 DType holding_all(std::initializer_list<const Operand*> operands, DType dtype);
 
 /// Broadcasts two tensors of one dtype, and applies an elementwise primitive.
@@ -42,7 +44,8 @@ Tensor combine(Prim prim, Tensor a, Tensor b);
 /// `float32` for a dtype that is not floating-point.
 inline DType at_least_float(DType dtype) { return is_floating_point(dtype) ? dtype : float32; }
 
-/// `float32` for the 16-bit floats, in which operations of several steps compute.
+/// The dtype in which an operation of several steps computes: `float32` for the 16-bit floats, so
+/// that the result is rounded to 16 bits only once.
 inline DType working_dtype(DType dtype) { return promote_types(dtype, float32); }
 
 Tensor cast(const Tensor& x, DType dtype);
@@ -60,8 +63,9 @@ Tensor setting(const Tensor& x, std::string_view name, const StoredOperand& opti
 /// The option's value, if it is a number that is not symbolic.
 std::optional<double> plain_value(const StoredOperand& option);
 
-/// `given` under `shape`, or else `absent` as a 0-d tensor. Raises unless it has that shape, and
-/// the dtype or the working dtype of `x`.
+/// An optional weight or bias: `given` with its sizes written as in `shape`, or a 0-d tensor of
+/// `absent` if it is undefined. Raises unless it has that shape, and the dtype or the working dtype
+/// of `x`.
 Tensor parameter(std::string_view role, const Tensor& given, const Tensor& x, const Shape& shape,
                  double absent);
 
@@ -86,7 +90,8 @@ Tensor cast_checked(const Operand& operand, DType dtype);
 /// Raises unless the dtype is floating-point.
 void require_floating(const Tensor& x);
 
-/// Whether a size is 1. A symbol never is, so that needs no guard.
+/// Whether a size is 1. A capture takes a bare symbol to be neither 0 nor 1, so asking this of one
+/// records no guard.
 inline bool is_one(const Dim& size) { return !is_symbol(size) && size == 1; }
 inline bool is_zero(const Dim& size) { return !is_symbol(size) && size == 0; }
 
@@ -105,7 +110,8 @@ Axes sorted_axes(const Axes& axes, size_t rank);
 /// Raises if one of the axes is empty.
 void require_elements(const Tensor& x, const Axes& axes);
 
-/// `reduced` with the `axes` of `shape` back, as axes of size 1, if they are wanted.
+/// If `keepdim` is set, puts the reduced `axes` back with a size of 1. `shape` is the shape before
+/// the reduction.
 Tensor keep_axes(const Tensor& reduced, Shape shape, const Axes& axes, bool keepdim);
 
 /// `x` without its `axes`, which are sorted and have size 1.

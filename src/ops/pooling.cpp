@@ -112,7 +112,8 @@ Tensor avg_pool(const char* name, size_t rank, const Operand& x, const Shape& ke
   });
 }
 
-/// The means of `count` windows that cover the last axis but one, as its last axis.
+/// Averages the second last axis over `count` windows, and then swaps the last two axes. Two calls
+/// so pool both axes of an image.
 Tensor adaptive_average(const Tensor& x, const Dim& count) {
   const Dim length = x.size(-2);
   // Each window is gathered at the greatest length, and what lies past its end is left out.

@@ -27,8 +27,9 @@ Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
 /// Each slice moved one step on, with `first` in the first one.
 Tensor shifted(const Tensor& x, size_t axis, const Number& first);
 
-/// `value`, with the derivatives of `formula`, to whose shape it broadcasts. So a careful value can
-/// have the cheap slope of a plain one. Work that only the other half needs is dead.
+/// Gives the value of `value`, broadcast to the shape of `formula`, but the derivatives of
+/// `formula`. A carefully computed result can so use the cheap gradient of a plain formula. Work
+/// that serves only the value of `formula`, or only the derivatives of `value`, is dead code.
 Tensor with_slope_of(const Tensor& value, const Tensor& formula);
 
 Tensor running_product(const Tensor& x, size_t axis);
@@ -39,9 +40,10 @@ Tensor identity_like(const Tensor& matrices);
 /// The `x` of `a x = b`, for the upper triangle of `a`.
 Tensor solve_upper(const Tensor& a, const Tensor& b);
 
-/// `index`, once it is known to be in [0, `bound`).
+/// Returns `index` through a check that raises unless each element is in [0, `bound`).
 Tensor checked(const Tensor& index, const Dim& bound, CheckRole role);
-/// `x`, once each element of `faults`, which broadcasts to it, is known to be zero.
+/// Returns `x` through a check that raises unless every element of `faults` is zero. `faults` must
+/// broadcast to `x`.
 Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role);
 
 /// The transpose of `Prim::Convolve` in its first operand, whose image has the sizes in `form`.

@@ -21,7 +21,8 @@ namespace gradfuse {
 
 using namespace detail;
 
-// Seeds depend on the formulas here never changing. docs/tensors.md states them.
+// These formulas must never change, or a seed would give different numbers. docs/tensors.md states
+// them.
 
 namespace {
 
@@ -33,7 +34,8 @@ Tensor bits_of_draw(Inputs in, int later) {
   return apply(Prim::RandomBits, {broadcast_to(key, shape), positions_along(shape, 0)});
 }
 
-/// The low bits, as many as the dtype holds exactly, are the fraction.
+/// Turns random bits into a uniform number in [0, 1). It uses only as many of the low bits as the
+/// dtype holds exactly, so that rounding cannot give 1.
 Tensor to_fraction(const Tensor& bits, DType dtype) {
   // Multiplying wraps, which moves the low bits to the top and leaves a signed fraction.
   const Tensor top = cast(bits * (int64_t{1} << (64 - info(dtype).digits)), working_dtype(dtype));
@@ -84,7 +86,8 @@ DType integer_dtype(const RandomOptions& options, const Dim& low, const Dim& hig
   return dtype;
 }
 
-/// For each of `points`, how many of the rising `ends` in its row are not above it.
+/// For each of `points`, how many of the rising `ends` in its row are not above it. This is a
+/// binary search of all rows at once.
 Tensor count_reached(const Tensor& ends, const Tensor& points) {
   const Dim size = ends.size(-1);
   int64_t step = 1;
@@ -157,13 +160,15 @@ Tensor multinomial(const Operand& weights, const Dim& num_samples,
 
     Shape shape = given.shape();
     if (!options.replacement) {
-      // Each class arrives after an exponential time whose rate is its weight, and the first ones
-      // win.
+      // Each class gets a random waiting time, exponentially distributed with its weight as the
+      // rate. Taking those with the shortest waits is the same as sampling without replacement.
       const Tensor wait = -log1p(-rand(shape, {float64, options.generator}));
       return topk(where(shares > 0, log(shares) - log(wait), -HUGE_VAL), num_samples).indices;
     }
     shape.back() = num_samples;
-    // A class with no weight ends exactly where the one before it does, however the sums round.
+    // The running sums are integers, so that rounding can never give a class with no weight an
+    // interval of its own. Each share is at most 1, so this scale keeps the total within about
+    // 2^62.
     const Tensor ends =
         cumsum(cast(shares * (0x1p62 / cast(Operand(given.size(-1)), float64)), int64), -1);
     const Tensor total = narrow(ends, -1, given.size(-1) - 1, 1);

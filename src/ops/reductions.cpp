@@ -90,7 +90,8 @@ Tensor spread(Inputs in, Settings settings) {
   if (Root) {
     result = root_of(moments.squares / freedom) / scale;
   } else {
-    // A slope that went through the square of the scale would overflow.
+    // The gradient comes from the unscaled formula, since one that went through the square of the
+    // scale would overflow.
     const Tensor wide = cast(x, float64);
     const Tensor deviations =
         with_slope_of(moments.deviations() / scale, wide - mean(wide, axes, {.keepdim = true}));
@@ -124,7 +125,8 @@ Tensor log_of_sum(Inputs in, Settings settings) {
   return cast(where(nothing, -HUGE_VAL, log(where(nothing, 1, total)) + shift), in[0].dtype());
 }
 
-/// The products between two elements, which the slopes need, may not fit where the results do.
+/// The gradient needs products of inner ranges of the elements, which may overflow even though the
+/// running products fit. So it is taken in `float64`.
 Tensor running_product_of(Inputs in, Settings axis) {
   const auto in_dtype = [&](DType dtype) {
     return cast(running_product(cast(in[0], dtype), static_cast<size_t>(axis[0])), in[0].dtype());
@@ -133,7 +135,8 @@ Tensor running_product_of(Inputs in, Settings axis) {
   return is_floating_point(plain.dtype()) ? with_slope_of(plain, in_dtype(float64)) : plain;
 }
 
-/// The axes may be empty, which the largest or smallest element would not allow.
+/// `all` and `any`. They count elements instead of taking a minimum or a maximum, so that they work
+/// on an axis of size 0.
 template <bool All>
 Tensor truth(Inputs in, Settings settings) {
   const Tensor count = sum(All ? in[0] == 0 : in[0] != 0, Axes(settings.begin(), settings.end()));

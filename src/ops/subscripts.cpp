@@ -107,8 +107,8 @@ class Subscripts {
   void take(Ellipsis) { axis_ += static_cast<int64_t>(unnamed_); }
   void take(std::nullopt_t) { x_ = unsqueeze(x_, axis_++); }
 
-  /// A whole axis is skipped, so that gradients of `x[:, 0]` and `x[:, 1]` are seen to be parts of
-  /// one.
+  /// A slice of a whole axis adds no node. `x[:, 0]` and `x[:, 1]` are then slices of the same
+  /// tensor, so `SliceGradients` can join their gradients in one concatenation.
   void take(const Slice& slice) {
     if (slice.start || slice.stop || slice.step != 1)
       x_ = take_slice(x_, static_cast<size_t>(axis_), slice);
@@ -135,7 +135,8 @@ class Subscripts {
     if (mask.shape() != covered)
       fail<IndexError>("the mask must have the shape {}, but got {}", covered, type_of(mask));
     x_ = mask.dim() == 0 ? unsqueeze(x_, axis_) : flatten(x_, axis_, axis_ + mask.dim() - 1);
-    // Each chosen position goes to its rank, and the others to a spare place.
+    // Lists the positions where the mask is true. The k-th of them is scattered to place k,
+    // counting from 1. All the others go to place 0, which is then dropped.
     const Tensor chosen = flatten(mask);
     const Dim count = sum(chosen).item<int64_t>();
     const Tensor places = where(chosen, cumsum(chosen, 0), 0);
@@ -174,7 +175,8 @@ Tensor index_put(const Operand& x, const std::vector<Index>& indices, const Oper
                  const IndexPutOptions& options) {
   return operation("index_put", {x, indices, values, options}, [&] {
     const Tensor base = x.tensor();
-    // The axes that no entry reaches make rows, which are moved whole.
+    // The trailing axes that no subscript names are flattened into rows. Indexing a tensor of row
+    // numbers then tells which rows to write.
     const size_t named = axes_named(base, indices);
     const Dim* rest =
         count_of<Ellipsis>(indices) > 0 ? base.shape().end() : base.shape().begin() + named;

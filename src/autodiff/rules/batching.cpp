@@ -24,8 +24,8 @@ Shape with_first(const Dim& size, Shape shape) {
   return shape;
 }
 
-/// Whether a region's batched form has a last symbol for the number of examples. A named composite
-/// has one for each of its sizes.
+/// Whether a region's batched form takes the number of examples as a last symbol. A named composite
+/// always does, since each of its sizes is a symbol.
 bool takes_count(const Region& region, const Dim& size) {
   return size.is_symbolic() || region.composite();
 }
@@ -44,7 +44,8 @@ Tensor split_first(const Tensor& x, const Dim& outer, const Dim& inner) {
   return with_shape(x, shape);
 }
 
-/// With one matrix on one side, the examples are more rows of the other.
+/// A batched matrix product. If all examples share a single matrix on one side, they are merged
+/// into the rows of the other side, which makes one large product.
 Tensor contract(const Batch& in, const Dim& size) {
   const bool left = in.mapped[0];
   const Tensor& shared = in.values[left ? 1 : 0];
@@ -56,7 +57,8 @@ Tensor contract(const Batch& in, const Dim& size) {
   return left ? product : transposed(product);
 }
 
-/// The examples are more images if they share the weights, or else more groups.
+/// A batched convolution. Examples that share the weights join the batch of images. Otherwise each
+/// example becomes further groups.
 Tensor convolve(const Batch& in, const Attributes& attributes, const Dim& size) {
   if (in.mapped[1]) {
     const Tensors both = in.widened(size);
@@ -97,7 +99,8 @@ Batch call_batched(const attr::Call& attributes, Batch in, const MappedAxis& exa
   }
   if (region->control()) return call_control_batched(control_of(attributes), in, examples);
   if (examples.taking.defined()) {
-    // The region does not know which examples are left out, so it gets no shared real numbers.
+    // The region cannot cut the gradients of the examples that are left out, since it does not know
+    // which they are. So each shared floating-point input is broadcast and gated here.
     Mask mapped = in.mapped;
     for (size_t i = 0; i < mapped.size(); ++i)
       mapped[i] = mapped[i] || is_floating_point(in.values[i].dtype());
@@ -167,7 +170,8 @@ Tensors batch_reduction(Prim prim, const Batch& in, Attributes attributes,
   return with_same_attributes(prim, in, std::move(attributes), examples);
 }
 
-/// A gather only moves cotangents, so gating its result saves a copy of the table for each example.
+/// The gradient of a gather only moves cotangents about, so it is safe to gate the result instead
+/// of the shared table. That saves a copy of the table for each example.
 Tensors batch_gather(Prim prim, const Batch& in, Attributes attributes,
                      const MappedAxis& examples) {
   return {examples.gated(along_next_axis(prim, in, std::move(attributes), examples.size)[0])};

@@ -4,10 +4,12 @@
 
 namespace gradfuse::detail {
 
-/// The examples of a batch. Inside a branch, those that do not take it repeat the work of one that
-/// does, so that they can cause no error. They must add nothing to the gradient of a value that all
-/// examples share, and a cotangent of zero is not enough for that: an infinite slope turns it into
-/// NaN, and a custom rule into anything. So their gradient is cut where a shared value enters them.
+/// The axis that `vmap` maps over: how many examples there are, and which of them take part.
+///
+/// Inside a branch, the examples that do not take it repeat the work of one that does, so that they
+/// can cause no error. They must add nothing to the gradient of a value that all examples share. A
+/// cotangent of zero is not enough for that: an infinite slope turns it into NaN, and a custom rule
+/// into anything. So their gradient is cut where a shared value enters them.
 struct MappedAxis {
   MappedAxis(Dim size, Tensor taking = {}) : size(std::move(size)), taking(std::move(taking)) {}
 
@@ -26,7 +28,8 @@ struct Batch {
   Tensors values;
   Mask mapped;
 
-  /// Gives that axis to the values in `wanted`, or to all.
+  /// The values, with that axis added by broadcasting to each of the `wanted` ones that lacks it.
+  /// Null means all.
   Tensors widened(const MappedAxis& examples, const Mask* wanted = nullptr) const;
 };
 

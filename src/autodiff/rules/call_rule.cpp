@@ -23,7 +23,8 @@ Derived make_forward(const Region& region, const Mask& active_inputs) {
   const Mask active = active_nodes(graph, active_inputs);
   Derived forward;
   for (const NodeId output : graph.outputs) forward.mask.push_back(active[output]);
-  // A backend that decomposes a named composite finds what its derivative can share with it.
+  // A named composite saves nothing. Its derivative computes again what it needs, and that work can
+  // be merged with the forward pass once a backend has decomposed both.
   if (region.composite()) return forward;
   Mask at_hand(graph.size());
   for (const auto* known : {&graph.inputs(), &std::as_const(graph.outputs)}) {
@@ -40,9 +41,10 @@ Derived make_forward(const Region& region, const Mask& active_inputs) {
 using Sweep = FunctionRef<Tensors(const Graph&, const std::vector<Tensor>& values,
                                   std::span<const Tensor> seeds)>;
 
-/// The whole forward pass is captured again, but with its outputs given. What the rules do not use
-/// is dead, and what remains is the recomputation. The seeds belong to those of the inputs, or else
-/// of the outputs, that are `seeded`.
+/// Makes the region for a derivative in either mode. It captures the whole forward pass again, but
+/// takes the outputs as further inputs. Whatever the rules do not use is dead code, so only the
+/// necessary recomputation remains. `seeded` says which inputs get a tangent if `from_inputs` is
+/// set, or else which outputs get a gradient.
 Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, Sweep sweep) {
   const AnonymousScope anonymous;
   const Graph graph = for_recomputation(as_repetition(region.graph()));

@@ -10,13 +10,14 @@
 /// compiled.
 namespace gradfuse::detail {
 
-/// For a call whose `active` inputs are followed. The region has further outputs to save, or is
-/// null if none is needed. The mask tells which of the original outputs depend on those inputs.
+/// The forward half of a call whose `active` inputs are differentiated. Its region also returns the
+/// values to save for the derivative, and is null if the original region will do. Its mask tells
+/// which of the original outputs depend on those inputs.
 std::shared_ptr<const Derived> forward_part(const Region& region, const Mask& active);
 
-/// The gradients of the `active` operands of a node with several results, from the `seeds` of
-/// those. It may be a primitive, or a call of a region or of a control. An undefined tensor is
-/// zero, here and below.
+/// Reverse mode for a node with several results: a primitive, or a call of a region or a control.
+/// `seeds` are the gradients of the results, and it returns those of the `active` operands. An
+/// undefined tensor means zero, here and below.
 Tensors pull_back_several(const Node& node, std::span<const Tensor> operands,
                           std::span<const Tensor> results, const Mask& active,
                           std::span<const Tensor> seeds);

@@ -14,12 +14,13 @@ namespace {
 
 using List = std::span<const Tensor>;
 
-/// A body for a whole batch. Its outputs are mapped: those in `outputs`, or all. If `taking` is
-/// set, it has a further input at that position, which says whether each example takes part.
+/// Rewrites a body to run on a whole batch. The outputs marked in `outputs`, or all if it is null,
+/// get the axis of examples. If `taking` is set, the new body has a further input at that position,
+/// which says whether each example takes part.
 Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optional<size_t> taking,
                    const Mask* outputs = nullptr) {
   std::vector<TensorType> types = input_types(body);
-  // The further inputs of a custom rule.
+  // A custom rule also takes tangents or gradients, which are always mapped.
   inputs.resize(types.size(), true);
   for (size_t i = 0; i < types.size(); ++i) {
     if (inputs[i]) types[i].shape.insert_at(0, size);
@@ -33,7 +34,7 @@ Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optiona
   });
 }
 
-/// One branch, if any example takes it.
+/// Runs one branch for the whole batch. If no example takes it, it is skipped and gives zeros.
 Tensors run_branch(const Graph& body, const Batch& operands, const MappedAxis& examples) {
   Tensors inputs = operands.values;
   for (size_t i = 1; i < inputs.size(); ++i) {
@@ -67,8 +68,8 @@ Tensors select_by_lane(const Control& cond, const Batch& operands, const MappedA
   return results;
 }
 
-/// Each step is a branch that leaves a finished example as it is. A further carry says if any goes
-/// on.
+/// A `while` whose condition differs between examples. Each iteration is a branch that leaves a
+/// finished example as it is. A further carry says whether any example is still running.
 Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& mapped,
                      const Dim& size) {
   const size_t flag = loop.constants;
@@ -123,7 +124,7 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   if (taking && control.is_loop()) ++batched.constants;
   for (Graph& each : batched.bodies)
     each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);
-  // Steps are the first axis of a scan's slices, and examples the second.
+  // A scan slices its first axis, so the axis of examples has to come second.
   Tensors arguments = operands.widened(examples, &inputs);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (inputs[i] && control.is_sliced_input(i)) arguments[i] = transpose(arguments[i], 0, 1);

@@ -37,7 +37,8 @@ Tensors pull_back_cond(const Control& cond, List operands, const Mask& active, L
   return spread_over(active, call_control(std::move(backward), inputs));
 }
 
-/// Applies a custom rule, or its transpose, to `linear`.
+/// Applies a custom rule to `linear`, which holds the tangents or the gradients. With `transposes`
+/// it applies the rule's transpose, so that a rule written for one mode serves the other.
 Tensors apply_custom(const Control& custom, List operands, const Mask& active, List linear,
                      bool transposes) {
   const char* name = custom.kind == Control::Kind::CustomJvp ? "custom_jvp" : "custom_vjp";
@@ -69,7 +70,8 @@ Tensors apply_custom(const Control& custom, List operands, const Mask& active, L
   return {found.begin() + operands.size(), found.end()};
 }
 
-/// The same control on pairs: each input and output in a mask is followed by its tangent.
+/// The forward-mode form of a control. Each input and output that is set in its mask is followed by
+/// its tangent.
 Control with_tangents(const Control& control, const Mask& inputs, const Mask& outputs) {
   const auto pairs_among = [&](size_t count) {
     return count + static_cast<size_t>(std::count(

@@ -11,10 +11,11 @@
 namespace gradfuse::detail {
 namespace {
 
+/// No elementwise primitive has more operands than `where`.
 constexpr size_t most_operands = 3;
 
-/// What the kernel may take: the node's gradient, its result, its operands, and their totals so
-/// far.
+/// The positions of the kernel's possible inputs: the node's gradient, its result, its operands,
+/// and the gradient that each operand has accumulated so far.
 enum Slot : uint8_t {
   Gradient,
   Result,
@@ -23,8 +24,8 @@ enum Slot : uint8_t {
   Slots = Totals + most_operands
 };
 
-/// For each operand: the first that is the same node, whose total it adds to, or -1 if it is not
-/// active.
+/// For each operand, the position of the total that its gradient is added to, or -1 if it is not
+/// active. Operands that are the same node, as in `x * x`, share the total of the first.
 using Targets = std::array<int, most_operands>;
 
 RegionPointer make_region(Prim prim, const Targets& targets, std::span<const Tensor* const> given,
@@ -65,7 +66,8 @@ bool pull_back_fused(const Graph& graph, NodeId id, const std::vector<Tensor>& v
     if (std::cmp_equal(targets[i], i) && gradients[operands[i]].defined())
       given[Totals + i] = &gradients[operands[i]];
   }
-  // Such a rule mostly passes the gradient on as it is.
+  // A rule that reads no values mostly passes the gradient on as it is, so a kernel would gain
+  // nothing.
   if (all.needs == Nothing) return false;
   if (all.needs_result()) given[Result] = &values[id];
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -86,7 +88,8 @@ bool pull_back_fused(const Graph& graph, NodeId id, const std::vector<Tensor>& v
   });
   if (followed) return false;
   classes.add_setting(form);
-  // The others have this type too, but for a condition.
+  // One type is enough for the key: all the inputs have it, except that the condition of a `where`
+  // is bool.
   classes.add_type(type_of(inputs[0]));
 
   const RegionPointer region = classes.find_or_make([&](const SizeClasses::Symbols& symbols) {

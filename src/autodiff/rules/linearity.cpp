@@ -9,7 +9,8 @@
 namespace gradfuse::detail {
 namespace {
 
-/// How a value depends on the chosen inputs. Or-ing two gives that of their sum.
+/// How a value depends on the chosen inputs: it is zero, independent of them, linear in them with
+/// no constant term, or anything else. The bitwise or of two degrees is the degree of their sum.
 enum Degree : uint8_t { Zero = 0, Fixed = 1, Proportional = 2, Other = 3 };
 using Degrees = std::vector<Degree>;
 

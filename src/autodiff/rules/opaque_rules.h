@@ -10,8 +10,9 @@ Tensors pull_back_opaque(const Control& opaque, std::span<const Tensor> operands
 Tensors push_forward_opaque(const Control& opaque, std::span<const Tensor> operands,
                             std::span<const Tensor> tangents);
 
-/// A flattened graph as a derivative may compute it again, with the same nodes. A function with
-/// effects does not run, and raises if it has results.
+/// A copy of a flattened graph that a derivative can safely run again. Node ids stay the same. An
+/// opaque function with effects is skipped so that they do not happen twice, and it raises if it
+/// has results.
 Graph for_recomputation(const Graph& graph);
 
 }  // namespace gradfuse::detail

@@ -16,7 +16,8 @@
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 
-// A rule must be right for all sizes, so it compares none: it applies views as primitives.
+// A rule must be right for all sizes, so it may not compare them. That is why rules apply view
+// primitives directly: the public operations check sizes, which would record guards.
 namespace gradfuse::detail {
 namespace {
 
@@ -36,7 +37,7 @@ Tensor if_true(In in) { return where(in.operands[0], in.g, 0); }
 Tensor if_false(In in) { return where(in.operands[0], 0, in.g); }
 Tensor reshape_back(In in) { return with_shape(in.g, in.type.shape); }
 Tensor flat(In in) { return constant(in.type, false); }
-// Not from the result, whose sum with 1 has lost its digits where it is small.
+// The slope is also `result + 1`, but that sum loses its digits when the result is close to -1.
 Tensor of_expm1(In in) { return in.g * exp(in.operands[0]); }
 Tensor of_log1p(In in) { return in.g / (in.operands[0] + 1); }
 Tensor of_sin(In in) { return in.g * cos(in.operands[0]); }
@@ -51,8 +52,9 @@ Tensor of_erf(In in) {
 }
 Tensor of_modulus(In in) { return -in.g * floor_divide(in.operands[0], in.operands[1]); }
 
-/// Where the exponent is 0, so is the slope. The power beside it must then stay finite, but keep
-/// its own slope in the exponent if it has one.
+/// The slope of x^y in x is y * x^(y - 1), which must be 0 where y is 0. If 1 / x is not finite
+/// there, x is replaced by 1 to avoid 0 * inf. Any other x is kept, so that second derivatives in y
+/// stay right.
 Tensor of_base(In in) {
   const Tensor& x = in.operands[0];
   const Tensor& y = in.operands[1];
@@ -65,7 +67,8 @@ Tensor of_exponent(In in) {
   return in.g * (in.result * log(where(logical_and(x == 0, in.operands[1] >= 0), 1, x)));
 }
 
-/// It is 0 at the origin. The point is first brought near the unit circle, where its squares fit.
+/// The gradient of `atan2`, taken to be 0 at the origin. The point is first scaled to near the unit
+/// circle, so that its squares neither overflow nor underflow.
 Tensor of_angle(In in) {
   const Tensor size = detach(maximum(abs(in.operands[0]), abs(in.operands[1])));
   const Tensor unit = where(logical_and(size > 0, isfinite(size)), size, 1);
@@ -75,8 +78,8 @@ Tensor of_angle(In in) {
   return in.g * ((in.position == 0 ? x : -y) / where(radius == 0, HUGE_VAL, radius)) / unit;
 }
 
-/// For an elementwise rule of several steps. In 16 bits, those may leave the range where the
-/// gradient does not.
+/// Computes an elementwise rule in `float32` if its values are 16-bit floats. The intermediate
+/// values of a rule with several steps may overflow 16 bits even though the gradient fits.
 template <Tensor (*Gradient)(In)>
 Tensor wide(In in) {
   if (!is_narrow_float(in.type.dtype)) return Gradient(in);
@@ -99,7 +102,8 @@ Tensor over(In in) {
   return in.g / in.operands[Operand];
 }
 
-/// Nothing where operand `Low` is below the other, and half at a tie.
+/// For `maximum` and `minimum`. The gradient is 0 where operand number `Low` is below the other,
+/// and is halved at a tie.
 template <size_t Low>
 Tensor unless_below(In in) {
   const Tensor& low = in.operands[Low];
@@ -176,7 +180,8 @@ Tensor of_first_max(In in) {
   return where(ties == spread(first, in), spread(in.g, in), 0);
 }
 
-/// The product of all the others, which no division would give at a zero.
+/// Each element's slope is the product of all the others. It comes from running products, because
+/// dividing the result by the element would fail at a zero.
 Tensor of_prod(In in) {
   const auto axis = static_cast<size_t>(in.attributes.as<attr::Reduce>().axes[0]);
   const auto of_earlier = [&](const Tensor& x) {
@@ -254,7 +259,7 @@ Tensor of_triangle(In in) {
   return lower_triangle(-times_matrix(of_side_of_triangle(in), transposed(in.result)));
 }
 
-/// As in PyTorch, this is the gradient among symmetric matrices.
+/// As in PyTorch, the input is taken to be symmetric, so its gradient is symmetric too.
 Tensor of_cholesky(In in) {
   const Tensor upper = transposed(in.result);
   const Tensor inner = times_matrix(upper, lower_triangle(in.g));
@@ -271,7 +276,8 @@ Tensor of_log_det(In in) {
          apply(Prim::Solve, {transposed(a), identity_like(a)}, attr::Solve{.raises = false});
 }
 
-/// Its gradients serve forward mode too, since multiplying by a slope is its own transpose.
+/// The row of an elementwise primitive. Its gradient rules serve forward mode too, since both modes
+/// just multiply by the slope.
 constexpr PrimRules elementwise(Prim prim, Linear linear, std::array<Rule, 3> gradients) {
   return {prim, linear, gradients, by_gradient_rule, with_same_attributes};
 }

@@ -21,7 +21,8 @@ struct RuleInput {
   std::span<const Tensor> gradients = {}, results = {};
 };
 
-/// A set of a node's values: a bit for each operand, and one for the result.
+/// Which values of the forward pass a rule reads, and so which a tape must keep. There is a bit for
+/// each of the first two operands, and `Own` for the node's result.
 enum Needs : uint8_t { Nothing = 0, First = 1, Second = 2, Both = 3, Own = 8 };
 
 /// The gradient of one operand. It is made of operations, so it can be differentiated in turn.
@@ -42,14 +43,15 @@ enum class Linear : uint8_t {
   InSecond,
 };
 
-/// Forward mode: what the tangent of one operand, which is `in.g`, adds to the tangent of result
-/// number `result`. That has `type`. An undefined tensor is zero.
+/// A forward-mode rule. It gives what the tangent of one operand, passed as `in.g`, adds to the
+/// tangent of result number `result`, whose type is `type`. An undefined tensor means zero.
 using TangentRule = Tensor (*)(Prim prim, RuleInput in, const TensorType& type, size_t result);
 
 struct Batch;
 struct MappedAxis;
 
-/// `vmap`: the results for operands of which at least one has a further first axis. All have it.
+/// A `vmap` rule. At least one operand has a further first axis of examples, and every result must
+/// have that axis.
 using BatchingRule = Tensors (*)(Prim prim, const Batch& in, Attributes attributes,
                                  const MappedAxis& examples);
 
@@ -59,7 +61,8 @@ struct PrimRules {
   Linear linear;
   /// For each operand. A variadic primitive has one for all.
   std::array<Rule, 3> gradients;
-  /// Null if no gradient flows, or if the primitive is applied to all the tangents together.
+  /// Null if no gradient flows, or if the primitive is linear and forward mode simply applies it to
+  /// the tangents of all its operands.
   TangentRule tangent;
   /// Null if it has no operands.
   BatchingRule batching;

@@ -10,9 +10,12 @@
 namespace gradfuse::detail {
 namespace {
 
-/// Elementwise work up to this cost is repeated in the backward pass, if its operands are there.
+/// Elementwise work up to this cost is repeated in the backward pass instead of being saved, if its
+/// operands are available there. By the costs in `primitives.inc`, that covers sums, products,
+/// comparisons and `maximum`, but no division or math function.
 constexpr int most_recomputed_cost = 3;
-/// So is a concatenation of this many elements. A smaller one is less work to save.
+/// A concatenation of at least this many elements is repeated too. A smaller one is less work to
+/// save.
 constexpr int64_t least_recomputed_concatenation = 256;
 
 bool is_free(const Node& node) {
@@ -26,7 +29,8 @@ bool is_cheap(const Node& node) {
   return is_free(node) || (prim.kind == PrimKind::Elementwise && prim.cost <= most_recomputed_cost);
 }
 
-/// The nodes whose values the rules use, or of which those are mere views.
+/// The nodes whose values the backward rules read. If such a node is only a view, its source counts
+/// too.
 Mask needed_values(const Graph& graph, const Mask& active) {
   Mask reached(graph.size());
   Mask needed(graph.size());
@@ -91,7 +95,8 @@ std::vector<NodeId> values_to_save(const Graph& graph, const Mask& active, Mask 
 std::optional<Control> with_stacked_values(Control scan, const Mask& active_inputs) {
   const Mask inputs = over_all_steps(scan, active_inputs, active_nodes);
   Graph& body = scan.bodies[0] = with_stacked_values(scan.bodies[0], inputs);
-  // What is the same in each step is computed again, once.
+  // A value that is the same in every iteration need not be stacked: the backward pass computes it
+  // again, once.
   Mask at_hand(body.size(), true);
   for (size_t i = scan.constants; i < body.inputs().size(); ++i) at_hand[body.inputs()[i]] = false;
   for (NodeId id = 0; id < body.size(); ++id) {

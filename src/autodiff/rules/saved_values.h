@@ -6,14 +6,16 @@
 
 namespace gradfuse::detail {
 
-/// The nodes of a flattened graph to keep for its backward pass, beside those that are `at_hand`.
+/// The nodes of a flattened graph whose values the forward pass must save for the backward pass. It
+/// leaves out those that are `at_hand` there anyway, and those that are cheap to compute again.
 std::vector<NodeId> values_to_save(const Graph& graph, const Mask& active, Mask at_hand);
 
-/// The scan with further outputs, which stack what its backward pass needs of each step. Nothing,
-/// if it has those already.
+/// A copy of the scan with further outputs, which stack the values that its backward pass needs
+/// from each iteration. Returns nothing if the scan needs no more outputs.
 std::optional<Control> with_stacked_values(Control scan, const Mask& active_inputs);
 
-/// A flattened graph in which each scan that is differentiated has such outputs.
+/// A copy of a flattened graph in which each differentiated scan, or call of a region, also returns
+/// what its backward pass needs.
 Graph with_stacked_values(const Graph& graph, const Mask& active_inputs);
 
 }  // namespace gradfuse::detail

@@ -14,10 +14,11 @@ namespace {
 
 using List = std::span<const Tensor>;
 
-/// A constant's gradient in one step, as a sum of terms.
+/// What one iteration adds to the gradient of a loop's constant, split into the terms of a sum.
 struct Terms {
   std::vector<NodeId> summed;
-  /// Products of matrices. Their factors are stacked, to be multiplied once for all steps.
+  /// A term that is a matrix product. Its factors are stacked, so that one large product after the
+  /// loop replaces a small one in each iteration.
   struct Product {
     NodeId node;
     bool transposed;
@@ -25,6 +26,9 @@ struct Terms {
   std::vector<Product> products;
 };
 
+/// Splits a gradient into terms. A product is put off only if its inner size is its smallest, so
+/// that neither stacked factor is larger than the product. Splitting stops at 64 terms, since sums
+/// that share operands could otherwise expand exponentially.
 Terms terms_of(const Graph& step, NodeId gradient) {
   Terms terms;
   for (std::vector<NodeId> open = {gradient}; !open.empty();) {
@@ -46,9 +50,9 @@ Terms terms_of(const Graph& step, NodeId gradient) {
   return terms;
 }
 
-/// The backward pass of a scan that stacks what it needs: a scan in the other direction. That
-/// carries the gradients of the carries and the sums for the constants. It reads the same slices,
-/// the stacks, and their seeds.
+/// The backward pass of a scan that has stacked the values it needs. It is a scan in the other
+/// direction, whose carries are the running sums of the constants' gradients and the gradients of
+/// the original carries. It slices the original inputs, the stacked outputs and their gradients.
 class BackwardScan {
  public:
   BackwardScan(const Control& scan, const Mask& active, List seeds)
@@ -74,7 +78,7 @@ class BackwardScan {
     const Graph step = capture_graph(types_in_step(followed_by(constants, carries), slices),
                                      [&](List in) { return one_step(in); });
 
-    // The step gives gradients in the order of the inputs, and so those of the constants first.
+    // `step` gives gradients in the order of the inputs, so those of the constants come first.
     Tensors sums;
     for (size_t i = 0; i < scan_.constants; ++i) {
       if (!active_[i]) continue;
@@ -104,7 +108,8 @@ class BackwardScan {
     for (size_t i = 0; i < scan_.constants; ++i) values[body_.inputs()[i]] = *next++;
     for (size_t i = scan_.constants; i < first_slice_; ++i) {
       seeds.push_back(active_[i] ? *next++ : Tensor());
-      // A carry that the rules need is among the stacks, so nothing is computed from this.
+      // This placeholder is never used: any carry that the rules need was stacked, and is given its
+      // real value below.
       values[body_.inputs()[i]] = constant(body_[body_.inputs()[i]].type(), NAN);
     }
     for (size_t i = first_slice_; i < body_.inputs().size(); ++i)

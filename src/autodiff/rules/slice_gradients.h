@@ -11,10 +11,11 @@ namespace gradfuse::detail {
 /// overlap then make one concatenation, where padding and adding each would take quadratic time.
 class SliceGradients {
  public:
-  /// Takes the gradient of a node, if that is a slice at a fixed place.
+  /// Keeps the gradient for later and returns true, if the node is a slice with no symbolic bounds.
   bool defer(const Node& node, const Tensor& gradient);
 
-  /// Adds all that has been kept for the node of `type` to its `gradient`.
+  /// Adds the gradients that were kept for slices of `source` to its `gradient`. `type` is the type
+  /// of `source`.
   void settle(NodeId source, const TensorType& type, Tensor& gradient);
 
   bool has(NodeId source) const { return parts_.contains(source); }

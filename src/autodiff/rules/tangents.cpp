@@ -24,7 +24,8 @@ Tensor by_linearity(Prim prim, RuleInput in, const TensorType&, size_t) {
   return apply(prim, in.operands, in.attributes);
 }
 
-/// The gradient for a seed of ones has the weight of each element in the result.
+/// The gradient rule, given ones, yields the weight of each element in the result. The tangent is
+/// the sum of the elements' tangents with those weights.
 Tensor tangent_of_reduction(Prim prim, RuleInput in, const TensorType& type, size_t) {
   const Tensor tangent = std::exchange(in.g, constant(type, true));
   const Tensor weights = find_rule(prim, 0)->gradient(in);
@@ -59,7 +60,7 @@ Tensor tangent_of_solve(Prim prim, RuleInput in, const TensorType&, size_t) {
   return -solve(apply(Prim::Contract, {read, in.result}));
 }
 
-/// That of the logarithm is a trace. The sign has none.
+/// The tangent of log|det A| is the matrix trace of A⁻¹ dA. The sign has no tangent.
 Tensor tangent_of_log_det(Prim, RuleInput in, const TensorType&, size_t result) {
   if (result == 0) return {};
   const Tensor quotient = apply(Prim::Solve, {in.operands[0], in.g}, attr::Solve{.raises = false});

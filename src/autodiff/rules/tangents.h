@@ -17,7 +17,8 @@ Tensors tangents_of_several(const Node& node, std::span<const Tensor> operands,
 
 // The `TangentRule`s of the table.
 
-/// For an elementwise primitive.
+/// For an elementwise primitive, whose gradient rule multiplies by the slope and so serves for
+/// tangents too.
 Tensor by_gradient_rule(Prim prim, RuleInput in, const TensorType& type, size_t result);
 /// The primitive itself, with the tangent in place of its operand.
 Tensor by_linearity(Prim prim, RuleInput in, const TensorType& type, size_t result);

@@ -78,7 +78,8 @@ class Tape::Backward {
     }
     active_ = is_source_;
     for (NodeId id = 0; id < end; ++id) {
-      // One output of a call may feed the others.
+      // If a source is a call's output, the call's other outputs may depend on it. Making the call
+      // active lets `check_output_source` find that case.
       const Node& node = recording_.graph[id];
       if (is_source_[id] && node.prim == Prim::Result) active_[node.operands[0]] = true;
     }
@@ -89,7 +90,9 @@ class Tape::Backward {
     }
   }
 
-  /// An opaque function in a capture has yet to run, so the capture's calls check that one.
+  /// Raises if an opaque function closed over something that is being differentiated, since the
+  /// gradient would miss that use. Under capture the function may not have run yet, so the sources
+  /// are noted for each call of the graph to check.
   void check_hidden_uses(std::span<const tree::Leaf> sources) const {
     if (Capture* capture = current_capture()) {
       for (const tree::Leaf& source : sources) capture->note_differentiated(source);
@@ -136,7 +139,8 @@ class Tape::Backward {
     if (!is_source_[id]) gradients_[id] = {};
   }
 
-  /// A gradient depends on all that its target does, if only with a derivative of zero.
+  /// Marks everything that an earlier gradient's targets depend on as reached. The gradient counts
+  /// as depending on those too, even if its derivative is zero, so they are not reported as unused.
   void follow_link(const Recording::Link& link) {
     if (link.severed) {
       fail<AutodiffError>(
@@ -214,7 +218,8 @@ class Tape::Backward {
   }
 
   void link(const Tensor& result) {
-    // A recorded gradient that is a constant is a target all the same.
+    // Follow the gradient even if it is a constant, so that it can be the target of another
+    // backward pass.
     if (const std::optional<NodeId> node = recording_.node_of(result))
       recording_.followed[*node] = true;
     recording_.links[tape_.follow(result)] = {targets_, !create_graph_};

@@ -6,12 +6,14 @@
 
 namespace gradfuse::detail {
 
-/// The callee of an operation that a tape did not see computed. Its graph only declares its types.
+/// Stands on a tape for an operation whose primitives the tape never saw, such as one given to
+/// `record_operation`. It has a backward function, and its graph only declares its types.
 class ForeignOperation final : public Subgraph {
  public:
   using Forward = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 
-  /// What a recorder takes, for a call of one. `forward` is empty if it cannot be computed again.
+  /// The attributes of a `Call` node for such an operation. `forward` is empty if the operation
+  /// cannot be computed again.
   static Attributes call(std::string name, std::span<const Tensor> inputs,
                          std::span<const Tensor> outputs, BackwardFunction backward,
                          Forward forward = {});
@@ -27,7 +29,8 @@ class ForeignOperation final : public Subgraph {
   /// Runs the rule, and checks its results. An undefined seed is a zero.
   Tensors pull_back(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                     std::span<const Tensor> seeds) const;
-  /// A call of a region that computes the same, or else it raises.
+  /// The attributes of an ordinary call that computes the same, so that it can be replayed. Raises
+  /// if there is no `forward` function.
   Attributes as_plain_call() const;
 
  private:

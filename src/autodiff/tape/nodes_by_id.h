@@ -10,8 +10,9 @@
 
 namespace gradfuse::detail {
 
-/// The node of each tensor id. Ids rise on a thread, so nearly all of them extend a sorted list,
-/// which on a long tape misses the processor's cache far less than a hash table does.
+/// Maps tensor ids to a tape's nodes. The ids that a thread makes keep rising, so nearly all of
+/// them are appended to a sorted list. On a long tape, that misses the processor's cache far less
+/// than a hash table does.
 class NodesById {
  public:
   std::optional<NodeId> find(uint64_t id) const {
@@ -31,7 +32,7 @@ class NodesById {
     }
   }
 
-  /// `kept` is by node.
+  /// Forgets each id whose node is false in `kept`.
   void keep_only(const std::vector<bool>& kept) {
     const auto is_dropped = [&](const auto& entry) { return !kept[entry.second]; };
     std::erase_if(rising_, is_dropped);
@@ -40,6 +41,7 @@ class NodesById {
 
  private:
   using Entry = std::pair<uint64_t, NodeId>;
+  /// How many entries at either end of the list get a short search of their own.
   static constexpr size_t near = 8;
 
   size_t place_of(uint64_t id) const {
@@ -63,7 +65,8 @@ class NodesById {
   }
 
   LongList<Entry> rising_;
-  /// Those that came after a larger id. None is in both.
+  /// The ids that arrived after a larger one, and so could not be appended to `rising_`. No id is
+  /// in both.
   std::unordered_map<uint64_t, NodeId> late_;
 };
 

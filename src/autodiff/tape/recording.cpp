@@ -149,7 +149,7 @@ void prune(Recording& recording, Leaves outputs) {
   });
 
   for (NodeId id = 0; id < graph.size(); ++id) {
-    // What is watched stays so.
+    // A watched input stays watched, even if no output depends on it.
     kept[id] = kept[id] || (graph[id].prim == Prim::Input && recording.followed[id]);
     if (kept[id]) continue;
     recording.values[id] = {};

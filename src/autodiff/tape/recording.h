@@ -16,22 +16,25 @@ namespace gradfuse::detail {
 
 /// What a tape has recorded: a graph, and the values that its rules need.
 struct Recording {
-  /// Marks a node as a gradient that this tape computed.
+  /// Marks a node as a gradient that this tape computed, and names the targets that it is the
+  /// gradient of. A later backward pass uses this to tell that the node depends on them.
   struct Link {
     NodeIds targets;
     /// Whether its backward pass was not recorded, so that it cannot be differentiated.
     bool severed;
   };
 
-  /// An operation as the user sees it. Its nodes are those since the last one's `end`.
+  /// One public operation, as `GradientTape::operations` lists it. Its nodes run from the previous
+  /// operation's `end` up to its own.
   struct Listed {
-    /// It leaves `trace` the memory of its lists of tensors, for the next operation.
+    /// Moves the tensors out of `trace`, but hands its emptied vectors back, so that the next
+    /// operation can reuse their memory.
     Listed(OpTrace&& trace, NodeId end);
     OpTrace trace() const;
 
     SmallVector<Tensor, 3> inputs;
     SmallVector<Tensor, 1> outputs;
-    /// All but those two.
+    /// The trace without its inputs and outputs.
     OpTrace rest;
     NodeId end;
   };
@@ -45,7 +48,8 @@ struct Recording {
   /// The watched reads of each variable, by its id.
   std::unordered_map<uint64_t, NodeIds> reads;
   std::map<NodeId, Link> links;
-  /// The name of an opaque function that closed over the tensor or variable with each id.
+  /// Maps the id of each tensor or variable that an opaque function closed over to that function's
+  /// name. The tape cannot see such a use, so a gradient that needs it raises.
   std::map<uint64_t, std::string> hidden_uses;
   /// The nodes that depend on followed values in a way that was not recorded, each with the error
   /// for a derivative that needs it.
@@ -53,7 +57,8 @@ struct Recording {
   std::list<Listed, Recycler<Listed>> operations;
 
   std::optional<NodeId> node_of(const Tensor& tensor) const { return nodes.find(id_of(tensor)); }
-  /// Those that are followed: a tensor's, or each read of a variable.
+  /// The followed nodes that stand for a leaf: at most one for a tensor, and one for each watched
+  /// read of a variable.
   NodeIds followed_nodes(const tree::Leaf& leaf) const;
 };
 
@@ -63,10 +68,12 @@ struct Excerpt {
   std::vector<Tensor> inputs;
 };
 
-/// How `outputs` are computed from the watched tensors, and then from the other ones.
+/// The graph that computes `outputs`. Its inputs are the watched tensors first, and then the other
+/// tensors that it needs.
 Excerpt excerpt_of(const Recording& recording, std::span<const tree::Leaf> outputs);
 
-/// As much of that as must run again when some watched values are replaced.
+/// The part of that graph which must run again when some watched values are replaced. Recorded
+/// values that do not change become inputs.
 Excerpt excerpt_of(const Recording& recording, std::span<const tree::Leaf> outputs,
                    std::span<const std::pair<tree::Leaf, Tensor>> replacements);
 

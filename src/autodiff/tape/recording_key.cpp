@@ -12,7 +12,8 @@ void add_nodes(MemoKey& key, const NodeIds& nodes) {
   key.words.append(nodes.begin(), nodes.end());
 }
 
-/// No rule looks at the value of a constant: it uses the constant as it does any other operand.
+/// Leaves a constant's value out of the key. No rule looks at that value: it uses the constant as
+/// it does any other operand.
 void add_attributes(MemoKey& key, const Attributes& attributes) {
   const FlatAttributes flat = as_lists(attributes);
   key.add(static_cast<int64_t>(flat.dtype.value_or(DType())));
@@ -22,7 +23,8 @@ void add_attributes(MemoKey& key, const Attributes& attributes) {
   const auto* call = attributes.find<attr::Call>();
   if (!call) return;
   key.add_object(call->callee);
-  // Its rule is the user's code.
+  // A foreign operation's rule is the user's code, which may depend on anything, so the backward
+  // pass cannot be skipped.
   if (dynamic_cast<const ForeignOperation*>(call->callee.get())) key.is_complete = false;
 }
 

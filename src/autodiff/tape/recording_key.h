@@ -5,8 +5,8 @@
 
 namespace gradfuse::detail {
 
-/// Under capture: all that a derivative of `targets` in `sources` takes from a recording, so that a
-/// later call can skip that derivative.
+/// Adds to a memo's key everything in a recording that the derivative of `targets` with respect to
+/// `sources` depends on. A later capture with the same key can then skip the derivative.
 void add_recording(MemoKey& key, const Recording& recording, std::span<const Tensor> targets,
                    std::span<const tree::Leaf> sources);
 

@@ -15,7 +15,8 @@ namespace {
 
 using List = std::span<const Tensor>;
 
-/// The variable, unless the leaf is a tensor or only holds one.
+/// The leaf's variable. Null if the leaf is a tensor, or a holder: a variable that only carries a
+/// tensor, and is watched as that tensor.
 const Variable* variable_in(const tree::Leaf& leaf) {
   return leaf.variable() && !cell_of(*leaf.variable()).holder ? leaf.variable() : nullptr;
 }
@@ -135,7 +136,8 @@ NodeId Tape::operand_node(const Tensor& operand, Known known) {
   if (recording_.followed[node] && !known.followed)
     node = add_node(Prim::Detach, {node}, {}, /*followed=*/false);
   if (changed) node = add_node(Prim::Alias, {node}, {}, known.followed);
-  // A tensor that is passed twice to a capture has other symbols each time.
+  // A tensor that is passed twice to a capture has different symbols each time, so the node may
+  // need reshaping to the sizes of this use.
   if (!same(recording_.graph[node].type().shape, operand.shape()))
     node = add_node(Prim::Reshape, {node}, attr::NewShape{operand.shape()}, known.followed);
   return node;
@@ -286,7 +288,8 @@ void Tape::record_several(Prim prim, List operands, const Attributes& attributes
     const NodeId node = add_node(Prim::Result, {call}, attr::Result{i}, reached[i]);
     keep(node, results[i]);
     if (reached[i]) lease.mark(results[i]);
-    // A foreign operation's rule takes the place of any that its results had.
+    // This overwrites any node that the result had, so that a foreign operation's rule replaces
+    // whatever the tape recorded for it.
     if (reached[i] || records_all()) recording_.nodes.set(id_of(results[i]), node);
   }
 }

@@ -31,17 +31,18 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
     std::shared_ptr<Tape> attached_;
   };
 
-  /// It does not record yet.
+  /// The tape records nothing until it is started or attached.
   Tape(const TapeOptions& options, Extent extent)
       : Recorder(options.watch_variables), options_(options), extent_(extent) {}
 
-  /// It then belongs to the caller's thread and capture.
+  /// Makes the calling thread, and its capture if it has one, the tape's owner.
   void adopt();
   void start();
   bool has_started() const { return started_; }
   /// Raises unless the caller is on the thread and in the capture that opened the tape.
   void check_owner() const;
-  /// The same, but the caller may be at a level inside that one.
+  /// As `check_owner`, but it also allows a caller that is nested inside the owner, such as a sink
+  /// or an observer.
   void check_open() const;
   /// Whether it belongs to a capture that has ended.
   bool is_orphaned() const { return in_capture_ && !is_open(level_); }
@@ -51,7 +52,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   void pause() { ++pauses; }
   /// Returns whether it was paused.
   bool resume();
-  /// Records an operation that it has not seen.
+  /// Records an operation from its trace, for a tape that did not hear of it as it ran.
   void add_trace(const OpTrace& trace);
 
   Recording& recording() { return recording_; }
@@ -65,8 +66,8 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
                                    std::span<const tree::Leaf> sources, WriteTrees named_sources,
                                    const GradientOptions& options);
 
-  /// For a transform's tape. Each list has an entry for each target or source, undefined for a
-  /// zero.
+  /// Reverse and forward mode for a transform's tape. `seeds` has an entry for each target, and
+  /// `tangents` one for each source. An undefined entry means zero.
   Tensors pull_back(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
                     std::span<const Tensor> seeds, Unreached unreached = Unreached::Zeros);
   Tensors push_forward(std::span<const Tensor> targets, std::span<const tree::Leaf> sources,
@@ -116,7 +117,8 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
 
   /// The ids of tensors whose later uses are not followed.
   std::unordered_set<uint64_t> dropped_;
-  /// Of the borrowed tensors of the operation that is being recorded.
+  /// Copies of the current operation's borrowed tensors, by id. Their owner may overwrite the
+  /// memory, so the tape keeps copies, and this lets its nodes and its trace share them.
   std::unordered_map<uint64_t, Tensor> copies_;
   Recording recording_;
 };

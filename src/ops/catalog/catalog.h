@@ -15,7 +15,7 @@ class TraceReader;
 /// A public operation, by which a trace can be applied again.
 struct CatalogRow {
   std::function<std::vector<Tensor>(TraceReader&)> apply;
-  /// Those that a trace has among its attributes, and not among its inputs.
+  /// The parameters that a trace stores as attributes. Tensor parameters are its inputs instead.
   catalog::Parameters parameters;
   const char* doc;
 };
@@ -23,7 +23,8 @@ struct CatalogRow {
 /// Raises if no operation has that name.
 const CatalogRow& catalog_row(std::string_view name);
 
-/// Applies an operation to arguments as its trace has them. It draws what that one drew.
+/// Applies an operation to arguments in the form that its trace stores. A random operation draws
+/// the same numbers as the traced one did.
 std::vector<Tensor> apply_by_name(std::string_view name, std::span<const Tensor> inputs,
                                   const OpAttributes& attributes);
 

@@ -15,7 +15,8 @@ void TraceWriter::add(const Operand& operand) {
     add(operand.tensor());
     return;
   }
-  // It has the dtype that holds it exactly, and is known for a number, which promotes differently.
+  // A plain number is stored as a tensor whose dtype holds it exactly. It is flagged so that a
+  // replay turns it back into a number, since numbers and tensors promote differently.
   const Tensor held = make_constant(
       {std::holds_alternative<double>(*number) ? float64 : default_dtype(*number)}, *number);
   Access::state(held)->source.number = true;

@@ -15,7 +15,8 @@ class TraceWriter {
  public:
   explicit TraceWriter(OpTrace& trace) : trace_(trace) {}
 
-  /// An empty `name` is that of the operation's next parameter in the catalog.
+  /// Writes one argument. If `name` is empty, the argument takes the name of the operation's next
+  /// parameter in the catalog.
   template <class T>
   void write(std::string_view name, const T& value) {
     if constexpr (OperationOptions<T>) {
@@ -52,9 +53,10 @@ class TraceWriter {
   void add(const std::vector<Tensor>& tensors);
   void add(const RunningStatistic& statistic);
   void add(const std::vector<Index>& indices);
-  /// The only such option is `training`, which the phase then decides.
+  /// `training` is the only optional bool. If it is unset, the trace gets the value that the
+  /// current phase gives it.
   void add(const std::optional<bool>& training);
-  /// The draws are noted as they are made.
+  /// A generator is not stored. The trace gets the seed and the draw when the numbers are drawn.
   void add(const std::optional<Generator>&) {}
   void add(const Location&) {}
 
@@ -66,7 +68,8 @@ class TraceWriter {
   size_t parameter_ = 0;
 };
 
-/// An argument of any type, which is looked at only if something listens or a script could use it.
+/// A type-erased reference to an operation's argument. It is converted only if a listener wants a
+/// trace or a capture wants a memo's key, so that other calls pay almost nothing.
 class Argument {
  public:
   template <class T>

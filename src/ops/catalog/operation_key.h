@@ -40,7 +40,8 @@ class KeyWriter {
   void add(const double& number) { key_.add(std::bit_cast<int64_t>(number)); }
   void add(const RunningStatistic& statistic);
   void add(const Index& index);
-  /// An operation that draws is never skipped.
+  /// A generator needs no place in the key, since an operation that draws from one is never
+  /// skipped.
   void add(const Generator&) {}
   void add(const Location&) {}
 

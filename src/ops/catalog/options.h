@@ -96,7 +96,8 @@ Options with_variables_read(Options options) {
   return options;
 }
 
-/// The attribute of an option that is no plain number. Its tensor is the trace's next input.
+/// What a trace stores as the attribute of an option that is not a plain number. The option's
+/// tensor is then the trace's next input.
 inline constexpr std::string_view tensor_attribute = "tensor";
 
 // Each is in the order of its enumeration.

@@ -42,7 +42,7 @@ struct Row {
   Result (*function)(Args...);
   /// One sentence, for Python's help and for the list of operations.
   const char* doc;
-  /// If the first one is left out, it is `input`.
+  /// A row may omit the first parameter, which is then called `input`.
   Parameters parameters;
 };
 

@@ -76,7 +76,8 @@ class TraceReader {
   std::span<const Tensor> inputs_;
   const OpAttributes& attributes_;
   size_t input_ = 0, parameter_ = 0;
-  /// The last of them is the one that is being converted.
+  /// The attribute names looked up so far, so that `finish` can refuse any other. The last one is
+  /// being converted, and errors name it. `RepeatedDraws` reads the first two.
   std::vector<std::string_view> asked_ = {"seed", "draw"};
 };
 
