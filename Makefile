@@ -103,8 +103,8 @@ lint: build/venv/ready
 	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/bench/race/*.py $(CURDIR)/examples/*.py $(CURDIR)/examples/*/*.py
 	cmake --preset lint
 	build/release/examples/fashion_mnist --epochs 1 --emit build/lint/model.o
-	clang-tidy-19 -quiet examples/plain_c/main.c -- -std=c11 -isystem build/lint
-	run-clang-tidy-19 -quiet -p build/lint -source-filter '(?!.*/site-packages/|.*/manual.cpp).*'
+	clang-tidy-22 -quiet examples/plain_c/main.c -- -std=c11 -isystem build/lint
+	run-clang-tidy-22 -quiet -p build/lint -source-filter '(?!.*/site-packages/|.*/manual.cpp).*'
 
 format: build/venv/ready
 	@scripts/install-packages lint

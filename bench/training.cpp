@@ -5,7 +5,8 @@
 #include "bench.h"
 
 gf::Tensor normal(const gf::Shape& shape, double deviation) {
-  static std::mt19937 engine;  // NOLINT(cert-msc51-cpp): every run should time the same numbers.
+  static std::mt19937
+      engine;  // NOLINT(bugprone-random-generator-seed): every run should time the same numbers.
   std::normal_distribution<float> distribution(0, static_cast<float>(deviation));
   size_t count = 1;
   for (const gf::Dim& size : shape) count *= static_cast<size_t>(size.specialize());

@@ -69,8 +69,9 @@ add_suite(package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURC
 if(TARGET _core)
   add_executable(program_exchange export/exchange.cpp)
   target_link_libraries(program_exchange PRIVATE gradfuse::gradfuse)
-  add_suite(python COMMAND ${Python_EXECUTABLE} -m pytest ${PROJECT_SOURCE_DIR}/python/tests
+  add_suite(python COMMAND ${Python_EXECUTABLE} -m pytest --numprocesses=2 ${PROJECT_SOURCE_DIR}/python/tests
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
+  set_tests_properties(python PROPERTIES PROCESSORS 2)
 endif()
 if(TARGET _core AND TARGET gradfuse_mpi)
   set(extract ${PROJECT_SOURCE_DIR}/python/tests/manual.py)

@@ -31,6 +31,9 @@ _REFLECTED: dict[Any, str] = {
     np.matmul: "__rmatmul__",
     np.bitwise_and: "__rand__",
     np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
+    np.left_shift: "__rlshift__",
+    np.right_shift: "__rrshift__",
 } | _COMPARISONS
 
 
@@ -79,9 +82,23 @@ def _from_objects(array: _Array, floating: bool) -> _Array:
             raise DTypeError(f"tensor: needs numbers, but got a {type(item).__name__}")
     if floating or not all(isinstance(item, Integral | np.bool_) for item in array.flat):
         return array.astype(np.float64)
-    if any(not -(2**63) <= item < 2**63 for item in array.flat):
-        raise DTypeError("tensor: needs numbers that fit in 64 bits, but got a larger int")
-    return array.astype(np.int64)
+    for dtype in (np.int64, np.uint64):
+        if all(np.iinfo(dtype).min <= item <= np.iinfo(dtype).max for item in array.flat):
+            return array.astype(dtype)
+    raise DTypeError("tensor: needs numbers that fit in 64 bits, but got a larger int")
+
+
+def _integers_in(data: Any) -> Any:
+    """The same nesting with Python's own integers, or None if it holds anything else."""
+    if not isinstance(data, list | tuple):
+        array = np.asarray(data)
+        return array.tolist() if array.dtype.kind in "biu" else None
+    parts = []
+    for part in data:
+        parts.append(_integers_in(part))
+        if parts[-1] is None:
+            return None
+    return parts
 
 
 def plain_array(data: Any, dtype: DType | None) -> _Array:
@@ -91,6 +108,9 @@ def plain_array(data: Any, dtype: DType | None) -> _Array:
     except ValueError as error:
         raise ShapeError(f"tensor: the lists must nest equally deep, but {error}") from error
     floating = dtype is not None and dtype.is_floating_point
+    if array.dtype == np.float64 and array.size > 0 and (exact := _integers_in(data)) is not None:
+        # NumPy has rounded them, since it promotes uint64 and a signed integer to a float.
+        array = np.array(exact, object)
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "O":
         return _from_objects(array, floating)

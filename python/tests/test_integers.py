@@ -168,3 +168,38 @@ def test_what_takes_bytes_takes_wider_unsigned_integers(position):
     inputs = gradfuse_inputs(case, UNSIGNED[position % (2 if mixes_signs else 3)])
     expected = WAYS["reference"](lambda *given: case.call(gf, *given))(*inputs)
     assert_agree(case.call(gf, *inputs), expected)
+
+
+def test_a_list_of_mixed_signs_keeps_every_bit():
+    key = 2**64 - 3
+    for data in ([gf.tensor(key), 1], [np.array(key, "u8"), np.array(1, "i8")]):
+        assert (gf.tensor(data).dtype, gf.tensor(data).tolist()) == (gf.uint64, [key, 1])
+    small = gf.tensor(2**60 + 1, dtype=gf.uint64)
+    assert gf.tensor([small, -1]).tolist() == [2**60 + 1, -1]
+
+
+@pytest.mark.parametrize(
+    "given", [(2**64 - 4, 2**64 - 1), (0, 2**63, 2**61), (2**63 + 1, 2**63 - 3, -2), (2**63, 2**63)]
+)
+def test_a_range_may_reach_past_int64(given):
+    assert gf.arange(*given).tolist() == list(range(*given))
+    with pytest.raises(gf.ShapeError, match="must lead from the start"):
+        gf.arange(5, 2**64 - 1, -1)
+
+
+def test_a_large_label_is_not_the_one_to_ignore():
+    with pytest.raises(gf.IndexError, match="each label"):
+        gf.cross_entropy(gf.ones(2, 3), gf.tensor([2**64 - 100, 0]))
+
+
+def test_a_variable_is_filled_with_every_bit():
+    variable = gf.Variable(gf.zeros(1, dtype=gf.int64), trainable=False)
+    gf.nn.init.constant(variable, 2**60 + 1)
+    assert variable.tolist() == [2**60 + 1]
+
+
+def test_a_numpy_value_on_the_left_gives_a_tensor():
+    def mix(x):
+        return (np.uint64(3) ^ x) + (np.array([1], "u8") << x) + (np.uint64(8) >> x)
+
+    assert gf.compile(mix, fullgraph=True)(gf.ones(1, dtype=gf.uint64)).tolist() == [2 + 2 + 4]

@@ -62,27 +62,27 @@ class Loop {
   using Step = FunctionRef<Tensors(List carries, List slices, Run run)>;
 
   explicit Loop(std::vector<const Captured*> functions)
-      : around_(std::move(functions)), state_(around_.state()) {}
+      : closure_(std::move(functions)), state_(closure_.state()) {}
 
   /// Runs a function once, before the loop.
   Tensors run_first(size_t function, List arguments) {
-    return around_.run(function, arguments, around_.constants(), state_,
-                       constant({int64}, int64_t{-1}));
+    return closure_.run(function, arguments, closure_.constants(), state_,
+                        constant({int64}, int64_t{-1}));
   }
 
   /// Runs the loop. Returns the final values of the user's carries, and then the stacked outputs.
   Tensors run(Control loop, List first, List stacks, Step step) {
     Tensors carries = followed_by(first, state_);
-    if (around_.draws()) carries.push_back(constant({int64}, false));
-    loop.constants = around_.constants().size();
+    if (closure_.draws()) carries.push_back(constant({int64}, false));
+    loop.constants = closure_.constants().size();
     loop.carries = carries.size();
-    const Tensors inputs = followed_by(followed_by(around_.constants(), carries), stacks);
+    const Tensors inputs = followed_by(followed_by(closure_.constants(), carries), stacks);
     const auto body = [&](List in) {
       const List own = in.subspan(loop.constants, loop.carries);
       Tensors state = followed_by(own.subspan(first.size(), state_.size()), {});
-      const Tensor count = around_.draws() ? own.back() : Tensor();
+      const Tensor count = closure_.draws() ? own.back() : Tensor();
       const auto run = [&](size_t function, List arguments) {
-        return around_.run(function, arguments, in.first(loop.constants), state, count);
+        return closure_.run(function, arguments, in.first(loop.constants), state, count);
       };
       const Tensors results = step(own.first(first.size()), in.last(stacks.size()), run);
       Tensors next = followed_by(List(results).first(first.size()), state);
@@ -95,42 +95,42 @@ class Loop {
       key.add(loop.length);
       key.add(int64_t{loop.reverse});
     };
-    const Tensors results = around_.call(write_key, inputs, [&] {
+    const Tensors results = closure_.call(write_key, inputs, [&] {
       std::vector<TensorType> types = types_of(inputs);
       for (size_t i = inputs.size() - stacks.size(); i < types.size(); ++i)
         types[i].shape.erase_at(0);
       loop.bodies.push_back(capture_graph(types, body));
       return std::move(loop);
     });
-    around_.assign(List(results).subspan(first.size(), state_.size()));
+    closure_.assign(List(results).subspan(first.size(), state_.size()));
     return followed_by(List(results).first(first.size()), List(results).subspan(carries.size()));
   }
 
  private:
-  ClosureInputs around_;
+  ClosureInputs closure_;
   Tensors state_;
 };
 
 Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
                const Captured& if_false) {
-  const ClosureInputs around({&if_true, &if_false});
+  const ClosureInputs closure({&if_true, &if_false});
   const Tensors inputs = followed_by(followed_by({&predicate, 1}, operands),
-                                     followed_by(around.constants(), around.state()));
+                                     followed_by(closure.constants(), closure.state()));
   const auto write_key = [](MemoKey& key) { key.add_name("cond"); };
-  Tensors results = around.call(write_key, inputs, [&] {
+  Tensors results = closure.call(write_key, inputs, [&] {
     Control cond{Control::Kind::Cond};
     for (const size_t function : {0U, 1U}) {
       cond.bodies.push_back(capture_graph(types_of(inputs), [&](List in) {
-        Tensors state = followed_by(in.last(around.state().size()), {});
-        const Tensors own = around.run(function, in.subspan(1, operands.size()),
-                                       in.subspan(1 + operands.size()), state);
+        Tensors state = followed_by(in.last(closure.state().size()), {});
+        const Tensors own = closure.run(function, in.subspan(1, operands.size()),
+                                        in.subspan(1 + operands.size()), state);
         return followed_by(own, state);
       }));
     }
     return cond;
   });
-  around.assign(List(results).last(around.state().size()));
-  results.resize(results.size() - around.state().size());
+  closure.assign(List(results).last(closure.state().size()));
+  results.resize(results.size() - closure.state().size());
   return results;
 }
 

@@ -54,18 +54,18 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
     }
     functions.push_back(&each);
   }
-  const ClosureInputs around(functions);
-  const Tensors inputs = followed_by(around.constants(), values);
+  const ClosureInputs closure(functions);
+  const Tensors inputs = followed_by(closure.constants(), values);
   const auto write_key = [&](MemoKey& key) {
     key.add_name(kind == Control::Kind::CustomJvp ? "custom_jvp" : "custom_vjp");
   };
-  return with_leaves(result.flat, around.call(write_key, inputs, [&] {
-    Control custom{.kind = kind, .constants = around.constants().size()};
+  return with_leaves(result.flat, closure.call(write_key, inputs, [&] {
+    Control custom{.kind = kind, .constants = closure.constants().size()};
     for (size_t i = 0; i < functions.size(); ++i) {
       custom.bodies.push_back(
           capture_graph(i == 0 ? types_of(inputs) : with_linear(types_of(inputs)), [&](List in) {
             Tensors no_state;
-            return around.run(i, in.subspan(custom.constants), in, no_state);
+            return closure.run(i, in.subspan(custom.constants), in, no_state);
           }));
     }
     return custom;

@@ -30,7 +30,7 @@ Tensors for_each_direction(const TensorType& type, size_t place, size_t count,
     Mask mapped(inputs.size());
     mapped[0] = true;
     return evaluate_batched(captured.graph, {{inputs.begin(), inputs.end()}, mapped}, shape[0])
-        .widened(shape[0]);
+        .with_mapped_axis(shape[0]);
   });
 }
 

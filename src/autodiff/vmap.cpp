@@ -57,8 +57,8 @@ void check_effects(const Captured& function, Randomness randomness) {
 }
 
 /// The inputs of a function, of which the first `mapped` have a slice for each example.
-Batch lanes_of(const Feeds& feeds, std::span<const Tensor> given, size_t mapped, const Dim& size,
-               Randomness randomness) {
+Batch examples_of(const Feeds& feeds, std::span<const Tensor> given, size_t mapped, const Dim& size,
+                  Randomness randomness) {
   Batch inputs{{given.begin(), given.end()}, Mask(mapped, true)};
   inputs.mapped.resize(given.size());
   if (randomness != Randomness::Different) return inputs;
@@ -80,7 +80,8 @@ Tensor with_axis_at(const Batch& results, const NamedTree& names, size_t leaf,
                        name_in("result", names, leaf));
     return results.values[leaf];
   }
-  const Tensor value = Batch{{results.values[leaf]}, {results.mapped[leaf]}}.widened(size)[0];
+  const Tensor value =
+      Batch{{results.values[leaf]}, {results.mapped[leaf]}}.with_mapped_axis(size)[0];
   if (*axis < -value.dim() || *axis >= value.dim())
     fail<IndexError>("{} needs an axis {} to map over, but got {}", name_in("result", names, leaf),
                      *axis, type_of(value));
@@ -132,7 +133,8 @@ tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, Tr
     if (Capture* capture = current_capture()) capture->nodes_of(given);
     return memoized(write_key, [&] {
       const Batch outputs = evaluate_batched(
-          captured.graph, lanes_of(captured.feeds, given, mapped.size(), size, randomness), size);
+          captured.graph, examples_of(captured.feeds, given, mapped.size(), size, randomness),
+          size);
       Tensors placed;
       for (size_t i = 0; i < outputs.values.size(); ++i)
         placed.push_back(with_axis_at(outputs, result, i, out_axes[i], size));

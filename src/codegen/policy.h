@@ -26,6 +26,7 @@ struct TargetPolicy {
   /// Limits for joins, which read the two parts of a concatenation in place with masked loads.
   struct Joins {
     /// The narrowest element that the target can load under a mask. Unset if it has no masks.
+    /// It must be 4 or more, since a join does not convert what it loads.
     std::optional<size_t> least_item_bytes;
     /// Shorter rows are copied, since the readers of a join loop over each row on its own.
     int64_t least_row;
@@ -60,6 +61,8 @@ struct TargetPolicy {
     int64_t least_tiled_channels;
     /// A convolution may copy out its windows only if each image has at least this many.
     int64_t least_copied_windows;
+    /// And only if the result has this many channels for each element of a window.
+    int64_t channels_per_copied_element;
   } contractions;
 
   struct Fusion {

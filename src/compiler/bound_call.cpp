@@ -49,10 +49,15 @@ std::vector<NodeId> BoundCall::enter(const Arguments& arguments, const Signature
 
 std::vector<NodeId> BoundCall::place_results(Leaves results, Leaves arguments, Capture& capture) {
   using enum ResultLeaf::Kind;
-  std::vector<std::optional<ResultLeaf>> by_node(capture.builder().size());
+  // For each node, 1 more than its position in `places`, or 0. Every call builds this, so it is
+  // small.
+  std::vector<uint32_t> by_node(capture.builder().size());
+  SmallVector<ResultLeaf, 64> places;
   for (size_t leaf = 0; leaf < arguments.size(); ++leaf) {
-    if (const Tensor* tensor = arguments[leaf].tensor())
-      by_node[state_of(*tensor).node] = {Argument, leaf};
+    if (const Tensor* tensor = arguments[leaf].tensor()) {
+      places.push_back({Argument, leaf});
+      by_node[state_of(*tensor).node] = static_cast<uint32_t>(places.size());
+    }
   }
 
   std::vector<NodeId> outputs;
@@ -70,9 +75,12 @@ std::vector<NodeId> BoundCall::place_results(Leaves results, Leaves arguments, C
     } else {
       const NodeId node = capture.node_of(value);
       by_node.resize(capture.builder().size());
-      const ResultLeaf place = by_node[node].value_or(ResultLeaf{Output, outputs.size()});
-      if (!std::exchange(by_node[node], place)) outputs.push_back(node);
-      results_.push_back(place);
+      if (by_node[node] == 0) {
+        places.push_back({Output, outputs.size()});
+        by_node[node] = static_cast<uint32_t>(places.size());
+        outputs.push_back(node);
+      }
+      results_.push_back(places[by_node[node] - 1]);
     }
   }
   const std::span<const NodeId> checked = capture.results_to_check();

@@ -175,7 +175,7 @@ tree::Flat call_opaque(Opacity opacity, const std::string& name, const NamedTree
   return {{outputs.begin(), outputs.end()}, flat->result.value_or(tree::Structure())};
 }
 
-class ConstantResultCache final : public Forgetful {
+class ConstantResultCache final : public ResettableCache {
  public:
   explicit ConstantResultCache(std::string name) : name(std::move(name)) {}
   void forget() override { results.clear(); }

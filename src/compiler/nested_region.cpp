@@ -5,21 +5,21 @@
 namespace gradfuse::detail {
 namespace {
 
-BackendPointer apart(const BackendPointer& forward, const BackendPointer& backward);
+BackendPointer never_inlined(const BackendPointer& forward, const BackendPointer& backward);
 
 /// Wraps a backend so that its regions are never inlined, and all their calls share one copy of the
 /// code.
-class ApartBackend final : public Backend {
+class NeverInlinedBackend final : public Backend {
  public:
   /// `backward` compiles the derivatives. If it is null, `forward` chooses their backend.
-  ApartBackend(BackendPointer forward, BackendPointer backward)
+  NeverInlinedBackend(BackendPointer forward, BackendPointer backward)
       : forward_(std::move(forward)), backward_(std::move(backward)) {}
 
   std::shared_ptr<const Executable> compile(const Graph& graph) const override {
     return forward_->compile(graph);
   }
   BackendPointer for_derivatives() const override {
-    return apart(backward_ ? backward_ : derivatives_backend(forward_), nullptr);
+    return never_inlined(backward_ ? backward_ : derivatives_backend(forward_), nullptr);
   }
   bool is_never_inlined() const override { return true; }
 
@@ -29,7 +29,7 @@ class ApartBackend final : public Backend {
 
 /// Returns the same wrapper for the same pair of backends. Scripts compare backends by address, so
 /// a body that makes its region anew in each call would otherwise never match its script.
-BackendPointer apart(const BackendPointer& forward, const BackendPointer& backward) {
+BackendPointer never_inlined(const BackendPointer& forward, const BackendPointer& backward) {
   static constinit std::mutex mutex;
   static constinit Lazy<std::map<std::pair<const void*, const void*>, std::weak_ptr<const Backend>>>
       made;
@@ -37,7 +37,7 @@ BackendPointer apart(const BackendPointer& forward, const BackendPointer& backwa
   std::erase_if(made.get(), [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<const Backend>& known = made.get()[{forward.get(), backward.get()}];
   BackendPointer backend = known.lock();
-  if (!backend) known = backend = std::make_shared<const ApartBackend>(forward, backward);
+  if (!backend) known = backend = std::make_shared<const NeverInlinedBackend>(forward, backward);
   return backend;
 }
 
@@ -62,7 +62,7 @@ class RegionCaches {
     if (!outer) return uncompiled_;
     const BackendPointer& forward = forward_.backend ? forward_.backend : outer;
     return caches_.find_or_make(forward.get(), [&] {
-      const ChosenBackend backend{apart(forward, backward_), forward_.entry};
+      const ChosenBackend backend{never_inlined(forward, backward_), forward_.entry};
       // A region's sizes are symbolic only where its caller's are, and it is one graph if its
       // caller is.
       return CaptureCache::make({.name = name_,

@@ -9,7 +9,7 @@ namespace detail {
 namespace {
 
 constinit std::mutex caches_mutex;
-constinit Lazy<std::vector<std::weak_ptr<Forgetful>>> caches;
+constinit Lazy<std::vector<std::weak_ptr<ResettableCache>>> caches;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ struct CaptureSuspension {
   std::optional<Isolation> isolation = {};
 };
 
-void forget_on_reset(const std::shared_ptr<Forgetful>& cache) {
+void forget_on_reset(const std::shared_ptr<ResettableCache>& cache) {
   const Lock lock(caches_mutex);
   auto& all = caches.get();
   if (all.size() == all.capacity()) {
@@ -51,7 +51,7 @@ bool compiler::is_exporting() {
 }
 
 void compiler::reset() {
-  std::vector<std::weak_ptr<Forgetful>> all;
+  std::vector<std::weak_ptr<ResettableCache>> all;
   {
     const Lock lock(caches_mutex);
     all = caches.get();

@@ -10,7 +10,7 @@
 namespace gradfuse::detail {
 
 /// A thread that can claim cells. `waits_for` is the cell that it is blocked on, from which
-/// `leads_back` detects deadlocks.
+/// `would_deadlock` detects deadlocks.
 struct LockOwner {
   const Cell* waits_for = nullptr;
 };
@@ -74,7 +74,7 @@ Tensor value_for_reader(const Cell* cell) {
 
 /// Whether waiting for the cell would deadlock: its claimant is this thread, or waits for this
 /// thread, perhaps through others.
-bool leads_back(const Cell* cell) {
+bool would_deadlock(const Cell* cell) {
   for (; cell && is_claimed(cell); cell = cell->claimant->waits_for) {
     if (cell->claimant == &this_thread) return true;
   }
@@ -83,7 +83,7 @@ bool leads_back(const Cell* cell) {
 
 /// Whether another thread is in the middle of a call that has assigned it.
 bool is_unsettled(const Cell* cell) {
-  return cell->claim == Claim::HeldAndAssigned && is_claimed(cell) && !leads_back(cell);
+  return cell->claim == Claim::HeldAndAssigned && is_claimed(cell) && !would_deadlock(cell);
 }
 
 }  // namespace
@@ -152,7 +152,7 @@ Transaction::Transaction(std::span<Cell* const> reads, std::span<Cell* const> wr
   wait_until([&] {
     this_thread.waits_for = nullptr;
     if (const auto taken = std::ranges::find_if(writes, is_taken); taken != writes.end()) {
-      if (leads_back(*taken)) {
+      if (would_deadlock(*taken)) {
         fail<compiler::GraphCaptureError>(
             "a function that is opaque or runs eagerly assigns a variable ({}) that a call on "
             "another thread uses, and that call waits for this one",
@@ -232,7 +232,7 @@ bool hold(Cell& cell) {
   bool claims = false;
   wait_until([&] {
     this_thread.waits_for = nullptr;
-    if (cell.is_token || leads_back(&cell)) return true;
+    if (cell.is_token || would_deadlock(&cell)) return true;
     claims = !is_claimed(&cell);
     if (claims)
       claim(&cell, Claim::Held);

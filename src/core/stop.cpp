@@ -21,7 +21,7 @@ struct ThreadStop {
   std::chrono::steady_clock::time_point next_signal_check = {};
 };
 
-constinit thread_local ThreadStop this_stop;
+constinit thread_local ThreadStop this_stop;  // NOLINT(bugprone-throwing-static-initialization)
 
 void check_signals(ThreadStop& own) {
   const auto now = std::chrono::steady_clock::now();

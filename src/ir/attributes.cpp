@@ -40,9 +40,9 @@ bool same_member(const T& a, const T& b) {
 /// Hands out the entries of a flat list to the members that take them. Members that are lists get
 /// equal shares of what the others leave.
 template <class List>
-class Dealer {
+class ListSplitter {
  public:
-  explicit Dealer(const List& list) : list_(list) {}
+  explicit ListSplitter(const List& list) : list_(list) {}
 
   void expect(bool is_list) { ++(is_list ? lists_ : singles_); }
   bool fits() const {
@@ -141,8 +141,8 @@ FlatAttributes as_lists(const Attributes& attributes) {
 }
 
 void fill_from_lists(const FlatAttributes& flat, Attributes& attributes) {
-  Dealer integers(flat.integers);
-  Dealer sizes(flat.sizes);
+  ListSplitter integers(flat.integers);
+  ListSplitter sizes(flat.sizes);
   for_each_member(attributes.variant(), [&]<class T>(const T&) {
     if constexpr (std::same_as<T, Dim> || std::same_as<T, Shape>)
       sizes.expect(std::same_as<T, Shape>);

@@ -36,7 +36,9 @@ double deviation(const char* name, const Variable& weight, const KaimingOptions&
 
 }  // namespace
 
-void constant(const Variable& x, double value) { x.assign(full(x.shape(), value, {x.dtype()})); }
+void constant(const Variable& x, const Operand& value) {
+  x.assign(full(x.shape(), value, {x.dtype()}));
+}
 
 void uniform(const Variable& x, double low, double high,
              const std::optional<Generator>& generator) {

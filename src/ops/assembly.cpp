@@ -189,8 +189,10 @@ Tensor repeat_interleave(const Operand& x, const Operand& repeats, std::optional
     const Tensor value = dim ? with_an_axis(x.tensor()) : flatten(x);
     Shape shape = value.shape();
     const size_t axis = wrap_axis(dim.value_or(0), shape.size());
-    if (promoted_dtype({&repeats}) != int64 && promoted_dtype({&repeats}) != int32) {
-      fail<DTypeError>("repeats must be int32 or int64, but got {}", type_of(repeats.tensor()));
+    if (const DType dtype = promoted_dtype({&repeats});
+        !is_integer(dtype) || itemsize(dtype) == 1) {
+      fail<DTypeError>("repeats must be integers of 16 bits or more, but got {}",
+                       type_of(repeats.tensor()));
     }
     if (tensor_in(repeats)) {
       const Tensor counts = broadcast_checked("repeats", as_indices(repeats), shape[axis]);

@@ -31,7 +31,7 @@ Tensor count_in(DType dtype, const Operand& count) {
   const int bits = info(dtype).bits;
   if (const std::optional<Number> number = number_in(count))
     return cast(fits(*number, dtype) ? count : Operand(bits), dtype);
-  const Tensor given = count.tensor();
+  Tensor given = count.tensor();
   if (given.dtype() == dtype) return given;
   return where(logical_and(given >= 0, given < bits), cast(given, dtype), bits);
 }

@@ -22,6 +22,11 @@ Tensor filled_like(const Operand& x, const Operand& value, const TensorOptions& 
   return full(model.shape(), value, {options.dtype.value_or(model.dtype())});
 }
 
+[[noreturn]] void raise_wrong_step(const Operand& start, const Operand& end, const Operand& step) {
+  fail<ShapeError>("the step must lead from the start to the end, but got {} from {} to {}",
+                   specialized_value(step), specialized_value(start), specialized_value(end));
+}
+
 Dim count_steps(const Operand& start, const Operand& end, const Operand& step, bool integers) {
   const double stride = specialized_value(step);
   if (stride == 0 || !std::isfinite(stride)) {
@@ -35,8 +40,26 @@ Dim count_steps(const Operand& start, const Operand& end, const Operand& step, b
              count >= 0) {
     return to_integer(std::ceil(count));
   }
-  fail<ShapeError>("the step must lead from the start to the end, but got {} from {} to {}", stride,
-                   specialized_value(start), specialized_value(end));
+  raise_wrong_step(start, end, step);
+}
+
+/// For integers of which one is 2^63 or more, and so is no size.
+Tensor unsigned_range(const Operand& start, const Operand& end, const Operand& step) {
+  __extension__ using Wide = __int128;
+  const auto exact = [](const Operand& x) {
+    const Number number = number_in(x).value_or(false);
+    const auto* large = std::get_if<uint64_t>(&number);
+    return large ? Wide{*large} : Wide{integer_in(x).specialize()};
+  };
+  const Wide first = exact(start), stride = exact(step), span = exact(end) - first;
+  if (stride == 0) fail("the step must be finite and not zero, but got 0");
+  if (span != 0 && (span < 0) != (stride < 0)) raise_wrong_step(start, end, step);
+  const Wide count = (span + stride - (stride < 0 ? -1 : 1)) / stride;
+  if (count > 0 && std::min(first, first + (count - 1) * stride) < 0)
+    fail<DTypeError>("no dtype holds both a negative number and one from 2^63 on");
+  const Shape shape = static_cast<int64_t>(std::min<Wide>(count, INT64_MAX));
+  check_shape(shape);
+  return cast(positions_along(shape, 0), uint64) * step + start;
 }
 
 }  // namespace
@@ -89,7 +112,10 @@ Tensor arange(const Operand& start, const Operand& end, const Operand& step,
         fail<DTypeError>("needs numbers or sizes, but got the tensor {}", type_of(*tensor));
       }
     }
-    const bool integers = !is_floating_point(promoted_dtype({&start, &end, &step}));
+    const DType given = promoted_dtype({&start, &end, &step});
+    if (given == uint64)
+      return cast(unsigned_range(start, end, step), options.dtype.value_or(uint64));
+    const bool integers = !is_floating_point(given);
     const Shape shape = count_steps(start, end, step, integers);
     check_shape(shape);
     const Tensor steps = cast(positions_along(shape, 0), integers ? int64 : float64);

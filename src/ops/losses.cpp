@@ -100,12 +100,11 @@ struct Classes {
 /// A last input is the label to ignore, and a last setting says whether there is smoothing. The
 /// label's score is picked by a masked sum, which unlike a gather fuses with the softmax.
 Tensor loss_of_labels(Inputs in, Settings settings) {
-  const Tensor counts = cast(in[1], int64) != in[4];
+  const Tensor counts = as_int64(in[1]) != in[4];
   const Shape& shape = in[0].shape();
   const size_t axis = class_axis(in[0]);
   const auto dim = static_cast<int64_t>(axis);
-  const Tensor labels =
-      checked(where(counts, cast(in[1], int64), 0), shape[axis], CheckRole::Label);
+  const Tensor labels = checked(where(counts, as_int64(in[1]), 0), shape[axis], CheckRole::Label);
   const Tensor is_label = positions_along(shape, axis) == unsqueeze(labels, dim);
   const auto of_label = [&](const Tensor& values) { return sum(where(is_label, values, 0), dim); };
 

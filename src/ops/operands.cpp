@@ -249,6 +249,11 @@ Tensor broadcast_checked(std::string_view role, const Tensor& given, const Shape
 
 Tensor with_an_axis(const Tensor& x) { return x.dim() == 0 ? with_shape(x, 1) : x; }
 
+Tensor as_int64(const Tensor& x) {
+  return cast(x.dtype() == uint64 ? combine(Prim::Minimum, x, constant({uint64}, INT64_MAX)) : x,
+              int64);
+}
+
 Tensor as_indices(const Operand& index) {
   const Tensor indices = index.tensor();
   // PyTorch takes bytes for a mask, so those are refused.
@@ -256,12 +261,7 @@ Tensor as_indices(const Operand& index) {
     fail<DTypeError>("the index must be an integer of 16 bits or more, such as int64, but got {}",
                      type_of(indices));
   }
-  // A `uint64` index from 2^63 on is clamped, so that it stays out of range. It would otherwise
-  // wrap to a negative index, which counts from the end.
-  return cast(indices.dtype() == uint64
-                  ? combine(Prim::Minimum, indices, constant({uint64}, INT64_MAX))
-                  : indices,
-              int64);
+  return as_int64(indices);
 }
 
 }  // namespace gradfuse::detail

@@ -75,6 +75,10 @@ Tensor broadcast_checked(std::string_view role, const Tensor& given, const Shape
 /// A 0-d tensor as a vector of one element, and any other as it is.
 Tensor with_an_axis(const Tensor& x);
 
+/// Indices or labels as `int64`. A `uint64` that is too large stays out of every range, and does
+/// not wrap to a negative number, which could count from the end or be the label to ignore.
+Tensor as_int64(const Tensor& x);
+
 /// As `int64`. Raises unless the dtype is an integer of 16 bits or more.
 Tensor as_indices(const Operand& index);
 

@@ -19,7 +19,7 @@ Variable new_variable(const Operand& value, const VariableOptions& options) {
   const OpScope op("Variable", value);
   if (current_capture()) {
     fail<compiler::GraphCaptureError>(
-        "a compiled function cannot make a variable, since its body runs only once. Make it "
+        "a compiled function cannot make a variable, since its body runs on tracers. Make it "
         "outside, and pass it or close over it");
   }
   return make_variable(apply(Prim::Detach, {value.tensor()}), options);

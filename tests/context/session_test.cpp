@@ -108,7 +108,7 @@ TEST(Session, NoRandomSequenceOfCallsGetsAValueFromABadHandle) {
     int life, generation;
     double value;
   };
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(7);  // NOLINT(cert-msc32-c,bugprone-random-generator-seed)
   std::array<Session, 3> sessions;
   std::array<int, 3> lives = {}, generations = {};
   std::vector<Issued> issued;

@@ -68,7 +68,7 @@ TEST_F(ForgedProgram, AnyOtherValueLoadsOrIsRefused) {
   const Json flat = json_.flatten();
   const Json values = {0,       1,     2,      -1,     40,      INT64_MAX, INT64_MIN,     true,
                        nullptr, "add", "call", "cond", "while", "int64",   Json::array(), {0}};
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int refused = 0;
   for (int trial = 0; trial < 60; ++trial) {
     Json changed = json_;

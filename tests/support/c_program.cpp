@@ -56,8 +56,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
 }
 
 testing::AssertionResult succeeds(const std::filesystem::path& folder, const std::string& command) {
-  const int status =
-      std::system(("cd '" + folder.string() + "' && (" + command + ") >printed 2>&1").c_str());
+  const std::string line = "cd '" + folder.string() + "' && (" + command + ") >printed 2>&1";
+  const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor)
   if (status == 0) return testing::AssertionSuccess();
   return testing::AssertionFailure() << command << " gave " << status << ":\n"
                                      << read_file(folder / "printed");

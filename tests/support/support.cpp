@@ -67,10 +67,11 @@ std::vector<int64_t> row_major(const gf::Shape& shape, int64_t step) {
 }
 
 std::mt19937& engine_of_this_test() {
-  static std::mt19937 engine;  // NOLINT(cert-msc51-cpp)
+  static std::mt19937 engine;  // NOLINT(bugprone-random-generator-seed)
   static const testing::TestInfo* test = nullptr;
   const testing::TestInfo* current = testing::UnitTest::GetInstance()->current_test_info();
-  if (std::exchange(test, current) != current) engine.seed();  // NOLINT(cert-msc51-cpp)
+  if (std::exchange(test, current) != current)
+    engine.seed();  // NOLINT(bugprone-random-generator-seed)
   return engine;
 }
 

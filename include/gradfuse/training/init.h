@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/operand.h>
 #include <gradfuse/ops/random.h>
 #include <gradfuse/variable.h>
 
@@ -10,7 +11,7 @@
 /// product of any further ones.
 namespace gradfuse::nn::init {
 
-GRADFUSE_API void constant(const Variable& x, double value);
+GRADFUSE_API void constant(const Variable& x, const Operand& value);
 GRADFUSE_API void uniform(const Variable& x, double low = 0, double high = 1,
                           const std::optional<Generator>& generator = {});
 GRADFUSE_API void normal(const Variable& x, double mean = 0, double std = 1,

@@ -34,7 +34,7 @@ OpAttribute to_attribute(const std::string& name, nb::handle value) {
 // Python gets copies of traces, since it may keep them.
 
 struct PythonObserver final : Observer {
-  NB_TRAMPOLINE(Observer, 3);
+  NB_TRAMPOLINE(Observer);
 
   void on_op_start(const OpTrace& trace) override { NB_OVERRIDE(on_op_start, OpTrace(trace)); }
   void on_op_end(const OpTrace& trace) override { NB_OVERRIDE(on_op_end, OpTrace(trace)); }
@@ -45,7 +45,7 @@ struct PythonObserver final : Observer {
 };
 
 struct PythonSink final : Sink {
-  NB_TRAMPOLINE(Sink, 1);
+  NB_TRAMPOLINE(Sink);
 
   void on_trace(const OpTrace& trace) override { NB_OVERRIDE_PURE(on_trace, OpTrace(trace)); }
 };

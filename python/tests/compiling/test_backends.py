@@ -207,3 +207,8 @@ def test_a_determinant_is_shown_as_version_1_of_the_nodes_has_it():
         *column,
         *column,
     ]
+
+
+def test_a_primitive_with_two_results_is_checked():
+    sign, logarithm = gf.compile(gf.linalg.slogdet, backend="check")(gf.eye(3) * -1)
+    assert (sign.item(), logarithm.item()) == (-1, 0)

@@ -49,7 +49,8 @@ Tensor split_first(const Tensor& x, const Dim& outer, const Dim& inner) {
 Tensor contract(const Batch& in, const Dim& size) {
   const bool left = in.mapped[0];
   const Tensor& shared = in.values[left ? 1 : 0];
-  if ((left && in.mapped[1]) || shared.dim() != 2) return apply(Prim::Contract, in.widened(size));
+  if ((left && in.mapped[1]) || shared.dim() != 2)
+    return apply(Prim::Contract, in.with_mapped_axis(size));
   const Tensor rows = left ? in.values[0] : transposed(in.values[1]);
   const Tensor product =
       split_first(apply(Prim::Contract, {merged(rows), left ? shared : transposed(shared)}), size,
@@ -61,7 +62,7 @@ Tensor contract(const Batch& in, const Dim& size) {
 /// example becomes further groups.
 Tensor convolve(const Batch& in, const Attributes& attributes, const Dim& size) {
   if (in.mapped[1]) {
-    const Tensors both = in.widened(size);
+    const Tensors both = in.with_mapped_axis(size);
     return split_first(apply(Prim::Convolve, {merged(both[0]), merged(both[1])}, attributes), size,
                        both[0].size(1));
   }
@@ -104,7 +105,7 @@ Batch call_batched(const attr::Call& attributes, Batch in, const MappedAxis& exa
     Mask mapped = in.mapped;
     for (size_t i = 0; i < mapped.size(); ++i)
       mapped[i] = mapped[i] || is_floating_point(in.values[i].dtype());
-    in = {in.widened(examples, &mapped), mapped};
+    in = {in.with_mapped_axis(examples, &mapped), mapped};
   }
   Key key{static_cast<int64_t>(Derivation::Batched), takes_count(*region, size) ? -1 : hint(size)};
   append_list(key, in.mapped);
@@ -141,7 +142,7 @@ Tensors batch_product(Prim prim, const Batch& given, Attributes attributes,
 
 Tensors with_same_attributes(Prim prim, const Batch& in, Attributes attributes,
                              const MappedAxis& examples) {
-  return apply_for_any_results(prim, in.widened(examples), attributes);
+  return apply_for_any_results(prim, in.with_mapped_axis(examples), attributes);
 }
 
 Tensors along_next_axis(Prim prim, const Batch& in, Attributes attributes,
@@ -194,7 +195,7 @@ Tensor MappedAxis::repeated(const Tensor& x) const {
   return where(for_each_element_of(x, taking), x, broadcast_to(first, x.shape()));
 }
 
-Tensors Batch::widened(const MappedAxis& examples, const Mask* wanted) const {
+Tensors Batch::with_mapped_axis(const MappedAxis& examples, const Mask* wanted) const {
   Tensors all = values;
   for (size_t i = 0; i < all.size(); ++i) {
     if (mapped[i] || (wanted && !(*wanted)[i])) continue;

@@ -30,7 +30,7 @@ struct Batch {
 
   /// The values, with that axis added by broadcasting to each of the `wanted` ones that lacks it.
   /// Null means all.
-  Tensors widened(const MappedAxis& examples, const Mask* wanted = nullptr) const;
+  Tensors with_mapped_axis(const MappedAxis& examples, const Mask* wanted = nullptr) const;
 };
 
 /// Applies a graph to each example at once.
@@ -55,7 +55,7 @@ Tensors batch_permutation(Prim prim, const Batch& in, Attributes attributes,
 Tensors batch_reduction(Prim prim, const Batch& in, Attributes attributes,
                         const MappedAxis& examples);
 Tensors batch_gather(Prim prim, const Batch& in, Attributes attributes, const MappedAxis& examples);
-Tensors batch_product(Prim prim, const Batch& in, Attributes attributes,
+Tensors batch_product(Prim prim, const Batch& given, Attributes attributes,
                       const MappedAxis& examples);
 
 /// `by_example`, a vector, repeated to the shape of `x`, which has a slice for each example.

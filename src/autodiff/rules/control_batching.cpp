@@ -30,7 +30,7 @@ Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optiona
     const MappedAxis examples(size, taking ? in[*taking] : Tensor());
     Batch own{{in.begin(), in.end()}, inputs};
     if (taking) own.values.erase_at(*taking);
-    return evaluate_batched(body, own, examples).widened(examples, outputs);
+    return evaluate_batched(body, own, examples).with_mapped_axis(examples, outputs);
   });
 }
 
@@ -53,7 +53,7 @@ Tensors run_branch(const Graph& body, const Batch& operands, const MappedAxis& e
   return call_control({Control::Kind::Cond, {taken, skipped}}, inputs);
 }
 
-Tensors select_by_lane(const Control& cond, const Batch& operands, const MappedAxis& examples) {
+Tensors select_by_example(const Control& cond, const Batch& operands, const MappedAxis& examples) {
   const auto those_where = [&](const Tensor& holds) {
     return MappedAxis(examples.size,
                       examples.taking.defined() ? logical_and(holds, examples.taking) : holds);
@@ -70,11 +70,11 @@ Tensors select_by_lane(const Control& cond, const Batch& operands, const MappedA
 
 /// A `while` whose condition differs between examples. Each iteration is a branch that leaves a
 /// finished example as it is. A further carry says whether any example is still running.
-Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& mapped,
-                     const Dim& size) {
+Tensors loop_by_example(const Control& loop, const Batch& operands, const Mask& mapped,
+                        const Dim& size) {
   const size_t flag = loop.constants;
   const std::vector<TensorType> types = input_types(loop.bodies[0]);
-  const Graph lane_step = capture_graph(types, [&](List in) {
+  const Graph example_step = capture_graph(types, [&](List in) {
     const Tensors inputs = followed_by(in.subspan(flag, 1), in);
     const Graph go = capture_graph(
         types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
@@ -82,12 +82,13 @@ Tensors loop_by_lane(const Control& loop, const Batch& operands, const Mask& map
         types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
     return call_control({Control::Kind::Cond, {go, stay}}, inputs);
   });
-  Tensors inputs = operands.widened(size, &mapped);
+  Tensors inputs = operands.with_mapped_axis(size, &mapped);
   inputs.insert_at(flag, any(inputs[flag]));
   const Graph body = capture_graph(types_of(inputs), [&](List in) {
-    Tensors next = evaluate_batched(
-                       lane_step, {followed_by(in.first(flag), in.subspan(flag + 1)), mapped}, size)
-                       .widened(size);
+    Tensors next =
+        evaluate_batched(example_step, {followed_by(in.first(flag), in.subspan(flag + 1)), mapped},
+                         size)
+            .with_mapped_axis(size);
     next.insert_at(0, any(next[0]));
     return next;
   });
@@ -107,12 +108,12 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
   Mask outputs(body.outputs.size(), true);
   if (control.kind == Control::Kind::Cond && inputs[0])
-    return {select_by_lane(control, operands, examples), outputs};
+    return {select_by_example(control, operands, examples), outputs};
   const bool by_example = control.kind == Control::Kind::While && inputs[control.constants];
   if (by_example || control.kind >= Control::Kind::CustomJvp)
     std::fill(inputs.begin() + static_cast<ptrdiff_t>(control.constants), inputs.end(), true);
   // Such a loop has no reverse mode, so no gradient has to be cut in it.
-  if (by_example) return {loop_by_lane(control, operands, inputs, size), outputs};
+  if (by_example) return {loop_by_example(control, operands, inputs, size), outputs};
 
   for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
   // A custom function has no gradient for what its examples share. Any other body is told which
@@ -125,7 +126,7 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   for (Graph& each : batched.bodies)
     each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);
   // A scan slices its first axis, so the axis of examples has to come second.
-  Tensors arguments = operands.widened(examples, &inputs);
+  Tensors arguments = operands.with_mapped_axis(examples, &inputs);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (inputs[i] && control.is_sliced_input(i)) arguments[i] = transpose(arguments[i], 0, 1);
   }

@@ -201,14 +201,14 @@ bool Tape::is_from_another_thread(const Tensor& tensor) const {
   return lease.has_missed(tensor) && !recording_.node_of(tensor);
 }
 
-void Tape::check_suspicion(NodeId step) {
-  if (!suspicion) return;
+void Tape::check_for_hidden_input(NodeId step) {
+  if (!value_read_problem) return;
   const Graph& graph = recording_.graph;
   const auto is_constant = [&](NodeId operand) {
     return !recording_.followed[operand] && is_floating_point(graph[operand].type().dtype);
   };
   if (std::ranges::any_of(graph[step].operands, is_constant))
-    recording_.gaps.try_emplace(step, *suspicion);
+    recording_.gaps.try_emplace(step, *value_read_problem);
 }
 
 void Tape::require_no_gaps(List targets) const {
@@ -256,7 +256,7 @@ void Tape::record(Prim prim, List operands, const Attributes& attributes, List r
   if (!recording_.node_of(results[0])) recording_.nodes.set(id_of(results[0]), node);
   if (!followed || !options_.compute_gradients) return;
   lease.mark(results[0]);
-  check_suspicion(node);
+  check_for_hidden_input(node);
   if (all.needs_result()) keep(node, results[0]);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (all.needs_operand(i)) keep(nodes[i], operands[i]);
@@ -282,7 +282,7 @@ void Tape::record_several(Prim prim, List operands, const Attributes& attributes
   NodeIds nodes;
   for (const Tensor& operand : operands) nodes.push_back(operand_node(operand, find(operand)));
   const NodeId call = add_node(prim, nodes, attributes, followed);
-  if (followed) check_suspicion(call);
+  if (followed) check_for_hidden_input(call);
   for (size_t i = 0; i < operands.size(); ++i) keep(nodes[i], operands[i]);
   for (size_t i = 0; i < results.size(); ++i) {
     const NodeId node = add_node(Prim::Result, {call}, attr::Result{i}, reached[i]);

@@ -102,7 +102,7 @@ class Tape final : public Recorder, public std::enable_shared_from_this<Tape> {
   NodeId follow(const Tensor& tensor);
   NodeId operand_node(const Tensor& operand, Known known);
   bool is_from_another_thread(const Tensor& tensor) const;
-  void check_suspicion(NodeId step);
+  void check_for_hidden_input(NodeId step);
   void note_read(uint64_t variable, bool trainable, const Tensor& value);
   Tensor lasting(const Tensor& tensor);
   void keep(NodeId node, const Tensor& value);

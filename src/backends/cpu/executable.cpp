@@ -20,8 +20,9 @@ NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& opti
       has_closed_call_(find_closed_callee(graph_) != nullptr) {
   verify(graph_);
   counted_.add(sizeof *this + footprint(graph_));
+  // Values that take an eighth of the second cache or less need no strips, whatever their size.
   if (options.follows_sizes && !graph_.symbols.empty())
-    scale_.emplace(graph_, host_target().caches);
+    scale_.emplace(graph_, host_target().caches.second / 8);
 }
 
 const NativeExecutable& NativeExecutable::for_sizes(SymbolList sizes) const {

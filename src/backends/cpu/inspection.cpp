@@ -24,7 +24,8 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const LoadedPlan::F
   for (NodeId id = 0; id < graph_.size(); ++id) {
     const auto& [source, view] = program.values[id];
     const Op& op = program.ops[source];
-    if (op.node != id || op.kind == OpKind::Nested || !scheduled_.schedule.stored[source] ||
+    if (op.node != id || has_several_results(graph_[id].prim) || op.kind == OpKind::Nested ||
+        !scheduled_.schedule.stored[source] ||
         !own.has(op.kind == OpKind::Filled ? op.reads[0].source : source)) {
       continue;
     }

@@ -44,7 +44,8 @@ TargetPolicy cpu_policy(const PlanOptions& options) {
       .most_waiting_partial_sums = target.caches.second,
       // Below 4 channels, most lanes of a register tile would be idle. Copied windows are the
       // columns of a product, and 64 of them fill the widest tile.
-      .contractions = {panel, 4, 64},
+      // Copying them writes and reads each once, so it pays if they are half the result or less.
+      .contractions = {panel, 4, 64, 2},
       // A smaller value is read from the first cache. For a larger one, a store and a load take
       // about as long as 4 instructions.
       .fusion = {options.choices.most_ops, options.choices.merge_window, 8 << 10, 4},

@@ -5,11 +5,11 @@
 
 namespace gradfuse::detail::reference {
 
-// These write into `out`, which has an array for each result. The caller gives each array its shape
-// and fills it with zeros.
+// These write into The last parameter, which has an array for each result. The caller gives each
+// array its shape and fills it with zeros.
 
 /// For any primitive but an input, a call or a result.
-void evaluate(Prim prim, const Operands& in, const Attributes& at, std::span<Array> out);
+void evaluate(Prim prim, const Operands& in, const Attributes& at, std::span<Array> results);
 
 void factorize(FactorizationPrim prim, const Operands& in, const Attributes& at,
                std::span<Array> out);

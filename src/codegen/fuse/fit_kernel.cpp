@@ -171,7 +171,7 @@ std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops) 
     return Kernel{ops, program.ops[ops[0]].space};
   }
   if (ops.size() > 1 &&
-      std::ranges::any_of(ops, [&](OpId id) { return program.ops[id].is_urgent; }))
+      std::ranges::any_of(ops, [&](OpId id) { return program.ops[id].never_fuses; }))
     return std::nullopt;
   // An update changes memory in place, so it takes in nothing but the ops that feed it.
   const auto is_update = [&](OpId id) { return program.ops[id].target.has_value(); };

@@ -92,6 +92,7 @@ constinit Lazy<Loader> loader;
 MachineCode::MachineCode(std::string name, std::string_view object)
     : name_(std::move(name)), address_(loader.get().acquire(name_, object)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only making the loader can throw, and it exists.
 MachineCode::~MachineCode() { loader.get().release(name_); }
 
 int64_t loaded_code_bytes() { return loaded_bytes; }

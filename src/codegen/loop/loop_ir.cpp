@@ -141,14 +141,14 @@ Values Builder::fold(Value begin, Value end, Value step, const Values& first,
                      FunctionRef<Values(Value, const Values&)> body) {
   // Simplification can turn a carried vector into a scalar, as in a product with zero. It is
   // broadcast again, since a carried value must have the same type in every iteration.
-  const auto turn = [&](Value counter, const Values& carried) {
+  const auto iteration = [&](Value counter, const Values& carried) {
     Values next = body(counter, carried);
     for (size_t i = 0; i < first.size(); ++i)
       next[i] = with_lanes(*this, next[i], std::max(first[i].type().lanes, next[i].type().lanes));
     return next;
   };
   const auto [from, to, by] = std::tuple(begin.constant(), end.constant(), step.constant());
-  if (from && to && by && *to <= *from + *by) return *to <= *from ? first : turn(begin, first);
+  if (from && to && by && *to <= *from + *by) return *to <= *from ? first : iteration(begin, first);
 
   const auto each_value = [&](Opcode opcode, Value loop) {
     Values values;
@@ -161,7 +161,7 @@ Values Builder::fold(Value begin, Value end, Value step, const Values& first,
   operands.insert(operands.end(), first.begin(), first.end());
   open_.emplace_back();
   const Value loop = emit(Opcode::Loop, {}, operands);
-  Values next = turn(loop, each_value(Opcode::Carried, loop));
+  Values next = iteration(loop, each_value(Opcode::Carried, loop));
   next.insert(next.begin(), loop);
   emit(Opcode::EndLoop, {}, next);
 
@@ -184,8 +184,8 @@ void Builder::go_on_if(Value counter, Value condition) {
 }
 
 Values Builder::when(Value condition, const Values& otherwise, FunctionRef<Values()> body) {
-  const Value turns = lanewise(Opcode::ConvertUnsigned, Scalar::I64, {condition});
-  return fold(integer(0), turns, integer(1), otherwise,
+  const Value iterations = lanewise(Opcode::ConvertUnsigned, Scalar::I64, {condition});
+  return fold(integer(0), iterations, integer(1), otherwise,
               [&](Value, const Values&) { return body(); });
 }
 

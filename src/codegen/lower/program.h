@@ -89,7 +89,7 @@ struct Op {
   bool is_invariant = false;
   /// Whether it is kept from fusing with its users. They may run much later, and its large operand
   /// would stay in memory until then.
-  bool is_urgent = false;
+  bool never_fuses = false;
   Origin origin = {};
   /// The node that it was made for.
   NodeId node = 0;

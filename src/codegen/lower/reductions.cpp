@@ -174,7 +174,8 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
   }
 
   const Read filters = view(weight, Prim::Reshape, attr::NewShape{{shape[0], shape[2], depth}});
-  if (ends_row_major_[node_] && 2 * hint(depth) <= hint(shape[2]) &&
+  if (ends_row_major_[node_] &&
+      policy_.contractions.channels_per_copied_element * hint(depth) <= hint(shape[2]) &&
       hint(count) >= policy_.contractions.least_copied_windows * hint(shape[1]))
     return by_copied_windows(image, filters, shape);
 

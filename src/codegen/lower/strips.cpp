@@ -31,7 +31,7 @@ void Lowering::loop_over_strips(const std::shared_ptr<const StripLoop>& loop) {
       const DType dtype = source(value).dtype;
       const bool large = hint(product(value.view.sizes)) > policy_.most_waiting_partial_sums;
       value = reduce(Prim::Add, dtype, {value}, Axes(0));
-      program_.ops[value.source].is_urgent = large;
+      program_.ops[value.source].never_fuses = large;
       value = cast(value, graph_[output.node].type().dtype);
     }
     values[output.node] = {value.source, permuted(value.view, inverse(output.order))};

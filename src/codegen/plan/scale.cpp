@@ -7,8 +7,8 @@
 
 namespace gradfuse::detail::codegen {
 
-Scale::Scale(const Graph& graph, const Caches& caches)
-    : least_bytes_(caches.second / 8), table_(graph.symbols) {
+Scale::Scale(const Graph& graph, int64_t least_bytes)
+    : least_bytes_(least_bytes), table_(graph.symbols) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const PrimKind kind = info(node.prim).kind;

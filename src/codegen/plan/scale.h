@@ -1,6 +1,5 @@
 #pragma once
 
-#include "codegen/target.h"
 #include "core/sizes/size_table.h"
 #include "ir/graph.h"
 
@@ -9,7 +8,8 @@ namespace gradfuse::detail::codegen {
 /// Tells how far a call's sizes are from those that a graph's strips and blocks were chosen for.
 class Scale {
  public:
-  Scale(const Graph& graph, const Caches& caches);
+  /// All values of up to `least_bytes` count as one size.
+  Scale(const Graph& graph, int64_t least_bytes);
 
   /// Compares the graph's largest value at `sizes` with that at the hints, in whole factors of
   /// four: 1 from 4 times as large, 2 from 16 times, and -1 from a quarter. Values that fit the

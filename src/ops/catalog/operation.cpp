@@ -109,7 +109,7 @@ Tensor operation(const char* name, ArgumentList arguments, FunctionRef<Tensor()>
   key.add_name(name);
   KeyWriter writer(*capture, key);
   for (const Argument& argument : arguments) argument.write(writer);
-  if (const Memo* step = capture->repeat_memo(key)) return capture->tracer_for(step->results[0]);
+  if (const Memo* memo = capture->repeat_memo(key)) return capture->tracer_for(memo->results[0]);
   return std::move(capture->run_memo(key, [&] { return Tensors{run()}; })[0]);
 }
 

@@ -45,9 +45,9 @@ bool may_update_in_place(const Region& region) {
          !context.sink && !context.allocator && region.executable().takes_donations();
 }
 
-SmallVector<Donation, 32> hand_over(const Feeds& feeds, std::span<Cell* const> writes,
-                                    const InputList& inputs, const Region& region,
-                                    Transaction& transaction) {
+SmallVector<Donation, 32> donate(const Feeds& feeds, std::span<Cell* const> writes,
+                                 const InputList& inputs, const Region& region,
+                                 Transaction& transaction) {
   SmallVector<Donation, 32> donations;
   size_t next = 0;
   for (const Feeds::VariableUse& use : feeds.variables) {
@@ -88,8 +88,8 @@ Tensors run_for_real(const Feeds& feeds, Leaves leaves, InputList& inputs, Run r
   };
   const UseScope::Listener listener = check;
   const UseScope use_scope(&listener);
-  Tensors outputs = region ? run(inputs, hand_over(feeds, writes, inputs, *region, transaction))
-                           : run(inputs, {});
+  Tensors outputs =
+      region ? run(inputs, donate(feeds, writes, inputs, *region, transaction)) : run(inputs, {});
   const std::span<Tensor> assigned = std::span(outputs).last(writes.size());
   transaction.commit(assigned);
   auto before = assigned.begin();

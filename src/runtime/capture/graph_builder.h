@@ -43,6 +43,7 @@ class GraphBuilder {
     for (; memo != end && memo->begin == size_; ++memo) {
       if (!same(memo->key, key)) continue;
       size_ = memo->end;
+      prefetch_after(memo, end);
       return memo;
     }
     return nullptr;
@@ -73,6 +74,15 @@ class GraphBuilder {
 
  private:
   using Changes = std::vector<std::pair<NodeId, Number>>;
+
+  /// A call that runs large kernels pushes the script out of the cache, and each operation of the
+  /// next check would wait for its memo. So this asks for them a few operations ahead.
+  static void prefetch_after(const Memo* memo, const Memo* end) {
+    constexpr ptrdiff_t distance = 3;
+    if (end - memo <= distance) return;
+    for (size_t offset = 0; offset < sizeof(Memo); offset += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(memo + distance) + offset);
+  }
 
   void follow(const Script& script);
   /// Switches to another script that matches all the nodes so far and for which `goes_on` is true.

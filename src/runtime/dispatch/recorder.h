@@ -55,7 +55,7 @@ class Recorder {
   /// Set once an opaque function has read the values of a followed tensor, until that function
   /// returns. Any float that the recorder does not follow may have been computed from those values,
   /// so a step that uses one is a gap (see `record_gap`), with this as its message.
-  std::optional<std::string> suspicion;
+  std::optional<std::string> value_read_problem;
   /// Detects work that other threads do on followed tensors. Only a tape begins its lease, which
   /// ends when the recorder is detached.
   TapeLease lease;

@@ -99,12 +99,12 @@ void TapeLease::end() {
 
 void TapeLease::set_watched(uint64_t variable, bool watched) {
   const Lock lock(leases().mutex);
-  said_[variable] = watched;
+  explicit_watches_[variable] = watched;
 }
 
 bool TapeLease::watches(uint64_t variable, bool trainable) const {
-  const auto said = said_.find(variable);
-  return said == said_.end() ? watches_trainable_ && trainable : said->second;
+  const auto said = explicit_watches_.find(variable);
+  return said == explicit_watches_.end() ? watches_trainable_ && trainable : said->second;
 }
 
 void TapeLease::mark(const Tensor& tensor) const {

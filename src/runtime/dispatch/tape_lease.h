@@ -31,7 +31,7 @@ class TapeLease {
   uint64_t bit() const { return ended_.load(std::memory_order_relaxed) == never ? bit_ : 0; }
 
   void set_watched(uint64_t variable, bool watched);
-  void watch_as(const TapeLease& other) { said_ = other.said_; }
+  void watch_as(const TapeLease& other) { explicit_watches_ = other.explicit_watches_; }
   bool watches(uint64_t variable, bool trainable) const;
 
   /// Marks a tensor that the tape follows.
@@ -52,7 +52,7 @@ class TapeLease {
   bool watches_trainable_;
   /// Whether the user has chosen to watch a variable, by its id. This overrides
   /// `watches_trainable_`.
-  std::unordered_map<uint64_t, bool> said_;
+  std::unordered_map<uint64_t, bool> explicit_watches_;
   uint64_t bit_ = 0;
   uint64_t began_ = 0;
   std::atomic<uint64_t> ended_ = never;

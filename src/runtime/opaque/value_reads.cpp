@@ -14,14 +14,14 @@ class ValueReads final : public ValueListener {
  public:
   explicit ValueReads(std::string_view name) : name_(name) {
     for_each_recorder([&](const Recorder& recorder) {
-      if (!recorder.suspicion) recorders_.insert(&recorder);
+      if (!recorder.value_read_problem) recorders_.insert(&recorder);
     });
   }
   ValueReads(const ValueReads&) = delete;
   ValueReads& operator=(const ValueReads&) = delete;
   ~ValueReads() {
     for_each_recorder([&](Recorder& recorder) {
-      if (recorders_.contains(&recorder)) recorder.suspicion.reset();
+      if (recorders_.contains(&recorder)) recorder.value_read_problem.reset();
     });
   }
 
@@ -29,7 +29,7 @@ class ValueReads final : public ValueListener {
   void on_read(const Tensor& tensor) const override {
     for_each_recorder([&](Recorder& recorder) {
       if (!recorders_.contains(&recorder) || !recorder.follows(tensor)) return;
-      recorder.suspicion = fmt::format(
+      recorder.value_read_problem = fmt::format(
           "{} reads the values of a differentiated tensor, so its derivative is unknown, but is "
           "needed. Give it one with custom_vjp, or detach what it reads",
           name_);
@@ -50,8 +50,8 @@ Tensors run_noting_value_reads(std::string_view name, FunctionRef<Tensors()> fun
     if (!result.defined() || !is_floating_point(result.dtype())) continue;
     std::vector<std::pair<Recorder*, std::string>> misled;
     for_each_recorder([&](Recorder& recorder) {
-      if (recorder.suspicion && !recorder.follows(result))
-        misled.emplace_back(&recorder, *recorder.suspicion);
+      if (recorder.value_read_problem && !recorder.follows(result))
+        misled.emplace_back(&recorder, *recorder.value_read_problem);
     });
     // The function may have returned a tensor from outside, whose other uses are not in doubt.
     if (!misled.empty()) result = apply(Prim::Alias, {result});

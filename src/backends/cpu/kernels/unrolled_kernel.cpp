@@ -189,14 +189,14 @@ class UnrolledKernel {
     return packed;
   }
 
-  /// `turns` has the operands for each term of a reduction or a product. A map has a single entry.
-  Elements compute_groups(const Op& op, const std::vector<std::vector<Elements>>& turns) {
-    Elements result(turns[0][0].size());
-    for (const LaneGroup& group : choose_groups(op, turns[0])) {
+  /// `steps` has the operands for each term of a reduction or a product. A map has a single entry.
+  Elements compute_groups(const Op& op, const std::vector<std::vector<Elements>>& stages) {
+    Elements result(stages[0][0].size());
+    for (const LaneGroup& group : choose_groups(op, stages[0])) {
       Value value;
-      for (const std::vector<Elements>& turn : turns) {
+      for (const std::vector<Elements>& stage : stages) {
         Values operands;
-        for (const Elements& operand : turn) {
+        for (const Elements& operand : stage) {
           Elements own;
           for (const size_t position : group) own.push_back(operand[position]);
           operands.push_back(gather(std::move(own)));
@@ -232,13 +232,13 @@ class UnrolledKernel {
       insert_axis(reads[1].view, column - 1, op.space[column - 1], 0);
     }
     const auto count = static_cast<size_t>(hint(product(reads[0].view.sizes)) / hint(op.rows()));
-    std::vector<std::vector<Elements>> turns(count, std::vector<Elements>(reads.size()));
+    std::vector<std::vector<Elements>> stages(count, std::vector<Elements>(reads.size()));
     for (size_t operand = 0; operand < reads.size(); ++operand) {
       size_t position = 0;
       for (const Element& element : elements_of(reads[operand]))
-        turns[position++ % count][operand].push_back(element);
+        stages[position++ % count][operand].push_back(element);
     }
-    return compute_groups(op, turns);
+    return compute_groups(op, stages);
   }
 
   /// Appends an address and a value for each vector that the kernel must store in the memory of

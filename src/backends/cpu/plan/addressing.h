@@ -66,18 +66,18 @@ struct StepArguments {
     }
   }
 
-  Size strip_count(const StripsLoop& loop) const {
+  Size strip_count(const StripsStep& loop) const {
     return (sizes[loop.units] + (loop.length - 1)) / loop.length;
   }
 
   /// The units in a strip, which only for the last one may be fewer than the loop's length.
-  Size strip_length(const StripsLoop& loop, Size strip) const {
+  Size strip_length(const StripsStep& loop, Size strip) const {
     return min(sizes[loop.units] - strip * loop.length, loop.length);
   }
 
-  void place_strip(const StripsLoop& loop, Size strip, Size partial_sum, Pointer* places) const {
+  void place_strip(const StripsStep& loop, Size strip, Size partial_sum, Pointer* places) const {
     for (const MovingPlace& slice : loop.slices) places[slice.place] = at(slice, strip);
-    for (const StripsLoop::Total& total : loop.totals)
+    for (const StripsStep::Total& total : loop.totals)
       places[total.input] = places[total.memory.place] = at(total.memory, partial_sum);
   }
 };

@@ -118,14 +118,14 @@ Shape symbols_of_strip(const StripLoop& loop, std::span<const View> layouts) {
   return symbols;
 }
 
-StripsLoop describe_strips(Step& step, const Program& program, const Op& op,
+StripsStep describe_strips(Step& step, const Program& program, const Op& op,
                            const PlanOptions& options) {
   const StripLoop& loop = *op.strips;
   const Inputs inputs = inputs_of_strip(loop, op);
   step.sizes = symbols_of_strip(loop, inputs.layouts);
   step.bodies.emplace_back(ScheduledProgram(loop.body, inputs, options.within_strip()), step.sizes);
   if (loop.length.is_symbolic()) step.sizes[0] = loop.split.length;
-  StripsLoop strips{step.add_size(loop.split.units), loop.split.length, loop.partial_sums,
+  StripsStep strips{step.add_size(loop.split.units), loop.split.length, loop.partial_sums,
                     loop.length.is_symbolic() ? std::optional<size_t>(0) : std::nullopt};
   for (size_t i = 0; i < op.reads.size(); ++i) {
     const auto& [source, view] = op.reads[i];

@@ -67,7 +67,7 @@ struct Loop {
 };
 
 /// Runs a `StripLoop`'s body for each strip, in any order.
-struct StripsLoop {
+struct StripsStep {
   /// A sum, which the body reads at `input` and writes back at `memory.place`. That place moves
   /// from one partial sum to the next, and not with the strips.
   struct Total {
@@ -107,7 +107,7 @@ struct ClosedCall {
 };
 
 /// What a step does if it is no kernel.
-using Nested = std::variant<Branch, Loop, StripsLoop, SplitScan, ClosedCall>;
+using Nested = std::variant<Branch, Loop, StripsStep, SplitScan, ClosedCall>;
 
 struct Step {
   /// The `id` of a pointer to memory is a place here, and not an op as it is in `KernelCode`.

@@ -163,7 +163,7 @@ void LoadedPlan::Frame::run(const Watch& watch) {
     const bool may_stop = step.kernel < watch.first_overwriting;
     if (watch.lookahead) watch.lookahead->advance();
     // A loop over strips times each of its kernels.
-    if (!watch.seconds || (step.nested && std::holds_alternative<StripsLoop>(step.nested->work))) {
+    if (!watch.seconds || (step.nested && std::holds_alternative<StripsStep>(step.nested->work))) {
       run_step(step, watch.seconds ? watch.seconds + step.first_summary : nullptr, may_stop);
     } else {
       const Timer timer;

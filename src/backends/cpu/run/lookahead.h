@@ -17,11 +17,12 @@ namespace gradfuse::detail::cpu {
 /// kernel. The memory that an iteration reads arrives in time without help.
 class Lookahead {
  public:
-  /// Whether prefetching helps a scan of `turns` iterations, each of which runs `kernels` kernels
-  /// and writes `bytes`. The results must outgrow the second cache, and each kernel's share must be
-  /// small, since a burst of prefetches would only stall the core.
-  static bool pays(int64_t bytes, int64_t turns, int64_t kernels, const Caches& caches) {
-    return bytes > caches.second / std::max<int64_t>(turns, 1) && bytes <= kernels * largest_share;
+  /// Whether prefetching helps a scan of `iterations` iterations, each of which runs `kernels`
+  /// kernels and writes `bytes`. The results must outgrow the second cache, and each kernel's share
+  /// must be small, since a burst of prefetches would only stall the core.
+  static bool pays(int64_t bytes, int64_t iterations, int64_t kernels, const Caches& caches) {
+    return bytes > caches.second / std::max<int64_t>(iterations, 1) &&
+           bytes <= kernels * largest_share;
   }
 
   /// `share` is the bytes that each `advance` asks for.

@@ -34,7 +34,7 @@ struct RunnerSource {
 // One for each kind of nested step.
 std::unique_ptr<Runner> make_runner(const Branch& branch, const RunnerSource& source);
 std::unique_ptr<Runner> make_runner(const Loop& loop, const RunnerSource& source);
-std::unique_ptr<Runner> make_runner(const StripsLoop& loop, const RunnerSource& source);
+std::unique_ptr<Runner> make_runner(const StripsStep& loop, const RunnerSource& source);
 std::unique_ptr<Runner> make_runner(const SplitScan& scan, const RunnerSource& source);
 std::unique_ptr<Runner> make_runner(const ClosedCall& call, const RunnerSource& source);
 

@@ -12,7 +12,7 @@ namespace {
 /// if the loop has sums, all the strips that add to one partial sum.
 class StripsRunner final : public Runner {
  public:
-  StripsRunner(const StripsLoop& loop, const RunnerSource& source)
+  StripsRunner(const StripsStep& loop, const RunnerSource& source)
       : loop_(loop), body_(source.bodies[0]), sizes_(source.sizes) {
     const HostArguments arguments{nullptr, sizes_};
     strips_ = arguments.strip_count(loop);
@@ -61,7 +61,7 @@ class StripsRunner final : public Runner {
   }
 
   void run_task(Worker& worker, int64_t task, const HostArguments& arguments) {
-    for (const StripsLoop::Total& total : loop_.totals)
+    for (const StripsStep::Total& total : loop_.totals)
       std::memset(arguments.at(total.memory, task), 0,
                   static_cast<size_t>(sizes_[total.memory.stride]));
     const auto first_strip = [&](int64_t of) {
@@ -89,7 +89,7 @@ class StripsRunner final : public Runner {
     }
   }
 
-  const StripsLoop& loop_;
+  const StripsStep& loop_;
   const LoadedPlan& body_;
   const int64_t* sizes_;
   int64_t strips_, tasks_;
@@ -98,7 +98,7 @@ class StripsRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const StripsLoop& loop, const RunnerSource& source) {
+std::unique_ptr<Runner> make_runner(const StripsStep& loop, const RunnerSource& source) {
   return std::make_unique<StripsRunner>(loop, source);
 }
 

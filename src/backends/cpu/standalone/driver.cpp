@@ -27,7 +27,7 @@ const Kind* nested_as(const Step& step) {
   return std::get_if<Kind>(std::get_if<Nested>(&step.work));
 }
 
-SizeValues sizes_of_strip(const StripsLoop& loop, const Plan& body, const SizeValues& outer,
+SizeValues sizes_of_strip(const StripsStep& loop, const Plan& body, const SizeValues& outer,
                           Values sizes, Value length) {
   if (loop.own_length) sizes[*loop.own_length] = length;
   return outer.within(body.symbols, sizes);
@@ -42,7 +42,7 @@ Value scratch_bytes(const Step& step, const SizeValues& outer) {
   Value most = outer.constant(0);
   for (const Plan& body : step.bodies)
     most = max(most, arena_bytes(body, outer.within(body.symbols, sizes)));
-  if (const auto* loop = nested_as<StripsLoop>(step)) {
+  if (const auto* loop = nested_as<StripsStep>(step)) {
     // `room_for` pads some sizes and not others, so a short last strip may need the most room.
     const Value rest = sizes[loop->units] % loop->length;
     most = max(most, arena_bytes(step.bodies[0],
@@ -115,7 +115,7 @@ Value Driver::run(const Plan& plan, const SizeValues& sizes, Values places, Valu
 Value Driver::run_step(const Call& call) const {
   if (const auto* kernel = std::get_if<KernelLaunch>(&call.step.work)) return launch(*kernel, call);
   if (const auto* loop = nested_as<Loop>(call.step)) return iterate(*loop, call);
-  if (const auto* loop = nested_as<StripsLoop>(call.step)) return iterate(*loop, call);
+  if (const auto* loop = nested_as<StripsStep>(call.step)) return iterate(*loop, call);
   if (nested_as<Branch>(call.step)) return branch(call);
   fail("internal error: standalone code can have neither threads nor closed calls");
 }
@@ -191,11 +191,11 @@ Value Driver::iterate(const Loop& loop, const Call& call) const {
 }
 
 /// On one thread, there is only one partial sum of each total.
-Value Driver::iterate(const StripsLoop& loop, const Call& call) const {
+Value Driver::iterate(const StripsStep& loop, const Call& call) const {
   const Plan& body = call.step.bodies[0];
   const GeneratedArguments arguments{call.pointers.data(), call.sizes.data()};
   const Value zero = builder_.integer(0);
-  for (const StripsLoop::Total& total : loop.totals)
+  for (const StripsStep::Total& total : loop.totals)
     copy({}, arguments.at(total.memory, zero), call.sizes[total.memory.stride]);
   const auto run_strip = [&](Value strip, const Values&) {
     Values places(body.input_count + body.outputs.size());

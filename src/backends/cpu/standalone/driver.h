@@ -49,7 +49,7 @@ class Driver {
   loop::Value launch(const KernelLaunch& kernel, const Call& call) const;
   loop::Value branch(const Call& call) const;
   loop::Value iterate(const Loop& loop, const Call& call) const;
-  loop::Value iterate(const StripsLoop& loop, const Call& call) const;
+  loop::Value iterate(const StripsStep& loop, const Call& call) const;
   /// With no source, it writes zeros.
   void copy(loop::Value from, loop::Value to, loop::Value bytes) const;
 

@@ -46,9 +46,9 @@ class Splitter {
       if (has_several_results(body_[id].prim)) return std::nullopt;
       if (std::ranges::all_of(body_[id].operands, [&](NodeId x) { return axes_[x] == uncut; }))
         continue;
-      cuts[id] = cut_after_operands(id);
-      if (!cuts[id]) return std::nullopt;
-      axes_[id] = cuts[id]->result;
+      const std::optional<Cut> cut = cuts[id] = cut_after_operands(id);
+      if (!cut) return std::nullopt;
+      axes_[id] = cut->result;
     }
     if (!find_roles(cuts)) return std::nullopt;
     return build(cuts);
@@ -175,7 +175,7 @@ class Splitter {
     };
     for (NodeId id = 0; id < body_.size(); ++id) {
       if (body_[id].prim == Prim::Input) continue;
-      if (cuts[id]) add(id, *cuts[id]);
+      if (const std::optional<Cut>& cut = cuts[id]) add(id, *cut);
       if (is_whole_[id]) add(id, {uncut});
       for (auto part = demanded_.lower_bound({id, 0});
            part != demanded_.end() && part->first.first == id; ++part)
