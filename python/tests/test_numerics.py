@@ -143,6 +143,46 @@ def test_the_curvature_of_softplus_is_accurate_in_both_tails(run):
     assert_allclose(found, 0.25 / np.cosh(x / 2) ** 2, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "least", "end"),
+    [(gf.float16, -24, 16), (gf.float32, -149, 128), (gf.float64, -1074, 1024)],
+)
+def test_log2_of_a_power_of_two_is_exact(run, dtype, least, end):
+    exponents = np.arange(least, end)
+    powers = gf.tensor(np.ldexp(1.0, exponents)).to(dtype)
+    assert run(lambda x: gf.log2(x))(powers).tolist() == exponents.tolist()
+
+
+def test_hypot_prefers_an_infinity_to_a_nan(run):
+    a, b = gf.tensor([INF, NAN, NAN]), gf.tensor([NAN, -INF, 1])
+    assert_allclose(run(lambda a, b: gf.hypot(a, b))(a, b), [INF, INF, NAN])
+
+
+def test_hypot_of_integers_is_float32(run):
+    found = run(lambda a, b: gf.hypot(a, b))(gf.tensor([5, -9]), gf.tensor(12))
+    assert (found.dtype, found.tolist()) == (gf.float32, [13, 15])
+
+
+@pytest.mark.parametrize("transform", [gf.jacrev, gf.jacfwd])
+def test_the_derivatives_of_hypot_are_zero_at_the_origin(run, transform):
+    def function(x):
+        return gf.hypot(x[0], x[1])
+
+    for _ in range(3):
+        function = transform(function)
+        assert not run(function)(gf.zeros(2)).any().item()
+
+
+def test_hypot_has_derivatives_beyond_the_fourth(run):
+    def function(x):
+        return gf.hypot(x, 1)
+
+    for _ in range(6):
+        function = gf.grad(function)
+    # sqrt(1 + x^2) = 1 + x^2 / 2 - x^4 / 8 + x^6 / 16 - ...
+    assert_allclose(run(function)(gf.tensor(0.0, dtype=gf.float64)).item(), 720 / 16, 1e-12)
+
+
 def test_activations_of_huge_values(run):
     x = gf.tensor([-1e30, 1e30])
     assert run(gf.grad(lambda x: gf.gelu(x, approximate="tanh").sum()))(x).tolist() == [0, 1]

@@ -110,6 +110,13 @@ def angle(x, g):
     return np.arctan2(a, b), slope
 
 
+def distance(x, g):
+    length = np.hypot(x[:, :1], x[:, 1:2])
+    slope = np.zeros_like(x)
+    slope[:, :2] = g[:, :1] * x[:, :2] / length
+    return length, slope
+
+
 EPS = 2.0**-17
 CASES = {
     "sum": (lambda x: gf.sum(abs(x), 1), total),
@@ -137,6 +144,7 @@ CASES = {
         binary,
     ),
     "atan2": (lambda x: gf.atan2(x[:, 0], x[:, 1]), angle),
+    "hypot": (lambda x: gf.hypot(x[:, 0], x[:, 1]), distance),
 }
 
 

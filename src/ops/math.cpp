@@ -1,6 +1,7 @@
 #include <gradfuse/ops/elementwise.h>
 
 #include <array>
+#include <cmath>
 
 #include "ops/catalog/operation.h"
 #include "ops/operands.h"
@@ -59,12 +60,51 @@ Tensor log_of_two_terms(Inputs in, Settings) {
   return cast(high + log1p(exp(gap)), in[0].dtype());
 }
 
+/// The body of `hypot`. A point whose squares could overflow or underflow is scaled by a power of
+/// two, which adds no rounding error.
+Tensor distance_from_origin(Inputs in, Settings, const Shape&) {
+  const Tensor a = widened(in[0]);
+  const Tensor b = widened(in[1]);
+  const bool is_double = a.dtype() == float64;
+  const double limit = is_double ? 0x1p450 : 0x1p50;
+  const double step = is_double ? 0x1p700 : 0x1p90;
+  const Tensor size = maximum(abs(a), abs(b));
+  const Tensor is_huge = size > limit;
+  const Tensor is_tiny = size < 1 / limit;
+  const auto scaled = [&](const Tensor& x, double if_tiny) {
+    return where(is_huge, x * (1 / if_tiny), where(is_tiny, x * if_tiny, x));
+  };
+  const Tensor distance = scaled(sqrt(square(scaled(a, step)) + square(scaled(b, step))), 1 / step);
+  return cast(where(logical_or(isinf(a), isinf(b)), HUGE_VAL, distance), in[0].dtype());
+}
+
+/// The gradients of `hypot`: each operand over the result. It cannot call `hypot`, whose definition
+/// it is captured for. Scaling leaves the quotients as they are, so the point is moved to near the
+/// unit circle. The root never sees the origin, where higher derivatives would be NaN.
+Tensors gradients_of_distance(Inputs in, const Tensor& gradient) {
+  const Tensor a = widened(in[0]);
+  const Tensor b = widened(in[1]);
+  const Tensor size = detach(maximum(abs(a), abs(b)));
+  const Tensor at_origin = size == 0;
+  const Tensor unit = where(logical_and(size > 0, isfinite(size)), size, 1);
+  const Tensor x = a / unit;
+  const Tensor y = b / unit;
+  const Tensor radius = sqrt(where(at_origin, 1, square(x) + square(y)));
+  const auto along = [&](const Tensor& side) {
+    return cast(where(at_origin, 0, widened(gradient) * (side / radius)), in[0].dtype());
+  };
+  return {along(x), along(y)};
+}
+
+constexpr CompositeDefinition hypotenuse{"hypot", distance_from_origin, gradients_of_distance};
+
 }  // namespace
 
 Tensor sqrt(const Operand& x) { return floating("sqrt", Prim::Sqrt, x); }
 Tensor exp(const Operand& x) { return with_wide_result<Prim::Exp>("exp", x); }
 Tensor expm1(const Operand& x) { return floating("expm1", Prim::Expm1, x); }
 Tensor log(const Operand& x) { return floating("log", Prim::Log, x); }
+Tensor log2(const Operand& x) { return floating("log2", Prim::Log2, x); }
 Tensor log1p(const Operand& x) { return floating("log1p", Prim::Log1p, x); }
 Tensor sin(const Operand& x) { return floating("sin", Prim::Sin, x); }
 Tensor cos(const Operand& x) { return floating("cos", Prim::Cos, x); }
@@ -92,6 +132,16 @@ Tensor atan(const Operand& x) {
 Tensor atan2(const Operand& y, const Operand& x) {
   return operation("atan2", {y, x},
                    [&] { return detail::apply(Prim::Atan2, floating_pair(y, x)); });
+}
+
+Tensor hypot(const Operand& a, const Operand& b) {
+  return operation("hypot", {a, b}, [&] {
+    const auto [first, second] = floating_pair(a, b);
+    Axes axes;
+    for (int64_t axis = 0; axis < first.dim(); ++axis) axes.push_back(axis);
+    const std::array inputs = {CompositeInput{first, axes}, CompositeInput{second, axes}};
+    return named_composite(hypotenuse, inputs, first.shape());
+  });
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {

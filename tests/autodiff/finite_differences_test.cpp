@@ -71,6 +71,8 @@ std::vector<Case> basic_cases() {
       {"sqrt", one, [](List x) { return gf::sqrt(x[0] + 3); }},
       {"exp", one, [](List x) { return gf::exp(x[0]); }},
       {"log", one, [](List x) { return gf::log(x[0] + 3); }},
+      {"log2", one, [](List x) { return gf::log2(x[0] + 3); }},
+      {"hypot", two, [](List x) { return gf::hypot(x[0], x[1]); }},
       {"tanh", one, [](List x) { return gf::tanh(x[0]); }},
       {"sum", {{2, 3, 2}}, [](List x) { return gf::sum(x[0], {0, 2}); }},
       {"mean", one, [](List x) { return gf::mean(x[0], 0, {.keepdim = true}); }},

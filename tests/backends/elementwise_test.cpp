@@ -103,10 +103,10 @@ TEST(NativeSpecialValues, EveryFloat16ConvertsBothWays) {
 TEST(NativeSpecialValues, MathFunctionsMatchTheReference) {
   const Program program = [](const Tensors& in) {
     Tensors results = {gf::pow(in[0], in[1]), gf::atan2(in[0], in[1]),
-                       gf::floor_divide(in[0], in[1])};
+                       gf::floor_divide(in[0], in[1]), gf::hypot(in[0], in[1])};
     for (const auto function :
          {gf::exp, gf::expm1, gf::log, gf::log1p, gf::sin, gf::cos, gf::tan, gf::asin, gf::acos,
-          gf::atan, gf::sinh, gf::cosh, gf::tanh, gf::erf}) {
+          gf::atan, gf::sinh, gf::cosh, gf::tanh, gf::erf, gf::log2}) {
       results.push_back(function(in[1]));
     }
     // The reciprocal shows the sign of a zero.

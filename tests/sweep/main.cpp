@@ -42,6 +42,7 @@ std::vector<Function> unary_functions() {
   return {SAME_NAME(exp),
           SAME_NAME(expm1),
           SAME_NAME(log),
+          SAME_NAME(log2),
           SAME_NAME(log1p),
           SAME_NAME(sin),
           SAME_NAME(cos),
@@ -65,12 +66,14 @@ std::vector<Function> unary_functions() {
 std::vector<Function> binary_functions() {
   const auto pow = [](auto x, auto y) { return std::pow(x, y); };
   const auto atan2 = [](auto y, auto x) { return std::atan2(y, x); };
+  const auto hypot = [](auto x, auto y) { return std::hypot(x, y); };
   const auto remainder = [](auto x, auto y) {
     const auto rest = std::fmod(x, y);
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
   };
   return {{"pow", 4, gf::pow, pow, pow},
           {"atan2", 4, gf::atan2, atan2, atan2},
+          {"hypot", 4, gf::hypot, hypot, hypot},
           {"remainder", 0.501, gf::remainder, remainder, remainder}};
 }
 

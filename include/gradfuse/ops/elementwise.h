@@ -21,6 +21,9 @@ GRADFUSE_API Tensor floor_divide(const Operand& a, const Operand& b);
 GRADFUSE_API Tensor remainder(const Operand& a, const Operand& b);
 /// The angle of the point (`x`, `y`).
 GRADFUSE_API Tensor atan2(const Operand& y, const Operand& x);
+/// `sqrt(a * a + b * b)`, without overflow or underflow in the squares. It is infinite if either
+/// operand is, even if the other is NaN. At the origin, its derivatives are 0.
+GRADFUSE_API Tensor hypot(const Operand& a, const Operand& b);
 /// `log(exp(a) + exp(b))`, without its overflow.
 GRADFUSE_API Tensor logaddexp(const Operand& a, const Operand& b);
 /// The larger of the two; NaN if either is.
@@ -37,6 +40,8 @@ GRADFUSE_API Tensor rsqrt(const Operand& x);
 GRADFUSE_API Tensor reciprocal(const Operand& x);
 GRADFUSE_API Tensor exp(const Operand& x);
 GRADFUSE_API Tensor log(const Operand& x);
+/// The logarithm to base 2, which is exact for powers of two.
+GRADFUSE_API Tensor log2(const Operand& x);
 GRADFUSE_API Tensor tanh(const Operand& x);
 GRADFUSE_API Tensor expm1(const Operand& x);
 GRADFUSE_API Tensor log1p(const Operand& x);

@@ -10,7 +10,7 @@ def elementwise():
     unary |= dict.fromkeys(("rsqrt", "reciprocal", "sigmoid"), ALL)
     unary |= dict.fromkeys(("silu", "leaky_relu", "elu", "gelu", "softplus"), FLOATS)
     unary |= dict.fromkeys(("expm1", "log1p", "sin", "cos", "tan", "asin", "acos", "atan"), ALL)
-    unary |= dict.fromkeys(("sinh", "cosh", "erf"), ALL)
+    unary |= dict.fromkeys(("sinh", "cosh", "erf", "log2"), ALL)
     for name, dtypes in unary.items():
         yield Case(name, named(name), ((3, 7),), dtypes)
         yield Case(name, named(name), ((37,),), FLOATS, special=True)
@@ -46,6 +46,11 @@ def powers_and_quotients():
         yield case(name, ((3, 1, 5), (7, 1)), dtypes=dtypes, gradient=gradient)
         yield case(name, ((17, 1), (19,)), dtypes=WIDE, special=True)
         yield case(name, ((0, 3), ()), dtypes=SINGLE, gradient=gradient)
+    # The eighth avoids the origin, where a / hypot(a, b) is NaN and our gradient is 0.
+    for shapes in (((3, 1, 5), (7, 1)), ((), ())):
+        yield Case("hypot", lambda xp, x, y: xp.hypot(x, y + 0.125), shapes, FLOATS)
+    yield case("hypot", ((17, 1), (19,)), dtypes=FLOATS, special=True)
+    yield case("hypot", ((0, 3), ()), dtypes=SINGLE)
     for exponent in (0, 1, 2, 3, 4, 7):
         yield Case("pow", lambda xp, x, n=exponent: x**n, ((19,),), NUMBERS)
     for exponent in (0.5, -0.5, -1, -2, 1.25):

@@ -92,7 +92,8 @@ EXACT = [
 ROUNDED = [
     *each("gf.NAME({x})", "square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tan asin acos"),
     *each("gf.NAME({x})", "atan sinh cosh tanh erf leaky_relu elu gelu softplus sigmoid silu tanh"),
-    *each("gf.NAME({x}, {y})", "add sub mul div pow floor_divide remainder atan2 logaddexp"),
+    "gf.log2({x})",
+    *each("gf.NAME({x}, {y})", "add sub mul div pow floor_divide remainder atan2 logaddexp hypot"),
     *each("{x} NAME {y}", "+ - * + - * + - *"),
     *each("{x} NAME {number}", "+ * / // % **"),
     *each("gf.NAME({x}, {axes}, {flag})", "sum mean logsumexp sum mean sum"),

@@ -39,6 +39,7 @@ Tensor reshape_back(In in) { return with_shape(in.g, in.type.shape); }
 Tensor flat(In in) { return constant(in.type, false); }
 // The slope is also `result + 1`, but that sum loses its digits when the result is close to -1.
 Tensor of_expm1(In in) { return in.g * exp(in.operands[0]); }
+Tensor of_log2(In in) { return in.g / (in.operands[0] * std::numbers::ln2); }
 Tensor of_log1p(In in) { return in.g / (in.operands[0] + 1); }
 Tensor of_sin(In in) { return in.g * cos(in.operands[0]); }
 Tensor of_cos(In in) { return -in.g * sin(in.operands[0]); }
@@ -305,6 +306,7 @@ constexpr std::array<PrimRules, prim_count> table = {{
   elementwise(Prim::Exp,         InNone,        {{{of_exp, Own}}}),
   elementwise(Prim::Expm1,       InNone,        {{{wide<of_expm1>, First}}}),
   elementwise(Prim::Log,         InNone,        {{{over<0>, First}}}),
+  elementwise(Prim::Log2,        InNone,        {{{wide<of_log2>, First}}}),
   elementwise(Prim::Log1p,       InNone,        {{{wide<of_log1p>, First}}}),
   elementwise(Prim::Sin,         InNone,        {{{of_sin, First}}}),
   elementwise(Prim::Cos,         InNone,        {{{of_cos, First}}}),

@@ -121,6 +121,7 @@ Number compute_element(ElementwisePrim prim, std::span<const Number> operands, D
     case Erf: return std::erf(x);
     case Sigmoid: return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
     case Log: return std::log(x);
+    case Log2: return std::log2(x);
     case Tanh: return std::tanh(x);
     case Add: return arithmetic(a, b, std::plus());
     case Sub: return arithmetic(a, b, std::minus());

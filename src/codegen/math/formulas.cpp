@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "codegen/loop/conversions.h"
 #include "codegen/loop/loop_values.h"
@@ -47,6 +48,14 @@ Value integer_power(Value base, Value exponent, DType dtype) {
   return select((exponent >= 0) | equal(base, 1) | equal(base, -1), power, 0);
 }
 
+/// The exponent is added as it is, so a power of two gives an exact result.
+Value binary_logarithm(Value x) {
+  const auto [exponent, fraction] = math::split_exponent(x);
+  const Value is_usual = (x > 0) & (x < HUGE_VAL);
+  return multiply_add(math::log(select(is_usual, fraction + 1, x)), std::numbers::log2e,
+                      select(is_usual, exponent, 0));
+}
+
 Value shift(ElementwisePrim prim, Value x, Value count, DType dtype) {
   const int bits = info(dtype).bits;
   const Value is_inside = equal(count & -bits, 0);
@@ -88,6 +97,7 @@ Value formula(ElementwisePrim prim, const Values& operands, DType dtype) {
     case Erf: return math::erf(a);
     case Sigmoid: return math::sigmoid(a);
     case Log: return math::log(a);
+    case Log2: return binary_logarithm(a);
     case Tanh: return math::tanh(a);
     case Add: return a + b;
     case Sub: return a - b;

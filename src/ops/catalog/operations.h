@@ -72,6 +72,7 @@ void list_unary(const auto& add) {
   add(method("exp", exp, "e to the power of each element."));
   add(method("expm1", expm1, "exp(x) - 1, without its cancellation."));
   add(method("log", log, "The natural logarithm of each element."));
+  add(method("log2", log2, "The logarithm to base 2 of each element."));
   add(method("log1p", log1p, "log(1 + x), without its cancellation."));
   add(method("sin", sin, "The sine of each element."));
   add(method("cos", cos, "The cosine of each element."));
@@ -117,6 +118,8 @@ void list_binary(const auto& add) {
   add(method("remainder", remainder, "What floor_divide leaves, with the sign of other.",
              {{"other"}}));
   add(method("atan2", atan2, "The angle of the point (other, input).", {{"other"}}));
+  add(method("hypot", hypot, "sqrt(input^2 + other^2), without its overflow or underflow.",
+             {{"other"}}));
   add(method("logaddexp", logaddexp, "log(exp(input) + exp(other)), without its overflow.",
              {{"other"}}));
   add(method("maximum", maximum, "The larger of the two; NaN if either is.", {{"other"}}));

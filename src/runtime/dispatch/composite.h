@@ -26,13 +26,15 @@ Tensors composite_of_several(const char* name, Tensors (*body)(Inputs, Settings)
                              std::initializer_list<Tensor> inputs, Settings settings);
 
 /// A composite that stays one node of a graph, as a `NamedComposite`. It is captured once for all
-/// sizes, so its functions must compare none.
+/// sizes, so its functions must compare none. Its address identifies it, so it has to be static.
 struct CompositeDefinition {
   std::string_view name;
   /// `symbols` stand for the sizes that a call gives.
   Tensor (*body)(Inputs, Settings, const Shape& symbols);
-  /// If set, it gives the gradient of each input, and derivatives use it in place of the body's.
-  Tensors (*gradients)(Inputs, const Tensor& of_result) = nullptr;
+  /// If set, it gives the gradient of each input from `gradient`, that of the result, and must be
+  /// linear in it. Forward mode transposes this rule, and higher orders differentiate it. It cannot
+  /// call its own operation.
+  Tensors (*gradients)(Inputs, const Tensor& gradient) = nullptr;
 };
 
 /// An input of a named composite. For each axis of `value`, `sizes` has the position of that axis's
