@@ -35,6 +35,9 @@ class Engine:
     def attention(self, q: Any, k: Any, v: Any) -> Any:
         return self.scaled_dot_product_attention(q, k, v, is_causal=True)
 
+    def solve_lower(self, triangle: Any, sides: Any) -> Any:
+        return self.linalg.solve_triangular(triangle, sides, upper=False)
+
     def lstm(self, steps: Any, start: Any, weight: Any, bias: Any) -> Any:
         """The last hidden state. The weight's rows are for the input, and then for the state."""
         units = start.shape[1]
@@ -155,6 +158,12 @@ class Jax(Engine):
 
     def embedding(self, indices: Any, table: Any) -> Any:
         return table[indices]
+
+    def index_put(self, x: Any, indices: Any, values: Any) -> Any:
+        return x.at[indices].set(values)
+
+    def solve_lower(self, triangle: Any, sides: Any) -> Any:
+        return self.scipy.linalg.solve_triangular(triangle, sides, lower=True)
 
     def conv2d(self, image: Any, weight: Any, bias: Any, stride: int = 1, padding: int = 0) -> Any:
         borders = [(padding, padding)] * 2

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import science
 import untuned
 import workloads
 from engines import ENGINES, Engine
@@ -29,7 +30,9 @@ def attention(on: Engine, times: int) -> Task:
     )
 
 
-WORKLOADS = {w.__name__: w for w in [*workloads.WORKLOADS, *untuned.WORKLOADS, attention]}
+WORKLOADS = {
+    w.__name__: w for w in [*workloads.WORKLOADS, *science.WORKLOADS, *untuned.WORKLOADS, attention]
+}
 
 
 @dataclass

@@ -9,7 +9,7 @@ from engines import Engine, Function
 
 # A function, and its arguments as NumPy arrays.
 Task = tuple[Function, Any]
-# It takes an engine, and how many times its usual batch to work on.
+# It takes an engine, and how many times its usual batch, or its usual steps, to work on.
 Workload = Callable[[Engine, int], Task]
 
 _random = np.random.default_rng(0)
@@ -21,6 +21,15 @@ def noise(*shape: int, scale: float = 1.0, dtype: Any = np.float32) -> Any:
 
 def classes(count: int, *shape: int) -> Any:
     return _random.integers(count, size=shape)
+
+
+def uniform(low: float, high: float, *shape: int) -> Any:
+    return _random.uniform(low, high, shape)
+
+
+def counts(mean: float, *shape: int) -> Any:
+    """Poisson numbers, in `float64`."""
+    return _random.poisson(mean, shape).astype(float)
 
 
 def layers(*widths: int) -> list[Any]:

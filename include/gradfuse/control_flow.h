@@ -13,10 +13,14 @@ struct ScanOptions {
   std::optional<Dim> length = {};
   /// Whether it goes from the last slice to the first.
   bool reverse = false;
+  /// Whether reverse mode keeps only some of the carries, and computes the steps between them
+  /// again. It then needs memory for about twice the square root of the steps.
+  bool checkpoint = false;
 };
 
 struct WhileOptions {
-  /// The loop ends after this many steps at the latest. Reverse mode needs it.
+  /// The loop ends after this many steps at the latest. A gradient needs such a bound only in
+  /// `prepare` and in exports, whose memory is fixed.
   std::optional<Dim> max_steps = {};
 };
 

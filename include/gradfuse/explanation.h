@@ -9,15 +9,17 @@
 
 namespace gradfuse::compiler {
 
-/// One kernel, loop or opaque call.
+/// One kernel or opaque call. The figures are for all its launches in one call together.
 struct KernelReport {
-  /// The operations that it fuses, each once.
+  /// The operations that it fuses, each once. Inside a loop or a branch, the first starts with the
+  /// name of that, as in "scan: add".
   std::vector<std::string> operations;
   double seconds;
   /// Each elementwise primitive counts as one, and a multiply-add as two.
   int64_t flops;
   /// What it reads and writes outside itself.
   int64_t bytes;
+  int64_t launches = 1;
 };
 
 /// What a compiled function does with some arguments, and why.

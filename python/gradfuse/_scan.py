@@ -14,8 +14,13 @@ def scan(
     xs: Any = None,
     length: int | None = None,
     reverse: bool = False,
+    *,
+    checkpoint: bool = False,
 ) -> tuple[Any, Any]:
-    """Applies `f(carry, x) -> (carry, y)` to each slice. Gives the last carry, and all `y`."""
+    """Applies `f(carry, x) -> (carry, y)` to each slice. Gives the last carry, and all `y`.
+
+    With `checkpoint`, reverse mode needs memory for about twice the square root of the steps.
+    """
 
     def step(carry: Any, x: Any) -> tuple[Any, Any]:
         both = f(carry, x)
@@ -26,4 +31,4 @@ def scan(
             )
         return both[0], as_tensors(both[1])
 
-    return _core._scan(step, init, as_tensors(xs), length, reverse)
+    return _core._scan(step, init, as_tensors(xs), length, reverse, checkpoint)

@@ -93,15 +93,15 @@ AnyObject call_mapped(Callable function, const nb::tuple& arguments,
 }
 
 Pair call_scan(Callable function, const AnyObject& init, const AnyObject& xs,
-               const std::optional<Dim>& length, bool reverse) {
+               const std::optional<Dim>& length, bool reverse, bool checkpoint) {
   const std::array named = {name_tree(init), name_tree(xs)};
   const auto step = [&](const tree::Flat& carry, const tree::Flat& slice) {
     const nb::gil_scoped_acquire locked;
     const nb::object both = function(read_tree(carry), read_tree(slice));
     return std::pair(name_tree(nb::object(both[0])), name_tree(nb::object(both[1])));
   };
-  return read_both(
-      released([&] { return run_scan(named[0], named[1], step, {length, reverse}, nowhere); }));
+  return read_both(released(
+      [&] { return run_scan(named[0], named[1], step, {length, reverse, checkpoint}, nowhere); }));
 }
 
 AnyObject call_while_loop(Callable condition, Callable body, const AnyObject& init,
@@ -145,7 +145,7 @@ void bind_function_transforms(nb::module_& module) {
     return read_tree(released([&] { return detail::run_checkpoint(on_trees(function), nowhere); }));
   });
   module.def("_scan", &call_scan, "f"_a, "init"_a.none(), "xs"_a.none(), "length"_a.none(),
-             "reverse"_a);
+             "reverse"_a, "checkpoint"_a);
   module.def(
       "while_loop", &call_while_loop, "cond_fun"_a, "body_fun"_a, "init_val"_a.none(),
       nb::kw_only(), "max_steps"_a = nb::none(),

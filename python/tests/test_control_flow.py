@@ -128,7 +128,7 @@ def doubling(x, max_steps=None):
     return gf.while_loop(lambda c: c < 20, lambda c: c * x, x, max_steps=max_steps)
 
 
-def test_while_loop_has_forward_mode_and_with_a_bound_reverse_mode(way):
+def test_while_loop_has_both_modes_with_and_without_a_bound(way):
     xs = gf.tensor([2.0, 3, 25])
     slopes = [5 * 2**4, 3 * 3**2, 1]
     assert way(gf.vmap(doubling))(xs).tolist() == [32, 27, 25]
@@ -136,8 +136,8 @@ def test_while_loop_has_forward_mode_and_with_a_bound_reverse_mode(way):
     assert way(gf.vmap(gf.grad(lambda x: doubling(x, 9))))(xs).tolist() == slopes
     assert way(gf.grad(lambda v: gf.vmap(lambda x: doubling(x, 9))(v).sum()))(xs).tolist() == slopes
     assert way(lambda x: doubling(x, 2))(xs[0]).item() == 8
-    with pytest.raises(gf.AutodiffError, match="reverse mode needs a while_loop with max_steps"):
-        way(gf.grad(doubling))(xs[0])
+    assert way(gf.vmap(gf.grad(doubling)))(xs).tolist() == slopes
+    assert way(gf.grad(lambda v: gf.vmap(doubling)(v).sum()))(xs).tolist() == slopes
 
 
 def test_each_step_draws_other_numbers_and_a_seed_fixes_them(way):

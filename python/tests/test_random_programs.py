@@ -5,20 +5,20 @@ from cases import CASES
 from random_programs import comparison, vocabulary
 from random_programs.closure import PLACES
 from random_programs.comparison import compare
-from random_programs.generator import generate
+from random_programs.generator import GENERATORS, generate
 from random_programs.shrinking import shrink
 
 import gradfuse as gf
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(180))
 def test_native_agrees_with_the_reference(seed):
     program = generate(seed)
     assert compare(program).mismatch is None, program
 
 
 def test_the_reciprocal_of_a_rounding_error_is_no_mismatch():
-    assert compare(generate(7627)).mismatch is None
+    assert compare(generate(7627, "general")).mismatch is None
 
 
 def test_the_vocabulary_has_every_operation():
@@ -32,7 +32,7 @@ def test_a_function_that_misses_a_change_in_any_place_is_found(monkeypatch):
 
     monkeypatch.setattr(comparison, "WAYS", {"stale": never_captured_again})
     left = set(PLACES)
-    for program in map(generate, range(1000)):
+    for program in (generate(seed, "general") for seed in range(1000)):
         places = {x.place for x in (*program.slots, *program.inputs)} - {None}
         if len(places) == 1 and places <= left and compare(program).mismatch:
             left -= places
@@ -41,8 +41,31 @@ def test_a_function_that_misses_a_change_in_any_place_is_found(monkeypatch):
     assert not left
 
 
-def test_a_seed_gives_one_program():
-    assert generate(7) == generate(7) != generate(8)
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_a_seed_gives_one_program(kind):
+    assert generate(7, kind) == generate(7, kind) != generate(8, kind)
+
+
+# A line that the library refuses is dropped, so a feature that always raised would go unnoticed.
+@pytest.mark.parametrize(
+    ("kind", "pattern"),
+    [
+        ("loops", r"\(gradient\(.*iterated\(.*, None, "),
+        ("loops", r"\(gradient\(.*iterated\(.*, 64, "),
+        ("loops", r"mapped\(gradient\(.*iterated\(.*, None, "),
+        ("loops", r"gradient\(mapped.*iterated\("),
+        ("loops", r"\(gradient\(.*scanned\("),
+        ("loops", r"\(gradient\(.*checkpoint=True"),
+        ("tables", r"\(gradient\(.*iterated\("),
+        ("tables", r"\(mapped\(.*scanned\("),
+        ("tables", r"\(gradient\(.*keeping\(lambda"),
+        ("factorizations", r"gf\.vmap\("),
+        ("factorizations", r"gf\.grad\("),
+        ("algebra", r"gf\.vmap\(gf\.jacfwd\("),
+    ],
+)
+def test_a_kind_of_program_has_what_it_is_for(kind, pattern):
+    assert any(re.search(pattern, generate(seed, kind).source()) for seed in range(1000))
 
 
 def test_a_planted_fault_is_found_and_shrunk_to_its_line(monkeypatch):
@@ -55,7 +78,8 @@ def test_a_planted_fault_is_found_and_shrunk_to_its_line(monkeypatch):
         return run
 
     monkeypatch.setattr(comparison, "WAYS", {"wrong": with_a_wrong_tanh})
-    programs = (p for p in map(generate, range(200)) if len(p.lines) > 5)
+    general = (generate(seed, "general") for seed in range(200))
+    programs = (p for p in general if len(p.lines) > 5)
     found = next(p for p in programs if "(gf.tanh(" in p.source() and compare(p).mismatch)
     small = shrink(found, lambda candidate: compare(candidate).mismatch)
     assert len(small.lines) <= 2

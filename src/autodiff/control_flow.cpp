@@ -1,7 +1,12 @@
 #include <gradfuse/control_flow.h>
 #include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/shape.h>
+
+#include <cmath>
 
 #include "autodiff/named_trees.h"
+#include "autodiff/rules/while_rule.h"
+#include "ops/primitives.h"
 #include "runtime/capture/closure_inputs.h"
 #include "runtime/dispatch/values.h"
 
@@ -71,12 +76,11 @@ class Loop {
   }
 
   /// Runs the loop. Returns the final values of the user's carries, and then the stacked outputs.
-  Tensors run(Control loop, List first, List stacks, Step step) {
+  Tensors run(Control loop, List first, List stacks, Step step, bool checkpoints = false) {
     Tensors carries = followed_by(first, state_);
     if (closure_.draws()) carries.push_back(constant({int64}, false));
     loop.constants = closure_.constants().size();
     loop.carries = carries.size();
-    const Tensors inputs = followed_by(followed_by(closure_.constants(), carries), stacks);
     const auto body = [&](List in) {
       const List own = in.subspan(loop.constants, loop.carries);
       Tensors state = followed_by(own.subspan(first.size(), state_.size()), {});
@@ -89,24 +93,72 @@ class Loop {
       if (count.defined()) next.push_back(count + 1);
       return followed_by(next, List(results).subspan(first.size()));
     };
-    const auto write_key = [&](MemoKey& key) {
-      key.add_name(loop.kind == Control::Kind::Scan ? "scan" : "while_loop");
-      key.add(std::ssize(first));
-      key.add(loop.length);
-      key.add(int64_t{loop.reverse});
-    };
-    const Tensors results = closure_.call(write_key, inputs, [&] {
-      std::vector<TensorType> types = types_of(inputs);
-      for (size_t i = inputs.size() - stacks.size(); i < types.size(); ++i)
-        types[i].shape.erase_at(0);
-      loop.bodies.push_back(capture_graph(types, body));
-      return std::move(loop);
-    });
+    const Tensors results = checkpoints ? run_in_chunks(loop, carries, stacks, body)
+                                        : run_whole(loop, carries, stacks, body);
     closure_.assign(List(results).subspan(first.size(), state_.size()));
     return followed_by(List(results).first(first.size()), List(results).subspan(carries.size()));
   }
 
  private:
+  /// The loop with a body, for these inputs.
+  static Control with_body(Control loop, List inputs, TensorFunction body) {
+    std::vector<TensorType> types = types_of(inputs);
+    for (size_t i = loop.constants + loop.carries; i < types.size(); ++i)
+      types[i].shape.erase_at(0);
+    loop.bodies.push_back(capture_graph(types, body));
+    // The gradient of a `while` runs it again, which effects forbid. That of a scan does not.
+    const bool needs_scan = loop.kind == Control::Kind::While && !is(loop.length, 0) &&
+                            host_calls_in(loop.bodies[0]) == HostCalls::WithEffects;
+    return needs_scan ? as_scan(loop, loop.length) : std::move(loop);
+  }
+
+  /// `chunk` tells the memo of a scan over chunks from that of a plain one.
+  Tensors run_whole(const Control& loop, List carries, List stacks, TensorFunction body,
+                    int64_t chunk = 0) const {
+    const Tensors inputs = followed_by(followed_by(closure_.constants(), carries), stacks);
+    const auto write_key = [&](MemoKey& key) {
+      key.add_name(loop.kind == Control::Kind::Scan ? "scan" : "while_loop");
+      key.add(std::ssize(carries));
+      key.add(loop.length);
+      key.add(int64_t{loop.reverse});
+      key.add(chunk);
+    };
+    return closure_.call(write_key, inputs, [&] { return with_body(loop, inputs, body); });
+  }
+
+  /// Runs a scan as one over chunks of about the square root of its length, each a checkpoint, and
+  /// then one over the steps that are left.
+  Tensors run_in_chunks(const Control& scan, List carries, List stacks, TensorFunction body) const {
+    const auto chunk = static_cast<int64_t>(std::sqrt(double(hint(scan.length)))) + 1;
+    Control inner = scan, outer = scan, rest = scan;
+    inner.length = chunk;
+    outer.length = scan.length / chunk;
+    const Dim covered = outer.length * chunk;
+    rest.length = scan.length - covered;
+    Tensors chunks, remainders;
+    for (const Tensor& stack : stacks) {
+      Shape shape = stack.shape();
+      shape[0] = chunk;
+      shape.insert_at(0, outer.length);
+      chunks.push_back(
+          with_shape(sliced(stack, 0, scan.reverse ? rest.length : 0, covered), shape));
+      remainders.push_back(sliced(stack, 0, scan.reverse ? 0 : covered, rest.length));
+    }
+    const auto run_chunk = [&](List in) {
+      const Graph steps = capture_graph(
+          types_of(in), [&](List own) { return call_control(with_body(inner, own, body), own); });
+      return call_control({Control::Kind::Checkpoint, {steps}}, in);
+    };
+    const Tensors most = run_whole(outer, carries, chunks, run_chunk, chunk);
+    Tensors results = run_whole(rest, List(most).first(carries.size()), remainders, body);
+    for (size_t i = carries.size(); i < results.size(); ++i) {
+      std::array parts = {flatten(most[i], 0, 1), results[i]};
+      if (scan.reverse) std::ranges::reverse(parts);
+      results[i] = joined(parts, 0);
+    }
+    return results;
+  }
+
   ClosureInputs closure_;
   Tensors state_;
 };
@@ -134,46 +186,25 @@ Tensors branch(const Tensor& predicate, List operands, const Captured& if_true,
   return results;
 }
 
-Tensors unbounded_loop(const Captured& condition, const Captured& body, List first) {
+/// The loop's first carry says whether it goes on. With `max_steps`, its last counts the steps.
+Tensors loop_while(const Captured& condition, const Captured& body, List first,
+                   const std::optional<Dim>& max_steps) {
   Loop loop({&condition, &body});
-  const Tensors results =
-      loop.run({Control::Kind::While}, followed_by(loop.run_first(0, first), first), {},
-               [](List carries, List, Loop::Run run) {
-                 const Tensors next = run(1, carries.subspan(1));
-                 return followed_by(run(0, next), next);
-               });
-  return {results.begin() + 1, results.end()};
-}
-
-Tensors scan_steps(const Captured& step, List first, List stacks, const Dim& length, bool reverse) {
-  const auto run_step = [](List carries, List slices, Loop::Run run) {
-    return run(0, followed_by(carries, slices));
+  const auto with_flag = [&](const Tensor& holds, List carries, const Tensor& count) {
+    const Tensor flag = max_steps ? logical_and(holds, count < *max_steps) : holds;
+    return followed_by(followed_by({&flag, 1}, carries), {&count, max_steps ? 1U : 0U});
   };
-  return Loop({&step}).run({.kind = Control::Kind::Scan, .length = length, .reverse = reverse},
-                           first, stacks, run_step);
-}
-
-/// A `while_loop` with a bound, built as a scan so that reverse mode works. The first carry says
-/// whether the condition still holds. Once it does not, the remaining iterations do nothing.
-Tensors bounded_loop(const Captured& condition, const Captured& body, List first,
-                     const Dim& max_steps) {
-  const auto run = [](const Captured& function, List arguments) {
-    return with_inputs(function, arguments,
-                       [&](List inputs) { return evaluate(function, inputs); });
+  const auto step = [&](List carries, List, Loop::Run run) {
+    const Tensors next = run(1, carries.subspan(1, first.size()));
+    return with_flag(run(0, next)[0], next, max_steps ? carries.back() + 1 : Tensor());
   };
-  const Tensors carries = followed_by(run(condition, first), first);
-  const std::vector<TensorType> types = types_of(carries);
-  const Captured step = capture_function("while_loop", types, [&](List in) {
-    const Captured go = capture_function("while_loop", types, [&](List now) {
-      const Tensors next = run(body, now.subspan(1));
-      return followed_by(run(condition, next), next);
-    });
-    return branch(in[0], in, go, capture_function("while_loop", types, [](List now) {
-                    return followed_by(now, {});
-                  }));
-  });
-  const Tensors results = scan_steps(step, carries, {}, max_steps, /*reverse=*/false);
-  return {results.begin() + 1, results.end()};
+  // A length of 0 means that there is no bound.
+  const Control control{.kind = Control::Kind::While,
+                        .length = max_steps && is(*max_steps, 0) ? 1 : max_steps.value_or(0)};
+  const Tensor holds = loop.run_first(0, first)[0];
+  const Tensors results = loop.run(
+      control, with_flag(holds, first, max_steps ? constant({int64}, false) : Tensor()), {}, step);
+  return followed_by(List(results).subspan(1, first.size()), {});
 }
 
 }  // namespace
@@ -199,7 +230,11 @@ std::pair<tree::Flat, tree::Flat> run_scan(const NamedTree& init, const NamedTre
         slices = y.flat;
         return followed_by(next_carries(carry, init, origin), values_of(slices));
       });
-  const Tensors results = scan_steps(captured, first, stacks, *length, options.reverse);
+  const auto run_step = [](List carries, List xs, Loop::Run run) {
+    return run(0, followed_by(carries, xs));
+  };
+  const Control scan{.kind = Control::Kind::Scan, .length = *length, .reverse = options.reverse};
+  const Tensors results = Loop({&captured}).run(scan, first, stacks, run_step, options.checkpoint);
   return {with_leaves(init.flat, List(results).first(first.size())),
           with_leaves(slices, List(results).subspan(first.size()))};
 }
@@ -220,9 +255,7 @@ tree::Flat run_while_loop(FunctionRef<Tensor(const tree::Flat&)> condition, Tree
     return next_carries(body(as_arguments(init.flat, in)), init, origin);
   });
   if (options.max_steps) check_shape(*options.max_steps);
-  return with_leaves(init.flat, options.max_steps
-                                    ? bounded_loop(test, step, first, *options.max_steps)
-                                    : unbounded_loop(test, step, first));
+  return with_leaves(init.flat, loop_while(test, step, first, options.max_steps));
 }
 
 tree::Flat run_cond(const Operand& predicate, TreeFunction if_true, TreeFunction if_false,

@@ -41,8 +41,9 @@ Origin backward_origin(const Node& node) {
 
 void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
                     const std::vector<bool>& active, std::vector<Tensor>& gradients,
-                    SliceGradients& slices) {
-  if (has_active_operand(graph[id], active) && slices.defer(graph[id], gradients[id])) return;
+                    PartialGradients& partial) {
+  if (has_active_operand(graph[id], active) && partial.defer(graph, id, values, gradients[id]))
+    return;
   const OriginScope scope(backward_origin(graph[id]));
   if (pull_back_fused(graph, id, values, active, gradients)) return;
   const Prim prim = graph[id].prim;
@@ -50,6 +51,8 @@ void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& va
   RuleInput input{gradients[id], {}, values[id], {}, graph[id].attributes()};
   for (const NodeId operand : operands) input.operands.push_back(values[operand]);
   for (size_t i = 0; i < operands.size(); ++i) {
+    if (prim == Prim::Concat && i > 0)
+      input.start += input.attributes.as<attr::Concat>().lengths[i - 1];
     const Rule* rule = find_rule(prim, i);
     if (!rule || !active[operands[i]]) continue;
     input.type = graph[operands[i]].type();
@@ -87,16 +90,16 @@ Tensors pull_back_graph(const Graph& graph, const std::vector<Tensor>& values,
                         const Mask& active_inputs, std::span<const Tensor> seeds) {
   const Mask active = active_nodes(graph, active_inputs);
   std::vector<Tensor> gradients(graph.size());
-  SliceGradients slices;
+  PartialGradients partial;
   for (size_t i = 0; i < seeds.size(); ++i) {
     if (seeds[i].defined() && active[graph.outputs[i]])
       accumulate(gradients[graph.outputs[i]], seeds[i]);
   }
   for (NodeId id = graph.size(); id-- > 0;) {
     const Node& node = graph[id];
-    slices.settle(id, node.type(), gradients[id]);
+    partial.settle(id, node.type(), gradients[id]);
     if (gradients[id].defined() && node.prim != Prim::Result)
-      pull_back_node(graph, id, values, active, gradients, slices);
+      pull_back_node(graph, id, values, active, gradients, partial);
     if (!has_several_results(node.prim) || !any_defined(of_results(graph, id, gradients))) continue;
     const Control* control = node.callee() ? node.callee()->control() : nullptr;
     Mask operands = control

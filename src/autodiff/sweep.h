@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "autodiff/activity.h"
-#include "autodiff/rules/slice_gradients.h"
+#include "autodiff/rules/partial_gradients.h"
 #include "core/tensor_state.h"
 #include "ir/graph.h"
 
@@ -20,7 +20,7 @@ Origin backward_origin(const Node& node);
 /// `values` holds what the rules need. A recording tape may grow `graph` and `values` meanwhile.
 void pull_back_node(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
                     const std::vector<bool>& active, std::vector<Tensor>& gradients,
-                    SliceGradients& slices);
+                    PartialGradients& partial);
 
 /// Whether each tensor is defined. An undefined one stands for zeros.
 Mask defined_among(std::span<const Tensor> tensors);

@@ -49,6 +49,10 @@ struct TargetPolicy {
   /// in memory belong to different rows, and `is_product` that each term is a product of two
   /// operands.
   int64_t (*chunk_columns)(int64_t rows, int64_t columns, bool is_across, bool is_product);
+  /// Into how many copies of a table of this shape `count` slices along `axis` are added, each by
+  /// its own task. Like chunks, they decide the order of the sums.
+  int64_t (*scattered_copies)(const Shape& table, size_t axis, const Dim& count);
+
   /// The partial sums of a loop over strips normally wait, so that adding them up can fuse with
   /// later work. With more elements than this, they are added up straight away to free their
   /// memory.
@@ -64,6 +68,9 @@ struct TargetPolicy {
     /// And only if the result has this many channels for each element of a window.
     int64_t channels_per_copied_element;
   } contractions;
+
+  /// The elements of memory in which Cholesky or LU factorises a batch of matrices of this shape.
+  std::function<Dim(const Shape&, DType)> factorization_workspace;
 
   struct Fusion {
     /// The most ops in one kernel.

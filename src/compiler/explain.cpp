@@ -37,7 +37,7 @@ std::vector<std::string> table_of(std::span<const compiler::KernelReport> kernel
                     spell_amount(static_cast<double>(kernel.bytes), "B"));
     for (const std::string& name : kernel.operations)
       line += (&name == kernel.operations.data() ? "   " : ", ") + name;
-    return line;
+    return kernel.launches == 1 ? line : fmt::format("{} ({} times)", line, kernel.launches);
   };
   std::vector<std::string> lines = {
       fmt::format("{:>5} {:>9} {:>11} {:>9}   operations", "", "time", "work", "memory")};
@@ -72,8 +72,8 @@ void describe_run(const BoundCall& call, const Arguments& arguments, const Shape
   explanation.graph = to_string(profile->graph);
   explanation.graphviz = to_graphviz(*profile, explanation.name, name_inputs(feeds, arguments));
   for (const KernelRecord& kernel : profile->kernels)
-    explanation.kernels.push_back({operations_of(profile->graph, kernel.nodes), kernel.seconds,
-                                   kernel.operations, kernel.bytes});
+    explanation.kernels.push_back(
+        {kernel.names, kernel.seconds, kernel.operations, kernel.bytes, kernel.launches});
 }
 
 }  // namespace detail

@@ -13,9 +13,9 @@ namespace {
 /// without a limit a small file could multiply sums until memory ran out.
 constexpr size_t most_factors = 1024;
 
-// In the order of their enums.
-constexpr std::array control_kinds = {"scan",       "while",      "cond",      "",
-                                      "checkpoint", "custom_jvp", "custom_vjp"};
+// In the order of their enums. A file cannot have the kinds with no name.
+constexpr std::array control_kinds = {"scan", "while",      "cond",       "",
+                                      "",     "checkpoint", "custom_jvp", "custom_vjp"};
 constexpr std::array outline_kinds = {"tensor", "none", "value", "tuple", "list", "dict", "struct"};
 
 template <class Enum>
@@ -96,11 +96,19 @@ Outline read_outline(const Json& json, int64_t& leaves) {
   return outline;
 }
 
+/// The sizes in a file follow from the arguments alone. So a control that learns one as it runs is
+/// written with the largest that it can have, as a checkpoint, which has the same derivative.
+Control with_fixed_size(Control control) {
+  if (control.kind != Control::Kind::Sized) return control;
+  return {Control::Kind::Checkpoint,
+          {with_sizes(control.bodies[0], {control.own_size, largest_own_size(control.length)})}};
+}
+
 /// The file format has no named composites, so one is written as a checkpoint, whose gradient
 /// likewise keeps nothing from the forward pass. Its body is the CPU's decomposition, since a
 /// reader would no longer recognise the composite to decompose it.
 Control control_to_write(const attr::Call& call) {
-  if (!call.callee->composite()) return control_of(call);
+  if (!call.callee->composite()) return with_fixed_size(control_of(call));
   const Graph& plain = call.callee->graph();
   const std::optional<Graph> blocked = cpu::decompose_for_cpu(call);
   return {Control::Kind::Checkpoint,
@@ -108,11 +116,20 @@ Control control_to_write(const attr::Call& call) {
                    : with_sizes(plain, {plain.symbols, call.sizes})}};
 }
 
+/// The operands of a `solve` or a `log_det` of an older file, followed by the factors of the first.
+NodeIds with_factors(Graph& graph, NodeIds operands) {
+  const std::vector<NodeId> factors = graph.add_results(graph.add(
+      Prim::Lu, NodeIds(operands.begin(), operands.begin() + (operands.empty() ? 0 : 1))));
+  operands.append(factors.begin(), factors.end());
+  return operands;
+}
+
 /// Reads the `log_det` operation that older files have. It is `slogdet` with the two results joined
 /// along a last axis.
 NodeId add_log_det(Graph& graph, const NodeIds& operands) {
   NodeIds parts;
-  for (const NodeId result : graph.add_results(graph.add(Prim::LogDet, operands))) {
+  for (const NodeId result :
+       graph.add_results(graph.add(Prim::LogDet, with_factors(graph, operands)))) {
     attr::NewShape column{graph[result].type().shape};
     column.shape.push_back(1);
     parts.push_back(graph.add(Prim::Reshape, {result}, column));
@@ -260,6 +277,9 @@ Attributes GraphReader::attributes(Prim prim, const Json& node) const {
 
 NodeId GraphReader::add_node(Graph& graph, const Json& node, const NodeIds& operands) const {
   if (node.at("op") == "log_det") return add_log_det(graph, operands);
+  if (node.at("op") == "solve")
+    return graph.add(Prim::Solve, with_factors(graph, operands),
+                     attr::Solve{integer_in(node.at("axes").at(0)) != 0});
   const auto prim = named<Prim>(node.at("op"), prim_count, "operation",
                                 [](Prim each) { return info(each).name; });
   return graph.add(prim, operands, attributes(prim, node));

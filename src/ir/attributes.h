@@ -125,7 +125,9 @@ struct Sort {
 struct Solve {
   /// Whether a singular matrix is an error. If not, it gives infinities or NaNs.
   bool raises;
-  GRADFUSE_ATTRIBUTES(raises)
+  /// Whether the factors are those of the matrix's transpose.
+  bool is_transposed = false;
+  GRADFUSE_ATTRIBUTES(raises, is_transposed)
 };
 
 struct Call {

@@ -24,14 +24,18 @@ struct CodeStats {
   }
 };
 
-/// The measurements of one launch of a kernel.
+/// The measurements of one kernel, over all its launches in a run.
 struct KernelRecord {
-  /// The nodes that the kernel computes, in whole or in part.
+  /// The nodes that the kernel computes, in whole or in part. In a loop or a branch, that is the
+  /// call.
   std::vector<NodeId> nodes;
+  /// The public operations that it fuses.
+  std::vector<std::string> names;
   int64_t operations = 0;
   /// What it reads from memory, and writes.
   int64_t bytes = 0;
   double seconds = 0;
+  int64_t launches = 0;
 };
 
 struct Profile {

@@ -66,10 +66,11 @@ int64_t count_operations(const Graph& graph, NodeId id, const Substitution& size
     }
     case ScatterAdd: return hint(product(shape(2)));
     case Recurrence: return 2 * results;
-    case Cholesky:
-    case Solve:
-    case SolveLower:
-    case LogDet: return hint(product(shape(0)) * shape(0).back());
+    case Cholesky: return hint(product(shape(0)) * shape(0).back()) / 3;
+    case Lu: return hint(product(shape(0)) * shape(0).back()) / 3 * 2;
+    case Solve: return 2 * results * hint(shape(0).back());
+    case SolveLower: return results * hint(shape(0).back());
+    case LogDet: return hint(product(shape(2)));
     case Call: return count_call(node.as<attr::Call>(), sizes);
   }
   return 0;

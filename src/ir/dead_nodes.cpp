@@ -1,4 +1,5 @@
 #include "ir/passes.h"
+#include "ir/updates.h"
 
 // The plain function raises for a bad index even if it never uses what it fetched, so a compiled
 // one has to as well. Of `x[i]` with no use, this pass leaves only the check of `i`.
@@ -9,17 +10,6 @@ bool takes_indices(Prim prim) { return info(prim).can_fail == CanFail::OnBadInde
 
 const Dim& bound_of_indices(const Graph& graph, const Node& node) {
   return graph[node.operands[0]].type().shape[node.attributes().axis()];
-}
-
-/// Whether the indices are sure to be in range, so that they need no check. They are if they come
-/// from sorting an axis of the same size, or from a check against the same bound.
-bool has_safe_indices(const Graph& graph, const Node& node) {
-  const Node* source = &graph[node.operands[1]];
-  while (info(source->prim).kind == PrimKind::View || info(source->prim).kind == PrimKind::Identity)
-    source = &graph[source->operands[0]];
-  const Dim& bound = bound_of_indices(graph, node);
-  return (source->prim == Prim::ArgSort && same(source->type().shape.back(), bound)) ||
-         (source->prim == Prim::CheckIndex && same(source->as<attr::Check>().bound, bound));
 }
 
 }  // namespace
@@ -57,7 +47,8 @@ Graph remove_dead_nodes(const Graph& graph) {
         (is_check_to_keep(node) && !takes_indices(node.prim))) {
       needs[id] = Need::Whole;
       for (const NodeId operand : node.operands) needs[operand] = Need::Whole;
-    } else if (is_check_to_keep(node) && !has_safe_indices(graph, node)) {
+    } else if (is_check_to_keep(node) &&
+               !is_safe_index(graph, node.operands[1], bound_of_indices(graph, node))) {
       needs[id] = Need::CheckOfIndices;
       needs[node.operands[1]] = Need::Whole;
     }

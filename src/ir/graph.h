@@ -95,10 +95,15 @@ struct Control {
     /// one iteration passes to the next) and a slice of each other input. It gives the next
     /// carries, and then a slice of each other output.
     Scan,
-    /// A loop like `Scan`, but with no slices. It runs while the first carry is true.
+    /// A loop like `Scan`, but with no slices. It runs while the first carry is true. Unless
+    /// `length` is 0, it is known to end within that many iterations.
     While,
     /// The first body runs if the first input is true, or else the second. Both take every input.
     Cond,
+    /// Runs its body with a size that only the run tells: the symbol `own_size` gets any value from
+    /// the first input, an `int64`, up. The results must not depend on which. Unless `length` is 0,
+    /// the first input is at most that. This gives the gradient of a `While` its memory.
+    Sized,
     /// It runs `host`. The body only declares the inputs and the outputs.
     Opaque,
     /// These three are "wrappers": they compute their first body, and differ only in their
@@ -119,8 +124,14 @@ struct Control {
   Dim length = 0;
   bool reverse = false;
   std::shared_ptr<const HostFunction> host = {};
+  Dim own_size = 0;
+
+  /// A symbol is never taken to be 0 or 1, so `own_size` is at least this.
+  static constexpr int64_t least_own_size = 2;
 
   bool is_loop() const { return kind <= Kind::While; }
+  /// Whether it runs one body once, in a way that its first input decides.
+  bool is_branch() const { return kind == Kind::Cond || kind == Kind::Sized; }
   bool is_wrapper() const { return kind >= Kind::Checkpoint; }
   bool is_sliced_input(size_t input) const {
     return kind == Kind::Scan && input >= constants + carries;
@@ -179,6 +190,10 @@ class Subgraph {
   bool has_checks_to_keep_ = false;
   PlanBytes counted_;
 };
+
+/// For code whose memory is fixed: a size that serves every run of a `Control::Kind::Sized` with
+/// this `length`. Raises if it has no bound.
+Dim largest_own_size(const Dim& length);
 
 /// The control that a call applies, in the caller's symbols.
 Control control_of(const attr::Call& call);

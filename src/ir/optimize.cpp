@@ -2,6 +2,7 @@
 #include <map>
 
 #include "ir/passes.h"
+#include "ir/updates.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -65,7 +66,7 @@ void hoist(Control& loop, NodeIds& operands, Graph& outer) {
 /// Drops the inputs that no body reads, so that nothing has to compute or copy them.
 void drop_unused_inputs(Control& control, NodeIds& operands) {
   std::vector<bool> used(operands.size());
-  used[0] = control.kind == Control::Kind::Cond;
+  used[0] = control.is_branch();
   for (const Graph& body : control.bodies) {
     const std::vector<bool> needed = live_nodes(body);
     for (size_t i = 0; i < used.size(); ++i) {
@@ -99,14 +100,10 @@ NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
   }
   if (control.is_loop()) hoist(control, operands, graph);
   if (!operands.empty()) drop_unused_inputs(control, operands);
-  const auto callee = std::make_shared<const Subgraph>(std::move(control));
-  return graph.add(Prim::Call, operands, attr::Call{callee, callee->graph().symbols}, call.origin);
+  return add_control(graph, std::move(control), operands, call.origin);
 }
 
-}  // namespace
-
-Graph optimize(const Graph& graph, Decompose decompose) {
-  Graph flat = simplify(flatten_calls(graph, Keep::LoopsAndBranches, decompose));
+Graph with_optimized_bodies(Graph flat, Decompose decompose) {
   std::map<NodeId, std::vector<size_t>> outputs;
   for (NodeId id = 0; id < flat.size(); ++id) {
     const Node& node = flat[id];
@@ -136,6 +133,19 @@ Graph optimize(const Graph& graph, Decompose decompose) {
         attr::Result{static_cast<size_t>(std::ranges::find(kept, node.as<attr::Result>().position) -
                                          kept.begin())});
   }));
+}
+
+}  // namespace
+
+NodeId add_control(Graph& graph, Control control, const NodeIds& operands, const Origin& origin) {
+  const auto callee = std::make_shared<const Subgraph>(std::move(control));
+  return graph.add(Prim::Call, operands, attr::Call{callee, callee->graph().symbols}, origin);
+}
+
+Graph optimize(const Graph& graph, Decompose decompose) {
+  Graph flat = merge_loops(simplify(flatten_calls(graph, Keep::LoopsAndBranches, decompose)));
+  flat = with_optimized_bodies(std::move(flat), decompose);
+  return order_updates(add_sparse_terms_in_place(std::move(flat), decompose));
 }
 
 }  // namespace gradfuse::detail

@@ -49,6 +49,18 @@ Graph simplify(const Graph& graph);
 /// transposes or slices the operands instead, where it can.
 Graph move_views_to_operands(const Graph& graph);
 
+/// Makes one loop of two that start from the same carries, if one repeats all that the other does
+/// to them. The graph must be simplified.
+Graph merge_loops(Graph graph);
+
+/// Adds the gradients of lookups and of small slices straight to the sums that they are terms of,
+/// so that none costs a whole table. This reorders those sums. Its bodies must be optimised.
+Graph add_sparse_terms_in_place(Graph graph, Decompose decompose);
+
+/// Adds a call of a control, whose sizes are in the graph's own symbols. Only backends can take
+/// such a call: the runtime's callees are regions.
+NodeId add_control(Graph& graph, Control control, const NodeIds& operands, const Origin& origin);
+
 /// The graph with other sizes for its symbols. It declares those symbols that it then uses.
 Graph with_sizes(const Graph& graph, const Substitution& sizes);
 

@@ -245,8 +245,26 @@ TensorType matrices(OperandTypes in, const Attributes& at) {
   return *in.back();
 }
 
+TensorType one_for_each_row(OperandTypes in, const Attributes& at) {
+  TensorType out{int64, matrices(in, at).shape};
+  out.shape.pop_back();
+  return out;
+}
+
+/// The last two operands must have the types of the factors and the pivots of the first.
+void need_factors(OperandTypes in, const Attributes& at) {
+  need(same(*in[0], *in[in.size() - 2]) && same(one_for_each_row(in.first(1), at), *in.back()),
+       "the factors of its matrices", in);
+}
+
+TensorType factored_system(OperandTypes in, const Attributes& at) {
+  need_factors(in, at);
+  return matrices(in.first(2), at);
+}
+
 TensorType one_for_each_matrix(OperandTypes in, const Attributes& at) {
-  TensorType out = matrices(in, at);
+  need_factors(in, at);
+  TensorType out = *in[0];
   out.shape.resize(out.rank() - 2);
   return out;
 }

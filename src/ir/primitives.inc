@@ -120,12 +120,17 @@ PRIMITIVE(ArgSort, "arg_sort", Other, 1, Sort, Never, 100, arg_sort)
 // These take batches of matrices.
 // It reads the lower triangle. Rows are NaN from the first pivot that is not positive.
 FACTORIZATION(Cholesky, "cholesky", 1, None, Never, 100, matrices)
-// (a, b)
-FACTORIZATION(Solve, "solve", 2, Solve, IfAsked, 100, matrices)
+// Two results: L below the diagonal and U from it on, and the pivots. Step i of the elimination
+// swaps row i with row pivots[i], counted from 0. It has no derivative.
+FACTORIZATION(Lu, "lu", 1, None, Never, 100, matrices, one_for_each_row)
+// (a, b, factors, pivots) The last two are the results of Lu for `a`, or for its transpose. They
+// give the value, and `a` takes the gradient.
+FACTORIZATION(Solve, "lu_solve", 4, Solve, IfAsked, 100, factored_system)
 // (a, b) It reads the lower triangle.
 FACTORIZATION(SolveLower, "solve_lower", 2, None, Never, 100, matrices)
-// Two results: the sign of the determinant, and the logarithm of its magnitude.
-FACTORIZATION(LogDet, "slogdet", 1, None, Never, 100, one_for_each_matrix, one_for_each_matrix)
+// (a, factors, pivots) Two results: the sign of the determinant, and the logarithm of its
+// magnitude.
+FACTORIZATION(LogDet, "slogdet", 3, None, Never, 100, one_for_each_matrix, one_for_each_matrix)
 
 // The same value, which no pass may merge with its operand.
 PRIMITIVE(Barrier, "barrier", Other, 1, None, Never, 0, any)

@@ -4,6 +4,7 @@
 
 #include "core/number.h"
 #include "core/support/hash.h"
+#include "ir/constants.h"
 #include "ir/passes.h"
 
 namespace gradfuse::detail {
@@ -41,6 +42,22 @@ class Simplifier {
     return graph_[id].prim == Prim::Constant && bits_of(graph_[id].as<attr::Constant>().value) == 0;
   }
 
+  std::optional<NodeId> fold_elementwise(Prim prim, const NodeIds& operands, const Origin& origin) {
+    const auto constant = [&](NodeId id) { return graph_[id].attributes().find<attr::Constant>(); };
+    const attr::Constant* a = constant(operands[0]);
+    const attr::Constant* b = constant(operands.back());
+    if (!a) return std::nullopt;
+    const Number first = convert(a->value, a->dtype);
+    if (prim == Prim::Where) return operands[std::get<bool>(first) ? 1 : 2];
+    if (prim == Prim::And) return operands[std::get<bool>(first) ? 1 : 0];
+    const std::optional<Number> value =
+        b ? fold_constants(prim, a->dtype, first, convert(b->value, b->dtype)) : std::nullopt;
+    if (!value) return std::nullopt;
+    const TensorType type = graph_.infer(prim, operands, {});
+    return add(Prim::Constant, {},
+               attr::Constant{type.dtype, type.shape, convert(*value, type.dtype)}, origin);
+  }
+
   std::optional<NodeId> fold(Prim prim, const NodeIds& operands, const Attributes& attributes,
                              const Origin& origin) {
     if (prim == Prim::Size && !attributes.as<attr::Size>().size.is_symbolic()) {
@@ -53,7 +70,8 @@ class Simplifier {
     if (prim == Prim::Mul && is_one(operands[0])) return operands[1];
     if (prim == Prim::Sqrt && is_one(operands[0])) return operands[0];
     if (prim == Prim::Sub && is_positive_zero(operands[1])) return operands[0];
-    if (prim != Prim::Cast && info(prim).kind != PrimKind::View) return std::nullopt;
+    if (prim != Prim::Cast && info(prim).kind != PrimKind::View)
+      return is_elementwise(prim) ? fold_elementwise(prim, operands, origin) : std::nullopt;
 
     const Node source = graph_[operands[0]];
     const TensorType type = graph_.infer(prim, operands, attributes);

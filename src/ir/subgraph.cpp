@@ -33,6 +33,7 @@ bool is_well_formed(const Control& control) {
              starts_with_flag(varying);
     case Cond:
       return starts_with_flag(inputs) && same(inputs, other_inputs) && same(outputs, other_outputs);
+    case Sized: return !inputs.empty() && same(inputs[0], TensorType{int64});
     default: break;
   }
   if (control.bodies.size() == 1) return true;
@@ -61,19 +62,24 @@ Subgraph::Subgraph(std::string name, Graph graph)
 }
 
 Subgraph::Subgraph(Control control) {
-  constexpr std::array names = {"scan",       "while",      "cond",      "",
-                                "checkpoint", "custom_jvp", "custom_vjp"};
+  constexpr std::array names = {"scan", "while",      "cond",       "sized",
+                                "",     "checkpoint", "custom_jvp", "custom_vjp"};
   name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
   host_calls_ = control.host ? control.host->host_calls() : HostCalls::None;
   if (!is_well_formed(control)) fail("the bodies of {} do not fit its inputs and outputs", name_);
   control.length = lasting(control.length);
   collect_symbols(control.length, graph_.symbols);
   for (const Graph& body : control.bodies) {
-    for (const Dim& symbol : used_symbols(body)) collect_symbols(symbol, graph_.symbols);
+    for (const Dim& symbol : used_symbols(body)) {
+      if (!same(symbol, control.own_size)) collect_symbols(symbol, graph_.symbols);
+    }
     host_calls_ = std::max(host_calls_, host_calls_in(body));
     counted_.add(footprint(body));
   }
-  for (Graph& body : control.bodies) body.symbols = graph_.symbols;
+  for (Graph& body : control.bodies) {
+    body.symbols = graph_.symbols;
+    collect_symbols(control.own_size, body.symbols);
+  }
 
   const Graph& body = control.bodies[0];
   has_checks_to_keep_ = keeps_checks(body) ||
@@ -105,6 +111,15 @@ Tensors Subgraph::run(std::span<const Tensor> inputs, std::span<const int64_t> s
   std::vector<TensorType> types = output_types(graph_);
   for (TensorType& type : types) type.shape = values(type.shape);
   return control_->host->run(inputs, types);
+}
+
+Dim largest_own_size(const Dim& length) {
+  if (is(length, 0)) {
+    fail<AutodiffError>(
+        "memory is fixed here, so reverse mode needs a while_loop with max_steps, but got one "
+        "without");
+  }
+  return length + Control::least_own_size;
 }
 
 Control control_of(const attr::Call& call) {

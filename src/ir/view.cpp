@@ -63,6 +63,19 @@ std::optional<View> apply_view(const View& view, Prim prim, const Attributes& at
   return result;
 }
 
+std::vector<int64_t> places_of(const View& view) {
+  std::vector<int64_t> places = {hint(view.offset)};
+  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
+    std::vector<int64_t> inner;
+    for (const int64_t place : places) {
+      for (int64_t i = 0; i < hint(view.sizes[axis]); ++i)
+        inner.push_back(place + i * hint(view.strides[axis]));
+    }
+    places = std::move(inner);
+  }
+  return places;
+}
+
 Axes moved_last(size_t rank, const Axes& last) {
   Axes order;
   for (int64_t axis = 0; axis < static_cast<int64_t>(rank); ++axis) {

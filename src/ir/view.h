@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "ir/prim.h"
 
@@ -53,6 +54,9 @@ bool is_sequential(const View& view);
 /// The fewest axes that split both `a` and `b`, which have equal products: [6, 4] and [2, 12] give
 /// [2, 3, 4]. There are none for [6, 4] and [4, 6].
 std::optional<Shape> common_split(const Shape& a, const Shape& b);
+
+/// The offset of each element of a view with fixed sizes and strides, in row-major order.
+std::vector<int64_t> places_of(const View& view);
 
 std::string to_string(const View& view);
 

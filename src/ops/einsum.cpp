@@ -5,6 +5,7 @@
 #include <gradfuse/ops/shape.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 
@@ -166,6 +167,41 @@ Term multiply(Term a, Term b, const Labels& needed) {
           batch + rows + columns};
 }
 
+/// The labels that are still needed once the terms `first` and `second` have been multiplied.
+Labels needed_after(const std::vector<Term>& terms, size_t first, size_t second, Labels wanted) {
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (i != first && i != second) wanted += terms[i].labels;
+  }
+  return wanted;
+}
+
+/// The two terms to multiply next: those whose product adds the fewest elements to what the terms
+/// hold. Of equal pairs, it takes the first.
+std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const Labels& wanted) {
+  const auto count = [](const Term& term, const auto& counts) {
+    double elements = 1;
+    for (const Dim& size : term.sizes(those_of(term.labels, counts)))
+      elements *= double(hint(size));
+    return elements;
+  };
+  const auto all = [](char) { return true; };
+  std::pair<size_t, size_t> best = {0, 1};
+  double least = HUGE_VAL;
+  for (size_t second = 1; second < terms.size(); ++second) {
+    for (size_t first = 0; first < second; ++first) {
+      const Labels needed = needed_after(terms, first, second, wanted);
+      const Term& a = terms[first];
+      const Term& b = terms[second];
+      const double growth =
+          count(a, [&](char label) { return has(needed, label); }) *
+              count(b, [&](char label) { return has(needed, label) && !has(a.labels, label); }) -
+          count(a, all) - count(b, all);
+      if (growth < least) std::tie(least, best) = std::pair(growth, std::pair(first, second));
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands, Location where) {
@@ -188,14 +224,14 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands, Lo
     const Labels wanted = result_labels(text, arrow, all);
     drop_broadcast_axes(terms);
 
-    Term result = terms[0];
-    for (size_t i = 1; i < terms.size(); ++i) {
-      Labels needed = wanted;
-      for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
-      result = multiply(result, terms[i], needed);
+    while (terms.size() > 1) {
+      const auto [first, second] = cheapest_pair(terms, wanted);
+      terms[first] =
+          multiply(terms[first], terms[second], needed_after(terms, first, second, wanted));
+      terms.erase(terms.begin() + static_cast<ptrdiff_t>(second));
     }
-    result.keep(wanted);
-    return result.arranged(wanted);
+    terms[0].keep(wanted);
+    return terms[0].arranged(wanted);
   });
 }
 

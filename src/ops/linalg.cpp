@@ -5,6 +5,7 @@
 #include <gradfuse/ops/reductions.h>
 #include <gradfuse/ops/shape.h>
 
+#include <array>
 #include <cmath>
 
 #include "ops/catalog/operation.h"
@@ -38,9 +39,17 @@ Tensor square_matrices(const Operand& a) {
   return with_shape(value, shape);
 }
 
+/// `b` has the whole batch, and `a` must be broadcast to it.
 using Solver = FunctionRef<Tensor(const Tensor& a, const Tensor& b)>;
 
-/// Gives `solver` one batch of matrices, transposed unless `left`.
+/// `x` with the batch of `b`. Its own last axes are the `rank` that are not of the batch.
+Tensor with_batch_of(const Tensor& b, const Tensor& x, size_t rank = 2) {
+  Shape shape(b.shape().begin(), b.shape().end() - 2);
+  shape.append(x.shape().end() - rank, x.shape().end());
+  return broadcast_to(x, shape);
+}
+
+/// Gives `solver` the matrices, transposed unless `left`.
 Tensor solve_with(Solver solver, const Tensor& a, const Tensor& b, bool left) {
   if (b.dtype() != a.dtype())
     fail<DTypeError>("needs one dtype, but got {} and {}", type_of(a), type_of(b));
@@ -54,14 +63,17 @@ Tensor solve_with(Solver solver, const Tensor& a, const Tensor& b, bool left) {
                      left ? "rows" : "columns", type_of(a), type_of(b));
   }
   shape->resize(shape->size() + 2, a.size(-1));
-  const Tensor matrices = broadcast_to(left ? a : transposed(a), *shape);
   shape->back() = b.size(left ? -1 : -2);
-  const Tensor x = solver(matrices, broadcast_to(left ? b : transposed(b), *shape));
+  const Tensor right = broadcast_to(left ? b : transposed(b), *shape);
+  const Tensor x = solver(left ? a : transposed(a), right);
   return left ? x : transposed(x);
 }
 
 constexpr auto solve_or_raise = [](const Tensor& a, const Tensor& b) {
-  return apply(Prim::Solve, {a, b}, attr::Solve{.raises = true});
+  const Tensors lu = lu_factors(a);
+  return apply(Prim::Solve,
+               {with_batch_of(b, a), b, with_batch_of(b, lu[0]), with_batch_of(b, lu[1], 1)},
+               attr::Solve{.raises = true});
 };
 
 /// In the norms, the settings are the result's dtype and then the axes.
@@ -173,7 +185,8 @@ Tensor solve_triangular(const Operand& a, const Operand& b, const SolveTriangula
     Tensor matrices = square_matrices(a);
     if (options.unitriangular)
       matrices = where(diagonal_numbers(matrices.shape()) == 0, 1, matrices);
-    const auto solver = [&](const Tensor& triangles, const Tensor& right) {
+    const auto solver = [&](const Tensor& given, const Tensor& right) {
+      const Tensor triangles = with_batch_of(right, given);
       return options.upper == options.left ? solve_upper(triangles, right)
                                            : apply(Prim::SolveLower, {triangles, right});
     };
@@ -195,7 +208,8 @@ LogDeterminant slogdet(const Operand& a) {
       const Tensor zeros = sum(matrices, {-2, -1});
       return {detach(zeros) + 1, zeros};
     }
-    const Tensors results = apply_several(Prim::LogDet, {&matrices, 1});
+    const Tensors lu = lu_factors(matrices);
+    const Tensors results = apply_several(Prim::LogDet, std::array{matrices, lu[0], lu[1]});
     return {detach(results[0]), results[1]};
   });
 }

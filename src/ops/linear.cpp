@@ -2,8 +2,11 @@
 #include <gradfuse/ops/linear.h>
 #include <gradfuse/ops/shape.h>
 
+#include <array>
+
 #include "ops/catalog/operation.h"
 #include "ops/operands.h"
+#include "ops/primitives.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 
@@ -46,8 +49,26 @@ std::optional<Tensor> multiply_matrices(const Tensor& a, const Tensor& b) {
     const Tensor left = with_shape(a, {product(*batch) * rows, depth});
     return with_shape(apply(Prim::Contract, {left, with_shape(b, {depth, columns})}), shape);
   }
-  return apply(Prim::Contract, {broadcast_to(a, followed_by(*batch, rows, depth)),
-                                broadcast_to(b, followed_by(*batch, depth, columns))});
+  std::array factors = {broadcast_to(a, followed_by(*batch, rows, depth)),
+                        broadcast_to(b, followed_by(*batch, depth, columns))};
+  for (const size_t side : {1U, 0U}) {
+    // Merging the batch may copy the other factor and the result. That pays if they are smaller
+    // than the matrix that would be repeated.
+    const Tensor& shared = side == 0 ? a : b;
+    const auto own = double(hint(side == 0 ? rows : columns));
+    const auto other = double(hint(side == 0 ? columns : rows));
+    if (same(shared.numel(), factors[side].numel()) ||
+        own * double(hint(depth)) <= other * (own + double(hint(depth))))
+      continue;
+    Shape sizes = factors[side].shape();
+    for (size_t axis = 0, missing = sizes.size() - shared.shape().size(); axis < batch->size();
+         ++axis) {
+      if (axis < missing || is(shared.shape()[axis - missing], 1)) sizes[axis] = 1;
+    }
+    factors[side] = with_shape(shared, sizes);
+    return apply(Prim::Contiguous, {product_with_shared(factors[0], factors[1], side)});
+  }
+  return detail::apply(Prim::Contract, factors);
 }
 
 }  // namespace

@@ -199,6 +199,10 @@ Tensor without_axes(const Tensor& x, const Axes& axes) {
   return with_shape(x, shape);
 }
 
+Dim wrap_position(const Dim& position, const Dim& size) {
+  return !is_symbol(position) && position < 0 ? position + size : position;
+}
+
 Tensor positions_along(const Shape& shape, size_t axis) {
   return along_axis(apply(Prim::Iota, {}, attr::Size{shape[axis]}), shape, axis);
 }

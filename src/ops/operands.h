@@ -124,4 +124,7 @@ Tensor without_axes(const Tensor& x, const Axes& axes);
 /// 0, 1, 2, ... along one axis of `shape`, and the same along the others.
 Tensor positions_along(const Shape& shape, size_t axis);
 
+/// A position along an axis, counted from the front.
+Dim wrap_position(const Dim& position, const Dim& size);
+
 }  // namespace gradfuse::detail

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ir/view.h"
 #include "ops/operands.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
@@ -71,6 +72,40 @@ Tensor diagonal_numbers(const Shape& shape) {
 
 Tensor identity_like(const Tensor& matrices) {
   return cast(diagonal_numbers(matrices.shape()) == 0, matrices.dtype());
+}
+
+Tensor product_with_shared(const Tensor& a, const Tensor& b, size_t shared) {
+  if (shared == 0) return transposed(product_with_shared(transposed(b), transposed(a), 1));
+  const size_t rows = a.shape().size() - 2;
+  Axes merged;
+  Shape kept;
+  for (size_t axis = 0; axis < rows; ++axis) {
+    if (is(b.shape()[axis], 1))
+      merged.push_back(static_cast<int64_t>(axis));
+    else
+      kept.push_back(b.shape()[axis]);
+  }
+  merged.push_back(static_cast<int64_t>(rows));
+  merged.push_back(static_cast<int64_t>(rows) + 1);
+  const Axes order = moved_last(rows + 2, merged);
+  const Tensor left = std::ranges::is_sorted(order) ? a : permute(a, order);
+  const auto matrices = [&](const Tensor& x, const Dim& height) {
+    Shape shape = kept;
+    shape.push_back(height);
+    shape.push_back(x.shape().back());
+    return with_shape(x, shape);
+  };
+  Shape shape = left.shape();
+  const Dim height = product(std::span(shape).subspan(kept.size(), merged.size() - 1));
+  shape.back() = b.shape().back();
+  const Tensor result = with_shape(
+      apply(Prim::Contract, {matrices(left, height), matrices(b, b.shape()[rows])}), shape);
+  return std::ranges::is_sorted(order) ? result : permute(result, inverse(order));
+}
+
+Tensors lu_factors(const Tensor& matrices) {
+  const Tensor values = detach(matrices);
+  return apply_several(Prim::Lu, {&values, 1});
 }
 
 Tensor solve_upper(const Tensor& a, const Tensor& b) {

@@ -37,6 +37,12 @@ Tensor running_product(const Tensor& x, size_t axis);
 /// For each element of a batch of matrices, its column less its row.
 Tensor diagonal_numbers(const Shape& shape);
 Tensor identity_like(const Tensor& matrices);
+/// The products of two batches of matrices, which have one rank. Operand number `shared` may have a
+/// size of 1 along axes of the batch. Those axes of the other become further rows or columns, so
+/// that neither the shared matrices nor their gradient is repeated along them.
+Tensor product_with_shared(const Tensor& a, const Tensor& b, size_t shared);
+/// The two results of `Prim::Lu`.
+Tensors lu_factors(const Tensor& matrices);
 /// The `x` of `a x = b`, for the upper triangle of `a`.
 Tensor solve_upper(const Tensor& a, const Tensor& b);
 

@@ -18,11 +18,6 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
   return apply(Prim::Reshape, {x}, attr::NewShape{shape});
 }
 
-/// A position along an axis, counted from the front.
-Dim wrap_position(const Dim& position, const Dim& size) {
-  return !is_symbol(position) && position < 0 ? position + size : position;
-}
-
 }  // namespace
 
 Tensor reshape(const Operand& x, const Shape& shape) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "ir/view.h"
 #include "ops/catalog/operation.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
@@ -42,7 +43,8 @@ size_t axes_named(const Tensor& x, const std::vector<Index>& indices) {
   return static_cast<size_t>(count);
 }
 
-Tensor take_slice(const Tensor& x, size_t axis, const Slice& slice) {
+/// `place` is where the elements of `x` lie in some other tensor, and follows the slice.
+Tensor take_slice(const Tensor& x, size_t axis, const Slice& slice, View& place) {
   if (slice.step == 0) fail<IndexError>("a slice's step must not be zero, but got 0");
   const Dim size = x.shape()[axis];
   const bool backward = slice.step < 0;
@@ -62,6 +64,9 @@ Tensor take_slice(const Tensor& x, size_t axis, const Slice& slice) {
   // No axis is this long, and larger steps could overflow a stride.
   const int64_t step = std::abs(std::clamp(slice.step, -(int64_t{1} << 40), int64_t{1} << 40));
   const Dim count = (span - 1) / step + 1;
+  Dim& stride = place.strides[axis];
+  place.offset += (backward ? size - 1 - start : start) * stride;
+  if (!is(count, 1)) stride = stride * (backward ? -step : step);
   return step == 1 ? range : strided(range, axis, count, is(count, 1) ? 1 : step);
 }
 
@@ -70,6 +75,7 @@ class Subscripts {
  public:
   Subscripts(const Tensor& x, const std::vector<Index>& indices)
       : x_(x),
+        place_(View::row_major(x.shape())),
         unnamed_(x.shape().size() - axes_named(x, indices)),
         gathers_(count_of<Tensor>(indices) > 0) {
     for (const Index& index : indices) {
@@ -103,22 +109,65 @@ class Subscripts {
     return with_shape(index_select(merged, first, flatten(flat)), shape);
   }
 
+  /// Where each element of the result is in the tensor, counted in row-major order. This costs
+  /// only as much as the result is large.
+  Tensor positions() {
+    Tensor total;
+    const auto add = [&](const Tensor& steps, const Dim& stride) {
+      const Tensor term = is(stride, 1) ? steps : steps * stride;
+      total = total.defined() ? total + term : term;
+    };
+    broadcast(indices_);
+    Axes others = moved_last(x_.shape().size(), axes_);
+    others.resize(others.size() - axes_.size());
+    Shape shape;
+    for (const int64_t axis : others) shape.push_back(x_.size(axis));
+    // The indices' axes stand where `result` puts them.
+    const auto first = static_cast<size_t>(apart_ || !gathers_ ? 0 : axes_[0]);
+    const size_t added = gathers_ ? indices_[0].shape().size() : 0;
+    for (size_t i = 0; i < added; ++i) shape.insert_at(first + i, indices_[0].shape()[i]);
+    const auto placed = [&](const Tensor& x, size_t axis) {
+      Shape sizes = x.shape();
+      sizes.resize(shape.size() - axis, 1);
+      return with_shape(x, sizes);
+    };
+    for (size_t i = 0; i < axes_.size(); ++i)
+      add(placed(indices_[i], first), place_.strides[static_cast<size_t>(axes_[i])]);
+    for (size_t i = 0; i < others.size(); ++i) {
+      add(placed(positions_along(x_.size(others[i]), 0), i < first ? i : i + added),
+          place_.strides[static_cast<size_t>(others[i])]);
+    }
+    if (!total.defined() || !is(place_.offset, 0)) add(constant({int64}, true), place_.offset);
+    return broadcast_to(total, shape);
+  }
+
  private:
+  void add_axis() {
+    place_.strides.insert_at(static_cast<size_t>(axis_), 0);
+    x_ = unsqueeze(x_, axis_);
+  }
+
   void take(Ellipsis) { axis_ += static_cast<int64_t>(unnamed_); }
-  void take(std::nullopt_t) { x_ = unsqueeze(x_, axis_++); }
+  void take(std::nullopt_t) {
+    add_axis();
+    ++axis_;
+  }
 
   /// A slice of a whole axis adds no node. `x[:, 0]` and `x[:, 1]` are then slices of the same
-  /// tensor, so `SliceGradients` can join their gradients in one concatenation.
+  /// tensor, so `PartialGradients` can join their gradients in one concatenation.
   void take(const Slice& slice) {
     if (slice.start || slice.stop || slice.step != 1)
-      x_ = take_slice(x_, static_cast<size_t>(axis_), slice);
+      x_ = take_slice(x_, static_cast<size_t>(axis_), slice, place_);
     ++axis_;
   }
 
   void take(const Dim& position) {
+    const Dim size = x_.size(axis_);
     x_ = select(x_, axis_, position);
+    place_.offset += wrap_position(position, size) * place_.strides[static_cast<size_t>(axis_)];
+    place_.strides.erase_at(static_cast<size_t>(axis_));
     if (!gathers_) return;
-    x_ = unsqueeze(x_, axis_);
+    add_axis();
     gather_by(constant({int64}, false));
   }
 
@@ -134,7 +183,12 @@ class Subscripts {
     const Shape covered(x_.shape().begin() + axis_, x_.shape().begin() + axis_ + mask.dim());
     if (mask.shape() != covered)
       fail<IndexError>("the mask must have the shape {}, but got {}", covered, type_of(mask));
-    x_ = mask.dim() == 0 ? unsqueeze(x_, axis_) : flatten(x_, axis_, axis_ + mask.dim() - 1);
+    if (mask.dim() == 0)
+      add_axis();
+    else
+      x_ = flatten(x_, axis_, axis_ + mask.dim() - 1);
+    for (int64_t merged = 1; merged < mask.dim(); ++merged)
+      place_.strides.erase_at(static_cast<size_t>(axis_));
     // Lists the positions where the mask is true. The k-th of them is scattered to place k,
     // counting from 1. All the others go to place 0, which is then dropped.
     const Tensor chosen = flatten(mask);
@@ -151,6 +205,8 @@ class Subscripts {
   }
 
   Tensor x_;
+  /// The strides and the offset of `x_` in the tensor that it started as.
+  View place_;
   size_t unnamed_;
   bool gathers_;
   int64_t axis_ = 0;
@@ -175,14 +231,14 @@ Tensor index_put(const Operand& x, const std::vector<Index>& indices, const Oper
                  const IndexPutOptions& options) {
   return operation("index_put", {x, indices, values, options}, [&] {
     const Tensor base = x.tensor();
-    // The trailing axes that no subscript names are flattened into rows. Indexing a tensor of row
-    // numbers then tells which rows to write.
+    // The trailing axes that no subscript names are flattened into rows. The subscripts then tell
+    // which rows to write.
     const size_t named = axes_named(base, indices);
     const Dim* rest =
         count_of<Ellipsis>(indices) > 0 ? base.shape().end() : base.shape().begin() + named;
     const Shape leading(base.shape().begin(), rest);
     const Dim width = product({rest, base.shape().end()});
-    const Tensor rows = with_shape(positions_along(product(leading), 0), leading).index(indices);
+    const Tensor rows = Subscripts(constant({int64, leading}, false), indices).positions();
 
     Shape shape = rows.shape();
     shape.append(rest, base.shape().end());

@@ -119,11 +119,13 @@ void bind_reports(nb::module_& module) {
             self.calls, self.captures, self.fallbacks, self.kernels, self.kernels_compiled,
             self.arena_bytes);
       });
-  nb::class_<KernelReport>(module, "_KernelReport", "One kernel, loop or opaque call.")
+  nb::class_<KernelReport>(module, "_KernelReport",
+                           "One kernel or opaque call, over all its launches.")
       .def_ro("operations", &KernelReport::operations)
       .def_ro("seconds", &KernelReport::seconds)
       .def_ro("flops", &KernelReport::flops)
-      .def_ro("bytes", &KernelReport::bytes);
+      .def_ro("bytes", &KernelReport::bytes)
+      .def_ro("launches", &KernelReport::launches);
   nb::class_<Explanation>(
       module, "_Explanation",
       "What a compiled function does with some arguments. Print it for a report.")

@@ -60,7 +60,8 @@ def test_each_of_24_blocks_stays_one_call_forward_and_one_backward():
         f = gf.compile(gf.grad(stack_of(compiler.nested_compile_region)))
         return sum("block" in k.operations[0] for k in f.explain(layers, gf.ones(2, width)).kernels)
 
-    assert kernels(24, 5) == 48
+    # The loop after them has one call in each direction too.
+    assert kernels(24, 5) == 2 * 24 + 2
 
 
 def test_a_region_draws_assigns_and_has_effects_in_each_call():

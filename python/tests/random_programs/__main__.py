@@ -6,10 +6,11 @@ import resource
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from subprocess import PIPE, run
 
 from .comparison import compare
-from .generator import generate
+from .generator import GENERATORS, generate
 from .shrinking import shrink
 
 BATCH = 250
@@ -17,12 +18,12 @@ BATCH = 250
 MOST_BYTES = 4 << 30
 
 
-def run_here(seeds):
+def run_here(seeds, kind):
     """Writes a line before and after each program, so that a crash is put down to its seed."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     for seed in seeds:
         print("started", flush=True)
-        program = generate(seed)
+        program = generate(seed, kind)
         verdict = compare(program)
         if verdict.mismatch:
             small = shrink(program, lambda candidate: compare(candidate).mismatch)
@@ -30,10 +31,11 @@ def run_here(seeds):
         print("mismatch" if verdict.mismatch else "unstable" if verdict.unstable else "agree")
 
 
-def run_apart(seeds):
+def run_apart(seeds, kind):
     outcomes = Counter()
     while seeds:
         arguments = [str(len(seeds)), "--first", str(seeds[0]), "--here"]
+        arguments += ["--kind", kind] if kind else []
         done = run([sys.executable, "-m", __package__, *arguments], stdout=PIPE, text=True)
         lines = Counter(done.stdout.split())
         started = lines.pop("started")
@@ -50,14 +52,18 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=20_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--here", action="store_true", help="run in this process, for a debugger")
+    parser.add_argument("--kind", choices=GENERATORS, help="make every program of this kind")
+    parser.add_argument("--print", action="store_true", help="print the programs, and run none")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
+    if options.print:
+        return print(*(generate(seed, options.kind) for seed in seeds), sep="\n\n")
     if options.here:
-        return run_here(seeds)
+        return run_here(seeds, options.kind)
     batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
     outcomes = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for counts in pool.map(run_apart, batches):
+        for counts in pool.map(partial(run_apart, kind=options.kind), batches):
             outcomes += counts
             print(", ".join(f"{count} {name}" for name, count in outcomes.items()), flush=True)
     return 1 if outcomes["mismatch"] or outcomes["crash"] else 0

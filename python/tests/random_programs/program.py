@@ -7,8 +7,10 @@ import numpy as np
 
 import gradfuse as gf
 
-from . import vocabulary
+from . import algebra, factorizations, loops, tables, vocabulary
 from .closure import PLACES, empty_closure, put
+
+HELPERS = vars(vocabulary) | vars(loops) | vars(tables) | vars(factorizations) | vars(algebra)
 
 
 @dataclass(frozen=True)
@@ -40,28 +42,38 @@ class Input:
 
 @dataclass(frozen=True)
 class Line:
-    """`name = expression`. The expression may call `f_name`, which maps `a_name` through `body`."""
+    """`name = expression`. The expression may call `f_name`, which runs `body` on `parameters`."""
 
     name: str
     expression: str
     exact: bool = False
     body: tuple | None = None
+    arity: int = 1
 
     def source(self, indent=""):
         lines = []
         if self.body is not None:
-            lines.append(f"{indent}def f_{self.name}(a_{self.name}):")
+            lines.append(f"{indent}def f_{self.name}({', '.join(self.parameters)}):")
             lines += [line.source(indent + "    ") for line in self.body]
-            lines.append(f"{indent}    return {self.body[-1].name if self.body else self.argument}")
+            result = self.body[-1].name if self.body else self.parameters[0]
+            lines.append(f"{indent}    return {result}")
         value = self.expression if self.exact else f"rounded({self.expression})"
         return "\n".join([*lines, f"{indent}{self.name} = {value}"])
 
     @property
-    def argument(self):
-        return f"a_{self.name}"
+    def parameters(self):
+        return [f"{letter}_{self.name}" for letter in "abc"[: self.arity]]
 
     def operands(self):
-        return re.findall(r"\b(?:a_)?v\d+\b", self.expression)
+        return re.findall(r"\b(?:[abc]_)?v\d+\b", self.expression)
+
+    def reads(self):
+        """The names that its value depends on."""
+        names = {self.body[-1].name} if self.body else set()
+        for line in reversed(self.body or ()):
+            if line.name in names:
+                names |= line.reads()
+        return names | set(self.operands())
 
 
 @dataclass(frozen=True)
@@ -115,7 +127,7 @@ class Program:
 
 
 def namespace(rounded=lambda x: x):
-    return {**vars(vocabulary), **empty_closure(), "rounded": rounded}
+    return {**HELPERS, **empty_closure(), "rounded": rounded}
 
 
 def on_backend(name):

@@ -44,18 +44,32 @@ Tensor split_first(const Tensor& x, const Dim& outer, const Dim& inner) {
   return with_shape(x, shape);
 }
 
-/// A batched matrix product. If all examples share a single matrix on one side, they are merged
-/// into the rows of the other side, which makes one large product.
-Tensor contract(const Batch& in, const Dim& size) {
-  const bool left = in.mapped[0];
-  const Tensor& shared = in.values[left ? 1 : 0];
-  if ((left && in.mapped[1]) || shared.dim() != 2)
-    return apply(Prim::Contract, in.with_mapped_axis(size));
-  const Tensor rows = left ? in.values[0] : transposed(in.values[1]);
-  const Tensor product =
-      split_first(apply(Prim::Contract, {merged(rows), left ? shared : transposed(shared)}), size,
-                  rows.size(1));
-  return left ? product : transposed(product);
+/// A batched matrix product. Matrices that all examples share are not repeated for each.
+Tensor contract(const Batch& in) {
+  const auto factor = [&](size_t i) {
+    return in.mapped[i] ? in.values[i]
+                        : with_shape(in.values[i], with_first(1, in.values[i].shape()));
+  };
+  if (in.mapped[0] && in.mapped[1]) return apply(Prim::Contract, in.values);
+  return product_with_shared(factor(0), factor(1), in.mapped[0] ? 1 : 0);
+}
+
+/// `x` with its first axis, that of the examples, merged into the one that is `axis` for each.
+Tensor merged_into(const Tensor& x, size_t axis) {
+  Axes order = in_order(x.shape().size());
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + axis);
+  const auto first = static_cast<int64_t>(axis);
+  return flatten(permute(x, order), first, first + 1);
+}
+
+/// The inverse, for a tensor whose `axis` has a run of `length` for each example.
+Tensor split_from(const Tensor& x, size_t axis, const Dim& examples, const Dim& length) {
+  Shape shape = x.shape();
+  shape[axis] = length;
+  shape.insert_at(axis, examples);
+  Axes order = in_order(shape.size());
+  std::rotate(order.begin(), order.begin() + axis, order.begin() + 1 + axis);
+  return permute(with_shape(x, shape), order);
 }
 
 /// A batched convolution. Examples that share the weights join the batch of images. Otherwise each
@@ -135,8 +149,8 @@ Tensors batch_product(Prim prim, const Batch& given, Attributes attributes,
     Tensor& own = in.values[in.mapped[0] ? 0 : 1];
     own = where(for_each_element_of(own, examples.taking), own, 0);
   }
-  const Tensor product = prim == Prim::Contract ? contract(in, examples.size)
-                                                : convolve(in, attributes, examples.size);
+  const Tensor product =
+      prim == Prim::Contract ? contract(in) : convolve(in, attributes, examples.size);
   return {gates ? examples.repeated(product) : product};
 }
 
@@ -171,13 +185,28 @@ Tensors batch_reduction(Prim prim, const Batch& in, Attributes attributes,
   return with_same_attributes(prim, in, std::move(attributes), examples);
 }
 
-/// The gradient of a gather only moves cotangents about, so it is safe to gate the result instead
-/// of the shared table. That saves a copy of the table for each example.
+/// The lookups of all examples in a table that they share are one lookup, whose gradient is one
+/// table. That gradient only moves cotangents about, so it is safe to gate the result.
 Tensors batch_gather(Prim prim, const Batch& in, Attributes attributes,
                      const MappedAxis& examples) {
-  return {examples.gated(along_next_axis(prim, in, std::move(attributes), examples.size)[0])};
+  if (in.mapped[0])
+    return {examples.gated(along_next_axis(prim, in, std::move(attributes), examples.size)[0])};
+  const size_t axis = attributes.axis();
+  const Tensor& index = in.values[1];
+  const Tensor found = apply(prim, {in.values[0], merged_into(index, axis)}, attributes);
+  return {examples.gated(split_from(found, axis, examples.size, index.shape()[axis + 1]))};
 }
 
+/// If all examples share the matrices, their right-hand sides become further columns.
+Tensors batch_solve(Prim prim, const Batch& in, Attributes attributes, const MappedAxis& examples) {
+  if (!in.mapped[1] || std::ranges::count(in.mapped, true) > 1 || examples.taking.defined())
+    return with_same_attributes(prim, in, std::move(attributes), examples);
+  const size_t columns = in.values[0].shape().size() - 1;
+  Tensors operands = in.values;
+  operands[1] = merged_into(in.values[1], columns);
+  return {split_from(apply(prim, operands, attributes), columns, examples.size,
+                     in.values[1].shape().back())};
+}
 // NOLINTEND(performance-unnecessary-value-param)
 
 Tensor for_each_element_of(const Tensor& x, const Tensor& by_example) {

@@ -55,6 +55,7 @@ Tensors batch_permutation(Prim prim, const Batch& in, Attributes attributes,
 Tensors batch_reduction(Prim prim, const Batch& in, Attributes attributes,
                         const MappedAxis& examples);
 Tensors batch_gather(Prim prim, const Batch& in, Attributes attributes, const MappedAxis& examples);
+Tensors batch_solve(Prim prim, const Batch& in, Attributes attributes, const MappedAxis& examples);
 Tensors batch_product(Prim prim, const Batch& given, Attributes attributes,
                       const MappedAxis& examples);
 

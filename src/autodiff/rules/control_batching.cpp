@@ -3,9 +3,11 @@
 #include <gradfuse/ops/shape.h>
 
 #include "autodiff/rules/batching.h"
+#include "autodiff/rules/while_rule.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/capture/functions.h"
+#include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 #include "runtime/opaque/opaque.h"
 
@@ -71,29 +73,21 @@ Tensors select_by_example(const Control& cond, const Batch& operands, const Mapp
 /// A `while` whose condition differs between examples. Each iteration is a branch that leaves a
 /// finished example as it is. A further carry says whether any example is still running.
 Tensors loop_by_example(const Control& loop, const Batch& operands, const Mask& mapped,
-                        const Dim& size) {
-  const size_t flag = loop.constants;
-  const std::vector<TensorType> types = input_types(loop.bodies[0]);
-  const Graph example_step = capture_graph(types, [&](List in) {
-    const Tensors inputs = followed_by(in.subspan(flag, 1), in);
-    const Graph go = capture_graph(
-        types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
-    const Graph stay = capture_graph(
-        types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
-    return call_control({Control::Kind::Cond, {go, stay}}, inputs);
-  });
-  Tensors inputs = operands.with_mapped_axis(size, &mapped);
+                        const MappedAxis& examples) {
+  const Graph step =
+      batched_body(step_while_running(loop), mapped, examples.size,
+                   examples.taking.defined() ? std::optional<size_t>(0) : std::nullopt);
+  Tensors inputs = operands.with_mapped_axis(examples, &mapped);
+  if (examples.taking.defined()) inputs.insert_at(0, examples.taking);
+  const size_t flag = inputs.size() - loop.carries;
   inputs.insert_at(flag, any(inputs[flag]));
   const Graph body = capture_graph(types_of(inputs), [&](List in) {
-    Tensors next =
-        evaluate_batched(example_step, {followed_by(in.first(flag), in.subspan(flag + 1)), mapped},
-                         size)
-            .with_mapped_axis(size);
+    Tensors next = evaluate(step, followed_by(in.first(flag), in.subspan(flag + 1)));
     next.insert_at(0, any(next[0]));
     return next;
   });
   Tensors results =
-      call_control({Control::Kind::While, {body}, loop.constants, loop.carries + 1}, inputs);
+      call_control({Control::Kind::While, {body}, flag, loop.carries + 1, loop.length}, inputs);
   results.erase_at(0);
   return results;
 }
@@ -112,8 +106,14 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   const bool by_example = control.kind == Control::Kind::While && inputs[control.constants];
   if (by_example || control.kind >= Control::Kind::CustomJvp)
     std::fill(inputs.begin() + static_cast<ptrdiff_t>(control.constants), inputs.end(), true);
-  // Such a loop has no reverse mode, so no gradient has to be cut in it.
-  if (by_example) return {loop_by_example(control, operands, inputs, size), outputs};
+  if (by_example) return {loop_by_example(control, operands, inputs, examples), outputs};
+  if (control.kind == Control::Kind::Sized && inputs[0]) {
+    // The largest size serves every example.
+    Batch largest = operands;
+    largest.values[0] = apply(Prim::Max, {padded(operands.values[0], 0, 0, 1)}, attr::Reduce{0});
+    largest.mapped[0] = false;
+    return call_control_batched(control, largest, examples);
+  }
 
   for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
   // A custom function has no gradient for what its examples share. Any other body is told which

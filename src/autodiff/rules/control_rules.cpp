@@ -19,20 +19,37 @@ Tensors recompute(const Graph& body, List inputs, const Mask& active, List seeds
   return pull_back_graph(graph, node_values(graph, inputs), active, seeds);
 }
 
-Tensors pull_back_cond(const Control& cond, List operands, const Mask& active, List seeds) {
-  const Tensors inputs = followed_by(operands, those_defined(seeds));
-  Control backward{Control::Kind::Cond};
-  for (const Graph& body : cond.bodies) {
-    backward.bodies.push_back(capture_graph(types_of(inputs), [&](List in) {
-      const Tensors found =
-          recompute(body, in.first(operands.size()), active,
-                    spread_over(defined_among(seeds), in.subspan(operands.size())));
+/// A branch of the same kind, whose bodies compute the forward pass again. It takes only the
+/// operands and the results that those read, since the forward pass has kept no others.
+Tensors pull_back_branch(const Control& branch, List operands, List results, const Mask& active,
+                         List seeds) {
+  const ValuesRead read = values_read(branch, active);
+  Tensors given = followed_by(followed_by(operands, results), seeds);
+  for (size_t i = 0; i < operands.size() + results.size(); ++i) {
+    if (!(i < operands.size() ? read.operands[i] : read.results[i - operands.size()]))
+      given[i] = {};
+  }
+  const Tensors inputs = those_defined(given);
+  Control backward = branch;
+  for (Graph& body : backward.bodies) {
+    const Graph graph = with_stacked_values(body, active);
+    body = capture_graph(types_of(inputs), [&](List in) {
+      const Tensors all = spread_over(defined_among(given), in);
+      std::vector<Tensor> values(graph.size());
+      for (size_t i = 0; i < operands.size(); ++i)
+        values[graph.inputs()[i]] = or_zeros(all[i], type_of(operands[i]));
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (read.results[i] && is_lookup(graph, graph.outputs[i]))
+          values[graph.outputs[i]] = all[operands.size() + i];
+      }
+      const Tensors found = pull_back_graph(graph, replay(graph, std::move(values)), active,
+                                            List(all).last(seeds.size()));
       Tensors gradients;
       for (size_t i = 0; i < found.size(); ++i) {
-        if (active[i]) gradients.push_back(or_zeros(found[i], type_of(in[i])));
+        if (active[i]) gradients.push_back(or_zeros(found[i], type_of(operands[i])));
       }
       return gradients;
-    }));
+    });
   }
   return spread_over(active, call_control(std::move(backward), inputs));
 }
@@ -111,9 +128,9 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
                           List seeds) {
   switch (control.kind) {
     case Control::Kind::Scan: return pull_back_scan(control, operands, results, active, seeds);
-    case Control::Kind::While:
-      fail<AutodiffError>("reverse mode needs a while_loop with max_steps, but got one without");
-    case Control::Kind::Cond: return pull_back_cond(control, operands, active, seeds);
+    case Control::Kind::While: return pull_back_while(control, operands, results, active, seeds);
+    case Control::Kind::Cond:
+    case Control::Kind::Sized: return pull_back_branch(control, operands, results, active, seeds);
     case Control::Kind::Opaque: return pull_back_opaque(control, operands, active, seeds);
     case Control::Kind::Checkpoint: {
       Tensors again;

@@ -13,6 +13,10 @@ Tensors pull_back_scan(const Control& scan, std::span<const Tensor> operands,
                        std::span<const Tensor> results, const Mask& active,
                        std::span<const Tensor> seeds);
 
+Tensors pull_back_while(const Control& loop, std::span<const Tensor> operands,
+                        std::span<const Tensor> results, const Mask& active,
+                        std::span<const Tensor> seeds);
+
 /// The tangents of its results.
 Tensors push_forward_control(const Control& control, std::span<const Tensor> operands,
                              std::span<const Tensor> tangents);

@@ -41,7 +41,7 @@ Degree of_primitive(const Node& node, const Degrees& operands) {
     }
     return sum;
   }
-  for (size_t i = 0; i < operands.size(); ++i) {
+  for (size_t i = 0; i < std::min<size_t>(operands.size(), 2); ++i) {
     if (is_linear_in(node.prim, i) &&
         (operands[i] == Zero || (operands[i] == Proportional && !varies(operands[1 - i]))))
       return operands[i];

@@ -131,10 +131,8 @@ Tensor of_slice(In in) {
 }
 
 Tensor of_part(In in) {
-  const Shape& lengths = in.attributes.as<attr::Concat>().lengths;
-  Dim start = 0;
-  for (size_t i = 0; i < in.position; ++i) start += lengths[i];
-  return sliced(in.g, in.attributes.axis(), start, lengths[in.position]);
+  const size_t axis = in.attributes.axis();
+  return sliced(in.g, axis, in.start, in.type.shape[axis]);
 }
 
 Tensor of_flip(In in) { return flipped(in.g, in.attributes.axis()); }
@@ -243,6 +241,7 @@ Tensor of_overwritten(In in) {
 /// Only the last update for each place has an effect.
 Tensor of_replacements(In in) {
   const Tensor& index = in.operands[1];
+  if (is(index.shape()[in.attributes.axis()], 1)) return of_updates(in);
   const Tensor turns = positions_along(index.shape(), in.attributes.axis());
   const Tensor last =
       apply(Prim::Scatter, {constant({int64, in.g.shape()}, false), index, turns}, in.attributes);
@@ -252,9 +251,11 @@ Tensor of_replacements(In in) {
 Tensor lower_triangle(const Tensor& x) { return where(diagonal_numbers(x.shape()) <= 0, x, 0); }
 
 Tensor of_right_side(In in) {
-  return apply(Prim::Solve, {transposed(in.operands[0]), in.g}, in.attributes);
+  const auto& [raises, is_transposed] = in.attributes.as<attr::Solve>();
+  return apply(Prim::Solve, {transposed(in.operands[0]), in.g, in.operands[2], in.operands[3]},
+               attr::Solve{raises, !is_transposed});
 }
-Tensor of_matrix(In in) { return -times_matrix(of_right_side(in), transposed(in.result)); }
+Tensor of_matrix(In in) { return times_matrix(-of_right_side(in), transposed(in.result)); }
 Tensor of_side_of_triangle(In in) { return solve_upper(transposed(in.operands[0]), in.g); }
 Tensor of_triangle(In in) {
   return lower_triangle(-times_matrix(of_side_of_triangle(in), transposed(in.result)));
@@ -274,7 +275,8 @@ Tensor of_log_det(In in) {
   if (!in.gradients[1].defined()) return {};
   const Tensor& a = in.operands[0];
   return broadcast_to(unsqueeze(unsqueeze(in.gradients[1], -1), -1), a.shape()) *
-         apply(Prim::Solve, {transposed(a), identity_like(a)}, attr::Solve{.raises = false});
+         apply(Prim::Solve, {transposed(a), identity_like(a), in.operands[1], in.operands[2]},
+               attr::Solve{.raises = false, .is_transposed = true});
 }
 
 /// The row of an elementwise primitive. Its gradient rules serve forward mode too, since both modes
@@ -365,8 +367,9 @@ constexpr std::array<PrimRules, prim_count> table = {{
   {Prim::Recurrence, InSecond,      {{{of_multiplier, First | Own}, {of_term, First}}}, tangent_of_recurrence, along_next_axis},
   {Prim::ArgSort,    InNone,        {}, nullptr, with_same_attributes},
   {Prim::Cholesky,   InNone,        {{{of_cholesky, Own}}}, tangent_of_cholesky, with_same_attributes},
-  {Prim::Solve,      InSecond,      {{{of_matrix, First | Own}, {of_right_side, First}}}, tangent_of_solve, with_same_attributes},
-  {Prim::SolveLower, InSecond,      {{{of_triangle, First | Own}, {of_side_of_triangle, First}}}, tangent_of_solve, with_same_attributes},
+  {Prim::Lu,         InNone,        {}, nullptr, with_same_attributes},
+  {Prim::Solve,      InSecond,      {{{of_matrix, First | Factors | Own}, {of_right_side, First | Factors}}}, tangent_of_solve, batch_solve},
+  {Prim::SolveLower, InSecond,      {{{of_triangle, First | Own}, {of_side_of_triangle, First}}}, tangent_of_solve, batch_solve},
   {Prim::LogDet,     InNone,        {{{of_log_det, First}}}, tangent_of_log_det, with_same_attributes},
   {Prim::Barrier,    InAllTogether, {{{pass_on}}}, nullptr, with_same_attributes},
   {Prim::Call,       InNone,        {}, nullptr, nullptr},
@@ -383,8 +386,9 @@ static_assert(std::ranges::adjacent_find(table, std::greater_equal(), &PrimRules
 const PrimRules& rules_of(Prim prim) { return table[static_cast<size_t>(prim)]; }
 
 const Rule* find_rule(Prim prim, size_t operand) {
-  const Rule& rule = rules_of(prim).gradients[info(prim).arity == variadic ? 0 : operand];
-  return rule.gradient ? &rule : nullptr;
+  const auto& rules = rules_of(prim).gradients;
+  if (info(prim).arity == variadic) operand = 0;
+  return operand < rules.size() && rules[operand].gradient ? &rules[operand] : nullptr;
 }
 
 }  // namespace gradfuse::detail

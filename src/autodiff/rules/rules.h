@@ -19,18 +19,21 @@ struct RuleInput {
   /// For a primitive with several results, these take the place of `g` and `result`. A gradient may
   /// be undefined, which means zero. Such a rule may use all operands and all results.
   std::span<const Tensor> gradients = {}, results = {};
+  /// For a part of a concatenation, where it starts.
+  Dim start = 0;
 };
 
 /// Which values of the forward pass a rule reads, and so which a tape must keep. There is a bit for
-/// each of the first two operands, and `Own` for the node's result.
-enum Needs : uint8_t { Nothing = 0, First = 1, Second = 2, Both = 3, Own = 8 };
+/// each of the first four operands, and `Own` for the node's result. `Factors` are the last two
+/// operands of a solve.
+enum Needs : uint8_t { Nothing = 0, First = 1, Second = 2, Both = 3, Factors = 12, Own = 16 };
 
 /// The gradient of one operand. It is made of operations, so it can be differentiated in turn.
 struct Rule {
   Tensor (*gradient)(const RuleInput&) = nullptr;
   unsigned needs = Nothing;
 
-  bool needs_operand(size_t operand) const { return operand < 2 && ((needs >> operand) & 1U) != 0; }
+  bool needs_operand(size_t operand) const { return operand < 4 && ((needs >> operand) & 1U) != 0; }
   bool needs_result() const { return (needs & Own) != 0; }
 };
 
@@ -59,7 +62,7 @@ using BatchingRule = Tensors (*)(Prim prim, const Batch& in, Attributes attribut
 struct PrimRules {
   Prim prim;
   Linear linear;
-  /// For each operand. A variadic primitive has one for all.
+  /// For each of the first operands. A variadic primitive has one for all.
   std::array<Rule, 3> gradients;
   /// Null if no gradient flows, or if the primitive is linear and forward mode simply applies it to
   /// the tangents of all its operands.

@@ -4,6 +4,7 @@
 
 #include "autodiff/rules/call_rule.h"
 #include "autodiff/rules/rules.h"
+#include "autodiff/rules/while_rule.h"
 #include "ir/passes.h"
 #include "runtime/dispatch/region.h"
 
@@ -40,13 +41,19 @@ Mask needed_values(const Graph& graph, const Mask& active) {
     if (graph[id].prim == Prim::Result) {
       reached[operands[0]] = reached[operands[0]] || reached[id];
     } else if (has_several_results(graph[id].prim) && reached[id]) {
+      Mask own;
+      for (const NodeId operand : operands) own.push_back(active[operand]);
       const Control* control = graph[id].callee() ? graph[id].callee()->control() : nullptr;
-      for (const NodeId operand : operands) {
-        needed[operand] = true;
-        reached[operand] = active[operand];
+      const ValuesRead read =
+          control ? values_read(*control, own)
+                  : ValuesRead{Mask(own.size(), true), Mask(graph[id].result_count(), true)};
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (read.operands[i]) needed[operands[i]] = true;
+        reached[operands[i]] = own[i];
       }
-      for (NodeId i = 0; i < graph[id].result_count(); ++i)
-        needed[id + 1 + i] = needed[id + 1 + i] || !control || control->is_sliced_output(i);
+      for (size_t i = 0; i < read.results.size(); ++i) {
+        if (read.results[i]) needed[id + 1 + i] = true;
+      }
       continue;
     }
     for (size_t i = 0; reached[id] && i < operands.size(); ++i) {
@@ -63,19 +70,113 @@ Mask needed_values(const Graph& graph, const Mask& active) {
   return needed;
 }
 
-/// The same call with further results, if its backward pass needs any.
+/// Whether a `cond` looks up or updates a table, at any depth. Only then is it worth finding out
+/// what its backward pass reads. That takes time that is exponential in the depth of nested
+/// branches, so none that is deeper than `depth` counts.
+std::optional<bool> touches_tables(const Control& cond, int depth = 3) {
+  if (depth == 0) return std::nullopt;
+  bool touches = false;
+  for (const Graph& body : cond.bodies) {
+    for (NodeId id = 0; id < body.size(); ++id) {
+      const Control* inner = body[id].callee() ? body[id].callee()->control() : nullptr;
+      const std::optional<bool> own = inner ? touches_tables(*inner, depth - 1)
+                                            : info(body[id].prim).can_fail == CanFail::OnBadIndex;
+      if (!own) return std::nullopt;
+      touches = touches || *own;
+    }
+  }
+  return touches;
+}
+
+bool saves_lookups(const Control& control) {
+  return control.kind == Control::Kind::Cond && touches_tables(control).value_or(false);
+}
+
+/// The nodes that a body's backward pass reads or computes again, if it is given those that are
+/// `known`.
+Mask recomputed_nodes(const Graph& body, const Mask& active_inputs,
+                      FunctionRef<bool(NodeId)> known) {
+  Mask read = needed_values(body, active_nodes(body, active_inputs));
+  for (NodeId id = body.size(); id-- > 0;) {
+    if (!read[id] || known(id)) continue;
+    for (const NodeId operand : body[id].operands) read[operand] = true;
+  }
+  return read;
+}
+
+/// A `cond` that also returns the lookups that its backward pass needs, which then does not need
+/// their tables. The other branch returns zeros in their place.
+std::optional<Control> with_saved_lookups(Control cond, const Mask& active) {
+  const size_t outputs = cond.bodies[0].outputs.size();
+  for (Graph& body : cond.bodies) body = with_stacked_values(body, active);
+  for (size_t branch = 0; branch < 2; ++branch) {
+    Graph& body = cond.bodies[branch];
+    Graph& other = cond.bodies[1 - branch];
+    const Mask read =
+        recomputed_nodes(body, active, [&](NodeId id) { return is_lookup(body, id); });
+    for (NodeId id = 0; id < body.size(); ++id) {
+      if (!read[id] || !is_lookup(body, id) || std::ranges::count(body.outputs, id) > 0) continue;
+      body.outputs.push_back(id);
+      other.outputs.push_back(other.add(
+          Prim::Constant, {}, attr::Constant{body[id].type().dtype, body[id].type().shape}));
+    }
+  }
+  return cond.bodies[0].outputs.size() > outputs ? std::optional(std::move(cond)) : std::nullopt;
+}
+
+/// The same call with further results, if its backward pass needs any. A `while` then also takes a
+/// further operand, the start of its count.
 std::optional<attr::Call> saving_call(const attr::Call& call, const Mask& active) {
   const Control* control = call.callee->control();
   if (!control) {
     const RegionPointer forward = forward_part(*region_of(call), active)->region;
     return forward ? std::optional(attr::Call{forward, call.sizes}) : std::nullopt;
   }
-  if (control->kind != Control::Kind::Scan) return std::nullopt;
-  std::optional<Control> scan = with_stacked_values(control_of(call), active);
-  return scan ? std::optional(call_of(std::move(*scan))) : std::nullopt;
+  std::optional<Control> saving;
+  if (control->kind == Control::Kind::Scan) saving = with_stacked_values(control_of(call), active);
+  if (control->kind == Control::Kind::While && !find_counter(*control))
+    saving = with_counter(control_of(call));
+  if (saves_lookups(*control)) saving = with_saved_lookups(control_of(call), active);
+  return saving ? std::optional(call_of(std::move(*saving))) : std::nullopt;
 }
 
 }  // namespace
+
+bool is_lookup(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const Node& maker = node.prim == Prim::Result ? graph[node.operands[0]] : node;
+  const Control* control = maker.callee() ? maker.callee()->control() : nullptr;
+  if (node.prim != Prim::Gather && !(control && control->kind == Control::Kind::Cond)) return false;
+  return std::ranges::any_of(maker.operands, [&](NodeId operand) {
+    return hint(graph[operand].type().numel()) / 4 >= hint(node.type().numel());
+  });
+}
+
+ValuesRead values_read(const Control& control, const Mask& active) {
+  const bool is_selective = saves_lookups(control);
+  ValuesRead read{Mask(active.size(), !is_selective), {}};
+  for (size_t i = 0; i < control.bodies[0].outputs.size(); ++i)
+    read.results.push_back(control.is_sliced_output(i));
+  if (control.kind == Control::Kind::While) {
+    if (const std::optional<size_t> counter = find_counter(control)) read.results[*counter] = true;
+  }
+  if (!is_selective) return read;
+  read.operands[0] = true;
+  for (const Graph& given : control.bodies) {
+    const Graph body = with_stacked_values(given, active);
+    const auto is_returned = [&](NodeId id) {
+      return is_lookup(body, id) && std::ranges::count(body.outputs, id) > 0;
+    };
+    const Mask nodes = recomputed_nodes(body, active, is_returned);
+    for (size_t i = 0; i < active.size(); ++i) {
+      if (nodes[body.inputs()[i]]) read.operands[i] = true;
+    }
+    for (size_t i = 0; i < body.outputs.size(); ++i) {
+      if (nodes[body.outputs[i]] && is_returned(body.outputs[i])) read.results[i] = true;
+    }
+  }
+  return read;
+}
 
 std::vector<NodeId> values_to_save(const Graph& graph, const Mask& active, Mask at_hand) {
   const Mask needed = needed_values(graph, active);
@@ -124,6 +225,12 @@ Graph with_stacked_values(const Graph& graph, const Mask& active_inputs) {
       if (std::optional<attr::Call> call = saving_call(node.as<attr::Call>(), operands)) {
         node.held_attributes = std::make_shared<const Attributes>(std::move(*call));
         changed = true;
+      }
+      if (node.callee()->graph().inputs().size() > operands.size()) {
+        NodeIds all;
+        for (const NodeId operand : node.operands) all.push_back(renamed[operand]);
+        all.push_back(result.add(Prim::Constant, {}, attr::Constant{int64, {}, int64_t{0}}));
+        return result.add(Prim::Call, all, node.attributes(), node.origin);
       }
     }
     return result.add_copy(node, renamed);

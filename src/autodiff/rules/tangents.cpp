@@ -52,7 +52,8 @@ Tensor tangent_of_cholesky(Prim, RuleInput in, const TensorType& type, size_t) {
 
 Tensor tangent_of_solve(Prim prim, RuleInput in, const TensorType&, size_t) {
   const auto solve = [&](const Tensor& b) {
-    return apply(prim, {in.operands[0], b}, in.attributes);
+    in.operands[1] = b;
+    return apply(prim, in.operands, in.attributes);
   };
   if (in.position == 1) return solve(in.g);
   const Tensor read =
@@ -63,7 +64,8 @@ Tensor tangent_of_solve(Prim prim, RuleInput in, const TensorType&, size_t) {
 /// The tangent of log|det A| is the matrix trace of A⁻¹ dA. The sign has no tangent.
 Tensor tangent_of_log_det(Prim, RuleInput in, const TensorType&, size_t result) {
   if (result == 0) return {};
-  const Tensor quotient = apply(Prim::Solve, {in.operands[0], in.g}, attr::Solve{.raises = false});
+  const Tensor quotient = apply(Prim::Solve, {in.operands[0], in.g, in.operands[1], in.operands[2]},
+                                attr::Solve{.raises = false});
   return apply(Prim::Sum, {where(diagonal_numbers(in.g.shape()) == 0, quotient, 0)},
                attr::Reduce{{in.g.dim() - 2, in.g.dim() - 1}});
 }

@@ -130,12 +130,16 @@ class Tape::Backward {
 
   void pull_back(NodeId id) {
     const Prim prim = recording_.graph[id].prim;
-    if (slices_.has(id))
-      slices_.settle(id, TensorType(recording_.graph[id].type()), gradients_[id]);
+    if (partial_.has(id)) {
+      const Node node = recording_.graph[id];
+      if (!is_source_[id] && !active_link(id)) partial_.pass_on(node, id);
+      const OriginScope scope(backward_origin(node));
+      partial_.settle(id, node.type(), gradients_[id]);
+    }
     if (has_several_results(prim)) pull_back_results(id);
     if (prim == Prim::Result || !gradients_[id].defined()) return;
     if (const Recording::Link* link = active_link(id)) follow_link(*link);
-    pull_back_node(recording_.graph, id, recording_.values, active_, gradients_, slices_);
+    pull_back_node(recording_.graph, id, recording_.values, active_, gradients_, partial_);
     if (!is_source_[id]) gradients_[id] = {};
   }
 
@@ -238,7 +242,7 @@ class Tape::Backward {
   // By node.
   Mask is_source_, active_, linked_;
   std::vector<Tensor> gradients_;
-  SliceGradients slices_;
+  PartialGradients partial_;
 };
 
 std::vector<tree::Leaf> Tape::gradient(std::span<const tree::Leaf> targets,

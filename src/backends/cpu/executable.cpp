@@ -64,13 +64,14 @@ void NativeExecutable::run_timed(List inputs, SymbolList sizes, Tensors& outputs
   const NativeExecutable& own = for_sizes(sizes);
   own.with_plan(inputs, sizes, [&](const LoadedPlan& plan, SymbolList symbols) {
     double start = timer.seconds();
-    std::vector<double> seconds(plan.summaries().size());
-    const LoadedPlan::Watch watch{.seconds = seconds.data()};
+    std::vector<Tally> tallies(plan.summaries().size());
+    const LoadedPlan::Watch watch{.tallies = tallies.data()};
     plan.run(inputs, symbols, outputs, &watch);
-    for (size_t i = 0; i < seconds.size(); ++i) {
-      kernels.push_back(
-          {comma_list(operations_of(own.graph_, plan.summaries()[i].nodes)), start, seconds[i]});
-      start += seconds[i];
+    for (size_t i = 0; i < tallies.size(); ++i) {
+      if (tallies[i].launches == 0) continue;
+      kernels.push_back({comma_list(operations_of(own.graph_, plan.summaries()[i])), start,
+                         tallies[i].seconds()});
+      start += tallies[i].seconds();
     }
   });
 }

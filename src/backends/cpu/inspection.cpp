@@ -21,10 +21,14 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const LoadedPlan::F
   const Program& program = scheduled_.program;
   const Kernel& own = scheduled_.schedule.kernels[kernel];
   Values values;
-  for (NodeId id = 0; id < graph_.size(); ++id) {
+  const Graph& graph = scheduled_.lowered(graph_);
+  for (NodeId id = 0; id < graph.size(); ++id) {
     const auto& [source, view] = program.values[id];
     const Op& op = program.ops[source];
-    if (op.node != id || has_several_results(graph_[id].prim) || op.kind == OpKind::Nested ||
+    // The results of a factorisation are made for its own node.
+    const bool is_own =
+        op.node == id || (graph[id].prim == Prim::Result && op.node == graph[id].operands[0]);
+    if (!is_own || has_several_results(graph[id].prim) || op.kind == OpKind::Nested ||
         !scheduled_.schedule.stored[source] ||
         !own.has(op.kind == OpKind::Filled ? op.reads[0].source : source)) {
       continue;
@@ -32,9 +36,10 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const LoadedPlan::F
     auto* data = static_cast<std::byte*>(frame.address(scheduled_.memory.places[source]));
     const auto strides = hints_of(sizes_(view.strides));
     values.emplace_back(
-        id, retained(make_borrowed({op.dtype, sizes_(view.sizes)},
-                                   data + hint(sizes_(view.offset * itemsize(op.dtype))),
-                                   {strides.begin(), strides.end()})));
+        scheduled_.original_nodes({&id, 1})[0],
+        retained(make_borrowed({op.dtype, sizes_(view.sizes)},
+                               data + hint(sizes_(view.offset * itemsize(op.dtype))),
+                               {strides.begin(), strides.end()})));
   }
   return values;
 }
@@ -42,7 +47,8 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const LoadedPlan::F
 Tensors Inspection::run(FunctionRef<void(const std::vector<NodeId>&, const Values&)> visit) const {
   const auto show = [&](size_t kernel, const LoadedPlan::Frame& frame) {
     const Schedule& schedule = scheduled_.schedule;
-    visit(summarize(scheduled_.program, schedule, schedule.kernels[kernel]).nodes,
+    visit(scheduled_.original_nodes(
+              summarize(scheduled_.program, schedule, schedule.kernels[kernel]).nodes),
           values_left_by(kernel, frame));
   };
   const LoadedPlan::Observer observer = show;
@@ -53,22 +59,30 @@ Tensors Inspection::run(FunctionRef<void(const std::vector<NodeId>&, const Value
 }
 
 std::vector<KernelRecord> Inspection::time_kernels() const {
-  std::vector<KernelRecord> records;
-  std::set<NodeId> counted;
-  for (const KernelSummary& kernel : plan_.summaries()) {
-    records.push_back({kernel.nodes, 0, hint(sizes_(kernel.bytes)), HUGE_VAL});
-    for (const NodeId id : kernel.computed) {
-      if (counted.insert(id).second)
-        records.back().operations += count_operations(graph_, id, sizes_);
-    }
-  }
+  const std::vector<KernelSummary>& kernels = plan_.summaries();
+  std::vector<Tally> best;
   for (int left = host_calls_in(graph_) == HostCalls::None ? 5 : 1; left > 0; --left) {
-    std::vector<double> seconds(records.size());
-    const LoadedPlan::Watch watch{.seconds = seconds.data()};
+    std::vector<Tally> tallies(kernels.size());
+    const LoadedPlan::Watch watch{.tallies = tallies.data()};
     Tensors outputs;
     plan_.run(inputs_, values_, outputs, &watch);
-    for (size_t i = 0; i < records.size(); ++i)
-      records[i].seconds = std::min(records[i].seconds, seconds[i]);
+    if (best.empty()) best = tallies;
+    for (size_t i = 0; i < best.size(); ++i)
+      best[i] = std::ranges::min(best[i], tallies[i], {}, &Tally::seconds);
+  }
+  std::vector<KernelRecord> records;
+  std::set<std::pair<const Graph*, NodeId>> counted;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const auto& [nodes, computed, bytes, inside] = kernels[i];
+    const Graph& graph = inside ? *inside->body : graph_;
+    const Substitution sizes = inside ? Substitution(graph.symbols, sizes_(inside->sizes)) : sizes_;
+    int64_t operations = 0;
+    for (const NodeId id : inside ? inside->computed : computed) {
+      if (counted.emplace(&graph, id).second) operations += count_operations(graph, id, sizes);
+    }
+    const int64_t launches = best[i].launches;
+    records.push_back({nodes, operations_of(graph_, kernels[i]), operations * launches,
+                       hint(sizes_(bytes)) * launches, best[i].seconds(), launches});
   }
   return records;
 }

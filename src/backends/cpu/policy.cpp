@@ -1,5 +1,9 @@
 #include "backends/cpu/policy.h"
 
+#include <algorithm>
+#include <bit>
+
+#include "backends/cpu/kernels/factorizations.h"
 #include "backends/cpu/kernels/tiles.h"
 #include "codegen/loop/conversions.h"
 
@@ -16,6 +20,16 @@ int64_t chunk_columns(int64_t rows, int64_t columns, bool is_across, bool is_pro
   if (is_across && columns > 512) return is_product && rows >= 512 ? 32 : 128;
   // A few long rows would leave threads idle. A chunk of 8,192 is enough work for one task.
   return rows < 16 && columns > 32768 ? 8192 : 0;
+}
+
+/// See `TargetPolicy::scattered_copies`. This must not look at the number of threads either.
+int64_t scattered_copies(const Shape& table, size_t axis, const Dim& count) {
+  // Wide slices give the threads enough to share as they are.
+  const int64_t length = std::max<int64_t>(hint(table[axis]), 1);
+  if (hint(product(table)) / length > 32) return 1;
+  // A copy is zeroed and added up, which takes about as long as one update for each of its slices.
+  const int64_t copies = std::min({hint(count) / length / 4, hint(count) / 16384, int64_t{16}});
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(copies, 1))));
 }
 
 }  // namespace
@@ -40,12 +54,17 @@ TargetPolicy cpu_policy(const PlanOptions& options) {
                   .least_transposed_elements = 2048,
                   .least_gathered_reuse = 8},
       .chunk_columns = chunk_columns,
+      .scattered_copies = scattered_copies,
       // That many elements are several times the second cache, so waiting gains no locality.
       .most_waiting_partial_sums = target.caches.second,
       // Below 4 channels, most lanes of a register tile would be idle. Copied windows are the
       // columns of a product, and 64 of them fill the widest tile.
       // Copying them writes and reads each once, so it pays if they are half the result or less.
       .contractions = {panel, 4, 64, 2},
+      .factorization_workspace =
+          [&target](const Shape& shape, DType dtype) {
+            return factorization_workspace(shape, dtype, target);
+          },
       // A smaller value is read from the first cache. For a larger one, a store and a load take
       // about as long as 4 instructions.
       .fusion = {options.choices.most_ops, options.choices.merge_window, 8 << 10, 4},

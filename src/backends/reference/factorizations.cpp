@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "backends/reference/primitives.h"
 
@@ -42,9 +43,8 @@ Matrix solve_lower(const Matrix& a, Matrix b) {
   return b;
 }
 
-/// Gaussian elimination, which turns `b` into the solution. Returns the pivots, each negated if
-/// rows were swapped for it.
-std::vector<double> eliminate(Matrix a, Matrix& b) {
+/// Gaussian elimination. Returns the factors, and the pivots as one row.
+std::vector<Matrix> lu(Matrix a) {
   std::vector<double> pivots;
   for (size_t i = 0; i < a.size(); ++i) {
     size_t best = i;
@@ -52,38 +52,51 @@ std::vector<double> eliminate(Matrix a, Matrix& b) {
       if (std::abs(a[row][i]) > std::abs(a[best][i])) best = row;
     }
     std::swap(a[i], a[best]);
-    std::swap(b[i], b[best]);
-    pivots.push_back(best == i ? a[i][i] : -a[i][i]);
+    pivots.push_back(static_cast<double>(best));
     for (size_t row = i + 1; row < a.size() && a[i][i] != 0; ++row) {
-      const double share = a[row][i] / a[i][i];
-      for (size_t j = i + 1; j < a.size(); ++j) a[row][j] -= share * a[i][j];
-      for (size_t j = 0; j < b[row].size(); ++j) b[row][j] -= share * b[i][j];
+      a[row][i] /= a[i][i];
+      for (size_t j = i + 1; j < a.size(); ++j) a[row][j] -= a[row][i] * a[i][j];
     }
   }
-  // In LAPACK's order, which decides whether an infinity in `b` gives another or NaN.
-  for (size_t i = a.size(); i-- > 0;) {
-    for (size_t j = 0; j < b[i].size(); ++j) {
-      for (size_t k = i + 1; k < a.size(); ++k) b[i][j] -= a[i][k] * b[k][j];
-      b[i][j] /= a[i][i];
-    }
-  }
-  return pivots;
+  return {a, {pivots}};
 }
 
-Matrix solve(const Matrix& a, Matrix b, bool raises) {
-  const std::vector<double> pivots = eliminate(a, b);
-  for (size_t i = 0; raises && i < pivots.size(); ++i) {
-    if (pivots[i] == 0) raise_failed_check(CheckRole::Invertible, static_cast<int64_t>(i + 1), 0);
+using Pivots = std::span<const Number>;
+
+/// Solves with the lower or the upper triangle of `a`, or of its transpose.
+void substitute(const Matrix& a, Matrix& b, bool lower, const attr::Solve& how) {
+  const size_t n = a.size();
+  for (size_t step = 0; step < n; ++step) {
+    const size_t i = lower ? step : n - 1 - step;
+    for (size_t j = 0; j < b[i].size(); ++j) {
+      for (size_t k = lower ? 0 : i + 1; k < (lower ? i : n); ++k)
+        b[i][j] -= (how.is_transposed ? a[k][i] : a[i][k]) * b[k][j];
+      if (lower == how.is_transposed) b[i][j] /= a[i][i];
+    }
   }
+}
+
+Matrix solve(const Matrix& factors, Pivots pivots, Matrix b, const attr::Solve& how) {
+  for (size_t i = 0; how.raises && i < factors.size(); ++i) {
+    if (factors[i][i] == 0)
+      raise_failed_check(CheckRole::Invertible, static_cast<int64_t>(i + 1), 0);
+  }
+  const auto swap = [&](size_t i) {
+    std::swap(b[i], b.at(static_cast<size_t>(to_integer(pivots[i]))));
+  };
+  for (size_t i = 0; !how.is_transposed && i < b.size(); ++i) swap(i);
+  substitute(factors, b, /*lower=*/true, how);
+  substitute(factors, b, /*lower=*/false, how);
+  for (size_t i = b.size(); how.is_transposed && i-- > 0;) swap(i);
   return b;
 }
 
 /// The sign of the determinant, and the logarithm of its magnitude.
-std::vector<Matrix> log_det(const Matrix& a) {
-  Matrix nothing(a.size());
+std::vector<Matrix> log_det(const Matrix& factors, Pivots pivots) {
   double sign = 1;
   double magnitude = 0;
-  for (const double pivot : eliminate(a, nothing)) {
+  for (size_t i = 0; i < factors.size(); ++i) {
+    const double pivot = std::cmp_equal(to_integer(pivots[i]), i) ? factors[i][i] : -factors[i][i];
     sign *= pivot > 0 ? 1 : pivot < 0 ? -1 : 0;
     magnitude += std::log(std::abs(pivot));
   }
@@ -91,13 +104,20 @@ std::vector<Matrix> log_det(const Matrix& a) {
 }
 
 /// The results for one matrix of the batch.
-std::vector<Matrix> factorize_one(FactorizationPrim prim, const Matrix& a, const Matrix& b,
+std::vector<Matrix> factorize_one(FactorizationPrim prim, const Operands& in, size_t batch,
                                   const Attributes& at) {
+  const auto matrix = [&](size_t operand) { return matrix_at(*in[operand], batch); };
+  const auto pivots = [&] {
+    const auto count = static_cast<size_t>(hint(in.back()->shape.back()));
+    return Pivots(in.back()->elements).subspan(batch * count, count);
+  };
   switch (prim) {
-    case FactorizationPrim::Cholesky: return {cholesky(a)};
-    case FactorizationPrim::Solve: return {solve(a, b, at.as<attr::Solve>().raises)};
-    case FactorizationPrim::SolveLower: return {solve_lower(a, b)};
-    case FactorizationPrim::LogDet: return log_det(a);
+    case FactorizationPrim::Cholesky: return {cholesky(matrix(0))};
+    case FactorizationPrim::Lu: return lu(matrix(0));
+    case FactorizationPrim::Solve:
+      return {solve(matrix(2), pivots(), matrix(1), at.as<attr::Solve>())};
+    case FactorizationPrim::SolveLower: return {solve_lower(matrix(0), matrix(1))};
+    case FactorizationPrim::LogDet: return log_det(matrix(1), pivots());
   }
   return {};
 }
@@ -108,8 +128,7 @@ void factorize(FactorizationPrim prim, const Operands& in, const Attributes& at,
                std::span<Array> out) {
   std::vector<size_t> written(out.size());
   for (size_t batch = 0; written[0] < out[0].elements.size(); ++batch) {
-    const std::vector<Matrix> results =
-        factorize_one(prim, matrix_at(*in[0], batch), matrix_at(*in.back(), batch), at);
+    const std::vector<Matrix> results = factorize_one(prim, in, batch, at);
     for (size_t i = 0; i < results.size(); ++i) {
       for (const std::vector<double>& row : results[i]) {
         for (const double element : row) out[i].elements[written[i]++] = element;

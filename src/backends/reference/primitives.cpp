@@ -222,6 +222,7 @@ void evaluate(Prim prim, const Operands& in, const Attributes& at, std::span<Arr
     case Recurrence: return scan(in, at.axis(), out);
     case ArgSort: return arg_sort(*in[0], at.as<attr::Sort>().descending, out);
     case Cholesky:
+    case Lu:
     case Solve:
     case SolveLower:
     case LogDet: return factorize(static_cast<FactorizationPrim>(prim), in, at, results);

@@ -71,6 +71,11 @@ std::vector<Array> run_call(const Subgraph& callee, std::vector<Array> inputs, c
   if (callee.is_closed()) return run_closed(callee, inputs, sizes);
   if (callee.composite()) return interpret(flatten_calls(callee.graph()), inputs, sizes);
   const Control& control = *callee.control();
+  if (control.kind == Control::Kind::Sized) {
+    Shape all = sizes;
+    all.push_back(std::max(to_integer(inputs[0].elements[0]), Control::least_own_size));
+    return interpret(control.bodies[0], inputs, all);
+  }
   if (!control.is_loop()) {
     const bool second = control.kind == Control::Kind::Cond && !is_true(inputs[0]);
     return interpret(control.bodies[second ? 1 : 0], inputs, sizes);

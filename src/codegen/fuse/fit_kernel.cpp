@@ -173,11 +173,18 @@ std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops) 
   if (ops.size() > 1 &&
       std::ranges::any_of(ops, [&](OpId id) { return program.ops[id].never_fuses; }))
     return std::nullopt;
-  // An update changes memory in place, so it takes in nothing but the ops that feed it.
+  // An update changes memory in place, so it takes in nothing but ops that feed it, and none that
+  // reads that memory.
   const auto is_update = [&](OpId id) { return program.ops[id].target.has_value(); };
   if (std::any_of(ops.begin(), ops.end() - 1, is_update)) return std::nullopt;
   const std::optional<Read>& target = program.ops[ops.back()].target;
-  if (target && std::ranges::binary_search(ops, target->source)) return std::nullopt;
+  const auto uses_target = [&](OpId id) {
+    const auto is_target = [&](const Read& read) {
+      return program.owner(read.source) == program.owner(ops.back());
+    };
+    return id == target->source || std::ranges::any_of(program.ops[id].reads, is_target);
+  };
+  if (target && std::ranges::any_of(ops, uses_target)) return std::nullopt;
   return Fitter(program, std::move(ops)).run();
 }
 

@@ -36,7 +36,7 @@ std::vector<Kernel> join_users(const Program& program, const TargetPolicy& polic
     }
     if (!kernel) fail("internal error: no kernel fits {}", describe(program, id));
     kernels[static_cast<size_t>(home)] = std::move(*kernel);
-    program.ops[id].for_each_source(
+    program.ops[id].for_each_prerequisite(
         [&](OpId source) { earliest_user[source] = std::max(earliest_user[source], home); });
   }
   std::ranges::reverse(kernels);
@@ -74,7 +74,7 @@ class Merger {
   std::vector<OpId> sources(const Kernel& kernel) const {
     std::vector<OpId> found;
     for (const OpId id : kernel.ops) {
-      program_.ops[id].for_each_source([&](OpId source) {
+      program_.ops[id].for_each_prerequisite([&](OpId source) {
         if (!program_.ops[source].is_free()) found.push_back(source);
       });
     }

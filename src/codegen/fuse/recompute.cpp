@@ -56,6 +56,7 @@ class Recomputer {
         return std::nullopt;
       for (const Read& read : op.reads) {
         const Op& source = program_.ops[read.source];
+        if (source.is_overwritten) return std::nullopt;
         const bool in_memory = !source.needs_kernel() || schedule_.stored[read.source];
         const bool small =
             source.is_free() || !same(product(without_repeats(read.view).sizes), op.rows());

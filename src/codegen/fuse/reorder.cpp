@@ -43,7 +43,7 @@ void run_condensing_kernels_early(const Program& program, Schedule& schedule) {
     if (condenses(program, schedule, kernel)) {
       after = 0;
       for (const OpId id : kernel.ops) {
-        program.ops[id].for_each_source([&](OpId source) {
+        program.ops[id].for_each_prerequisite([&](OpId source) {
           if (!kernel.has(source) && made_after[source] != SIZE_MAX)
             after = std::max(after, made_after[source]);
         });

@@ -21,8 +21,11 @@ std::optional<int64_t> unrolled_cost(const Program& program, const Op& op, const
       op.kind == OpKind::Map || op.kind == OpKind::Transpose || op.kind == OpKind::Reduce;
   const bool multiplies = op.kind == OpKind::Contract && op.reads.size() == 2 &&
                           program.ops[op.reads[1].source].kind != OpKind::Pack;
-  const bool places = op.kind == OpKind::Update && op.reads.size() == 1 && op.prim == Prim::Alias &&
-                      op.column_axes == 0;
+  // The parts of a long concatenation share one kernel's code as they are, for any number of them.
+  const bool places =
+      op.kind == OpKind::Update && op.reads.size() == 1 && op.prim == Prim::Alias &&
+      op.column_axes == 0 && op.target &&
+      hint(program.ops[program.owner(op.target->source)].rows()) <= limits.most_terms;
   if (!(computes || multiplies || places) || op.has_check() || op.chunked_columns ||
       (op.target && !is_fixed(op.target->view)) ||
       !std::ranges::all_of(op.reads, is_fixed, &Read::view))

@@ -130,6 +130,7 @@ class Translator {
     switch (opcode) {
       case Opcode::Store: writer_.store(in[0], in[1], type, optional(2)); return nullptr;
       case Opcode::StoreFirst: writer_.store_first(in[0], in[1], in[2], type.lanes); return nullptr;
+      case Opcode::Reload: return reload(in[0], type);
       case Opcode::Prefetch: return prefetch(in[0]);
       case Opcode::UseUsualFloats: return writer_.use_usual_floats();
       case Opcode::RestoreFloats: writer_.restore_floats(in[0]); return nullptr;
@@ -142,6 +143,12 @@ class Translator {
       case Opcode::Result: return loops_.at(in[0]).results[static_cast<size_t>(immediates[0])];
       default: return writer_.load(in[0], type, optional(1));
     }
+  }
+
+  Ref reload(Ref pointer, Type type) const {
+    Ref value = writer_.load(pointer, type, nullptr);
+    LLVMSetVolatile(value, 1);
+    return value;
   }
 
   Ref prefetch(Ref pointer) const {

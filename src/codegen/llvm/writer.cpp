@@ -129,6 +129,13 @@ Ref FunctionWriter::mask(Ref active, int lanes) const {
                        "");
 }
 
+int FunctionWriter::known_lanes(Ref active) {
+  // More lanes would take more than two plain moves.
+  constexpr int64_t most_lanes = 6;
+  if (!LLVMIsAConstantInt(active) || LLVMConstIntGetSExtValue(active) > most_lanes) return 0;
+  return static_cast<int>(LLVMConstIntGetSExtValue(active));
+}
+
 bool FunctionWriter::has_masks(Type type) const {
   return target_.masks == Target::Masks::All ||
          (target_.masks == Target::Masks::Words && bytes_of(type.scalar) >= 4);
@@ -214,6 +221,14 @@ Ref FunctionWriter::load(Ref pointer, Type type, Ref active) const {
                          {pointer, active ? mask(active, type.lanes) : all, zeros}, 0, type.scalar);
   }
   if (!active) return plain_load(pointer, type);
+  if (const int count = known_lanes(active); count > 1) {
+    // Unlike a masked load, this can take its elements straight from a store that came just before.
+    Ref part = plain_load(pointer, {type.scalar, count});
+    std::vector<int64_t> lanes(static_cast<size_t>(type.lanes), count);
+    std::iota(lanes.begin(), lanes.begin() + count, 0);
+    return LLVMBuildShuffleVector(builder(), part, LLVMConstNull(LLVMTypeOf(part)),
+                                  integers(lanes, Scalar::I32), "");
+  }
   if (has_masks(type)) {
     return masked_access("llvm.masked.load", vector, {pointer, mask(active, type.lanes), zeros}, 0,
                          type.scalar);
@@ -251,8 +266,12 @@ void FunctionWriter::store(Ref pointer, Ref value, Type type, Ref active) const 
     copy_lanes(active ? active : integer(type.lanes), type.scalar, spill(value), [&](Ref lane) {
       return plain_load(offset(addresses, lane, bytes_of(Scalar::Pointer)), {Scalar::Pointer});
     });
-  } else if (!active) {
+  } else if (!active || type.lanes == 1) {
     whole();
+  } else if (const int count = known_lanes(active); count > 0) {
+    plain_store(pointer, count == 1 ? LLVMBuildExtractElement(builder(), value, integer(0), "")
+                                    : LLVMBuildShuffleVector(builder(), value, value,
+                                                             lane_index({Scalar::I32, count}), ""));
   } else if (target_.masks == Target::Masks::All) {
     tail();
   } else {

@@ -55,6 +55,8 @@ class FunctionWriter {
   /// Calls a masked load, store or gather. `pointer` is the index of the address in `arguments`.
   Ref masked_access(std::string_view name, LLVMTypeRef vector, std::vector<Ref> arguments,
                     unsigned pointer, loop::Scalar scalar) const;
+  /// How many lanes are active, if that is a small constant, or else 0.
+  static int known_lanes(Ref active);
   bool has_masks(loop::Type type) const;
   Ref stack_slot(LLVMTypeRef type) const;
   Ref spill(Ref value) const;

@@ -14,7 +14,7 @@ constexpr std::array opcode_names = {
     "argument", "global", "constant", "lane_index", "shuffle", "add", "sub", "mul", "div", "neg",
     "abs", "sqrt", "multiply_add", "and", "or", "xor", "shift_left", "shift_right",
     "shift_right_signed", "equal", "not_equal", "less", "less_equal", "select", "convert",
-    "convert_unsigned", "bitcast", "offset", "library", "read", "load", "store", "store_first",
+    "convert_unsigned", "bitcast", "offset", "library", "read", "load", "reload", "store", "store_first",
     "prefetch", "use_usual_floats", "restore_floats", "call", "loop", "carried", "go_on_if",
     "end_loop", "result", "return"};
 // clang-format on
@@ -35,6 +35,14 @@ Key key_of(const Instruction& instruction) {
 Value fold_indices(Opcode opcode, Value a, Value b) {
   const std::optional<int64_t> x = a.constant();
   const std::optional<int64_t> y = b.constant();
+  // Such small values cannot overflow.
+  if (x && y && a.type().scalar == Scalar::I64 && std::min(*x, *y) > 0 &&
+      std::max(*x, *y) <= INT32_MAX) {
+    if (opcode == Opcode::Add) return a.builder->integer(*x + *y);
+    if (opcode == Opcode::Sub) return a.builder->integer(*x - *y);
+    if (opcode == Opcode::Mul) return a.builder->integer(*x * *y);
+    if (opcode == Opcode::Div) return a.builder->integer(*x / *y);
+  }
   const bool adds = opcode == Opcode::Add || opcode == Opcode::Sub;
   const bool scales = opcode == Opcode::Mul || opcode == Opcode::Div;
   if ((adds && y == 0) || (scales && y == 1) || (scales && x == 0)) return a;
@@ -69,6 +77,12 @@ std::optional<int64_t> Value::constant() const {
   const Instruction& instruction = builder->function_.instructions[id];
   if (instruction.opcode != Opcode::Constant || is_float(instruction.type.scalar)) return {};
   return instruction.immediates[0];
+}
+
+std::optional<double> Value::real_constant() const {
+  const Instruction& instruction = builder->function_.instructions[id];
+  if (instruction.opcode != Opcode::Constant || !is_float(instruction.type.scalar)) return {};
+  return std::bit_cast<double>(instruction.immediates[0]);
 }
 
 Builder::Builder(std::vector<Scalar> parameters) : function_{std::move(parameters)} {}

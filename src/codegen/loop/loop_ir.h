@@ -63,6 +63,7 @@ enum class Opcode : uint8_t {
   // The opcodes above neither have side effects nor depend on any, so the builder may merge, hoist
   // or drop them. Those below stay where they are emitted.
   Load,            // (pointer, [active]) Inactive lanes are zero. A vector of pointers gathers.
+  Reload,          // (pointer) A load that LLVM does not merge with others, to free a register.
   Store,           // (pointer, value, [active]) A vector of pointers scatters.
   StoreFirst,      // (pointer, value, mask) Stores the first masked lane, if any, and then a 1.
   Prefetch,        // (pointer) It need not be valid.
@@ -109,6 +110,7 @@ struct Value {
   /// The nesting depth of the innermost loop in which it varies, or 0 if it varies in none.
   size_t depth() const;
   std::optional<int64_t> constant() const;
+  std::optional<double> real_constant() const;
 };
 
 using Values = std::vector<Value>;

@@ -1,4 +1,5 @@
 #include "codegen/lower/lowering.h"
+#include "codegen/scalars/scalar_kernel.h"
 #include "ir/passes.h"
 
 // Lowering turns each node of a graph into ops, which are loops over strided memory. A view node
@@ -22,7 +23,7 @@ std::vector<OpId> find_unread_checks(const Graph& graph, const Program& program)
   for (auto id = static_cast<OpId>(program.ops.size()); id-- > 0;) {
     if (!needed[id] && !has_check_to_keep(graph, program.ops[id])) continue;
     if (!needed[id]) checks.push_back(id);
-    program.ops[id].for_each_source([&](OpId source) { needed[source] = true; });
+    program.ops[id].for_each_prerequisite([&](OpId source) { needed[source] = true; });
   }
   return checks;
 }
@@ -35,15 +36,17 @@ Lowering::Lowering(const Graph& graph, const TargetPolicy& policy)
       ends_row_major_(ending_row_major(graph)),
       is_inner_concat_(inner_concatenations(graph)),
       feeds_only_maps_(feeding_only_maps(graph)),
-      is_lowered_(graph.size()) {}
+      is_lowered_(graph.size()),
+      uses_(count_uses(graph)),
+      is_only_read_back_(only_read_back(graph, uses_)) {}
 
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
   program_.values.resize(graph_.size());
   for (size_t i = 0; i < inputs.layouts.size(); ++i) {
     node_ = graph_.inputs()[i];
-    program_.values[node_] = {add({OpKind::Input, graph_[node_].type().dtype}).source,
-                              inputs.layouts[i]};
+    set_value(node_, {add({OpKind::Input, graph_[node_].type().dtype}).source, inputs.layouts[i]});
+    memory_[i].is_updated_input = std::ranges::count(inputs.updated, i) > 0;
     program_.ops.back().is_invariant = is_loop_body_ && inputs.invariant[i];
   }
 
@@ -64,11 +67,7 @@ Program Lowering::run(const Inputs& inputs, const Strips* strips) {
     }
   }
 
-  std::vector<bool> taken(program_.ops.size());
-  for (const NodeId id : graph_.outputs) {
-    node_ = id;
-    add_output(graph_[id].type(), program_.values[id], taken);
-  }
+  add_outputs(inputs.updated);
   program_.unread_checks = find_unread_checks(graph_, program_);
   return std::move(program_);
 }
@@ -82,8 +81,16 @@ void Lowering::lower_node(NodeId id) {
   Reads operands;
   for (const NodeId operand : graph_[id].operands) operands.push_back(program_.values[operand]);
   enter(id);
-  program_.values[id] = value_of(graph_[id], operands);
+  set_value(id, value_of(graph_[id], operands));
   is_lowered_[id] = true;
+  // The parts of an inner concatenation are read later, by the outer one.
+  if (is_inner_concat_[id]) return;
+  for (const Read& operand : operands) --memory_[operand.source].uses_left;
+}
+
+void Lowering::set_value(NodeId id, const Read& value) {
+  program_.values[id] = value;
+  memory_[value.source].uses_left += uses_[id];
 }
 
 Read Lowering::value_of(const Node& node, const Reads& in) {
@@ -118,7 +125,8 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case Gather: return gather(in[0], in[1], at.axis());
     case Scatter: return scatter(in, at.axis(), Prim::Alias);
     case ScatterAdd: {
-      const DType wide = summing_dtype(dtype);
+      // Integers wrap, so they need no wider sums.
+      const DType wide = is_floating_point(dtype) ? summing_dtype(dtype) : dtype;
       return cast(scatter({cast(in[0], wide), in[1], cast(in[2], wide)}, at.axis(), Prim::Add),
                   dtype);
     }
@@ -131,10 +139,12 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case Recurrence: return scan(in, at.axis());
     case ArgSort: return sort(in[0], at.as<attr::Sort>().descending);
     case Cholesky:
+    case Lu: return factorize(node, in[0]);
     case Solve:
-    case SolveLower: return cast(factorize(node, in, node.type().shape), dtype);
-    case LogDet: return factorize_to_several(node, in);
-    case Call: return call(node, in);
+    case SolveLower: return solve(node, in);
+    case LogDet: return log_det(in[1], in[2]);
+    case Call:
+      return dynamic_cast<const ScalarKernel*>(node.callee()) ? scalars(node, in) : call(node, in);
     case Result: return result_of(node, in[0]);
     case Input: break;
   }
@@ -156,27 +166,46 @@ Read Lowering::dense(const Read& read) {
 }
 
 Read Lowering::call(const Node& node, Reads in) {
-  for (Read& read : in) read = dense(read);
-  const auto own = std::make_shared<const attr::Call>(node.as<attr::Call>());
-  const Graph& callee = own->callee->graph();
-  const Substitution sizes(callee.symbols, own->sizes);
-  for (const NodeId output : callee.outputs)
-    in.push_back(
-        add({OpKind::Empty, callee[output].type().dtype, sizes(callee[output].type().shape)}));
-  return add({.kind = OpKind::Nested, .dtype = bool_, .reads = std::move(in), .call = own});
+  Op op{.kind = OpKind::Nested,
+        .dtype = bool_,
+        .call = std::make_shared<const attr::Call>(node.as<attr::Call>())};
+  const Subgraph& callee = *node.callee();
+  const std::vector<TensorType> types = output_types(callee.graph());
+  const UpdatedInputs updated =
+      callee.is_closed() ? UpdatedInputs(types.size()) : updated_inputs(*callee.control());
+  for (size_t i = 0; i < in.size(); ++i)
+    in[i] = std::ranges::count(updated, i) > 0 ? take_over(in[i], op.after) : dense(in[i]);
+  // A loop around this call has to make those values again in each iteration.
+  for (const std::optional<size_t> input : updated) {
+    if (input) program_.ops[in[*input].source].is_invariant = false;
+  }
+  const Substitution sizes(callee.graph().symbols, op.call->sizes);
+  for (size_t i = 0; i < types.size(); ++i) {
+    const std::optional<size_t> input = updated[i];
+    const Shape shape = sizes(types[i].shape);
+    in.push_back(input ? Read{in[*input].source, View::row_major(shape)}
+                       : add({OpKind::Empty, types[i].dtype, shape}));
+  }
+  op.reads = std::move(in);
+  return add(std::move(op));
+}
+
+Read Lowering::scalars(const Node& node, Reads in) {
+  for (Read& read : in) read = in_memory(read);
+  for (const TensorType& type : output_types(node.callee()->graph()))
+    in.push_back(add({OpKind::Empty, type.dtype, type.shape}));
+  return add(
+      {.kind = OpKind::Scalars,
+       .dtype = bool_,
+       .reads = std::move(in),
+       .scalars = std::static_pointer_cast<const ScalarKernel>(node.as<attr::Call>().callee)});
 }
 
 Read Lowering::result_of(const Node& node, const Read& whole) {
   const size_t position = node.as<attr::Result>().position;
   const Node& maker = graph_[node.operands[0]];
-  if (maker.prim == Prim::Call)
-    return filled(whole, Read(source(whole).reads[maker.operands.size() + position]));
-  const Shape counts = counts_for_each_matrix(maker);
-  Dim start = 0;
-  for (const Dim& count : std::span(counts).first(position)) start += count;
-  const Read own =
-      view(whole, Prim::Slice, attr::Slice{whole.view.sizes.size() - 1, start, counts[position]});
-  return cast(view(own, Prim::Reshape, attr::NewShape{node.type().shape}), node.type().dtype);
+  if (maker.prim != Prim::Call) return results_.at(node.operands[0])[position];
+  return filled(whole, Read(source(whole).reads[maker.operands.size() + position]));
 }
 
 Read Lowering::filled(const Read& nested, const Read& memory) {
@@ -187,50 +216,48 @@ Read Lowering::filled(const Read& nested, const Read& memory) {
               .target = memory});
 }
 
-Shape Lowering::counts_for_each_matrix(const Node& node) const {
-  SmallVector<const TensorType*, 2> operands;
-  for (const NodeId operand : node.operands) operands.push_back(&graph_[operand].type());
-  Shape counts;
-  for (size_t i = 0; i < node.result_count(); ++i) {
-    const TensorType type = result_type(node.prim, operands, node.attributes(), i);
-    counts.push_back(product(std::span(type.shape).subspan(operands[0]->rank() - 2)));
+void Lowering::add_outputs(const UpdatedInputs& updated) {
+  std::vector<bool> taken(program_.ops.size());
+  std::vector<std::pair<size_t, Read>> elsewhere;
+  for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+    node_ = graph_.outputs[i];
+    const TensorType& type = graph_[node_].type();
+    const Read value = program_.values[node_];
+    const OpId owner = program_.owner(value.source);
+    if (updated.empty() || !updated[i]) {
+      program_.outputs.push_back(own_output(type, value, taken));
+      continue;
+    }
+    program_.outputs.push_back({type, value.source});
+    if (updated[i] != owner || !is_whole(value))
+      elsewhere.emplace_back(i, memory_[owner].is_updated_input ? copy(value) : value);
   }
-  return counts;
-}
-
-/// Lowers a factorisation that has several results. An op has only one, so the results for each
-/// matrix lie one after another along its last axis, and `result_of` slices them apart.
-Read Lowering::factorize_to_several(const Node& node, const Reads& in) {
-  Shape space(in[0].view.sizes.begin(), in[0].view.sizes.end() - 2);
-  space.push_back(0);
-  for (const Dim& count : counts_for_each_matrix(node)) space.back() += count;
-  return factorize(node, in, space);
-}
-
-Read Lowering::factorize(const Node& node, Reads in, const Shape& space) {
-  for (Read& read : in) read = dense(cast(read, float64));
-  return add({.kind = OpKind::Factorize,
-              .dtype = float64,
-              .space = space,
-              .reads = in,
-              .prim = node.prim,
-              .value = can_raise(node),
-              .role = CheckRole::Invertible});
-}
-
-void Lowering::add_output(const TensorType& type, const Read& value, std::vector<bool>& taken) {
-  if (is(type.numel(), 0)) {
-    program_.outputs.push_back({type, std::nullopt});
-    return;
+  // An output that shares an input's memory, but is not there yet, goes there after all else.
+  for (const auto& [output, value] : elsewhere) {
+    node_ = graph_.outputs[output];
+    const OpId writer = memory_[updated[output].value_or(0)].writer;
+    const View view = View::row_major(value.view.sizes);
+    const Op op{.kind = OpKind::Update,
+                .dtype = source(value).dtype,
+                .reads = {value},
+                .after = memory_[writer].readers};
+    program_.outputs[output].op = update(op, {writer, view}, {}, view).source;
   }
+}
+
+ProgramOutput Lowering::own_output(const TensorType& type, const Read& value,
+                                   std::vector<bool>& taken) {
+  if (is(type.numel(), 0)) return {type, std::nullopt};
   const Op& op = source(value);
-  const Dim count = program_.ops[program_.owner(value.source)].rows();
-  const bool whole = op.needs_kernel() && is_sequential(value.view) && same(count, type.numel()) &&
-                     !taken[value.source] && !op.is_invariant;
-  if (whole) taken[value.source] = true;
-  program_.outputs.push_back({type, whole ? value.source : copy(value).source});
+  if (op.needs_kernel() && is_whole(value) && !taken[value.source] && !op.is_invariant &&
+      !memory_[program_.owner(value.source)].is_updated_input) {
+    taken[value.source] = true;
+    return {type, value.source};
+  }
+  const OpId id = copy(value).source;
   // Each iteration of a loop may put an output at another address, so the copy must run every time.
-  if (!whole) program_.ops.back().is_invariant = false;
+  program_.ops[id].is_invariant = false;
+  return {type, id};
 }
 
 Program lower(const Graph& graph, const Inputs& inputs, const TargetPolicy& policy,

@@ -21,20 +21,25 @@ class Lowering {
   /// Says which node the next ops are for.
   void enter(NodeId id);
   void lower_node(NodeId id);
+  void set_value(NodeId id, const Read& value);
   Read value_of(const Node& node, const Reads& in);
   Read sort(const Read& rows, bool descending);
-  Read factorize(const Node& node, Reads in, const Shape& space);
-  Read factorize_to_several(const Node& node, const Reads& in);
-  /// How many elements each result of a factorisation has for one matrix of its batch.
-  Shape counts_for_each_matrix(const Node& node) const;
   Read call(const Node& node, Reads in);
+  Read scalars(const Node& node, Reads in);
   Read result_of(const Node& node, const Read& whole);
   /// The value of `memory` after the op `nested` has written it. Reading it through this op makes
   /// its users run after that one.
   Read filled(const Read& nested, const Read& memory);
   /// The same value in memory, row-major and with no gaps. It is copied only if it has to be.
   Read dense(const Read& read);
-  void add_output(const TensorType& type, const Read& value, std::vector<bool>& taken);
+  void add_outputs(const UpdatedInputs& updated);
+  ProgramOutput own_output(const TensorType& type, const Read& value, std::vector<bool>& taken);
+
+  // In factorizations.cpp.
+  /// Cholesky or LU.
+  Read factorize(const Node& node, const Read& matrices);
+  Read solve(const Node& node, const Reads& in);
+  Read log_det(const Read& factors, const Read& pivots);
 
   // In maps.cpp.
   const Op& source(const Read& read) const { return program_.ops[read.source]; }
@@ -47,6 +52,8 @@ class Lowering {
   /// Gives memory to a free value, for a user that needs an address to load from.
   Read in_memory(const Read& read);
   Read check(const Read& index, const Dim& bound, CheckRole role);
+  /// The indices of the node that is being lowered, a gather or a scatter, checked if they need it.
+  Read checked_indices(const Read& index, const Dim& bound);
   Read gather(const Read& from, const Read& index, size_t axis);
   Read add_map(Op op);
   std::optional<int> free_cost(const Op& map) const;
@@ -84,7 +91,15 @@ class Lowering {
   /// memory. `columns` are the axes along which steps depend on each other, and so must run in
   /// order.
   Read update(Op op, Read target, const Axes& columns, const View& result);
+  /// Whether `read` is all of its memory, in row-major order.
+  bool is_whole(const Read& read) const;
+  /// Row-major memory with the value of `read`, which the caller may write over once the ops in
+  /// `after` have run. That is the value's own memory if nothing else will read it, or else a copy.
+  Read take_over(const Read& read, std::vector<OpId>& after);
   Read scatter(const Reads& in, size_t axis, Prim combine);
+  /// `reads` are the updates and their checked indices, and `target` is memory to write over.
+  Read scatter_into(Read target, Reads reads, size_t axis, Prim combine, std::vector<OpId> after);
+  Read add_through_copies(const Reads& in, size_t axis, int64_t copies);
   Read concat(NodeId id);
   Read overlap_add(const Read& windows, const Node& node);
   Read scan(const Reads& in, size_t axis);
@@ -97,6 +112,21 @@ class Lowering {
   std::vector<bool> ends_row_major_, is_inner_concat_, feeds_only_maps_;
   /// Whether a node was lowered here, and not in a loop over strips.
   std::vector<bool> is_lowered_;
+  std::vector<int> uses_;
+  std::vector<bool> is_only_read_back_;
+  /// What is known so far of an op's memory.
+  struct Memory {
+    /// How many uses of it there are among the outputs and the nodes that are still to be lowered.
+    int uses_left = 0;
+    std::vector<OpId> readers = {};
+    /// For an owner, the last op that has written it.
+    OpId writer = 0;
+    /// For an input, whether an output shares it, so that it may be written.
+    bool is_updated_input = false;
+  };
+  std::vector<Memory> memory_;
+  /// For a primitive with several results, those.
+  std::unordered_map<NodeId, Reads> results_;
   bool is_loop_body_ = false;
   Program program_;
   std::unordered_map<OpId, std::vector<OpId>> shared_;
@@ -114,6 +144,10 @@ std::vector<bool> inner_concatenations(const Graph& graph);
 
 /// For each node, whether it is no output, and all its uses are elementwise.
 std::vector<bool> feeding_only_maps(const Graph& graph);
+
+/// For each node, whether it is a scatter of which nothing is read but what it has written. It then
+/// needs no base, so finding which of several equal indices wins does not cost the whole table.
+std::vector<bool> only_read_back(const Graph& graph, const std::vector<int>& uses);
 
 /// The dtype that contractions and scatters of `dtype` add up in.
 inline DType summing_dtype(DType dtype) {

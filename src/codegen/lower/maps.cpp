@@ -25,7 +25,13 @@ Read Lowering::add(Op op) {
       std::ranges::all_of(op.reads, [&](const Read& read) { return source(read).is_invariant; });
   const size_t kept = op.space.size() - op.column_axes;
   const View view = View::row_major(Shape(op.space.begin(), op.space.begin() + kept));
-  return {program_.add(std::move(op)), view};
+  const OpId id = program_.add(std::move(op));
+  const Op& added = program_.ops[id];
+  memory_.emplace_back();
+  memory_[program_.owner(id)].writer = id;
+  for (const Read& read : added.reads) memory_[read.source].readers.push_back(id);
+  if (added.target) program_.ops[added.target->source].is_overwritten = true;
+  return {id, view};
 }
 
 Read Lowering::constant(const TensorType& type, const Number& value) {
@@ -91,8 +97,15 @@ Read Lowering::view(const Read& read, Prim prim, const Attributes& attributes) {
   }
 }
 
+Read Lowering::checked_indices(const Read& index, const Dim& bound) {
+  // A kernel that computed positions itself would also have some in its inactive lanes.
+  return is_safe_index(graph_, graph_[node_].operands[1], bound)
+             ? in_memory(index)
+             : check(index, bound, CheckRole::Index);
+}
+
 Read Lowering::gather(const Read& from, const Read& index, size_t axis) {
-  const Read checked = check(index, from.view.sizes[axis], CheckRole::Index);
+  const Read checked = checked_indices(index, from.view.sizes[axis]);
   Read start = in_memory(from);
   start.view.sizes = index.view.sizes;
   const Dim stride = std::exchange(start.view.strides[axis], 0);

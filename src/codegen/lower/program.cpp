@@ -3,8 +3,13 @@
 #include <array>
 
 #include "codegen/lower/strip_loop.h"
+#include "codegen/scalars/scalar_kernel.h"
 
 namespace gradfuse::detail::codegen {
+
+bool Op::may_fail() const {
+  return kind == OpKind::Nested || has_check() || (scalars && !scalars->program().checks.empty());
+}
 
 OpId Program::add(Op op) {
   const auto id = static_cast<OpId>(ops.size());
@@ -22,14 +27,18 @@ std::vector<OpId> Program::roots() const {
 }
 
 std::string describe(const Program& program, OpId id) {
-  constexpr std::array kinds = {"input",     "empty", "constant", "size",      "index",  "map",
-                                "fetch",     "join",  "reduce",   "contract",  "update", "scan",
-                                "transpose", "pack",  "sort",     "factorize", "nested", "filled"};
+  constexpr std::array kinds = {"input",     "empty",   "constant",  "size",   "index",
+                                "map",       "fetch",   "join",      "reduce", "contract",
+                                "update",    "scan",    "transpose", "pack",   "sort",
+                                "factorize", "scalars", "nested",    "filled"};
   const Op& op = program.ops[id];
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
   if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);
   if (op.squares) text += " of squares";
   text += fmt::format(" {}{}", op.dtype, op.space);
+  if (op.scalars)
+    text = fmt::format("${} = {} steps on scalars, for {} examples", id,
+                       op.scalars->program().steps.size(), op.scalars->program().examples);
   if (op.strips) text = fmt::format("${} = loop over {} strips", id, op.strips->split.strips());
   for (const auto& [source, view] : op.reads) {
     text += fmt::format(", ${}{}", source, is_sequential(view) ? "" : " " + to_string(view));

@@ -7,10 +7,12 @@
 
 #include "codegen/policy.h"
 #include "ir/graph.h"
+#include "ir/updates.h"
 #include "ir/view.h"
 
 namespace gradfuse::detail::codegen {
 
+class ScalarKernel;
 struct StripLoop;
 struct Strips;
 
@@ -51,9 +53,12 @@ enum class OpKind : uint8_t {
   Transpose,  // A copy whose source is contiguous along another axis than the last.
   Pack,       // A right operand as panels: [batch..., panels, depth and padding, width].
   Sort,       // The order of each row, descending if `value` is true.
-  Factorize,  // (a) or (a, b), in row-major `float64`: `prim`, which raises if `value` is true
-  Nested,     // (inputs..., memory for each result...): runs `call` or `strips`
-  Filled,     // (nested op): one result of that op, which has written it into `target`
+  // `prim` on matrices with any strides. Cholesky takes (a, workspace), and Lu (a, workspace,
+  // memory for the pivots). Solve takes (factors, b, pivots), and SolveLower (a, b).
+  Factorize,
+  Scalars,  // (inputs..., memory for each result...): runs `scalars`
+  Nested,   // (inputs..., memory for each result...): runs `call` or `strips`
+  Filled,   // (op): a result that one of the three above has written into `target`
 };
 
 /// One loop of a program. It visits each position of `space`, and stores its result in row-major
@@ -71,8 +76,10 @@ struct Op {
   /// number of columns before the cut, which is needed because the last chunk may be short.
   std::optional<Dim> chunked_columns = {};
   /// For an op that writes in place, such as an update or a scan: where it writes. It takes over
-  /// the memory of that source, so nothing else may read the source.
+  /// the memory of that source, so nothing may read the source afterwards.
   std::optional<Read> target = {};
+  /// Ops that have to run first although it does not read them: the readers of what it overwrites.
+  std::vector<OpId> after = {};
   Number value = {};
   /// The value of a `Size`, the stride that an index is multiplied by, the position at which a
   /// `Join` changes parts, or the bound of a check.
@@ -83,6 +90,10 @@ struct Op {
   std::optional<int> free_cost = {};
   std::shared_ptr<const attr::Call> call = {};
   std::shared_ptr<const StripLoop> strips = {};
+  std::shared_ptr<const ScalarKernel> scalars = {};
+  attr::Solve solve = {};
+  /// Whether a later op writes over its result.
+  bool is_overwritten = false;
   /// For a sum of one operand: whether it adds the squares, which it forms in `float64`.
   bool squares = false;
   /// In a loop's body: whether its result is the same in every iteration.
@@ -97,18 +108,23 @@ struct Op {
   bool is_free() const { return (kind >= OpKind::Constant && kind <= OpKind::Index) || free_cost; }
   bool needs_kernel() const { return kind > OpKind::Empty && !is_free(); }
   bool stands_alone() const { return kind >= OpKind::Transpose; }
-  bool has_check() const {
-    return prim == Prim::CheckIndex || (kind == OpKind::Factorize && std::get<bool>(value));
-  }
-  bool may_fail() const { return kind == OpKind::Nested || has_check(); }
+  bool has_check() const { return prim == Prim::CheckIndex || solve.raises; }
+  bool may_fail() const;
   bool only_copies() const {
     return kind == OpKind::Transpose || kind == OpKind::Pack ||
            (kind == OpKind::Map && prim == Prim::Alias);
   }
+  /// Visits the ops whose memory it uses.
   template <class Visit>
   void for_each_source(const Visit& visit) const {
     for (const Read& read : reads) visit(read.source);
     if (target) visit(target->source);
+  }
+  /// Visits the ops that have to run before it.
+  template <class Visit>
+  void for_each_prerequisite(const Visit& visit) const {
+    for_each_source(visit);
+    for (const OpId id : after) visit(id);
   }
   Dim rows() const { return product(std::span(space).first(space.size() - column_axes)); }
   Dim columns() const { return product(std::span(space).last(column_axes)); }
@@ -145,6 +161,11 @@ struct Inputs {
   std::vector<View> layouts;
   /// If the graph is a loop's body: which are the same in every iteration.
   std::vector<bool> invariant = {};
+  /// If it is the body of a loop or a branch: for each output, the input that has the same memory,
+  /// if one does. The program must leave the output there.
+  UpdatedInputs updated = {};
+  /// Whether it is the body of a `StripLoop`, whose totals are written over as they are read.
+  bool is_strip = false;
 };
 
 /// Turns a graph, which must be simplified, into a program. If `strips` is given, each of its loops

@@ -47,20 +47,24 @@ View axes_of(const View& view, size_t begin, size_t end) {
 
 }  // namespace
 
-/// Kernels add up floats in `float64` anyway. So a sum of values that were cast to `float64`, or of
-/// their squares, reads the values from before the cast, and the wide copy need not be stored.
+/// Kernels widen the terms of a sum as they add them up. So a sum of values that were cast to 64
+/// bits, or of the squares of such floats, reads the values from before the cast, and the wide copy
+/// need not be stored.
 Read Lowering::sum(const Node& node, const Reads& in) {
   const DType dtype = node.type().dtype;
   const Axes& axes = node.as<attr::Reduce>().axes;
   const Node& terms = graph_[node.operands[0]];
-  const bool squares = terms.prim == Prim::Mul && terms.operands[0] == terms.operands[1];
+  const bool squares =
+      dtype == float64 && terms.prim == Prim::Mul && terms.operands[0] == terms.operands[1];
   const NodeId wide = squares ? terms.operands[0] : node.operands[0];
-  if (dtype != float64 || graph_[wide].prim != Prim::Cast || !is_lowered_[wide] ||
+  if (itemsize(dtype) < 8 || graph_[wide].prim != Prim::Cast || !is_lowered_[wide] ||
       same(terms.type().numel(), node.type().numel()))
     return reduce(Prim::Add, dtype, in, axes);
   const Read narrow = program_.values[graph_[wide].operands[0]];
-  return is_floating_point(source(narrow).dtype) ? reduce(Prim::Add, dtype, {narrow}, axes, squares)
-                                                 : reduce(Prim::Add, dtype, in, axes);
+  const Op& maker = source(narrow);
+  return is_floating_point(maker.dtype) == is_floating_point(dtype) && !maker.is_overwritten
+             ? reduce(Prim::Add, dtype, {narrow}, axes, squares)
+             : reduce(Prim::Add, dtype, in, axes);
 }
 
 Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares) {

@@ -34,7 +34,7 @@ void Lowering::loop_over_strips(const std::shared_ptr<const StripLoop>& loop) {
       program_.ops[value.source].never_fuses = large;
       value = cast(value, graph_[output.node].type().dtype);
     }
-    values[output.node] = {value.source, permuted(value.view, inverse(output.order))};
+    set_value(output.node, {value.source, permuted(value.view, inverse(output.order))});
   }
   for (const NodeId id : loop->views) lower_node(id);
 }

@@ -20,6 +20,42 @@ std::vector<bool> inner_concatenations(const Graph& graph) {
   return inner;
 }
 
+std::vector<bool> only_read_back(const Graph& graph, const std::vector<int>& uses) {
+  std::vector<bool> found(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& gather = graph[id];
+    if (gather.prim != Prim::Gather) continue;
+    const Node& table = graph[gather.operands[0]];
+    found[gather.operands[0]] = table.prim == Prim::Scatter && uses[gather.operands[0]] == 1 &&
+                                table.operands[1] == gather.operands[1] &&
+                                table.attributes().axis() == gather.attributes().axis();
+  }
+  return found;
+}
+
+bool Lowering::is_whole(const Read& read) const {
+  const OpId owner = program_.owner(read.source);
+  const Op& op = program_.ops[owner];
+  const Dim count = op.kind == OpKind::Input ? graph_[op.node].type().numel() : op.rows();
+  return is_sequential(read.view) && same(product(read.view.sizes), count);
+}
+
+Read Lowering::take_over(const Read& read, std::vector<OpId>& after) {
+  const Op& op = source(read);
+  if (memory_[read.source].uses_left > 1 || op.is_free() || op.is_invariant || !is_whole(read))
+    return copy(read);
+  const std::vector<OpId> readers = memory_[read.source].readers;
+  if (op.needs_kernel() || memory_[read.source].is_updated_input) {
+    after.insert(after.end(), readers.begin(), readers.end());
+    program_.ops[read.source].is_overwritten = true;
+    return {read.source, View::row_major(read.view.sizes)};
+  }
+  // If this input is donated, the copy is skipped. That is allowed only if it is the last to read.
+  Op last = copy_of(read);
+  last.after = readers;
+  return add(std::move(last));
+}
+
 Read Lowering::update(Op op, Read target, const Axes& columns, const View& result) {
   // The update changes the target's memory, so a loop has to compute the target in every iteration.
   program_.ops[target.source].is_invariant = false;
@@ -50,16 +86,49 @@ Read Lowering::update(Op op, Read target, const Axes& columns, const View& resul
 Read Lowering::scatter(const Reads& in, size_t axis, Prim combine) {
   const Shape& shape = in[0].view.sizes;
   if (is(product(in[1].view.sizes), 0)) return in[0];
-  const Read index = check(in[1], shape[axis], CheckRole::Index);
-  Read target = copy(in[0]);
-  target.view.sizes = index.view.sizes;
+  const Read index = checked_indices(in[1], shape[axis]);
+  const int64_t copies =
+      combine == Prim::Add ? policy_.scattered_copies(shape, axis, index.view.sizes[axis]) : 1;
+  if (copies > 1) return add_through_copies({in[0], index, in[2]}, axis, copies);
+  std::vector<OpId> after;
+  Read target = is_only_read_back_[node_] ? add({OpKind::Empty, source(in[0]).dtype, shape})
+                                          : take_over(in[0], after);
+  return scatter_into(target, {in[2], index}, axis, combine, std::move(after));
+}
+
+Read Lowering::scatter_into(Read target, Reads reads, size_t axis, Prim combine,
+                            std::vector<OpId> after) {
+  const View whole = target.view;
+  target.view.sizes = reads[1].view.sizes;
   const Dim stride = std::exchange(target.view.strides[axis], 0);
   return update({.kind = OpKind::Update,
                  .dtype = source(target).dtype,
-                 .reads = {in[2], index},
+                 .reads = std::move(reads),
                  .prim = combine,
+                 .after = std::move(after),
                  .size = stride},
-                target, axis, View::row_major(shape));
+                target, axis, whole);
+}
+
+/// Each of some tables of zeros takes an equal run of the updates, so that threads can share the
+/// work. The few that are left go into the sum of those tables.
+Read Lowering::add_through_copies(const Reads& in, size_t axis, int64_t copies) {
+  const DType dtype = source(in[0]).dtype;
+  const Dim count = in[1].view.sizes[axis];
+  const Dim run = count / copies;
+  Reads runs = {in[2], in[1]}, rest = runs;
+  for (Read& read : runs) {
+    read.view.sizes[axis] = run;
+    insert_axis(read.view, 0, copies, read.view.strides[axis] * run);
+  }
+  for (Read& read : rest)
+    read = view(read, Prim::Slice, attr::Slice{axis, run * copies, count - run * copies});
+  Shape shape = in[0].view.sizes;
+  shape.insert_at(0, copies);
+  const Read tables =
+      scatter_into(copy(constant({dtype, shape}, false)), runs, axis + 1, Prim::Add, {});
+  Read total = map(Prim::Add, dtype, {in[0], reduce(Prim::Add, dtype, {tables}, Axes(0))});
+  return is(count - run * copies, 0) ? total : scatter_into(copy(total), rest, axis, Prim::Add, {});
 }
 
 Read Lowering::concat(NodeId id) {

@@ -1,3 +1,4 @@
+#include <bit>
 #include <numbers>
 
 #include "codegen/math/coefficients.h"
@@ -88,6 +89,31 @@ Value log1p(Value x) {
   const Value sum = x + 1;
   const Value lost = select((sum > 0) & (sum < infinity), (x - (sum - 1)) / sum, 0);
   return unless_tiny(x, log(sum) + lost);
+}
+
+/// The rounding error of each product is carried along, so the result rounds only once.
+Value whole_power(Value x, int n) {
+  const auto negated = [](Value value) { return compute(Opcode::Neg, value); };
+  const auto times = [&](const Pair& a, const Pair& b) {
+    const Value high = a.high * b.high;
+    Value low = multiply_add(a.high, b.high, negated(high));
+    if (a.low) low = multiply_add(a.low, b.high, low);
+    return Pair{high, b.low ? multiply_add(a.high, b.low, low) : low};
+  };
+  Pair base{x, {}};
+  if (n < 0) {
+    base.high = like(x, 1) / x;
+    base.low = multiply_add(negated(x), base.high, 1) * base.high;
+  }
+  const auto count = static_cast<unsigned>(std::abs(n));
+  Pair power = base;
+  for (unsigned bit = std::bit_floor(count) / 2; bit > 0; bit /= 2) {
+    power = times(power, power);
+    if (count & bit) power = times(power, base);
+  }
+  const Value size = abs(power.high);
+  return power.low ? select((size > 0) & (size < infinity), power.high + power.low, power.high)
+                   : power.high;
 }
 
 Value pow(Value x, Value y) {

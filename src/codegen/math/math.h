@@ -30,6 +30,8 @@ SplitFloat split_exponent(loop::Value x);
 loop::Value log(loop::Value x);
 loop::Value log1p(loop::Value x);
 loop::Value pow(loop::Value x, loop::Value y);
+/// `x^n` by a few products, for a small `n` other than 0. It needs a fused multiply-add.
+loop::Value whole_power(loop::Value x, int n);
 
 // In trigonometry.cpp.
 loop::Value sin(loop::Value x);

@@ -27,8 +27,8 @@ Overwriting::Overwriting(const Program& program, const Schedule& schedule, size_
       if (op.may_fail()) last_failure_ = {step, end};
       first_writes.try_emplace(program.owner(id), step, in_order ? id : start);
       for (const Read& read : op.reads) {
-        // A nested op writes into memory that it lists among its reads.
-        if (op.kind == OpKind::Nested) first_writes.try_emplace(read.source, step, start);
+        // Such an op writes into memory that it lists among its reads.
+        if (op.kind >= OpKind::Factorize) first_writes.try_emplace(read.source, step, start);
         if (read.source >= inputs) continue;
         const Moment now{step, in_order && is_sequential(read.view) ? id : end};
         last_read_[read.source] = std::max(last_read_[read.source], now);
@@ -36,9 +36,11 @@ Overwriting::Overwriting(const Program& program, const Schedule& schedule, size_
     }
     ++step;
   }
-  for (const ProgramOutput& output : program.outputs)
-    first_write_.push_back(output.op ? first_writes.at(program.owner(*output.op))
-                                     : Moment(start, start));
+  for (const ProgramOutput& output : program.outputs) {
+    const auto first =
+        output.op ? first_writes.find(program.owner(*output.op)) : first_writes.end();
+    first_write_.push_back(first == first_writes.end() ? Moment(start, start) : first->second);
+  }
 }
 
 }  // namespace gradfuse::detail::codegen

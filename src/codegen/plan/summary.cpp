@@ -7,6 +7,13 @@
 
 namespace gradfuse::detail::codegen {
 
+std::vector<std::string> operations_of(const Graph& graph, const KernelSummary& kernel) {
+  if (!kernel.inside) return operations_of(graph, kernel.nodes);
+  std::vector<std::string> names = operations_of(*kernel.inside->body, kernel.inside->nodes);
+  names[0].insert(0, kernel.inside->path);
+  return names;
+}
+
 KernelSummary summarize(const Program& program, const Schedule& schedule, const Kernel& kernel) {
   std::set<NodeId> nodes, computed;
   std::map<OpId, Dim> elements;
@@ -25,7 +32,7 @@ KernelSummary summarize(const Program& program, const Schedule& schedule, const 
     }
     if (op.target) {
       note(*op.target);
-    } else if (schedule.stored[id] && op.kind != OpKind::Nested) {
+    } else if (schedule.stored[id] && op.kind < OpKind::Scalars) {
       elements[id] = op.rows();
     }
   }

@@ -11,7 +11,21 @@ struct KernelSummary {
   std::vector<NodeId> nodes, computed;
   /// The bytes that it reads from memory, plus those that it writes.
   Dim bytes;
+
+  /// For a kernel inside a loop or a branch, whose one node above is the outermost call.
+  struct Inside {
+    std::shared_ptr<const Graph> body;
+    std::vector<NodeId> nodes, computed;
+    /// The value of each of the body's symbols.
+    Shape sizes;
+    /// The names of the calls around it, such as "scan: cond: ".
+    std::string path = {};
+  };
+  std::optional<Inside> inside = {};
 };
+
+/// The public operations that a kernel of `graph` is a part of, each once.
+std::vector<std::string> operations_of(const Graph& graph, const KernelSummary& kernel);
 
 KernelSummary summarize(const Program& program, const Schedule& schedule, const Kernel& kernel);
 

@@ -52,13 +52,18 @@ compiler::Node describe(const Graph& graph, NodeId id) {
   return shown;
 }
 
-/// Appends a node as a user's backend sees it. In version 1 of the backends' contract, `log_det`
-/// has one result, with both values along a last axis. So each of its results is shown as a slice
-/// and a reshape of that.
+/// Appends a node as a user's backend sees it. Version 1 of the backends' contract has no `lu`:
+/// `solve` and `log_det` take only the matrices. `log_det` has one result there, with both values
+/// along a last axis, so each of its results is shown as a slice and a reshape of that.
 void add_shown(const Graph& graph, NodeId id, std::vector<compiler::Node>& nodes) {
   const Node& node = graph[id];
   compiler::Node shown = describe(graph, id);
-  if (node.prim == Prim::LogDet) {
+  if (node.prim == Prim::Solve || node.prim == Prim::LogDet)
+    shown.operands.resize(node.operands.size() - 2);
+  if (node.prim == Prim::Solve) {
+    shown.op = "solve";
+    shown.axes.resize(1);
+  } else if (node.prim == Prim::LogDet) {
     const TensorType& matrices = graph[node.operands[0]].type();
     shown.op = "log_det";
     shown.dtype = matrices.dtype;
@@ -74,6 +79,24 @@ void add_shown(const Graph& graph, NodeId id, std::vector<compiler::Node>& nodes
     nodes.push_back(std::move(slice));
   }
   nodes.push_back(std::move(shown));
+}
+
+/// Whether each node is shown. Factors are not, unless a call or the graph's caller takes them.
+std::vector<bool> shown_nodes(const Graph& graph) {
+  std::vector<bool> is_of_factors(graph.size()), shown(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool passes_on = node.prim == Prim::Result || info(node.prim).kind == PrimKind::View;
+    is_of_factors[id] = node.prim == Prim::Lu || (passes_on && is_of_factors[node.operands[0]]);
+  }
+  for (const NodeId id : graph.outputs) shown[id] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    shown[id] = shown[id] || !is_of_factors[id];
+    if (!shown[id] || node.prim == Prim::Solve || node.prim == Prim::LogDet) continue;
+    for (const NodeId operand : node.operands) shown[operand] = true;
+  }
+  return shown;
 }
 
 /// The input and the axis whose size is `symbol`.
@@ -120,7 +143,10 @@ compiler::Graph make_graph_view(Graph graph, std::vector<Tensor> example_inputs)
   graph.symbols = used_symbols(graph);
   const auto view =
       std::make_shared<GraphView>(GraphView{std::move(graph), std::move(example_inputs)});
-  for (NodeId id = 0; id < view->graph.size(); ++id) add_shown(view->graph, id, view->nodes);
+  const std::vector<bool> shown = shown_nodes(view->graph);
+  for (NodeId id = 0; id < view->graph.size(); ++id) {
+    if (shown[id]) add_shown(view->graph, id, view->nodes);
+  }
   view->inputs = names_of(view->graph.inputs());
   view->outputs = names_of(view->graph.outputs);
   return Access::make<compiler::Graph>(view);

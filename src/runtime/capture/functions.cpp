@@ -1,5 +1,8 @@
 #include "runtime/capture/functions.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "ir/passes.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
@@ -39,14 +42,64 @@ Captured capture_inside(Capture& outer, CaptureOptions options, std::span<const 
   return captured;
 }
 
+/// For each carry, whether the body passes it on as it is.
+std::vector<bool> unchanged_carries(const Control& loop) {
+  const Graph& body = loop.bodies[0];
+  std::vector<bool> unchanged;
+  for (size_t i = 0; i < loop.carries; ++i) {
+    NodeId next = body.outputs[i];
+    while (body[next].prim == Prim::Alias) next = body[next].operands[0];
+    const bool is_flag = loop.kind == Control::Kind::While && i == 0;
+    unchanged.push_back(!is_flag && next == body.inputs()[loop.constants + i]);
+  }
+  return unchanged;
+}
+
+/// Makes constants of the `unchanged` carries, so that nothing copies or stacks them.
+void make_constants(Control& loop, const std::vector<bool>& unchanged, NodeIds& operands) {
+  const Graph& body = loop.bodies[0];
+  std::vector<size_t> order(operands.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto carries = std::span(order).subspan(loop.constants, loop.carries);
+  std::ranges::sort(carries, {},
+                    [&](size_t i) { return std::pair(!unchanged[i - loop.constants], i); });
+  Graph reordered;
+  std::vector<NodeId> renamed(body.size());
+  const NodeIds given = std::exchange(operands, {});
+  for (const size_t input : order) {
+    renamed[body.inputs()[input]] = reordered.add_input(body[body.inputs()[input]].type());
+    operands.push_back(given[input]);
+  }
+  for (NodeId id = 0; id < body.size(); ++id) {
+    if (body[id].prim != Prim::Input) renamed[id] = reordered.add_copy(body[id], renamed);
+  }
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    if (i >= loop.carries || !unchanged[i]) reordered.outputs.push_back(renamed[body.outputs[i]]);
+  }
+  loop.bodies[0] = std::move(reordered);
+  const auto count = static_cast<size_t>(std::ranges::count(unchanged, true));
+  loop.constants += count;
+  loop.carries -= count;
+}
+
 RegionPointer region_around(Control control) {
-  const attr::Call attributes = call_of(std::move(control));
-  const Subgraph* callee = attributes.callee.get();
   Graph graph;
   NodeIds operands;
-  for (const TensorType& type : input_types(callee->graph()))
+  for (TensorType type : input_types(control.bodies[0])) {
+    if (control.is_sliced_input(operands.size())) type.shape.insert_at(0, control.length);
     operands.push_back(graph.add_input(type));
+  }
+  const std::vector<bool> unchanged = unchanged_carries(control);
+  const size_t first_carry = control.constants;
+  if (std::ranges::count(unchanged, true) > 0) make_constants(control, unchanged, operands);
+  const attr::Call attributes = call_of(std::move(control));
+  const Subgraph* callee = attributes.callee.get();
   graph.outputs = graph.add_results(graph.add(Prim::Call, operands, attributes));
+  for (size_t i = 0; i < unchanged.size(); ++i) {
+    if (unchanged[i])
+      graph.outputs.insert(graph.outputs.begin() + static_cast<ptrdiff_t>(i),
+                           graph.inputs()[first_carry + i]);
+  }
   graph.symbols = used_symbols(graph);
   return std::make_shared<const Region>(callee->name(), std::move(graph), eager_backend());
 }

@@ -1,6 +1,7 @@
 #include "runtime/dispatch/eager.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/context.h"
 #include "ir/view.h"
@@ -70,6 +71,42 @@ Tensor run_kernel(Prim prim, std::span<const Tensor> operands, const Attributes&
   return std::move(results[0]);
 }
 
+/// Whether a concatenation takes less time to copy here than to plan, since a plan serves only one
+/// number of parts.
+bool has_many_small_parts(std::span<const Tensor> parts) {
+  constexpr int64_t least_parts = 8, most_mean_elements = 256;
+  int64_t elements = 0;
+  for (const Tensor& part : parts) elements += hint(part.numel());
+  return std::ssize(parts) >= least_parts && elements <= std::ssize(parts) * most_mean_elements;
+}
+
+Tensor concatenate(std::span<const Tensor> parts, const TensorType& type, size_t axis) {
+  Tensor result = allocate_tensor(type);
+  const auto item = static_cast<int64_t>(itemsize(type.dtype));
+  const int64_t step = hint(product(std::span(type.shape).subspan(axis + 1))) * item;
+  const int64_t rows = hint(product(std::span(type.shape).first(axis)));
+  std::vector<std::byte> dense;
+  int64_t start = 0;
+  for (const Tensor& part : parts) {
+    const int64_t run = hint(part.shape()[axis]) * step;
+    dense.resize(static_cast<size_t>(rows * run));
+    write_elements(part, type.dtype, dense.data());
+    for (int64_t row = 0; row < rows && run > 0; ++row) {
+      std::copy_n(dense.data() + row * run, run,
+                  state_of(result).elements.data + row * hint(type.shape[axis]) * step + start);
+    }
+    start += run;
+  }
+  return result;
+}
+
+TensorType type_of_result(Prim prim, std::span<const Tensor> operands,
+                          const Attributes& attributes) {
+  SmallVector<const TensorType*, 4> types;
+  for (const Tensor& operand : operands) types.push_back(&type_of(operand));
+  return result_type(prim, types, attributes);
+}
+
 Tensor take_view(Prim prim, const Tensor& x, const Attributes& attributes) {
   const TensorState& state = state_of(x);
   const TensorType* operand = &state.type;
@@ -109,11 +146,9 @@ Tensors compute_several(Prim prim, std::span<const Tensor> operands, const Attri
 }
 
 Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
-  if (gives_meta(operands)) {
-    SmallVector<const TensorType*, 4> types;
-    for (const Tensor& operand : operands) types.push_back(&type_of(operand));
-    return make_meta(result_type(prim, types, attributes));
-  }
+  if (gives_meta(operands)) return make_meta(type_of_result(prim, operands, attributes));
+  if (prim == Prim::Concat && has_many_small_parts(operands))
+    return concatenate(operands, type_of_result(prim, operands, attributes), attributes.axis());
   if (const auto* constant = attributes.find<attr::Constant>())
     return make_constant({constant->dtype, constant->shape}, constant->value);
   if (prim == Prim::Size) return make_constant({int64}, hint(attributes.as<attr::Size>().size));

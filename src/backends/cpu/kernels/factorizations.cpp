@@ -1,188 +1,294 @@
+// Cholesky and LU, blocked on the routine that contractions multiply tiles with.
+//
+// The matrix is copied into *strips* of a few dozen columns, each row-major. In phase p, every
+// strip from p on subtracts its product with the finished strip p - 1, and strip p then factorises
+// itself, panel by panel. So the strips of a phase are independent tasks, and no thread waits for a
+// panel.
+
+#include "backends/cpu/kernels/factorizations.h"
+
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
-#include "backends/cpu/kernels/kernel_builder.h"
-#include "backends/cpu/kernels/vector_axis.h"
-#include "codegen/math/math.h"
+#include "backends/cpu/kernels/triangles.h"
+#include "codegen/loop/conversions.h"
 
-// Unblocked loops over row-major matrices of `float64`, with vectors along the rows.
 namespace gradfuse::detail::cpu {
 namespace {
 
 using namespace loop;
-using enum Scalar;
 
-void count(Value begin, Value end, FunctionRef<void(Value)> body) {
-  begin.builder->repeat(begin, end, like(begin, 1), body);
-}
+/// The columns of a strip, and so the depth of the products. A wider one would leave the first
+/// cache, and a narrower one would store each tile too often.
+constexpr int64_t columns_of_strip = 48;
+/// A smaller matrix, or one of so many, is a single task. It then needs only scratch memory.
+constexpr int64_t least_shared_side = 128, least_unshared_batch = 16;
 
-struct Matrix {
-  Value data, rows, columns;
-  int lanes;
+struct StripLayout {
+  StripLayout(const Shape& shape, DType dtype, const Target& target)
+      : side(shape.back()), batch(shape.begin(), shape.end() - 2) {
+    // All symbolic sizes within a power of two share their code.
+    const auto typical =
+        static_cast<int64_t>(side.is_symbolic() ? std::bit_ceil(static_cast<uint64_t>(hint(side)))
+                                                : static_cast<uint64_t>(hint(side)));
+    tile = choose_tile({typical, typical}, register_scalar(dtype), target);
+    width = hint(round_up(std::clamp<int64_t>(typical, 1, columns_of_strip), tile.columns()));
+    strips = divide_up(side, width);
+    rows = round_up(side, tile.columns()) + tile.rows;
+    is_shared = typical > least_shared_side && hint(product(batch)) < least_unshared_batch;
+  }
 
-  Value at(Value row, ValueOrNumber auto column) const {
-    return offset(offset(data, row * columns, F64), column, F64);
-  }
-  Value get(Value row, ValueOrNumber auto column) const {
-    return data.builder->load(at(row, column), {F64});
-  }
-  void set(Value row, ValueOrNumber auto column, Value value) const {
-    data.builder->store(at(row, column), value);
-  }
-  Value zero() const { return like(rows, 0); }
+  Dim elements() const { return strips * rows * width; }
 
-  /// Gives `change` the vectors of some rows from column `first` on, and stores those that it
-  /// returns in the first of those rows.
-  void update(const Values& starts, Value first, FunctionRef<Values(const Values&)> change) const {
-    Builder& builder = *data.builder;
-    builder.repeat(first, columns, builder.integer(lanes), [&](Value column) {
-      const Value active = lanes == 1 ? Value() : min(columns - column, lanes);
-      Values old;
-      for (const Value& start : starts)
-        old.push_back(builder.load(offset(start, column, F64), {F64, lanes}, active));
-      const Values changed = change(old);
-      for (size_t i = 0; i < changed.size(); ++i)
-        builder.store(offset(starts[i], column, F64), changed[i], active);
-    });
-  }
-  void assign(const Matrix& other) const {
-    count(zero(), rows, [&](Value row) {
-      update({at(row, 0), other.at(row, 0)}, zero(),
-             [](const Values& old) { return Values{old[1]}; });
-    });
-  }
-  /// Subtracts `share` of row `from` from row `to`.
-  void subtract(Value to, Value share, Value from, Value first) const {
-    update({at(to, 0), at(from, 0)}, first,
-           [&](const Values& old) { return Values{old[0] - share * old[1]}; });
-  }
-  void divide(Value row, Value divisor, Value first) const {
-    update({at(row, 0)}, first, [&](const Values& old) { return Values{old[0] / divisor}; });
-  }
-  void swap(Value a, Value b) const {
-    update({at(a, 0), at(b, 0)}, zero(), [](const Values& old) { return Values{old[1], old[0]}; });
-  }
+  Dim side;
+  Shape batch;
+  Tile tile{};
+  int64_t width = 0;
+  /// A strip has spare rows, since products write whole tiles.
+  Dim strips, rows;
+  /// Whether the threads share out the strips of each matrix.
+  bool is_shared = false;
 };
 
-/// One matrix of the batch.
-struct Task {
-  Builder& builder;
-  Matrix a, b, out, scratch;
-  Value n = a.rows, zero = a.zero(), one = like(n, 1);
+class FactorizationKernel {
+ public:
+  explicit FactorizationKernel(const KernelSource& source)
+      : id_(source.kernel.ops[0]),
+        op_(source.program.ops[id_]),
+        layout_(op_.space, op_.dtype, source.target),
+        tile_(layout_.tile),
+        builder_(source),
+        loops_(builder_, tile_),
+        zero_(builder_.integer(0)),
+        side_(builder_.size(layout_.side)),
+        width_(builder_.integer(layout_.width)),
+        strips_(builder_.size(layout_.strips)),
+        packed_(builder_.reserve_scratch(layout_.width * layout_.width * bytes_of(tile_.scalar))),
+        multiply_(builder_.routine(multiply_routine(tile_))) {}
 
-  void only_if(Value condition, FunctionRef<void()> body) const {
-    builder.when(condition, {}, [&] {
-      body();
-      return Values();
-    });
-  }
-
-  void cholesky() const {
-    const Matrix& upper = scratch;
-    builder.fold(zero, n, one, {builder.integer(1, Bool)}, [&](Value i, const Values& so_far) {
-      count(i, n, [&](Value j) { upper.set(i, j, a.get(j, i)); });
-      count(zero, i, [&](Value k) { upper.subtract(i, upper.get(k, i), k, i); });
-      const Value positive = so_far[0] & (upper.get(i, i) > 0);
-      const Value root = compute(Opcode::Sqrt, upper.get(i, i));
-      upper.divide(i, root, i + 1);
-      upper.set(i, i, root);
-      count(zero, i + 1, [&](Value j) { out.set(i, j, select(positive, upper.get(j, i), NAN)); });
-      count(i + 1, n, [&](Value j) { out.set(i, j, select(positive, like(root, 0), NAN)); });
-      return Values{positive};
-    });
-  }
-
-  void solve_lower() const {
-    out.assign(b);
-    count(zero, n, [&](Value i) {
-      count(zero, i, [&](Value k) { out.subtract(i, a.get(i, k), k, zero); });
-      out.divide(i, a.get(i, i), zero);
-    });
-  }
-
-  /// Makes the scratch the upper triangle of `a`, with partial pivoting, and does the same to the
-  /// rows of `beside`, if there is one. Returns the sign of the permutation.
-  Value eliminate(const Matrix* beside) const {
-    const Matrix& upper = scratch;
-    upper.assign(a);
-    return builder.fold(zero, n, one, {builder.real(1, F64)}, [&](Value i, const Values& sign) {
-      const auto size = [&](Value row) { return compute(Opcode::Abs, upper.get(row, i)); };
-      const Value pivot =
-          builder.fold(i + 1, n, one, {i, size(i)}, [&](Value row, const Values& best) {
-            const Value own = size(row);
-            return Values{select(own > best[1], row, best[0]), max(best[1], own)};
-          })[0];
-      only_if(pivot > i, [&] {
-        upper.swap(i, pivot);
-        if (beside) beside->swap(i, pivot);
+  KernelCode emit() {
+    const Dim phases = layout_.strips + 1;
+    Shape counts = layout_.batch;
+    if (layout_.is_shared) {
+      counts.insert_at(0, phases);
+      counts.push_back(layout_.strips);
+    }
+    builder_.for_each_task(counts, [&](const Values& task) {
+      if (layout_.is_shared) {
+        matrix_.assign(task.begin() + 1, task.end() - 1);
+        workspace_ = address(op_.reads[1].source, op_.dtype, layout_.elements());
+        return run_task(task[0], task.back());
+      }
+      matrix_ = task;
+      workspace_ = builder_.reserve_scratch(layout_.elements() * bytes_of(tile_.scalar));
+      loops_.count(zero_, builder_.size(phases), [&](Value phase) {
+        loops_.count(zero_, strips_, [&](Value number) { run_task(phase, number); });
       });
-      const Value divisor = upper.get(i, i);
-      count(i + 1, select(equal(divisor, 0), zero, n), [&](Value row) {
-        const Value share = upper.get(row, i) / divisor;
-        upper.subtract(row, share, i, i + 1);
-        if (beside) beside->subtract(row, share, i, zero);
+    });
+    const Dim& side = layout_.side;
+    KernelCode code =
+        builder_.finish_kernel(product(layout_.batch) * side * side * (side / tile_.lanes / 2 + 8));
+    if (layout_.is_shared) code.phases = phases;
+    return code;
+  }
+
+ private:
+  bool is_lu() const { return op_.prim == Prim::Lu; }
+
+  /// This matrix's part of memory that has `elements` for each.
+  Value address(OpId memory, DType dtype, const Dim& elements) {
+    Shape shape = layout_.batch;
+    shape.push_back(elements);
+    return builder_.address(builder_.memory(memory), dtype, View::row_major(shape), matrix_);
+  }
+
+  Value pivot_address(Value row) {
+    return offset(address(op_.reads[2].source, int64, layout_.side), row, Scalar::I64);
+  }
+  Value strip_at(Value strip) {
+    return loops_.moved(workspace_, strip * builder_.size(layout_.rows * layout_.width));
+  }
+  Value row_of(Value column, Value row) const { return loops_.moved(column, row * width_); }
+  Panels panels(Value start) { return {start, width_, builder_.integer(tile_.columns())}; }
+  Value columns_of(Value strip) const { return min(side_ - strip * width_, width_); }
+  Value element(Value column, Value row) {
+    return builder_.load(row_of(column, row), {tile_.scalar});
+  }
+
+  void run_task(Value phase, Value number) {
+    loops_.only_if(equal(phase, 0), [&] { copy_in(number); });
+    loops_.only_if(phase + number < strips_, [&] { advance(phase, phase + number); });
+    loops_.only_if(equal(phase, strips_), [&] { copy_out(number); });
+  }
+
+  void copy_in(Value strip) {
+    const auto& [source, view] = op_.reads[0];
+    Values corner = matrix_;
+    corner.insert(corner.end(), {zero_, strip * width_});
+    const StridedMatrix from{builder_.address(builder_.memory(source), op_.dtype, view, corner),
+                             builder_.size(view.strides[matrix_.size()]),
+                             builder_.size(view.strides.back())};
+    loops_.copy_in(from, panels(strip_at(strip)), side_, columns_of(strip));
+    // Nothing uses what the spare rows hold, but subnormal numbers there would be slow.
+    builder_.repeat(side_ * width_, builder_.size(layout_.rows) * width_,
+                    builder_.integer(tile_.lanes), [&](Value i) {
+                      builder_.store(loops_.moved(strip_at(strip), i),
+                                     broadcast(builder_.real(0, tile_.scalar), tile_.lanes));
+                    });
+  }
+
+  void copy_out(Value strip) {
+    const Panels own = panels(strip_at(strip));
+    const Value first = strip * width_;
+    const Value result = loops_.moved(address(id_, op_.dtype, layout_.side * layout_.side), first);
+    if (is_lu()) swap_rows(strip, first + width_, side_);
+    loops_.count(zero_, side_, [&](Value row) {
+      const Value diagonal =
+          is_lu() ? Value() : element(loops_.moved(strip_at(row / width_), row % width_), row);
+      loops_.copy_out(own, row, columns_of(strip), loops_.moved(result, row * side_),
+                      [&](Value vector, Value column) {
+                        if (is_lu()) return vector;
+                        const Value lower =
+                            select(lanes_from(first + column - row) <= 0, vector, 0);
+                        return select(is_nan(diagonal), diagonal, lower);
+                      });
+    });
+  }
+
+  /// `first`, `first + 1`, and so on, as integers of the elements' size.
+  Value lanes_from(Value first) {
+    const Scalar integer = bytes_of(tile_.scalar) == 8 ? Scalar::I64 : Scalar::I32;
+    return builder_.lane_index({integer, tile_.lanes}) + convert(first, integer);
+  }
+
+  void swap_rows(Value strip, Value begin, Value end) {
+    loops_.count(begin, end, [&](Value row) {
+      loops_.swap_rows(panels(strip_at(strip)), row,
+                       builder_.load(pivot_address(row), {Scalar::I64}), columns_of(strip));
+    });
+  }
+
+  /// The first step subtracts the product with the last finished strip. In the strip that is to be
+  /// finished, each further step does so with the panel that the step before has finished.
+  void advance(Value phase, Value strip) {
+    const Value is_next = equal(strip, phase);
+    const Value panel = builder_.integer(tile_.columns());
+    if (is_lu()) swap_rows(strip, max(phase - 1, 0) * width_, phase * width_);
+    builder_.repeat(zero_, select(is_next, columns_of(strip), 1), panel, [&](Value column) {
+      const Value is_inner = column > 0;
+      const Value target = loops_.moved(strip_at(strip), column);
+      const Value diagonal = strip * width_ + column;
+      loops_.only_if(is_inner | (phase > 0), [&] {
+        const Value source =
+            select(is_inner, loops_.moved(target, zero_ - panel), strip_at(phase - 1));
+        const Value depth = select(is_inner, panel, width_);
+        subtract_product(source, target, depth, is_lu() ? phase * width_ + column : diagonal,
+                         columns_of(strip) - column);
       });
-      return Values{select(pivot > i, compute(Opcode::Neg, sign[0]), sign[0])};
-    })[0];
-  }
-
-  /// `report` may be empty.
-  void solve(Value report) const {
-    out.assign(b);
-    eliminate(&out);
-    count(zero, n, [&](Value done) {
-      const Value i = n - 1 - done;
-      const Value pivot = scratch.get(i, i);
-      if (report) builder.emit(Opcode::StoreFirst, {I64}, {report, i + 1, equal(pivot, 0)});
-      count(i + 1, n, [&](Value k) { out.subtract(i, scratch.get(i, k), k, zero); });
-      out.divide(i, pivot, zero);
+      loops_.only_if(is_next, [&] { factorize_panel(strip, target, diagonal); });
     });
   }
 
-  void log_det() const {
-    const Values first = {eliminate(nullptr), builder.real(0, F64)};
-    const Values last = builder.fold(zero, n, one, first, [&](Value i, const Values& so_far) {
-      const Value pivot = scratch.get(i, i);
-      const Value sign =
-          select(pivot > 0, so_far[0], select(pivot < 0, like(pivot, 0) - so_far[0], 0));
-      return Values{sign, so_far[1] + math::log(compute(Opcode::Abs, pivot))};
+  /// Subtracts from the rows of `target` from `top` on the product of those of `source`, which is
+  /// `depth` wide, and the part of the upper factor that lies above `target`.
+  void subtract_product(Value source, Value target, Value depth, Value top, Value columns) {
+    const Value one = builder_.integer(1);
+    const Panels packed{packed_, builder_.integer(tile_.columns()), width_ * tile_.columns()};
+    StridedMatrix upper{row_of(source, top), one, width_};
+    if (is_lu()) {
+      upper = {row_of(target, top - depth), width_, one};
+      loops_.substitute({{row_of(source, top - depth), width_, one},
+                         builder_.integer(1, Scalar::Bool),
+                         panels(upper.data),
+                         depth,
+                         columns,
+                         multiply_,
+                         layout_.width});
+    }
+    loops_.copy_in(upper, packed, depth, columns);
+    loops_.count(zero_, depth, [&](Value row) {
+      loops_.for_each_panel(packed, row, columns, [&](Value, Value start) {
+        Values vectors = loops_.load(start);
+        for (Value& vector : vectors) vector = compute(Opcode::Neg, vector);
+        loops_.store(start, vectors);
+      });
     });
-    out.set(zero, 0, last[0]);
-    out.set(zero, 1, last[1]);
+    builder_.repeat(top, side_, builder_.integer(tile_.rows), [&](Value row) {
+      call_multiply(multiply_, {row_of(source, row), packed_, row_of(target, row), width_, one,
+                                min(side_ - row, tile_.rows), columns, depth, packed.panel_stride,
+                                packed.row_stride, width_, one});
+    });
   }
+
+  /// Finds the pivot of a column and brings it to `row`.
+  void choose_pivot(Value strip, Value column, Value row) {
+    const auto size = [&](Value at) { return compute(Opcode::Abs, element(column, at)); };
+    const Value pivot = builder_.fold(
+        row + 1, side_, builder_.integer(1), {row, size(row)}, [&](Value at, const Values& best) {
+          const Value own = size(at);
+          return Values{select(own > best[1], at, best[0]), max(best[1], own)};
+        })[0];
+    builder_.store(pivot_address(row), pivot);
+    swap_rows(strip, row, row + 1);
+  }
+
+  /// Takes the root of a column's diagonal element, and returns where the row of the upper factor
+  /// is. A NaN in its place spreads to every later row.
+  Value take_root(Value column, Value row, Value diagonal) {
+    const Value square = element(column, row);
+    const Value root = select(square > 0, compute(Opcode::Sqrt, square), NAN);
+    loops_.count(zero_, builder_.integer(tile_.columns()), [&](Value i) {
+      builder_.store(loops_.moved(packed_, i), element(column, diagonal + i) / root);
+    });
+    builder_.store(row_of(column, row), root);
+    return packed_;
+  }
+
+  /// Unblocked elimination in the panel at `start`, whose first column meets the diagonal in the
+  /// row `diagonal`.
+  void factorize_panel(Value strip, Value start, Value diagonal) {
+    loops_.count(zero_, min(side_ - diagonal, tile_.columns()), [&](Value j) {
+      const Value column = loops_.moved(start, j);
+      const Value row = diagonal + j;
+      if (is_lu()) choose_pivot(strip, column, row);
+      const Values upper =
+          loops_.load(is_lu() ? row_of(start, row) : take_root(column, row, diagonal));
+      const Value divisor = element(column, row);
+      loops_.count(row + 1, select(equal(divisor, 0), zero_, side_), [&](Value below) {
+        const Value share = element(column, below) / divisor;
+        Values vectors = loops_.load(row_of(start, below));
+        for (int i = 0; Value & vector : vectors) {
+          const Value place = lanes_from(like(j, i * tile_.lanes) - j);
+          const Value rest =
+              multiply_add(compute(Opcode::Neg, share), upper[static_cast<size_t>(i++)], vector);
+          vector = select(place > 0, rest, select(equal(place, 0), share, vector));
+        }
+        loops_.store(row_of(start, below), vectors);
+      });
+    });
+  }
+
+  OpId id_;
+  const Op& op_;
+  StripLayout layout_;
+  Tile tile_;
+  KernelBuilder builder_;
+  PanelLoops loops_;
+  Value zero_, side_, width_, strips_, packed_, multiply_, workspace_;
+  /// The index of the matrix in the batch.
+  Values matrix_;
 };
 
 }  // namespace
 
-KernelCode emit_factorization(const KernelSource& source) {
-  const OpId id = source.kernel.ops[0];
-  const Op& op = source.program.ops[id];
-  const Shape& shape = op.reads.back().view.sizes;
-  const size_t batch_axes = shape.size() - 2;
-  const Dim& n = shape[batch_axes];
-  const Dim batch = product(std::span(shape).first(batch_axes));
+Dim factorization_workspace(const Shape& shape, DType dtype, const Target& target) {
+  const StripLayout layout(shape, dtype, target);
+  return layout.is_shared ? product(layout.batch) * layout.elements() : 1;
+}
 
-  KernelBuilder builder(source);
-  const Value scratch = builder.reserve_scratch(n * n * sizeof(double));
-  builder.for_each_task(batch, [&](const Values& index) {
-    const auto matrix = [&](Value memory, const Dim& step, const Dim& columns) {
-      return Matrix{offset(memory, index[0] * builder.size(step), F64), builder.size(n),
-                    builder.size(columns),
-                    std::min(lanes_for(columns, source.target), source.target.vector_bytes / 8)};
-    };
-    const Task task{
-        builder, matrix(builder.memory(op.reads[0].source), n * n, n),
-        matrix(builder.memory(op.reads.back().source), n * shape.back(), shape.back()),
-        matrix(builder.memory(id), product(std::span(op.space).subspan(batch_axes)), shape.back()),
-        matrix(scratch, 0, n)};
-    switch (static_cast<FactorizationPrim>(op.prim)) {
-      case FactorizationPrim::Cholesky: return task.cholesky();
-      case FactorizationPrim::Solve:
-        return task.solve(op.has_check() ? builder.report(id) : Value());
-      case FactorizationPrim::SolveLower: return task.solve_lower();
-      case FactorizationPrim::LogDet: return task.log_det();
-    }
-  });
-  return builder.finish_kernel(batch * n * n * (n + shape.back()));
+KernelCode emit_factorization(const KernelSource& source) {
+  return FactorizationKernel(source).emit();
 }
 
 }  // namespace gradfuse::detail::cpu

@@ -1,10 +1,12 @@
 #include "backends/cpu/kernels/kernel_builder.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/kernels/vector_axis.h"
 #include "codegen/loop/conversions.h"
 #include "codegen/math/formulas.h"
+#include "codegen/math/math.h"
 #include "core/allocator.h"
 
 namespace gradfuse::detail::cpu {
@@ -19,6 +21,9 @@ enum Parameter : uint8_t { Pointers, Sizes, Scratch, Begin, End };
 /// A loop whose body costs at most this gets a separate body for its tail. Masking every vector
 /// would slow so cheap a loop by a third or more.
 constexpr int most_peeled_cost = 24;
+
+/// Up to this exponent, products take fewer instructions than a general power.
+constexpr double largest_whole_power = 64;
 
 /// The position of `item` in `list`, to which it is added if it is new.
 template <class List, class Equal = std::equal_to<>>
@@ -64,6 +69,17 @@ Value KernelBuilder::routine(Function function) {
   code_.routines.push_back(std::move(function));
   return pointer({PointerArgument::Kind::Routine, number});
 }
+
+void KernelBuilder::call_part(KernelCode part, Value begin) {
+  const Value function = routine(std::move(part.function));
+  emit(Opcode::Call, {},
+       {function, offset(argument(Pointers), code_.pointers.size(), Pointer),
+        offset(argument(Sizes), code_.sizes.size(), I64), argument(Scratch), begin, begin});
+  code_.pointers.insert(code_.pointers.end(), part.pointers.begin(), part.pointers.end());
+  code_.sizes.append(part.sizes.begin(), part.sizes.end());
+}
+
+Value KernelBuilder::first_task() { return argument(Begin); }
 
 Value KernelBuilder::reserve_scratch(const Dim& bytes) {
   const Value start = offset(argument(Scratch), size(code_.scratch_bytes), I8);
@@ -185,11 +201,24 @@ void KernelBuilder::store_elements(OpId op, const View& view, const Position& at
 }
 
 Value KernelBuilder::map(const Op& op, const Values& operands) const {
-  const DType given = source_.program.ops[op.reads.back().source].dtype;
-  if (op.prim == Prim::Cast) return cast(operands[0], given, op.dtype, source_.target);
-  const Value result = emit_formula(op.prim, operands, given);
-  const bool exact = op.prim == Prim::Alias || op.prim == Prim::Where;
-  return exact ? result : cast(result, op.dtype, source_.target);
+  return map(op.prim, source_.program.ops[op.reads.back().source].dtype, op.dtype, operands);
+}
+
+Value KernelBuilder::map(Prim prim, DType given, DType dtype, const Values& operands) const {
+  if (prim == Prim::Cast) return cast(operands[0], given, dtype, source_.target);
+  const double exponent = prim == Prim::Pow ? operands[1].real_constant().value_or(0) : 0;
+  const bool multiplies = source_.target.fused_multiply_add && exponent != 0 &&
+                          exponent == std::trunc(exponent) &&
+                          std::abs(exponent) <= largest_whole_power;
+  const Value result = multiplies ? math::whole_power(operands[0], static_cast<int>(exponent))
+                                  : emit_formula(prim, operands, given);
+  return prim == Prim::Alias || prim == Prim::Where ? result : cast(result, dtype, source_.target);
+}
+
+Value KernelBuilder::as_term(const Op& reduction, Value term, Scalar total) const {
+  const DType given = source_.program.ops[reduction.reads[0].source].dtype;
+  return given == bool_ || is_unsigned(given) ? convert_unsigned(term, total)
+                                              : convert(term, total);
 }
 
 Value KernelBuilder::free_value(const Op& op) {

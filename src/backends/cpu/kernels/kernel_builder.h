@@ -38,6 +38,11 @@ class KernelBuilder : public loop::Builder {
   /// The `CheckReport` of an op.
   loop::Value report(OpId op) { return pointer({PointerArgument::Kind::Report, op}); }
   loop::Value routine(loop::Function function);
+  /// Calls other code as a routine, with its pointers and sizes among those of this kernel. It
+  /// shares the scratch memory, and gets `begin` as its `first_task`.
+  void call_part(KernelCode part, loop::Value begin);
+  loop::Value first_task();
+
   /// The start of `bytes` of scratch memory, aligned to a cache line.
   loop::Value reserve_scratch(const Dim& bytes);
 
@@ -58,6 +63,11 @@ class KernelBuilder : public loop::Builder {
 
   /// An elementwise op on values in registers, rounded to its dtype.
   loop::Value map(const Op& op, const loop::Values& operands) const;
+  /// The same for any primitive, whose last operand has the dtype `given`.
+  loop::Value map(Prim prim, DType given, DType dtype, const loop::Values& operands) const;
+  /// A term of a sum in the type of its total.
+  loop::Value as_term(const Op& reduction, loop::Value term, loop::Scalar total) const;
+
   /// The value of a free op that is the same at every position: any but an `Index`.
   loop::Value free_value(const Op& op);
   /// The value of one of `op`'s reads.

@@ -9,7 +9,10 @@ KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options) {
     case OpKind::Pack: return emit_packing(source);
     case OpKind::Transpose: return emit_transposition(source);
     case OpKind::Sort: return emit_sort(source);
-    case OpKind::Factorize: return emit_factorization(source);
+    case OpKind::Factorize:
+      return first.prim == Prim::Cholesky || first.prim == Prim::Lu ? emit_factorization(source)
+                                                                    : emit_solve(source);
+    case OpKind::Scalars: return emit_scalars(source);
     case OpKind::Filled: return {.tasks = 0};
     default:
       return source.kernel.contraction ? emit_contraction(source, options)

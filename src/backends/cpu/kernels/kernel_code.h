@@ -22,7 +22,7 @@ struct CheckReport {
 struct PointerArgument {
   enum class Kind : uint8_t {
     Memory,   // The result of op `id`.
-    Report,   // The `CheckReport` of op `id`.
+    Report,   // The `CheckReport` of op `id`, or of that check of a scalar program.
     Routine,  // The kernel's routine number `id`.
   } kind;
   uint32_t id;
@@ -40,6 +40,8 @@ struct KernelCode {
   std::vector<PointerArgument> pointers = {};
   Shape sizes = {};
   Dim tasks = 1;
+  /// The tasks are this many equal runs, each of which may start only when the one before is done.
+  Dim phases = 1;
   Dim scratch_bytes = 0;
   /// About how many vector instructions all tasks take.
   Dim work = 0;
@@ -63,6 +65,8 @@ KernelCode emit_contraction(const KernelSource& source, const PlanOptions& optio
 KernelCode emit_transposition(const KernelSource& source);
 KernelCode emit_sort(const KernelSource& source);
 KernelCode emit_factorization(const KernelSource& source);
+KernelCode emit_solve(const KernelSource& source);
+KernelCode emit_scalars(const KernelSource& source);
 KernelCode emit_packing(const KernelSource& source);
 
 }  // namespace gradfuse::detail::cpu

@@ -163,6 +163,8 @@ class RowKernel {
       const std::vector<OpId> ops = ops_in(stage);
       if (stage % 2 == 0) {
         for (const OpId id : ops) builder_.emit_op(id, row);
+      } else if (vector_.sums_rows_together && !ops.empty()) {
+        emit_row_sums(ops[0], row);
       } else if (!ops.empty()) {
         emit_pass(ops, row);
       }
@@ -187,6 +189,46 @@ class RowKernel {
       const Value total = along_columns() ? across_lanes(reduction, totals[i]) : totals[i];
       builder_.define(reductions[i], cast(total, reduction.dtype, source_.target), row);
     }
+  }
+
+  /// See `VectorAxis::sums_rows_together`.
+  void emit_row_sums(OpId id, const Position& rows) {
+    const Op& reduction = op(id);
+    const Dim& columns = kernel_.columns[0];
+    const int lanes = std::min(rows.lanes, source_.target.vector_bytes / 8);
+    const VectorRange range{builder_.integer(0), builder_.size(columns), columns, lanes, {&id, 1}};
+    const Values zeros(static_cast<size_t>(rows.lanes), broadcast(identity(reduction), lanes));
+    Values totals =
+        builder_.fold_vectors(range, zeros, [&](Value column, Value active, Values so_far) {
+          for (int row = 0; Value & total : so_far) {
+            Position at{rows.index, kernel_.rows.size(), lanes, active};
+            at.index[vector_.axis] = rows.index[vector_.axis] +
+                                     (rows.active ? min(rows.active - 1, row) : like(column, row));
+            at.index.push_back(column);
+            total = accumulate(reduction, total, at);
+            ++row;
+          }
+          return so_far;
+        });
+    // Each round halves the vectors. The first ones leave each with the totals of twice as many
+    // rows, and the others only put whole vectors end to end.
+    for (int block = 1; totals.size() > 1; block *= 2) {
+      Values halved;
+      for (size_t i = 0; i < totals.size(); i += 2) {
+        const Values pair = {totals[i], totals[i + 1]};
+        halved.push_back(
+            block >= lanes
+                ? shuffle(pair, 2 * block, [](int lane) { return lane; })
+                : combine(reduction.prim,
+                          shuffle(pair, lanes,
+                                  [&](int j) { return (j & block) ? lanes + j - block : j; }),
+                          shuffle(pair, lanes,
+                                  [&](int j) { return (j & block) ? lanes + j : j + block; }),
+                          reduction.dtype));
+      }
+      totals = std::move(halved);
+    }
+    builder_.define(id, cast(totals[0], reduction.dtype, source_.target), rows);
   }
 
   Values emit_column_loops(size_t level, const std::vector<OpId>& ops, Position at,
@@ -244,15 +286,14 @@ class RowKernel {
   Value accumulate(const Op& reduction, Value total, const Position& at) {
     Value term = builder_.operand(reduction, reduction.reads[0], at);
     if (reduction.reads.size() > 1) {
-      const int64_t ahead = along_columns() ? ahead_along_a_row : ahead_across_rows;
+      const int64_t ahead =
+          at.vector_axis >= kernel_.rows.size() ? ahead_along_a_row : ahead_across_rows;
       for (const Read& read : reduction.reads) builder_.prefetch(reduction, read, at, ahead);
       term = term * builder_.operand(reduction, reduction.reads[1], at);
     }
-    if (along_columns() && at.active) {
-      term = select(KernelBuilder::lane_mask(at), term,
-                    convert(identity(reduction), term.type().scalar));
-    }
-    term = convert(term, total.type().scalar);
+    term = builder_.as_term(reduction, term, total.type().scalar);
+    if (at.vector_axis >= kernel_.rows.size() && at.active)
+      term = select(KernelBuilder::lane_mask(at), term, identity(reduction));
     // The square of a narrower float is exact, so one rounding gives the same bits as two.
     return reduction.squares ? multiply_add(term, term, total)
                              : combine(reduction.prim, total, term, reduction.dtype);

@@ -34,20 +34,6 @@ using LaneGroup = std::vector<size_t>;
 
 int lanes_to_hold(size_t count) { return static_cast<int>(std::bit_ceil(count)); }
 
-/// The offset of each element of a view, in row-major order.
-std::vector<int64_t> places_of(const View& view) {
-  std::vector<int64_t> places = {hint(view.offset)};
-  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
-    std::vector<int64_t> inner;
-    for (const int64_t place : places) {
-      for (int64_t i = 0; i < hint(view.sizes[axis]); ++i)
-        inner.push_back(place + i * hint(view.strides[axis]));
-    }
-    places = std::move(inner);
-  }
-  return places;
-}
-
 /// Follows each element through the ops, so that views, copies and concatenations cost nothing. It
 /// writes to memory only at the end.
 class UnrolledKernel {
@@ -216,7 +202,7 @@ class UnrolledKernel {
       return multiply_add(operands[0], operands[1], total ? total : like(operands[0], 0));
     if (!total) total = identity_of(builder_, op.prim, op.dtype);
     const Value term = operands.size() > 1 ? operands[0] * operands[1] : operands[0];
-    const Value wide = convert(term, total.type().scalar);
+    const Value wide = builder_.as_term(op, term, total.type().scalar);
     return combine(op.prim, total, op.squares ? wide * wide : wide, op.dtype);
   }
 

@@ -17,6 +17,8 @@ constexpr double cost_of_pairs = 4;
 constexpr double scatter_cost_per_lane = 5;
 constexpr double cost_across_lanes = 12;
 constexpr double loop_cost = 2;
+/// A longer row hides the cost of adding up its lanes.
+constexpr int64_t longest_rows_together = 128;
 
 /// One step of `op`, on `lanes` lanes along `axis`.
 double step_cost(const KernelSource& source, OpId id, size_t axis, int lanes) {
@@ -83,6 +85,69 @@ int lanes_along(const KernelSource& source, const Dim& extent) {
   return halves ? lanes / 2 : lanes;
 }
 
+/// As `cost_of`, with `VectorAxis::sums_rows_together`. Returns nothing if that is not possible.
+std::optional<double> cost_of_rows_together(const KernelSource& source, size_t axis) {
+  const Kernel& kernel = source.kernel;
+  if (kernel.columns.size() != 1 || kernel.chunked_columns ||
+      hint(kernel.columns[0]) > longest_rows_together)
+    return std::nullopt;
+  const int lanes = lanes_for(kernel.rows[axis], source.target);
+  const auto columns = static_cast<double>(std::max<int64_t>(hint(kernel.columns[0]), 1));
+  int reductions = 0;
+  double total = 0;
+  for (const OpId id : kernel.ops) {
+    const Op& op = source.program.ops[id];
+    if (!kernel.is_wide(op)) {
+      total += step_cost(source, id, axis, lanes) / lanes;
+      continue;
+    }
+    const auto is_contiguous = [&](const Read& read) {
+      const std::optional<View> view = kernel.over_axes(op, read.view);
+      return !kernel.has(read.source) && view && is(view->strides.back(), 1);
+    };
+    if (op.kind != OpKind::Reduce || ++reductions > 1 ||
+        !std::ranges::all_of(op.reads, is_contiguous))
+      return std::nullopt;
+    // Its vectors have half the usual lanes, and adding up those of a row takes about 2 shuffles.
+    const int own = source.target.vector_bytes / 8;
+    total += step_cost(source, id, axis + 1, own) * std::ceil(columns / own) / 2 + 2;
+  }
+  return total / columns;
+}
+
+int whole_lanes(const Dim& extent) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(hint(extent))));
+}
+
+/// Whether one long vector should cover a short axis of rows that a product with a vector reads
+/// across. Its totals are then several registers, and the matrix is read once, from front to back.
+bool takes_whole_axis(const KernelSource& source, size_t axis) {
+  constexpr int64_t most_lanes = 32, least_columns = 32;
+  const Kernel& kernel = source.kernel;
+  if (axis >= kernel.rows.size() || kernel.rows[axis].is_symbolic() ||
+      hint(kernel.rows[axis]) > most_lanes || hint(product(kernel.columns)) < least_columns ||
+      source.target.masks == Target::Masks::None)
+    return false;
+  return std::ranges::all_of(kernel.ops, [&](OpId id) {
+    const Op& op = source.program.ops[id];
+    const auto is_across = [&](const Read& read) {
+      const std::optional<View> view = kernel.over_axes(op, read.view);
+      return view && (is(view->strides[axis], 0) || is(view->strides[axis], 1));
+    };
+    return kernel.is_wide(op) ? op.kind == OpKind::Reduce && op.reads.size() == 2 &&
+                                    std::ranges::all_of(op.reads, is_across)
+                              : KernelBuilder::cost(op) <= info(Prim::Sum).cost;
+  });
+}
+
+/// Whether the kernel is a scatter whose indices differ along `axis`.
+bool scatters_along(const KernelSource& source, size_t axis) {
+  const Op& op = source.program.ops[source.kernel.ops.back()];
+  if (op.kind != OpKind::Update || op.reads.size() < 2 || op.column_axes == 0) return false;
+  const std::optional<View> index = source.kernel.over_axes(op, op.reads[1].view);
+  return index && !is(index->strides[axis], 0);
+}
+
 bool may_vectorize(const Op& op, bool is_column, bool is_last) {
   if (!is_column || !op.target || op.column_axes == 0) return true;
   // A scatter's columns must run in order, since two indices may name one element. So must those of
@@ -112,8 +177,17 @@ VectorAxis choose_vector_axis(const KernelSource& source) {
                        axis + 1 == axes.size()))
       continue;
     const int lanes = lanes_along(source, axes[axis]);
+    if (scatters_along(source, axis)) {
+      // Each lane would be stored on its own, so this is the last resort, and takes no vectors.
+      if (best.cost == 0) best = {axis, 1, cost_of(source, axis, axes[axis], 1)};
+      continue;
+    }
     const double cost = cost_of(source, axis, axes[axis], lanes_for(axes[axis], source.target));
-    if (best.cost == 0 || cost < best.cost) best = {axis, lanes, cost};
+    if (best.cost == 0 || cost < best.cost)
+      best = {axis, takes_whole_axis(source, axis) ? whole_lanes(axes[axis]) : lanes, cost};
+    if (axis + 1 != kernel.rows.size() || lanes < 4) continue;
+    const std::optional<double> together = cost_of_rows_together(source, axis);
+    if (together && *together < best.cost) best = {axis, lanes, *together, true};
   }
   return best;
 }

@@ -10,6 +10,10 @@ struct VectorAxis {
   int lanes = 1;
   /// About how many instructions the kernel then takes for each of its steps.
   double cost = 0;
+  /// Set if the vectors run across rows, but the kernel's one reduction reads along them. It then
+  /// keeps a vector of totals for each row, and transposes those as it adds up their lanes. That
+  /// suits rows that are too short to pay for adding up the lanes of each on its own.
+  bool sums_rows_together = false;
 };
 
 /// The cheapest axis to vectorise a row kernel along. It is not always the last: a short last axis

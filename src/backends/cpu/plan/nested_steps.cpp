@@ -14,7 +14,7 @@ MovingPlace add_moving_place(Step& step, size_t place, size_t pointer, const Dim
 }
 
 Plan plan_of_body(const Control& control, const Graph& body, const PlanOptions& options) {
-  Inputs inputs{dense_layouts(body).views};
+  Inputs inputs{.layouts = dense_layouts(body).views, .updated = updated_inputs(control)};
   for (size_t i = 0; control.is_loop() && i < body.inputs().size(); ++i)
     inputs.invariant.push_back(i < control.constants);
   return {ScheduledProgram(body, inputs, options), body.symbols};
@@ -39,7 +39,9 @@ Loop describe_loop(Step& step, const Control& control, const Substitution& sizes
   const Shape bytes = bytes_of_places(control.bodies[0], sizes);
   Loop loop{step.add_size(is_while ? Dim(INT64_MAX) : length), is_while};
   loop.first_output = control.bodies[0].inputs().size();
+  const UpdatedInputs updated = updated_inputs(control);
   for (size_t i = 0; i < control.carries; ++i) {
+    if (updated[i]) continue;
     const size_t output = loop.first_output + i;
     loop.carries.push_back({control.constants + i, output, step.add_size(bytes[output])});
   }
@@ -79,21 +81,24 @@ Nested describe_call(Step& step, const attr::Call& call, const PlanOptions& opti
   if (callee.is_closed()) return ClosedCall{call.callee};
   const Control& control = *callee.control();
   const Substitution sizes(callee.graph().symbols, call.sizes);
+  step.control = call.callee;
   if (const std::optional<RowSplit> split =
           options.is_for_strip ? std::nullopt : split_rows(callee, options.target->caches)) {
+    step.control = split->scan;
     const Control& strip = *split->scan->control();
     step.bodies.push_back(plan_of_body(strip, strip.bodies[0], options.within_strip()));
     return describe_split_scan(step, control, *split, sizes);
   }
   for (const Graph& body : control.bodies)
     step.bodies.push_back(plan_of_body(control, body, options));
+  if (control.kind == Control::Kind::Sized) return SizedStep{sizes(control.length)};
   if (!control.is_loop()) return Branch{};
   return describe_loop(step, control, sizes, bytes_of_places(control.bodies[0], sizes));
 }
 
 /// Where a strip's body finds its inputs, and then the totals so far.
 Inputs inputs_of_strip(const StripLoop& loop, const Op& op) {
-  Inputs inputs;
+  Inputs inputs{.layouts = {}, .is_strip = true};
   for (size_t i = 0; i < loop.inputs.size(); ++i) {
     const View& view = op.reads[i].view;
     const int axis = loop.inputs[i].axis;

@@ -17,6 +17,25 @@ void log_kernel(const ScheduledProgram& scheduled, size_t position, const Kernel
   write_log(logs(LogTopic::Llvm) ? text + "\n" + to_string(code.function) : text);
 }
 
+/// The checks of a kernel whose first op is `first`, in the order in which their failures count.
+std::vector<Check> checks_of(const Program& program, const Op& first, const KernelCode& code) {
+  std::vector<Check> checks;
+  for (size_t i = 0; i < code.pointers.size(); ++i) {
+    const auto& [kind, id] = code.pointers[i];
+    if (kind != PointerArgument::Kind::Report) continue;
+    if (first.scalars) {
+      const ScalarProgram::Check& check = first.scalars->program().checks[id];
+      checks.push_back({i, check.bound, check.role, check.origin});
+    } else {
+      checks.push_back({i, program.ops[id].size, program.ops[id].role, program.ops[id].origin});
+    }
+  }
+  std::ranges::sort(checks, {}, [&](const Check& check) {
+    return std::pair(code.pointers[check.pointer].id, check.pointer);
+  });
+  return checks;
+}
+
 /// The step for the kernel at `position` in the schedule, or nothing if it has no work to do.
 std::optional<Step> describe_step(const ScheduledProgram& scheduled, size_t position) {
   const Program& program = scheduled.program;
@@ -29,13 +48,17 @@ std::optional<Step> describe_step(const ScheduledProgram& scheduled, size_t posi
   if (logs(LogTopic::Kernels)) log_kernel(scheduled, position, code);
   if (first.kind == OpKind::Nested) return describe_nested(program, first, options);
   if (is(code.tasks, 0)) return std::nullopt;
-  KernelLaunch launch{std::move(code.function), std::move(code.routines), code.tasks,
-                      code.scratch_bytes, code.work};
-  for (size_t i = 0; i < code.pointers.size(); ++i) {
-    if (code.pointers[i].kind != PointerArgument::Kind::Report) continue;
-    const Op& check = program.ops[code.pointers[i].id];
-    launch.checks.push_back({i, check.size, check.role, check.origin});
-  }
+  const bool copies_input = kernel.ops.size() == 1 && first.kind == OpKind::Map &&
+                            first.only_copies() && first.reads[0].source < scheduled.input_count &&
+                            is_sequential(first.reads[0].view) && code.pointers.size() == 2;
+  KernelLaunch launch{std::move(code.function),
+                      std::move(code.routines),
+                      code.tasks,
+                      code.phases,
+                      code.scratch_bytes,
+                      code.work,
+                      copies_input};
+  launch.checks = checks_of(program, first, code);
   return Step{std::move(code.pointers), std::move(code.sizes), std::move(launch), {}};
 }
 
@@ -48,6 +71,28 @@ std::vector<KernelSummary> summaries_of_strips(const StripLoop& loop, const Plan
     for (NodeId& id : kernel.nodes) id = loop.origins[id];
     for (NodeId& id : kernel.computed) id = loop.origins[id];
     kernel.bytes = whole_strip(kernel.bytes) * loop.split.strips();
+  }
+  return all;
+}
+
+/// The summaries of the kernels in the bodies of a control, which the node `call` runs.
+std::vector<KernelSummary> summaries_of_bodies(const Step& step, NodeId call) {
+  std::vector<KernelSummary> all;
+  const Control& control = *step.control->control();
+  const Shape& symbols = step.control->graph().symbols;
+  Substitution sizes(symbols, Shape(step.sizes.begin(), step.sizes.begin() + symbols.size()));
+  if (control.own_size.is_symbolic()) sizes.bind(control.own_size, hint(control.own_size));
+  for (size_t i = 0; i < step.bodies.size(); ++i) {
+    for (const KernelSummary& kernel : step.bodies[i].summaries) {
+      KernelSummary::Inside inside =
+          kernel.inside.value_or(KernelSummary::Inside{{step.control, &control.bodies[i]},
+                                                       kernel.nodes,
+                                                       kernel.computed,
+                                                       control.bodies[i].symbols});
+      inside.sizes = sizes(inside.sizes);
+      inside.path.insert(0, step.control->name() + ": ");
+      all.push_back({{call}, {}, sizes(kernel.bytes), std::move(inside)});
+    }
   }
   return all;
 }
@@ -73,10 +118,15 @@ Plan::Plan(const ScheduledProgram& scheduled, Shape symbols)
     step->kernel = position;
     step->is_invariant = kernel.is_invariant(program);
     step->first_summary = summaries.size();
-    if (const auto& loop = program.ops[kernel.ops[0]].strips)
-      std::ranges::move(summaries_of_strips(*loop, step->bodies[0]), std::back_inserter(summaries));
-    else
-      summaries.push_back(summarize(program, scheduled.schedule, kernel));
+    const Op& first = program.ops[kernel.ops[0]];
+    for (KernelSummary& summary :
+         first.strips    ? summaries_of_strips(*first.strips, step->bodies[0])
+         : step->control ? summaries_of_bodies(*step, first.node)
+                         : std::vector{summarize(program, scheduled.schedule, kernel)}) {
+      summary.nodes = scheduled.original_nodes(summary.nodes);
+      summary.computed = scheduled.original_nodes(summary.computed);
+      summaries.push_back(std::move(summary));
+    }
     steps.push_back(std::move(*step));
   }
 }

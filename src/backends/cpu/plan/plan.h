@@ -33,7 +33,9 @@ struct KernelLaunch {
   /// The shared functions that it calls through its pointers.
   std::vector<loop::Function> routines;
   /// As in `KernelCode`.
-  Dim tasks, scratch_bytes, work;
+  Dim tasks, phases, scratch_bytes, work;
+  /// Whether it copies all of an input, which is needless if its two pointers are equal.
+  bool copies_input;
   std::vector<Check> checks = {};
 };
 
@@ -48,8 +50,16 @@ struct MovingPlace {
 /// second. Either body takes the step's pointers as its inputs and outputs.
 struct Branch {};
 
+/// Runs a `Control::Kind::Sized`. The body takes the step's pointers, and as its last symbol the
+/// `int64` at the first of them.
+struct SizedStep {
+  /// As `Control::length`.
+  Dim bound;
+};
+
 /// A `scan` or a `while`. The body takes the step's pointers as its inputs and outputs, except for
-/// the carries and the slices, whose addresses change in each iteration.
+/// the carries and the slices, whose addresses change in each iteration. A carry that is updated in
+/// place has one address, and so is not listed.
 struct Loop {
   struct Carry {
     /// The places from which an iteration reads it, and to which it writes the next value.
@@ -107,7 +117,7 @@ struct ClosedCall {
 };
 
 /// What a step does if it is no kernel.
-using Nested = std::variant<Branch, Loop, StripsStep, SplitScan, ClosedCall>;
+using Nested = std::variant<Branch, SizedStep, Loop, StripsStep, SplitScan, ClosedCall>;
 
 struct Step {
   /// The `id` of a pointer to memory is a place here, and not an op as it is in `KernelCode`.
@@ -116,12 +126,14 @@ struct Step {
   Shape sizes;
   std::variant<KernelLaunch, Nested> work;
   std::vector<Plan> bodies;
+  /// The control whose bodies those are, if any.
+  std::shared_ptr<const Subgraph> control = {};
   /// Its position in the schedule.
   size_t kernel = 0;
   /// Whether a loop around the plan needs to run it in its first iteration only.
   bool is_invariant = false;
-  /// The index of its entry in the plan's `summaries`. A loop over strips has several in a row, one
-  /// for each kernel of its body.
+  /// The index of its entry in the plan's `summaries`. A step with bodies has several in a row, one
+  /// for each of their kernels.
   size_t first_summary = 0;
 
   /// Appends a size, and returns its position.

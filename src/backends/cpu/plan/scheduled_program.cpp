@@ -1,5 +1,6 @@
 #include "backends/cpu/plan/scheduled_program.h"
 
+#include "backends/cpu/kernels/estimates.h"
 #include "backends/cpu/policy.h"
 #include "backends/cpu/strips/search.h"
 
@@ -9,15 +10,23 @@ ScheduledProgram::ScheduledProgram(const Graph& graph, const Inputs& inputs,
                                    const PlanOptions& options)
     : options(options), input_count(inputs.layouts.size()) {
   const TargetPolicy policy = cpu_policy(options);
-  program = lower(graph, inputs, policy);
-  schedule = fuse(program, policy);
-  // Strips are chosen by what the kernels would store without them, so this takes a second round.
-  const Strips strips =
-      find_strips(graph, program, schedule, options.target->caches, !options.is_for_strip);
-  if (!strips.loops.empty()) {
-    program = lower(graph, inputs, policy, &strips);
+  const auto make = [&](const Graph& from, const Strips* strips = nullptr) {
+    program = lower(from, inputs, policy, strips);
     schedule = fuse(program, policy);
-  }
+  };
+  // Scalars and strips are both chosen by what the kernels would cost without them.
+  const auto node_costs = [&](const Graph& from) {
+    make(from);
+    return estimate_nodes(program, schedule, from.size(), *options.target);
+  };
+  const auto program_cost = [&](const ScalarProgram& scalars) {
+    return estimate_scalars(scalars, *options.target);
+  };
+  if (!inputs.is_strip) scalarized = scalarize(graph, {node_costs, program_cost});
+  if (scalarized || program.ops.empty()) make(lowered(graph));
+  const Strips strips =
+      find_strips(lowered(graph), program, schedule, options.target->caches, !options.is_for_strip);
+  if (!strips.loops.empty()) make(lowered(graph), &strips);
   memory = plan_memory(program, schedule, input_count);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Dim count = graph[id].type().numel();
@@ -25,6 +34,13 @@ ScheduledProgram::ScheduledProgram(const Graph& graph, const Inputs& inputs,
     if (count.is_symbolic() && std::ranges::none_of(element_counts, is_count))
       element_counts.push_back(count);
   }
+}
+
+std::vector<NodeId> ScheduledProgram::original_nodes(std::span<const NodeId> nodes) const {
+  if (!scalarized) return {nodes.begin(), nodes.end()};
+  std::vector<NodeId> all;
+  for (const NodeId id : nodes) std::ranges::copy(scalarized->origins[id], std::back_inserter(all));
+  return all;
 }
 
 }  // namespace gradfuse::detail::cpu

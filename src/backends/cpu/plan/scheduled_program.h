@@ -2,6 +2,7 @@
 
 #include "backends/cpu/options.h"
 #include "codegen/plan/memory_plan.h"
+#include "codegen/scalars/scalar_kernel.h"
 
 namespace gradfuse::detail::cpu {
 
@@ -11,7 +12,14 @@ struct ScheduledProgram {
   /// `graph` must be optimised.
   ScheduledProgram(const Graph& graph, const Inputs& inputs, const PlanOptions& options);
 
+  /// The graph that the program was lowered from, given the one that this was made with.
+  const Graph& lowered(const Graph& graph) const { return scalarized ? scalarized->graph : graph; }
+  /// The nodes of the original graph that some of the lowered one stand for.
+  std::vector<NodeId> original_nodes(std::span<const NodeId> nodes) const;
+
   PlanOptions options;
+  /// Set if parts of the graph run on scalars.
+  std::optional<ScalarizedGraph> scalarized;
   size_t input_count;
   Program program;
   Schedule schedule;

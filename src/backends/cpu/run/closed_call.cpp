@@ -15,7 +15,7 @@ class ClosedCallRunner final : public Runner {
         sizes_(sizes, sizes + callee.graph().symbols.size()),
         native_(native ? &native->for_sizes(sizes_) : nullptr) {}
 
-  void run(void* const* pointers, double*) override {
+  void run(void* const* pointers, Tally*) override {
     poll_stop(work_between_polls);  // The loop around it cannot tell how long the callee takes.
     const Graph& graph = callee_.graph();
     void* const* outputs = pointers + graph.inputs().size();

@@ -8,7 +8,9 @@ bool is_true(const void* flag) { return *static_cast<const uint8_t*>(flag) != 0;
 class BranchRunner final : public Runner {
  public:
   explicit BranchRunner(const RunnerSource& source)
-      : if_true_(source.bodies[0], source.sizes), if_false_(source.bodies[1], source.sizes) {}
+      : if_true_(source.bodies[0], source.sizes),
+        if_false_(source.bodies[1], source.sizes),
+        kernels_if_true_(source.bodies[0].summaries().size()) {}
 
   int64_t bytes() const override { return std::max(if_true_.bytes(), if_false_.bytes()); }
 
@@ -17,14 +19,36 @@ class BranchRunner final : public Runner {
     if_false_.place(memory);
   }
 
-  void run(void* const* pointers, double*) override {
+  void run(void* const* pointers, Tally* tallies) override {
     LoadedPlan::Frame& frame = is_true(pointers[0]) ? if_true_ : if_false_;
     frame.set_places(pointers);
-    frame.run({});
+    frame.run({.tallies = tallies && &frame == &if_false_ ? tallies + kernels_if_true_ : tallies});
   }
 
  private:
   LoadedPlan::Frame if_true_, if_false_;
+  size_t kernels_if_true_;
+};
+
+/// Takes its memory only once it knows its size.
+class SizedRunner final : public Runner {
+ public:
+  explicit SizedRunner(const RunnerSource& source)
+      : body_(source.bodies[0]), symbols_(source.sizes, source.sizes + body_.symbol_count() - 1) {
+    symbols_.push_back(0);
+  }
+
+  void run(void* const* pointers, Tally* tallies) override {
+    symbols_.back() = std::max(*static_cast<const int64_t*>(pointers[0]), Control::least_own_size);
+    LoadedPlan::Frame frame(body_, symbols_.data());
+    frame.allocate();
+    frame.set_places(pointers);
+    frame.run({.tallies = tallies});
+  }
+
+ private:
+  const LoadedPlan& body_;
+  std::vector<int64_t> symbols_;
 };
 
 class LoopRunner final : public Runner {
@@ -58,7 +82,7 @@ class LoopRunner final : public Runner {
     frame_.place(static_cast<std::byte*>(arena));
   }
 
-  void run(void* const* pointers, double*) override {
+  void run(void* const* pointers, Tally* tallies) override {
     const HostArguments arguments{pointers, sizes_};
     frame_.set_places(pointers);
     for (size_t i = 0; i < carries_.size(); ++i) carries_[i] = pointers[loop_.carries[i].input];
@@ -66,7 +90,8 @@ class LoopRunner final : public Runner {
     for (int64_t i = 0; i < iterations && (!loop_.has_condition || is_true(carries_[0])); ++i) {
       arguments.place_iteration(loop_, i, spare_.data(), carries_.data(), frame_.places());
       if (lookahead_ && i + 1 < iterations) look_ahead(*lookahead_, arguments, i + 1);
-      frame_.run({.again = i > 0, .lookahead = lookahead_ ? &*lookahead_ : nullptr});
+      frame_.run(
+          {.tallies = tallies, .again = i > 0, .lookahead = lookahead_ ? &*lookahead_ : nullptr});
     }
     // After no iteration, or an early end, the carries may be elsewhere.
     for (size_t i = 0; i < carries_.size(); ++i) {
@@ -101,6 +126,10 @@ class LoopRunner final : public Runner {
 
 std::unique_ptr<Runner> make_runner(const Branch&, const RunnerSource& source) {
   return std::make_unique<BranchRunner>(source);
+}
+
+std::unique_ptr<Runner> make_runner(const SizedStep&, const RunnerSource& source) {
+  return std::make_unique<SizedRunner>(source);
 }
 
 std::unique_ptr<Runner> make_runner(const Loop& loop, const RunnerSource& source) {

@@ -113,21 +113,28 @@ void LoadedPlan::Frame::launch_in_pieces(const LoadedStep& step) {
   });
 }
 
-inline void LoadedPlan::Frame::launch(const LoadedStep& step, bool may_stop) {
-  count_work(sizes_[step.work] + work_of_starting, may_stop);
-  if (sizes_[step.work] > most_work_at_once && may_stop) [[unlikely]]
+void LoadedPlan::Frame::launch_on_threads(const LoadedStep& step, bool may_stop) {
+  const int64_t phases = sizes_[step.phases];
+  if (sizes_[step.work] > most_work_at_once && may_stop && phases == 1)
     return launch_in_pieces(step);
-  void* const* pointers = pointers_.data() + step.first_pointer;
-  const int64_t* own_sizes = own_sizes_.data() + step.first_size;
-  const int64_t tasks = sizes_[step.tasks];
-  if (sizes_[step.work] >= least_parallel_work && threads_ > 1) {
+  const int64_t tasks = sizes_[step.tasks] / phases;
+  for (int64_t phase = 0; phase < phases; ++phase) {
+    if (phase > 0) count_work(sizes_[step.work] / phases, may_stop);
     parallel_for(tasks, threads_, [&](int64_t begin, int64_t end, int thread) {
-      run_tasks(step.function, pointers, own_sizes, scratch_ + thread * sizes_[step.scratch_bytes],
-                begin, end);
+      run_tasks(step.function, pointers_.data() + step.first_pointer,
+                own_sizes_.data() + step.first_size, scratch_ + thread * sizes_[step.scratch_bytes],
+                phase * tasks + begin, phase * tasks + end);
     });
-  } else if (tasks > 0) {
-    run_tasks(step.function, pointers, own_sizes, scratch_, 0, tasks);
   }
+}
+
+inline void LoadedPlan::Frame::launch(const LoadedStep& step, bool may_stop) {
+  void* const* pointers = pointers_.data() + step.first_pointer;
+  if (step.copies_input && pointers[0] == pointers[1]) return;
+  count_work(sizes_[step.work] + work_of_starting, may_stop);
+  if (sizes_[step.work] >= least_parallel_work) return launch_on_threads(step, may_stop);
+  if (const int64_t tasks = sizes_[step.tasks]; tasks > 0)
+    run_tasks(step.function, pointers, own_sizes_.data() + step.first_size, scratch_, 0, tasks);
 }
 
 void LoadedPlan::Frame::launch_checked(const LoadedStep& step, bool may_stop) {
@@ -144,14 +151,26 @@ void LoadedPlan::Frame::launch_checked(const LoadedStep& step, bool may_stop) {
   }
 }
 
-inline void LoadedPlan::Frame::run_step(const LoadedStep& step, double* seconds, bool may_stop) {
+inline void LoadedPlan::Frame::run_step(const LoadedStep& step, Tally* tallies, bool may_stop) {
   if (step.nested) {
-    runners_[step.runner]->run(pointers_.data() + step.first_pointer, seconds);
+    runners_[step.runner]->run(pointers_.data() + step.first_pointer, tallies);
   } else if (step.checks.empty()) {
     launch(step, may_stop);
   } else {
     launch_checked(step, may_stop);
   }
+}
+
+void LoadedPlan::Frame::run_counted(const LoadedStep& step, Tally* tallies, bool may_stop) {
+  // A step with bodies counts each of their kernels.
+  if (step.nested && !step.nested->bodies.empty()) return run_step(step, tallies, may_stop);
+  if (!tallies->wants_timing()) {
+    ++tallies->launches;
+    return run_step(step, nullptr, may_stop);
+  }
+  const Timer timer;
+  run_step(step, nullptr, may_stop);
+  tallies->add(1, timer.seconds());
 }
 
 void LoadedPlan::Frame::run(const Watch& watch) {
@@ -162,14 +181,10 @@ void LoadedPlan::Frame::run(const Watch& watch) {
     if (watch.again && step.is_invariant) continue;
     const bool may_stop = step.kernel < watch.first_overwriting;
     if (watch.lookahead) watch.lookahead->advance();
-    // A loop over strips times each of its kernels.
-    if (!watch.seconds || (step.nested && std::holds_alternative<StripsStep>(step.nested->work))) {
-      run_step(step, watch.seconds ? watch.seconds + step.first_summary : nullptr, may_stop);
-    } else {
-      const Timer timer;
+    if (watch.tallies)
+      run_counted(step, watch.tallies + step.first_summary, may_stop);
+    else
       run_step(step, nullptr, may_stop);
-      watch.seconds[step.first_summary] += timer.seconds();
-    }
     if (watch.observer) (*watch.observer)(step.kernel, *this);
   }
 }

@@ -85,6 +85,8 @@ LoadedPlan::LoadedStep LoadedPlan::load_step(
   if (const auto* kernel = std::get_if<KernelLaunch>(&step.work)) {
     loaded.function = reinterpret_cast<KernelFunction*>(code[0]->address());
     loaded.tasks = sizes_.slot(kernel->tasks);
+    loaded.phases = sizes_.slot(kernel->phases);
+    loaded.copies_input = kernel->copies_input;
     loaded.work = sizes_.slot(kernel->work);
     loaded.scratch_bytes = sizes_.slot(kernel->scratch_bytes);
     for (const Check& check : kernel->checks)

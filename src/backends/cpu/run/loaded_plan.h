@@ -5,6 +5,7 @@
 
 #include "backends/cpu/plan/plan.h"
 #include "backends/cpu/run/lookahead.h"
+#include "backends/cpu/run/tally.h"
 #include "codegen/llvm/machine_code.h"
 #include "core/allocator.h"
 #include "core/sizes/size_table.h"
@@ -25,9 +26,8 @@ class LoadedPlan {
   /// The settings for one run of a frame: what observes it, and what it may skip.
   struct Watch {
     const Observer* observer = nullptr;
-    /// If set, an array with an entry for each of `summaries()`, to which that kernel's time is
-    /// added.
-    double* seconds = nullptr;
+    /// If set, an array with an entry for each of `summaries()`, which counts that kernel.
+    Tally* tallies = nullptr;
     /// Whether an earlier iteration has run in this frame, so that invariant steps can be skipped.
     bool again = false;
     Lookahead* lookahead = nullptr;
@@ -45,7 +45,8 @@ class LoadedPlan {
 
   CodeStats stats() const;
   const PlanOptions& options() const { return options_; }
-  /// Its kernels in the order in which they run, with those of its loops over strips.
+  size_t symbol_count() const { return symbol_count_; }
+  /// Its kernels in the order in which they run, with those of its nested steps.
   const std::vector<KernelSummary>& summaries() const { return summaries_; }
 
  private:
@@ -61,10 +62,10 @@ class LoadedPlan {
   /// A `Step`, in the form in which it starts most quickly.
   struct LoadedStep {
     KernelFunction* function = nullptr;
-    Slot tasks = {}, work = {}, scratch_bytes = {};
+    Slot tasks = {}, phases = {}, work = {}, scratch_bytes = {};
     /// Where its arguments start among those of all steps.
     uint32_t first_pointer = 0, first_size = 0;
-    bool is_invariant = false;
+    bool is_invariant = false, copies_input = false;
     /// Each with the slot of its bound.
     std::vector<std::pair<Check, Slot>> checks = {};
     /// Null for a kernel.
@@ -113,7 +114,7 @@ class LoadedPlan {
 };
 
 /// The sizes, addresses and temporary memory for running a plan at one set of sizes, any number of
-/// times. Running allocates nothing, except in closed calls.
+/// times. Running allocates nothing, except in closed calls and in steps that learn their own size.
 class LoadedPlan::Frame {
  public:
   /// `symbols` points to a value for each of the plan's symbols.
@@ -150,9 +151,11 @@ class LoadedPlan::Frame {
   size_t first_kernel_to_overwrite(Donations donations) const;
 
  private:
-  void run_step(const LoadedStep& step, double* seconds, bool may_stop);
+  void run_step(const LoadedStep& step, Tally* tallies, bool may_stop);
+  void run_counted(const LoadedStep& step, Tally* tallies, bool may_stop);
   void launch(const LoadedStep& step, bool may_stop);
   void launch_in_pieces(const LoadedStep& step);
+  void launch_on_threads(const LoadedStep& step, bool may_stop);
   void launch_checked(const LoadedStep& step, bool may_stop);
   /// Counts work that is about to be done, and polls for a stop when enough has added up.
   void count_work(int64_t work, bool may_stop);

@@ -16,9 +16,9 @@ class Runner {
   /// memory, so nothing in it lasts from one run to the next.
   virtual int64_t bytes() const { return 0; }
   virtual void place(std::byte* /*memory*/) {}
-  /// Takes the step's pointers. A loop over strips adds the time of each kernel to `seconds`,
-  /// unless that is null.
-  virtual void run(void* const* pointers, double* seconds) = 0;
+  /// Takes the step's pointers. It counts the kernels of its bodies in `tallies`, unless that is
+  /// null.
+  virtual void run(void* const* pointers, Tally* tallies) = 0;
 };
 
 using HostArguments = StepArguments<void*, int64_t>;
@@ -33,6 +33,7 @@ struct RunnerSource {
 
 // One for each kind of nested step.
 std::unique_ptr<Runner> make_runner(const Branch& branch, const RunnerSource& source);
+std::unique_ptr<Runner> make_runner(const SizedStep& step, const RunnerSource& source);
 std::unique_ptr<Runner> make_runner(const Loop& loop, const RunnerSource& source);
 std::unique_ptr<Runner> make_runner(const StripsStep& loop, const RunnerSource& source);
 std::unique_ptr<Runner> make_runner(const SplitScan& scan, const RunnerSource& source);

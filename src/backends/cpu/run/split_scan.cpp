@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "backends/cpu/run/runner.h"
+#include "core/support/stopwatch.h"
 #include "core/support/thread_pool.h"
 
 namespace gradfuse::detail::cpu {
@@ -20,7 +21,10 @@ class SplitScanRunner final : public Runner {
   using enum RowSplit::Role;
 
   SplitScanRunner(const SplitScan& scan, const RunnerSource& source)
-      : scan_(scan), sizes_(source.sizes), first_output_(scan.loop.first_output) {
+      : scan_(scan),
+        sizes_(source.sizes),
+        first_output_(scan.loop.first_output),
+        kernels_(source.bodies[0].summaries().size()) {
     for (const SplitScan::Part& part : std::span(scan.parts).subspan(first_output_)) {
       const int64_t room = room_for(sizes_[part.bytes]);
       own_offsets_.push_back(own_bytes_);
@@ -42,13 +46,18 @@ class SplitScanRunner final : public Runner {
       runner->place(std::exchange(memory, memory + runner->bytes()));
   }
 
-  void run(void* const* pointers, double*) override {
+  void run(void* const* pointers, Tally* tallies) override {
+    const Timer timer;
+    std::vector<std::vector<Tally>> counts(tallies ? runners_.size() : 0,
+                                           std::vector<Tally>(tallies ? kernels_ : 0));
     if (zero_bytes_ > 0) std::memset(zeros_, 0, static_cast<size_t>(zero_bytes_));
     parallel_try(scan_.strips, static_cast<int>(runners_.size()), [&](int64_t strip, int thread) {
       SmallVector<void*, 32> own;
       for (size_t i = 0; i < scan_.parts.size(); ++i) own.push_back(address(pointers, i, strip));
-      runners_[static_cast<size_t>(thread)]->run(own.data(), nullptr);
+      runners_[static_cast<size_t>(thread)]->run(
+          own.data(), tallies ? counts[static_cast<size_t>(thread)].data() : nullptr);
     });
+    if (tallies) share_out(timer.seconds(), counts, /*as_one=*/false, tallies);
     for (size_t i = first_output_; i < scan_.parts.size(); ++i) {
       const auto& [role, bytes, dtype] = scan_.parts[i];
       for (int64_t strip = 1; role == Total && strip < scan_.strips; ++strip)
@@ -72,7 +81,7 @@ class SplitScanRunner final : public Runner {
 
   const SplitScan& scan_;
   const int64_t* sizes_;
-  size_t first_output_;
+  size_t first_output_, kernels_;
   std::vector<int64_t> own_offsets_;
   int64_t own_bytes_ = 0, zero_bytes_ = 0;
   std::byte* zeros_ = nullptr;

@@ -34,16 +34,16 @@ class StripsRunner final : public Runner {
     }
   }
 
-  void run(void* const* pointers, double* seconds) override {
+  void run(void* const* pointers, Tally* tallies) override {
     const Timer timer;
-    for (Worker& worker : workers_) {
-      worker.warm = nullptr;
-      worker.seconds.assign(seconds ? body_.summaries().size() : 0, 0);
-    }
+    for (Worker& worker : workers_) worker.warm = nullptr;
+    std::vector<std::vector<Tally>> counts;
+    if (tallies) counts.resize(workers_.size(), std::vector<Tally>(body_.summaries().size()));
     parallel_try(tasks_, static_cast<int>(workers_.size()), [&](int64_t task, int thread) {
-      run_task(workers_[static_cast<size_t>(thread)], task, {pointers, sizes_});
+      const auto own = static_cast<size_t>(thread);
+      run_task(workers_[own], task, {pointers, sizes_}, tallies ? counts[own].data() : nullptr);
     });
-    if (seconds) share_out(timer.seconds(), seconds);
+    if (tallies) share_out(timer.seconds(), counts, /*as_one=*/true, tallies);
   }
 
  private:
@@ -53,14 +53,13 @@ class StripsRunner final : public Runner {
     /// The frame that ran last. Its memory still holds the results of the invariant steps, so the
     /// next strip in the same frame skips those.
     LoadedPlan::Frame* warm = nullptr;
-    std::vector<double> seconds;
   };
 
   int64_t bytes_of_worker() const {
     return std::max(workers_[0].frames.front().bytes(), workers_[0].frames.back().bytes());
   }
 
-  void run_task(Worker& worker, int64_t task, const HostArguments& arguments) {
+  void run_task(Worker& worker, int64_t task, const HostArguments& arguments, Tally* tallies) {
     for (const StripsStep::Total& total : loop_.totals)
       std::memset(arguments.at(total.memory, task), 0,
                   static_cast<size_t>(sizes_[total.memory.stride]));
@@ -71,21 +70,8 @@ class StripsRunner final : public Runner {
       LoadedPlan::Frame& frame =
           strip + 1 == strips_ ? worker.frames.back() : worker.frames.front();
       arguments.place_strip(loop_, strip, task, frame.places());
-      frame.run({.seconds = worker.seconds.empty() ? nullptr : worker.seconds.data(),
-                 .again = std::exchange(worker.warm, nullptr) == &frame});
+      frame.run({.tallies = tallies, .again = std::exchange(worker.warm, nullptr) == &frame});
       worker.warm = &frame;
-    }
-  }
-
-  /// Threads overlap, so their times add up to more than the time that has passed. This divides
-  /// `passed` among the kernels in proportion to those times.
-  void share_out(double passed, double* seconds) const {
-    double total = 0;
-    for (const Worker& worker : workers_)
-      total = std::accumulate(worker.seconds.begin(), worker.seconds.end(), total);
-    for (const Worker& worker : workers_) {
-      for (size_t i = 0; total > 0 && i < worker.seconds.size(); ++i)
-        seconds[i] += passed * worker.seconds[i] / total;
     }
   }
 

@@ -33,12 +33,22 @@ SizeValues sizes_of_strip(const StripsStep& loop, const Plan& body, const SizeVa
   return outer.within(body.symbols, sizes);
 }
 
+/// The sizes for the body of a `SizedStep`.
+SizeValues with_own_size(const Step& step, const SizeValues& outer, Value size) {
+  Values sizes = outer(step.sizes);
+  sizes.push_back(size);
+  return outer.within(step.bodies[0].symbols, sizes);
+}
+
 Value scratch_bytes(const Step& step, const SizeValues& outer) {
   const Values sizes = outer(step.sizes);
   if (const auto* kernel = std::get_if<KernelLaunch>(&step.work)) {
     outer(kernel->tasks);
     return outer(kernel->scratch_bytes);
   }
+  if (const auto* sized = nested_as<SizedStep>(step))
+    return arena_bytes(step.bodies[0],
+                       with_own_size(step, outer, outer(largest_own_size(sized->bound))));
   Value most = outer.constant(0);
   for (const Plan& body : step.bodies)
     most = max(most, arena_bytes(body, outer.within(body.symbols, sizes)));
@@ -116,6 +126,7 @@ Value Driver::run_step(const Call& call) const {
   if (const auto* kernel = std::get_if<KernelLaunch>(&call.step.work)) return launch(*kernel, call);
   if (const auto* loop = nested_as<Loop>(call.step)) return iterate(*loop, call);
   if (const auto* loop = nested_as<StripsStep>(call.step)) return iterate(*loop, call);
+  if (const auto* sized = nested_as<SizedStep>(call.step)) return run_sized(*sized, call);
   if (nested_as<Branch>(call.step)) return branch(call);
   fail("internal error: standalone code can have neither threads nor closed calls");
 }
@@ -157,6 +168,17 @@ Value Driver::branch(const Call& call) const {
     });
   }
   return status[0];
+}
+
+Value Driver::run_sized(const SizedStep& step, const Call& call) const {
+  const Plan& body = call.step.bodies[0];
+  const auto sizes = [&](Value size) { return with_own_size(call.step, call.outer, size); };
+  const Value wanted = max(builder_.load(call.pointers[0], {I64}), Control::least_own_size);
+  const Value largest = call.outer(largest_own_size(step.bound));
+  // The workspace suits the largest size. `room_for` pads some sizes and not others, so one that is
+  // a little smaller may not fit.
+  const Value fits = arena_bytes(body, sizes(wanted)) <= arena_bytes(body, sizes(largest));
+  return run(body, sizes(select(fits, wanted, largest)), call.pointers, call.scratch);
 }
 
 Value Driver::iterate(const Loop& loop, const Call& call) const {

@@ -48,6 +48,7 @@ class Driver {
   loop::Value run_step(const Call& call) const;
   loop::Value launch(const KernelLaunch& kernel, const Call& call) const;
   loop::Value branch(const Call& call) const;
+  loop::Value run_sized(const SizedStep& step, const Call& call) const;
   loop::Value iterate(const Loop& loop, const Call& call) const;
   loop::Value iterate(const StripsStep& loop, const Call& call) const;
   /// With no source, it writes zeros.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/cpu/options.h"
-#include "backends/cpu/strips/cuts.h"
 #include "codegen/fuse/fusion.h"
+#include "codegen/lower/cuts.h"
 
 namespace gradfuse::detail::cpu {
 

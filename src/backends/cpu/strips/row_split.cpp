@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "backends/cpu/strips/cuts.h"
+#include "backends/cpu/options.h"
+#include "codegen/lower/cuts.h"
 #include "ir/passes.h"
+#include "ir/updates.h"
 
 namespace gradfuse::detail::cpu {
 namespace {
@@ -206,6 +208,15 @@ class Splitter {
   std::vector<Role> roles_;
 };
 
+/// Whether the strips update the same carries in place as the whole scan, each its own rows.
+bool updates_own_rows(const Control& scan, const RowSplit& split) {
+  const UpdatedInputs updated = updated_inputs(scan);
+  return updated == updated_inputs(*split.scan->control()) &&
+         std::ranges::all_of(updated, [&](std::optional<size_t> input) {
+           return !input || split.roles[*input] == Role::Rows;
+         });
+}
+
 /// Into how many strips `rows` rows are best cut, or 1.
 int64_t count_strips(const Control& scan, int64_t rows, const Caches& caches) {
   const Graph& body = scan.bodies[0];
@@ -249,7 +260,9 @@ std::optional<RowSplit> split_rows(const Subgraph& scan, const Caches& caches) {
     const int64_t strips = count_strips(control, hint(shape[0]), caches);
     std::optional<RowSplit> split =
         strips > 1 ? Splitter(control, shape[0], strips).run() : std::nullopt;
-    if (split && same(split->scan->graph().symbols, scan.graph().symbols)) return split;
+    if (split && same(split->scan->graph().symbols, scan.graph().symbols) &&
+        updates_own_rows(control, *split))
+      return split;
     break;
   }
   return std::nullopt;

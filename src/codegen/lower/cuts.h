@@ -2,11 +2,10 @@
 
 #include <vector>
 
-#include "backends/cpu/options.h"
 #include "codegen/lower/strip_loop.h"
 #include "ir/graph.h"
 
-namespace gradfuse::detail::cpu {
+namespace gradfuse::detail::codegen {
 
 /// Stands in for an axis number, to say that each strip gives one term of the whole result, and
 /// that the terms have to be added up.
@@ -30,4 +29,4 @@ bool suits(const Split& split, const Graph& graph, NodeId id, const Cut& cut);
 NodeId add_strip(Graph& body, const Node& node, const Cut& cut, const NodeIds& operands,
                  const Split& split, const Dim& count);
 
-}  // namespace gradfuse::detail::cpu
+}  // namespace gradfuse::detail::codegen

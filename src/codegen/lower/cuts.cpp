@@ -1,10 +1,10 @@
-#include "backends/cpu/strips/cuts.h"
+#include "codegen/lower/cuts.h"
 
 #include <algorithm>
 
 #include "core/number.h"
 
-namespace gradfuse::detail::cpu {
+namespace gradfuse::detail::codegen {
 namespace {
 
 using Cuts = std::vector<Cut>;
@@ -116,6 +116,7 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
     // Factorisations always run on their whole batch. A barrier is there to keep work apart, so no
     // loop may span it.
     case Cholesky:
+    case Lu:
     case Solve:
     case SolveLower:
     case LogDet:
@@ -166,4 +167,4 @@ NodeId add_strip(Graph& body, const Node& node, const Cut& cut, const NodeIds& o
   return body.add(node.prim, operands, attributes, node.origin);
 }
 
-}  // namespace gradfuse::detail::cpu
+}  // namespace gradfuse::detail::codegen
