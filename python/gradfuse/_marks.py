@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
-from ._guards.closure import as_it_is_now
 from ._compile import name_of
 from ._errors import DTypeError, GraphCaptureError
+from ._guards.closure import as_it_is_now
 from ._guards.postponed import check_calls, note_call
 from ._guards.read_tracker import untraced
 from ._wrapper import Substituted, wrap

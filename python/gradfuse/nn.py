@@ -1,7 +1,7 @@
 """Layers and models, with PyTorch's field names, weight layouts and initialisers."""
 
-from ._modules import init as init
 from ._core import _cast as cast
+from ._modules import init as init
 from ._modules.layers import (
     BatchNorm1d,
     BatchNorm2d,

@@ -146,10 +146,9 @@ void bind_function_transforms(nb::module_& module) {
   });
   module.def("_scan", &call_scan, "f"_a, "init"_a.none(), "xs"_a.none(), "length"_a.none(),
              "reverse"_a, "checkpoint"_a);
-  module.def(
-      "while_loop", &call_while_loop, "cond_fun"_a, "body_fun"_a, "init_val"_a.none(),
-      nb::kw_only(), "max_steps"_a = nb::none(),
-      "Applies body_fun to a carry while cond_fun holds for it. Reverse mode needs max_steps.");
+  module.def("while_loop", &call_while_loop, "cond_fun"_a, "body_fun"_a, "init_val"_a.none(),
+             nb::kw_only(), "max_steps"_a = nb::none(),
+             "Applies body_fun to a carry while cond_fun holds for it.");
   module.def("cond", &call_cond, "pred"_a, "true_fun"_a, "false_fun"_a, "operands"_a,
              "true_fun(*operands) if the 0-d pred holds, or else false_fun(*operands).");
 }

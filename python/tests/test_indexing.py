@@ -67,3 +67,27 @@ def test_sizes_may_be_read_from_values():
     assert gf.arange(5).repeat_interleave(counts).tolist() == [1, 1, 3]
     with pytest.raises(gf.ShapeError, match="repeats must not be negative, but got -2"):
         gf.arange(5).repeat_interleave(-counts)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        np.s_[1:, ::-2],
+        np.s_[..., -1],
+        np.s_[None, 2, :, 4:0:-3],
+        np.s_[[2, 0], 1],
+        np.s_[[[0], [2]], :, [1, 4]],
+        np.s_[::2, [3, 0], 1:3],
+        np.s_[-1, None, [1, 2]],
+        np.s_[:, np.arange(20).reshape(4, 5) % 3 == 0],
+        np.s_[2:2],
+    ],
+)
+def test_index_put_writes_where_numpy_does(index):
+    index = index if isinstance(index, tuple) else (index,)
+    expected = np.zeros((3, 4, 5), np.int64)
+    values = np.arange(1, expected[index].size + 1).reshape(expected[index].shape)
+    expected[index] = values
+    own = tuple(gf.tensor(i) if isinstance(i, list | np.ndarray) else i for i in index)
+    found = gf.index_put(gf.zeros(3, 4, 5, dtype=gf.int64), own, gf.tensor(values))
+    np.testing.assert_array_equal(found.numpy(), expected)

@@ -127,9 +127,12 @@ class Loop {
   }
 
   /// Runs a scan as one over chunks of about the square root of its length, each a checkpoint, and
-  /// then one over the steps that are left.
+  /// then one over the steps that are left. A symbolic length may later be far longer than its
+  /// example, so its chunks are never short.
   Tensors run_in_chunks(const Control& scan, List carries, List stacks, TensorFunction body) const {
-    const auto chunk = static_cast<int64_t>(std::sqrt(double(hint(scan.length)))) + 1;
+    constexpr int64_t least_symbolic_chunk = 64;
+    const int64_t chunk = std::max(static_cast<int64_t>(std::sqrt(double(hint(scan.length)))) + 1,
+                                   scan.length.is_symbolic() ? least_symbolic_chunk : 1);
     Control inner = scan, outer = scan, rest = scan;
     inner.length = chunk;
     outer.length = scan.length / chunk;

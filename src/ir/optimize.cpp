@@ -7,62 +7,6 @@
 namespace gradfuse::detail {
 namespace {
 
-/// The nodes of a loop's body to compute once, before the loop: those that do real work and depend
-/// only on the loop's constants. Calls and nodes that can raise stay inside, since the loop may run
-/// no iterations.
-std::vector<bool> invariant_work(const Control& loop) {
-  enum State : uint8_t { Literal, Invariant, Varying };
-  const Graph& body = loop.bodies[0];
-  std::vector<State> states(body.size());
-  std::vector<bool> worth(body.size());
-  for (size_t i = 0; i < body.inputs().size(); ++i)
-    states[body.inputs()[i]] = i < loop.constants ? Invariant : Varying;
-  for (NodeId id = 0; id < body.size(); ++id) {
-    const Node& node = body[id];
-    for (const NodeId operand : node.operands) states[id] = std::max(states[id], states[operand]);
-    if (can_raise(node) || node.prim == Prim::Call) states[id] = Varying;
-    const bool free = node.prim == Prim::Input || info(node.prim).kind == PrimKind::View;
-    worth[id] = states[id] == Invariant && !free;
-  }
-  return worth;
-}
-
-/// Moves a loop's invariant work into `outer`, and passes the results in as further constants.
-void hoist(Control& loop, NodeIds& operands, Graph& outer) {
-  const Graph& body = loop.bodies[0];
-  const std::vector<bool> hoisted = invariant_work(loop);
-  std::vector<bool> stays(body.size());
-  for (const NodeId output : body.outputs) stays[output] = true;
-  std::vector<NodeId> moved;
-  for (NodeId id = body.size(); id-- > 0;) {
-    if (is_check_to_keep(body[id])) stays[id] = true;
-    if (stays[id] && hoisted[id]) moved.push_back(id);
-    if (!stays[id] || hoisted[id]) continue;
-    for (const NodeId operand : body[id].operands) stays[operand] = true;
-  }
-
-  const std::vector<bool> before = ancestors(body, moved);
-  std::vector<NodeId> outside(body.size());
-  for (size_t i = 0; i < loop.constants; ++i) outside[body.inputs()[i]] = operands[i];
-  for (NodeId id = 0; id < body.size(); ++id) {
-    if (before[id] && body[id].prim != Prim::Input) outside[id] = outer.add_copy(body[id], outside);
-  }
-
-  Graph inner;
-  std::vector<NodeId> inside(body.size());
-  for (size_t i = 0; i < moved.size(); ++i) {
-    inside[moved[i]] = inner.add_input(body[moved[i]].type());
-    operands.insert_at(i, outside[moved[i]]);
-  }
-  for (NodeId id = 0; id < body.size(); ++id) {
-    if (body[id].prim == Prim::Input || (stays[id] && !hoisted[id]))
-      inside[id] = inner.add_copy(body[id], inside);
-  }
-  for (const NodeId output : body.outputs) inner.outputs.push_back(inside[output]);
-  loop.constants += moved.size();
-  loop.bodies[0] = std::move(inner);
-}
-
 /// Drops the inputs that no body reads, so that nothing has to compute or copy them.
 void drop_unused_inputs(Control& control, NodeIds& operands) {
   std::vector<bool> used(operands.size());
@@ -98,7 +42,7 @@ NodeId add_optimized(Graph& graph, const Node& call, NodeIds operands,
     body.outputs = std::move(kept);
     body = optimize(call.origin.repeated ? as_repetition(body) : body, decompose);
   }
-  if (control.is_loop()) hoist(control, operands, graph);
+  if (control.is_loop()) hoist_invariant_work(control, operands, graph);
   if (!operands.empty()) drop_unused_inputs(control, operands);
   return add_control(graph, std::move(control), operands, call.origin);
 }

@@ -49,6 +49,13 @@ Graph simplify(const Graph& graph);
 /// transposes or slices the operands instead, where it can.
 Graph move_views_to_operands(const Graph& graph);
 
+/// These move nodes that depend only on a loop's constants into `outer`, and add their values to
+/// the loop's `operands`. The first takes all that do real work. The second takes the tables that
+/// the body looks up. It comes before differentiation, so that the gradient of each lookup adds to
+/// one such table, which is pulled back only once.
+void hoist_invariant_work(Control& loop, NodeIds& operands, Graph& outer);
+void hoist_tables(Control& loop, NodeIds& operands, Graph& outer);
+
 /// Makes one loop of two that start from the same carries, if one repeats all that the other does
 /// to them. The graph must be simplified.
 Graph merge_loops(Graph graph);

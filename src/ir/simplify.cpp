@@ -46,6 +46,7 @@ class Simplifier {
     const auto constant = [&](NodeId id) { return graph_[id].attributes().find<attr::Constant>(); };
     const attr::Constant* a = constant(operands[0]);
     const attr::Constant* b = constant(operands.back());
+    if (prim == Prim::Where && operands[1] == operands[2]) return operands[1];
     if (!a) return std::nullopt;
     const Number first = convert(a->value, a->dtype);
     if (prim == Prim::Where) return operands[std::get<bool>(first) ? 1 : 2];

@@ -82,7 +82,8 @@ std::vector<NodeId> view_roots(const Graph& graph) {
 Graph with_separate_checks(const Graph& graph) {
   return rewrite_nodes(graph, [&](Graph& result, NodeId id, const auto& renamed) {
     const Node& node = graph[id];
-    if (!is_update(node.prim)) return result.add_copy(node, renamed);
+    if (!is_update(node.prim) || graph[node.operands[0]].prim == Prim::Constant)
+      return result.add_copy(node, renamed);
     NodeIds operands = node.operands;
     for (NodeId& operand : operands) operand = renamed[operand];
     const Dim& bound = node.type().shape[node.attributes().axis()];

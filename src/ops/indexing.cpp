@@ -63,6 +63,11 @@ Tensor update(const Tensor& x, size_t axis, const Tensor& index, const Tensor& v
     return joined(std::array{changed, sliced(x, other, reached, rest)}, other);
   }
   if (!adds) return apply(Prim::Scatter, {x, index, values}, attr::Along{axis});
+  // Sums of 16-bit floats are made in a wider copy of the table. One slice has no sums to make.
+  if (is_floating_point(x.dtype()) && itemsize(x.dtype()) == 2 && is(index.shape()[axis], 1)) {
+    const Tensor old = apply(Prim::Gather, {x, index}, attr::Along{axis});
+    return update(x, axis, index, apply(Prim::Add, {old, values}), /*adds=*/false);
+  }
   const DType dtype = x.dtype() == bool_ ? int64 : x.dtype();
   return cast(
       apply(Prim::ScatterAdd, {cast(x, dtype), index, cast(values, dtype)}, attr::Along{axis}),

@@ -10,6 +10,7 @@
 #include "ops/catalog/operation.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
+#include "runtime/capture/capture.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 
@@ -74,7 +75,8 @@ Tensor take_slice(const Tensor& x, size_t axis, const Slice& slice, View& place)
 class Subscripts {
  public:
   Subscripts(const Tensor& x, const std::vector<Index>& indices)
-      : x_(x),
+      : whole_(x),
+        x_(x),
         place_(View::row_major(x.shape())),
         unnamed_(x.shape().size() - axes_named(x, indices)),
         gathers_(count_of<Tensor>(indices) > 0) {
@@ -92,6 +94,10 @@ class Subscripts {
   Tensor result() {
     if (!gathers_) return apply(Prim::Alias, {x_});
     broadcast(indices_);
+    if (current_capture() && takes_little_of_a_view()) {
+      const Tensor places = positions();
+      return with_shape(index_select(flatten(whole_), 0, flatten(places)), places.shape());
+    }
     Tensor flat = indices_[0];
     for (size_t i = 1; i < axes_.size(); ++i) flat = flat * x_.size(axes_[i]) + indices_[i];
     // As in NumPy, the indices' axes go first if other entries stand between them.
@@ -142,6 +148,17 @@ class Subscripts {
   }
 
  private:
+  /// Such a lookup is better made in the whole tensor, to whose gradient it then adds a few
+  /// elements. That of a slice would first be made in full, and axes that lie apart would be copied
+  /// together.
+  bool takes_little_of_a_view() const {
+    constexpr int64_t least_slices_per_index = 16;
+    int64_t slices = 1;
+    for (const int64_t axis : axes_) slices *= hint(x_.size(axis));
+    return (apart_ || !same(x_.numel(), whole_.numel())) &&
+           hint(indices_[0].numel()) <= slices / least_slices_per_index;
+  }
+
   void add_axis() {
     place_.strides.insert_at(static_cast<size_t>(axis_), 0);
     x_ = unsqueeze(x_, axis_);
@@ -204,7 +221,7 @@ class Subscripts {
     indices_.push_back(std::move(indices));
   }
 
-  Tensor x_;
+  Tensor whole_, x_;
   /// The strides and the offset of `x_` in the tensor that it started as.
   View place_;
   size_t unnamed_;

@@ -80,7 +80,7 @@ TEST_P(ControlFlow, ABranchTakesAModule) {
   EXPECT_TRUE(close(apply(layer, floats({-1, 2})), layer(floats({1, -2})), 1e-6));
 }
 
-TEST_P(ControlFlow, AWhileLoopHasForwardModeAndWithABoundReverseMode) {
+TEST_P(ControlFlow, AWhileLoopHasBothModesWithAndWithoutABound) {
   const auto power = [](const gf::WhileOptions& options) {
     return [=](In x) {
       return gf::while_loop([](In c) { return c < 20; }, [&](In c) { return c * x; }, x, options);
@@ -90,7 +90,7 @@ TEST_P(ControlFlow, AWhileLoopHasForwardModeAndWithABoundReverseMode) {
   EXPECT_TRUE(has_values(way(gf::vmap(power({})))(xs), {32, 27, 25}));
   EXPECT_TRUE(has_values(way(gf::vmap(gf::jacfwd(power({}))))(xs), {80, 27, 1}));
   EXPECT_TRUE(has_values(way(gf::vmap(gf::grad(power({.max_steps = 9}))))(xs), {80, 27, 1}));
-  EXPECT_RAISES(gf::AutodiffError, way(gf::grad(power({})))(xs[0]), "with max_steps");
+  EXPECT_TRUE(has_values(way(gf::vmap(gf::grad(power({}))))(xs), {80, 27, 1}));
 }
 
 TEST_P(ControlFlow, EachStepDrawsOtherNumbersAndASeedFixesThem) {

@@ -58,6 +58,27 @@ TEST(NativePrepare, RunsLargeWorkLoopsAndBranchesWithNoAllocation) {
   }
 }
 
+TEST(NativePrepare, RunsUpdatesCheckpointsAndTheGradientOfABoundedLoop) {
+  const auto gradient_with = [](const gf::WhileOptions& options) {
+    return gf::compile(gf::grad([options](const Tensor& x) {
+      const auto write = [](const Tensor& table, const Tensor& i) {
+        return std::pair(gf::index_put(table, {i}, gf::tanh(table[i - 1] + table[i])), i);
+      };
+      const Tensor table = gf::scan(write, x, gf::arange(1, 30), {.checkpoint = true}).first;
+      const Tensor small = gf::narrow(gf::narrow(table, 0, 9, 3), 1, 0, 3);
+      const Tensor grown = gf::while_loop(
+          [](const Tensor& m) { return gf::sum(m) < 100; },
+          [&](const Tensor& m) { return gf::matmul(m, gf::abs(small) + 1); }, gf::eye(3), options);
+      return gf::mean(grown) + gf::sum(gf::linalg::inv(table + 40 * gf::eye(150)));
+    }));
+  };
+  const Tensor x = sample({150, 150});
+  Prepared prepared = gradient_with({.max_steps = 20}).prepare(x);
+  EXPECT_TRUE(close(run_prepared(prepared, {x}, {x})[0], gradient_with({})(x), 1e-5));
+  EXPECT_RAISES(gf::AutodiffError, gradient_with({}).prepare(x),
+                "needs a while_loop with max_steps");
+}
+
 TEST(Prepare, TakesTreesAndKeepsTheValuesOfVariables) {
   const Variable weight(floats({1, 2}));
   const Tensor fixed = floats({7});

@@ -129,6 +129,37 @@ TEST_P(Emitted, LoopsBranchesFactorisationsAndEveryDType) {
   EXPECT_TRUE(c.passes(1e-12));
 }
 
+TEST_P(Emitted, BlockedFactorisationsAndTheirGradients) {
+  const auto gradient = gf::grad([](const Tensor& a) {
+    const Tensor square = gf::matmul(a, gf::transpose(a, 0, 1)) + gf::eye(141, {a.dtype()});
+    return gf::sum(gf::linalg::cholesky(square)) + gf::sum(gf::linalg::solve(square, a));
+  });
+  for (const auto& [dtype, tolerance] : {std::pair(gf::float32, 1e-4), {gf::float64, 1e-12}}) {
+    const Tensor a = sample({141, 9}, dtype, -0.2, 0.2);
+    CProgram c = program_of(gf::export_program(gradient, a));
+    c.expect("forward", {a}, {}, {gradient(a)});
+    EXPECT_TRUE(c.passes(tolerance));
+  }
+}
+
+TEST_P(Emitted, UpdatesInPlaceAndSmallMatricesInABoundedLoop) {
+  const auto gradient = gf::grad([](const Tensor& start) {
+    const auto step = [](const Tensors& state) {
+      const Tensor &i = state[0], &table = state[1];
+      const Tensor old = table[i];
+      const Tensor next = gf::tanh(gf::matmul(old, old)) + table[i + 1];
+      return Tensors{i + 1, gf::index_put(table, {i + 1}, next)};
+    };
+    const auto goes_on = [](const Tensors& state) { return state[0] < 7; };
+    const Tensors first = {gf::tensor(int64_t{0}), start};
+    return gf::sum(gf::square(gf::while_loop(goes_on, step, first, {.max_steps = 12})[1]));
+  });
+  const Tensor start = sample({60, 3, 3}, gf::float64);
+  CProgram c = program_of(gf::export_program(gradient, start));
+  c.expect("forward", {start}, {}, {gradient(start)});
+  EXPECT_TRUE(c.passes(1e-12));
+}
+
 TEST_P(Emitted, SumsOverStrips) {
   const Tensor first = sample({24, 200}, gf::float32, -0.2, 0.2), second = sample({200, 3});
   const auto gradient = gf::grad<0, 1>([](const Tensor& w, const Tensor& v, const Tensor& x) {

@@ -125,7 +125,9 @@ TEST(Primitives, AttributesBecomeListsAndComeBack) {
 
 TEST(Primitives, SeveralResultsAreSelectedByPosition) {
   Graph graph;
-  const NodeId both = graph.add(Prim::LogDet, {graph.add_input({float64, {1, 2, 2}})});
+  const NodeId matrix = graph.add_input({float64, {1, 2, 2}});
+  const std::vector<NodeId> lu = graph.add_results(graph.add(Prim::Lu, {matrix}));
+  const NodeId both = graph.add(Prim::LogDet, {matrix, lu[0], lu[1]});
   EXPECT_RAISES(Error, graph.add(Prim::Neg, {both}), "earlier values");
   EXPECT_RAISES(Error, graph.add(Prim::Result, {both}, attr::Result{2}), "must name an output");
   graph.outputs = graph.add_results(both);

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
-from . import snapshot
 from .._callables import cells_of
 from ..nn import Module
+from . import snapshot
 
 
 def _is_ours(fn: types.FunctionType) -> bool:
@@ -62,7 +62,8 @@ def compares_identities(code: types.CodeType) -> bool:
     """Whether it has `id`, or an `is` that is not followed by a constant such as `None`."""
     if "id" in code.co_names:
         return True
-    # Each instruction is two bytes. This runs no code of `dis`, which a user's trace function would see.
+    # Each instruction is two bytes. This runs no code of `dis`, which a user's trace function
+    # would see.
     steps = [dis.opname[number] for number in code.co_code[::2]]
     return any(
         step == "IS_OP" and before != "LOAD_CONST" for before, step in itertools.pairwise(steps)

@@ -9,8 +9,8 @@ from typing import Any
 
 from .. import _core
 from .._errors import GraphCaptureError
-from .snapshot import Check, difference
 from .read_tracker import reach_of_own_code
+from .snapshot import Check, difference
 
 
 class _Calls(threading.local):

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from . import snapshot
 from .._callables import cells_of
 from .._modules.module import Module
+from . import snapshot
 from .purity import (
     IMPURE_METHODS,
     REFLECTIVE_NAMES,

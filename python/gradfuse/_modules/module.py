@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from .. import _core
-from .description import describe
 from .._errors import Error
+from .description import describe
 
 
 class Modal:

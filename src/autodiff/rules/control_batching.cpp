@@ -3,7 +3,6 @@
 #include <gradfuse/ops/shape.h>
 
 #include "autodiff/rules/batching.h"
-#include "autodiff/rules/while_rule.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/capture/functions.h"
@@ -70,25 +69,37 @@ Tensors select_by_example(const Control& cond, const Batch& operands, const Mapp
   return results;
 }
 
-/// A `while` whose condition differs between examples. Each iteration is a branch that leaves a
-/// finished example as it is. A further carry says whether any example is still running.
+/// One iteration of a `while` for the examples that are `running`, of which there is at least one.
+/// The others keep their carries.
+Tensors step_examples(const Control& loop, Batch inputs, const MappedAxis& running) {
+  Tensors carries = followed_by(List(inputs.values).last(loop.carries), {});
+  for (size_t i = 0; i < inputs.values.size(); ++i) {
+    if (inputs.mapped[i]) inputs.values[i] = running.repeated(inputs.values[i]);
+  }
+  const Tensors next = evaluate_batched(loop.bodies[0], inputs, running).with_mapped_axis(running);
+  for (size_t i = 0; i < next.size(); ++i)
+    carries[i] = where(for_each_element_of(next[i], running.taking), next[i], carries[i]);
+  return carries;
+}
+
+/// A `while` whose condition differs between examples. A further carry says whether any example is
+/// still running. One that takes no part never runs.
 Tensors loop_by_example(const Control& loop, const Batch& operands, const Mask& mapped,
                         const MappedAxis& examples) {
-  const Graph step =
-      batched_body(step_while_running(loop), mapped, examples.size,
-                   examples.taking.defined() ? std::optional<size_t>(0) : std::nullopt);
+  const size_t flag = loop.constants;
   Tensors inputs = operands.with_mapped_axis(examples, &mapped);
-  if (examples.taking.defined()) inputs.insert_at(0, examples.taking);
-  const size_t flag = inputs.size() - loop.carries;
+  if (examples.taking.defined()) inputs[flag] = logical_and(inputs[flag], examples.taking);
   inputs.insert_at(flag, any(inputs[flag]));
   const Graph body = capture_graph(types_of(inputs), [&](List in) {
-    Tensors next = evaluate(step, followed_by(in.first(flag), in.subspan(flag + 1)));
+    Tensors next = step_examples(loop, {followed_by(in.first(flag), in.subspan(flag + 1)), mapped},
+                                 {examples.size, in[flag + 1]});
     next.insert_at(0, any(next[0]));
     return next;
   });
   Tensors results =
       call_control({Control::Kind::While, {body}, flag, loop.carries + 1, loop.length}, inputs);
   results.erase_at(0);
+  for (Tensor& result : results) result = examples.repeated(result);
   return results;
 }
 

@@ -45,7 +45,7 @@ Mask needed_values(const Graph& graph, const Mask& active) {
       for (const NodeId operand : operands) own.push_back(active[operand]);
       const Control* control = graph[id].callee() ? graph[id].callee()->control() : nullptr;
       const ValuesRead read =
-          control ? values_read(*control, own)
+          control ? values_read(control_of(graph[id].as<attr::Call>()), own)
                   : ValuesRead{Mask(own.size(), true), Mask(graph[id].result_count(), true)};
       for (size_t i = 0; i < operands.size(); ++i) {
         if (read.operands[i]) needed[operands[i]] = true;
@@ -146,7 +146,10 @@ bool is_lookup(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const Node& maker = node.prim == Prim::Result ? graph[node.operands[0]] : node;
   const Control* control = maker.callee() ? maker.callee()->control() : nullptr;
-  if (node.prim != Prim::Gather && !(control && control->kind == Control::Kind::Cond)) return false;
+  const bool may_hold_lookups = control && node.prim == Prim::Result &&
+                                (control->kind == Control::Kind::Cond ||
+                                 control->is_sliced_output(node.as<attr::Result>().position));
+  if (node.prim != Prim::Gather && !may_hold_lookups) return false;
   return std::ranges::any_of(maker.operands, [&](NodeId operand) {
     return hint(graph[operand].type().numel()) / 4 >= hint(node.type().numel());
   });
@@ -157,6 +160,9 @@ ValuesRead values_read(const Control& control, const Mask& active) {
   ValuesRead read{Mask(active.size(), !is_selective), {}};
   for (size_t i = 0; i < control.bodies[0].outputs.size(); ++i)
     read.results.push_back(control.is_sliced_output(i));
+  // The backward pass of a scan starts from the last carries' gradients, and needs no first ones.
+  for (size_t i = 0; control.kind == Control::Kind::Scan && i < control.carries; ++i)
+    read.operands[control.constants + i] = false;
   if (control.kind == Control::Kind::While) {
     if (const std::optional<size_t> counter = find_counter(control)) read.results[*counter] = true;
   }

@@ -16,8 +16,8 @@ struct ValuesRead {
 };
 ValuesRead values_read(const Control& control, const Mask& active);
 
-/// Whether a node of a branch takes a small part of a table, maybe in a nested branch. If the
-/// branch returns it, the backward pass takes it from there.
+/// Whether a node of a branch takes a small part of a table, maybe in a nested branch or scan. If
+/// the branch returns it, the backward pass takes it from there.
 bool is_lookup(const Graph& graph, NodeId id);
 
 /// A copy of the scan with further outputs, which stack the values that its backward pass needs

@@ -18,6 +18,19 @@ using List = std::span<const Tensor>;
 /// A typical number of iterations, for a loop whose own is not known.
 constexpr int64_t typical_iterations = 64;
 
+/// A branch that does one iteration of a `while`, or nothing once its flag is false.
+Graph step_while_running(const Control& loop) {
+  const size_t flag = loop.constants;
+  return capture_graph(input_types(loop.bodies[0]), [&](List in) {
+    const Tensors inputs = followed_by(in.subspan(flag, 1), in);
+    const Graph go = capture_graph(
+        types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
+    const Graph stay = capture_graph(
+        types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
+    return call_control({Control::Kind::Cond, {go, stay}}, inputs);
+  });
+}
+
 Tensor iterations_of(const Control& loop, List operands, List results) {
   if (const std::optional<size_t> counter = find_counter(loop))
     return results[*counter] - operands[loop.constants + *counter];
@@ -47,18 +60,6 @@ Control with_counter(Control loop) {
   body.outputs.push_back(body.add(Prim::Add, {count, one}));
   ++loop.carries;
   return loop;
-}
-
-Graph step_while_running(const Control& loop) {
-  const size_t flag = loop.constants;
-  return capture_graph(input_types(loop.bodies[0]), [&](List in) {
-    const Tensors inputs = followed_by(in.subspan(flag, 1), in);
-    const Graph go = capture_graph(
-        types_of(inputs), [&](List all) { return evaluate(loop.bodies[0], all.subspan(1)); });
-    const Graph stay = capture_graph(
-        types_of(inputs), [&](List all) { return followed_by(all.subspan(1 + flag), {}); });
-    return call_control({Control::Kind::Cond, {go, stay}}, inputs);
-  });
 }
 
 Control as_scan(const Control& loop, const Dim& length) {

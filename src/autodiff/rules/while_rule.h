@@ -12,11 +12,7 @@ std::optional<size_t> find_counter(const Control& loop);
 /// The same loop with such a carry after the others.
 Control with_counter(Control loop);
 
-/// A branch that does one iteration of a `while`, or nothing once its flag is false. It takes and
-/// gives what the loop's body does.
-Graph step_while_running(const Control& loop);
-
-/// A scan of `length` such steps. It gives what the loop does, if that ends within them.
+/// A scan that gives what a `while` does, if that ends within `length` iterations.
 Control as_scan(const Control& loop, const Dim& length);
 
 }  // namespace gradfuse::detail

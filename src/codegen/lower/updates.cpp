@@ -127,7 +127,10 @@ Read Lowering::add_through_copies(const Reads& in, size_t axis, int64_t copies) 
   shape.insert_at(0, copies);
   const Read tables =
       scatter_into(copy(constant({dtype, shape}, false)), runs, axis + 1, Prim::Add, {});
-  Read total = map(Prim::Add, dtype, {in[0], reduce(Prim::Add, dtype, {tables}, Axes(0))});
+  // Subtracting the negated sums keeps the sign of a zero that no update reaches.
+  const Read zeros = constant({dtype, in[0].view.sizes}, false);
+  const Read negated = map(Prim::Sub, dtype, {zeros, reduce(Prim::Add, dtype, {tables}, Axes(0))});
+  Read total = map(Prim::Sub, dtype, {in[0], negated});
   return is(count - run * copies, 0) ? total : scatter_into(copy(total), rest, axis, Prim::Add, {});
 }
 

@@ -13,7 +13,7 @@ namespace {
 /// batch, a larger tensor than the second does better with vectors along its own axes.
 constexpr int64_t most_elements_of_example = 1024, most_elements_alone = 64;
 /// The side of a factorised matrix, and the length of an axis that is indexed by selects.
-constexpr int64_t longest_side = 8;
+constexpr int64_t longest_side = 8, most_choices = 36;
 /// The parts of a longer concatenation share one kernel's code as they are.
 constexpr size_t most_parts = 64;
 /// Fewer examples leave most lanes of a vector idle.
@@ -73,11 +73,16 @@ bool SmallNodes::is_small(NodeId id, const Cut& cut) const {
 bool SmallNodes::has_few_choices(NodeId id) const {
   const Node& node = graph_[id];
   return nodes_[node.operands[1]].is_literal ||
-         hint(graph_[node.operands[0]].type().shape[node.attributes().axis()]) <= longest_side;
+         hint(graph_[node.operands[0]].type().shape[node.attributes().axis()]) <= most_choices;
 }
 
 bool SmallNodes::takes_elements(NodeId id, size_t operand) const {
   const Node& node = graph_[id];
+  // Selects pay only if they save storing the table.
+  const Facts& table = nodes_[node.operands[0]];
+  if (node.prim == Prim::Gather && operand == 0 && !table.is_member &&
+      !nodes_[node.operands[1]].is_literal)
+    return false;
   return node.prim != Prim::Gather || operand > 0 ||
          (has_few_choices(id) && is_small(node.operands[0], cut(id).operands[0]));
 }

@@ -1,6 +1,7 @@
 #include "runtime/capture/closure_inputs.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
@@ -18,11 +19,14 @@ ClosureInputs::ClosureInputs(std::vector<const Captured*> functions)
       state_.push_back(read_variable(assigned_.back()));
     }
   }
+  std::unordered_map<uint64_t, size_t> positions;
   for (const Captured* function : functions_) {
     std::vector<Source>& sources = sources_.emplace_back();
     const auto add = [&](Source::Kind kind, size_t input, Tensor value) {
-      sources.push_back({kind, constants_.size(), input});
-      constants_.push_back(std::move(value));
+      // What both branches use is one input, so that either can update it in place.
+      const auto [entry, is_new] = positions.try_emplace(id_of(value), constants_.size());
+      sources.push_back({kind, entry->second, input});
+      if (is_new) constants_.push_back(std::move(value));
     };
     for (const auto& [input, value] : function->feeds.outside)
       add(Source::Kind::Constant, input, value);
@@ -76,6 +80,9 @@ Tensors ClosureInputs::call(WriteKey write_key, std::span<const Tensor> inputs,
                             FunctionRef<Control()> make) const {
   const auto write_all = [&](MemoKey& key) {
     write_key(key);
+    for (const std::vector<Source>& sources : sources_) {
+      for (const Source& source : sources) key.add(static_cast<int64_t>(source.position));
+    }
     for (const Captured* function : functions_) {
       add_function(key, *function);
       for (const Feeds::VariableUse& use : function->feeds.variables)

@@ -92,6 +92,7 @@ RegionPointer region_around(Control control) {
   const std::vector<bool> unchanged = unchanged_carries(control);
   const size_t first_carry = control.constants;
   if (std::ranges::count(unchanged, true) > 0) make_constants(control, unchanged, operands);
+  if (control.is_loop()) hoist_tables(control, operands, graph);
   const attr::Call attributes = call_of(std::move(control));
   const Subgraph* callee = attributes.callee.get();
   graph.outputs = graph.add_results(graph.add(Prim::Call, operands, attributes));
