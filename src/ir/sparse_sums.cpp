@@ -51,8 +51,8 @@ std::optional<size_t> output_that_adds_to(const Graph& body, size_t input) {
     if (!result && uses[sum] != 1) return std::nullopt;
     const Control* control = open_control(node);
     result = control ? result_that_adds_to(*control, position) : std::nullopt;
-    if (!result && node.prim != Prim::Result && node.prim != Prim::Add &&
-        node.prim != Prim::Reshape && !(node.prim == Prim::ScatterAdd && position == 0))
+    const bool adds = node.prim == Prim::Add || (node.prim == Prim::ScatterAdd && position == 0);
+    if (!result && !adds && node.prim != Prim::Result && node.prim != Prim::Reshape)
       return std::nullopt;
     sum = id;
   }

@@ -136,8 +136,8 @@ std::optional<Cut> SmallNodes::cut_to_spell(NodeId id, int axis) const {
   const Node& node = graph_[id];
   // Another group keeps the operands of its members to itself, except those of broadcasts.
   if (nodes_[id].is_member && node.prim != Prim::Expand) return std::nullopt;
-  if (!nodes_[id].is_literal && info(node.prim).kind != PrimKind::View &&
-      !(nodes_[id].has_pattern && axis == uncut))
+  const bool is_whole_pattern = nodes_[id].has_pattern && axis == uncut;
+  if (!nodes_[id].is_literal && info(node.prim).kind != PrimKind::View && !is_whole_pattern)
     return std::nullopt;
   const std::vector<Cut> cuts = possible_cuts(id);
   const auto cut = std::ranges::find(cuts, axis, &Cut::result);

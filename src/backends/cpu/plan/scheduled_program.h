@@ -14,6 +14,7 @@ struct ScheduledProgram {
 
   /// The graph that the program was lowered from, given the one that this was made with.
   const Graph& lowered(const Graph& graph) const { return scalarized ? scalarized->graph : graph; }
+  const Graph& lowered(Graph&&) const = delete;
   /// The nodes of the original graph that some of the lowered one stand for.
   std::vector<NodeId> original_nodes(std::span<const NodeId> nodes) const;
 
