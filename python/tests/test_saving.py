@@ -1,8 +1,10 @@
 """What saving does to the file system, and how much memory loading takes."""
 
+import json
 import os
 import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,3 +107,30 @@ def test_a_thread_that_reads_beside_a_load_sees_only_whole_values():
     while loader.is_alive():
         seen.add(weight[-1].item())
     assert seen and seen <= {65535, 65536}
+
+
+class Run:
+    """What the first release saved after three steps, with the losses of three more."""
+
+    def __init__(self):
+        layers = [gf.nn.Linear(3, 4), gf.nn.BatchNorm1d(4), gf.nn.Linear(4, 2)]
+        self.model = gf.nn.Sequential(*layers)
+        self.adam = gf.optim.AdamW(gf.parameters(self.model), 0.05)
+        self.schedule = gf.optim.Schedule(self.adam, warmup_steps=2, cosine_steps=10)
+        self.generator = gf.Generator(5)
+
+    def step(self):
+        x = gf.randn((8, 3), generator=self.generator)
+        with gf.GradientTape() as tape:
+            loss = gf.mean(gf.square(self.model(x) - x[:, :2]))
+        self.adam.step(tape.gradient(loss, gf.parameters(self.model)))
+        self.schedule.step()
+        return loss.item()
+
+
+def test_training_goes_on_from_a_checkpoint_of_the_first_release():
+    # That file must never be written again.
+    path, resumed = Path(__file__).parents[2] / "tests/io/first_release.safetensors", Run()
+    gf.io.load_into(vars(resumed), path)
+    expected = json.loads(gf.io.load_metadata(path)["losses"])
+    assert [resumed.step() for _ in range(3)] == pytest.approx(expected, 1e-5)

@@ -57,18 +57,32 @@ class GroupChooser {
         uses_(count_uses(graph)) {}
 
   std::vector<ChosenGroup> run() {
+    std::vector<std::vector<NodeId>> groups = small_.groups();
+    std::erase_if(groups, [&](const auto& members) { return !is_promising(members); });
+    if (groups.empty()) return {};
+    if (node_costs_.empty()) node_costs_ = costs_.of_nodes(graph_);
+    const double least_saved =
+        least_share_saved * std::reduce(node_costs_.begin(), node_costs_.end());
+    // Translating takes time, so it stops once the groups that are left cannot save enough.
+    double left = 0;
+    for (const std::vector<NodeId>& members : groups) left += cost_of(members);
     std::vector<ChosenGroup> chosen;
-    for (const std::vector<NodeId>& members : small_.groups()) {
-      if (!is_promising(members)) continue;
-      if (std::optional<ChosenGroup> group = try_group(members))
+    for (size_t i = 0; i < groups.size() && saved_ + left >= least_saved; ++i) {
+      left = std::max(left - cost_of(groups[i]), 0.0);
+      if (std::optional<ChosenGroup> group = try_group(groups[i]))
         chosen.push_back(std::move(*group));
     }
-    if (saved_ < least_share_saved * std::reduce(node_costs_.begin(), node_costs_.end()))
-      chosen.clear();
+    if (saved_ < least_saved) chosen.clear();
     return chosen;
   }
 
  private:
+  double cost_of(const auto& nodes) const {
+    double total = 0;
+    for (const NodeId id : nodes) total += node_costs_[id];
+    return total;
+  }
+
   /// Elementwise work alone already fuses into one kernel, and long rows already fill vectors.
   bool is_promising(const std::vector<NodeId>& members) const {
     const auto splits_kernels = [&](NodeId id) {
@@ -106,9 +120,7 @@ class GroupChooser {
         return std::nullopt;
     }
     for (const NodeId id : outputs_of(members)) translation.add_output(id);
-    if (node_costs_.empty()) node_costs_ = costs_.of_nodes(graph_);
-    double otherwise = 0;
-    for (const NodeId id : translation.nodes()) otherwise += node_costs_[id];
+    const double otherwise = cost_of(translation.nodes());
     const double cost = costs_.of_program(translation.program());
     if (least_gain * cost > otherwise) return std::nullopt;
     saved_ += otherwise - cost;

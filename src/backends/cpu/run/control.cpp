@@ -58,14 +58,13 @@ class LoopRunner final : public Runner {
         sizes_(source.sizes),
         frame_(source.bodies[0], sizes_),
         carries_(loop.carries.size()) {
-    int64_t written = 0;
-    for (const MovingPlace& slice : loop.slices)
-      written += is_written(slice) ? std::abs(sizes_[slice.stride]) : 0;
+    int64_t fetched = 0;
+    for (const MovingPlace& slice : loop.slices) fetched += bytes_to_fetch(slice);
     // A strip of a scan writes only a part of each slice, and other threads write the rest.
     const PlanOptions& options = source.bodies[0].options();
-    if (!options.is_for_strip && Lookahead::pays(written, sizes_[loop.iterations],
+    if (!options.is_for_strip && Lookahead::pays(fetched, sizes_[loop.iterations],
                                                  frame_.step_count(), options.target->caches))
-      lookahead_.emplace(written / frame_.step_count());
+      lookahead_.emplace(fetched / frame_.step_count());
   }
 
   int64_t bytes() const override {
@@ -103,14 +102,16 @@ class LoopRunner final : public Runner {
   }
 
  private:
-  bool is_written(const MovingPlace& slice) const { return slice.place >= loop_.first_output; }
+  int64_t bytes_to_fetch(const MovingPlace& slice) const {
+    const int64_t bytes = std::abs(sizes_[slice.stride]);
+    return slice.place >= loop_.first_output || bytes <= Lookahead::longest_read ? bytes : 0;
+  }
 
   void look_ahead(Lookahead& lookahead, const HostArguments& arguments, int64_t next) const {
     lookahead.clear();
     for (const MovingPlace& slice : loop_.slices) {
-      if (is_written(slice))
-        lookahead.add(static_cast<const std::byte*>(arguments.at(slice, next)),
-                      std::abs(sizes_[slice.stride]));
+      if (const int64_t bytes = bytes_to_fetch(slice))
+        lookahead.add(static_cast<const std::byte*>(arguments.at(slice, next)), bytes);
     }
   }
 
@@ -118,7 +119,7 @@ class LoopRunner final : public Runner {
   const int64_t* sizes_;
   LoadedPlan::Frame frame_;
   std::vector<void*> carries_, spare_;
-  /// Set for a scan whose stacked results do not fit in the cache.
+  /// Set for a scan whose stacks do not fit in the cache.
   std::optional<Lookahead> lookahead_;
 };
 

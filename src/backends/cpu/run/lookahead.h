@@ -12,13 +12,16 @@
 
 namespace gradfuse::detail::cpu {
 
-/// Prefetches the memory that a scan's next iteration will write, while this iteration computes. A
+/// Prefetches the memory that a scan's next iteration will use, while this iteration computes. A
 /// core can wait for only a few cache lines at once, so a share of them is requested before each
-/// kernel. The memory that an iteration reads arrives in time without help.
+/// kernel.
 class Lookahead {
  public:
+  /// A longer slice that is only read is a stream, which the processor follows without help.
+  static constexpr int64_t longest_read = 2048;
+
   /// Whether prefetching helps a scan of `iterations` iterations, each of which runs `kernels`
-  /// kernels and writes `bytes`. The results must outgrow the second cache, and each kernel's share
+  /// kernels and uses `bytes`. The stacks must outgrow the second cache, and each kernel's share
   /// must be small, since a burst of prefetches would only stall the core.
   static bool pays(int64_t bytes, int64_t iterations, int64_t kernels, const Caches& caches) {
     return bytes > caches.second / std::max<int64_t>(iterations, 1) &&
