@@ -1,3 +1,4 @@
+import gc
 import inspect
 import json
 import threading
@@ -283,3 +284,22 @@ def test_an_observer_hears_of_a_start_and_a_tape_can_look_away():
     assert [trace.name for trace in tape.operations()] == ["exp"]
     with pytest.raises(gf.AutodiffError):
         tape.gradient(y, w)
+
+
+def test_a_large_arena_is_kept_for_the_next_call_until_its_function_is_dropped():
+    def loss(x):
+        return gf.scan(lambda h, _: (h * h, None), x, length=80)[0].sum()
+
+    def kept():
+        return gf.ExecutionContext.memory_info().cached_bytes >> 28
+
+    gradient, x = gf.compile(gf.grad(loss)), gf.full((1 << 20,), 0.5)
+    gf.ExecutionContext.collect_garbage()
+    for _ in range(2):
+        assert not gradient(x).numpy().any()
+        assert kept() == 1
+    assert gf.ExecutionContext.collect_garbage() >= gradient.stats().arena_bytes
+    gradient(x)
+    del gradient
+    gc.collect()
+    assert kept() == 0

@@ -35,6 +35,11 @@ class BlockCache {
   /// Prefers the block that was freed last, which is the likeliest to be in the processor's cache.
   void* take(size_t capacity) {
     const Lock lock(mutex_);
+    if (capacity > cache_bytes_limit) {
+      if (capacity == large_.size) return std::exchange(large_, {}).memory;
+      free_large();
+      return nullptr;
+    }
     const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), capacity, &Block::size);
     if (found == blocks_.rend()) return nullptr;
     void* memory = found->memory;
@@ -50,16 +55,30 @@ class BlockCache {
     while (bytes_ > cache_bytes_limit || blocks_.size() > cache_blocks_limit) free_oldest();
   }
 
+  void put_large(void* memory, size_t capacity, const BufferOwner* owner) {
+    offer_pages(memory, capacity);
+    const Lock lock(mutex_);
+    free_large();
+    large_ = {memory, capacity};
+    owner_of_large_ = owner;
+  }
+
+  void forget(const BufferOwner* owner) {
+    const Lock lock(mutex_);
+    if (owner == owner_of_large_) free_large();
+  }
+
   size_t clear() {
     const Lock lock(mutex_);
-    const size_t freed = bytes_;
+    const size_t freed = bytes_ + large_.size;
+    free_large();
     while (!blocks_.empty()) free_oldest();
     return freed;
   }
 
   size_t bytes() {
     const Lock lock(mutex_);
-    return bytes_;
+    return bytes_ + large_.size;
   }
 
  private:
@@ -67,6 +86,8 @@ class BlockCache {
     void* memory;
     size_t size;
   };
+
+  void free_large() { std::free(std::exchange(large_, {}).memory); }
 
   void free_oldest() {
     std::free(blocks_.front().memory);
@@ -77,6 +98,9 @@ class BlockCache {
   std::mutex mutex_;
   std::vector<Block> blocks_;
   size_t bytes_ = 0;
+  /// Apart from those, at most one block that is over the limit by itself.
+  Block large_ = {};
+  const BufferOwner* owner_of_large_ = nullptr;
 };
 
 constinit Lazy<BlockCache> cache;
@@ -97,6 +121,8 @@ int64_t free_cached_memory() {
   return static_cast<int64_t>(freed);
 }
 
+BufferOwner::~BufferOwner() { cache.get().forget(this); }
+
 Buffer::Buffer(size_t bytes) : capacity_(bytes) {
   if (bytes < smallest_cached) {
     // Aligning by hand is several times quicker than asking malloc to.
@@ -115,7 +141,9 @@ Buffer::Buffer(size_t bytes) : capacity_(bytes) {
 }
 
 void Buffer::release() {
-  if (capacity_ < smallest_cached || capacity_ > cache_bytes_limit) {
+  if (capacity_ > cache_bytes_limit && owner_) {
+    cache.get().put_large(block_, capacity_, owner_);
+  } else if (capacity_ < smallest_cached || capacity_ > cache_bytes_limit) {
     std::free(block_);
   } else {
     cache.get().put(block_, capacity_);

@@ -22,6 +22,8 @@ void* allocate_aligned(size_t bytes, size_t alignment) {
   return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
 }
 
+void offer_pages(void* memory, size_t bytes) { madvise(memory, bytes, MADV_FREE); }
+
 void trim_heap() {
 #ifdef __GLIBC__
   malloc_trim(0);

@@ -106,6 +106,7 @@ class LoadedPlan {
   int64_t compiled_ = 0;
   PlanBytes counted_;
   mutable std::atomic<int64_t> largest_arena_ = 0;
+  BufferOwner arena_owner_;
   /// Whether a run may need temporary memory: for blocks, scratch or nested steps.
   bool needs_arena_ = false;
   /// The last run's frame, which this plan owns and reuses if the sizes are the same. A frame with
