@@ -140,6 +140,17 @@ def test_the_gradient_of_a_lookup_in_a_loop_adds_to_one_table(look, dtype):
     np.testing.assert_allclose(found, gf.grad(plain)(table).numpy(), precision, precision)
 
 
+def test_branches_may_see_one_tensor_as_a_regions_argument_and_from_outside():
+    def f(x):
+        def region(argument):
+            return gf.cond(x[0] > 0, lambda: gf.expand(x * 2, argument.shape), lambda: argument)
+
+        return gf.compiler.nested_compile_region(region)(x)
+
+    compiled = gf.compile(f, dynamic=True, fullgraph=True)
+    assert [compiled(gf.full((3,), x)).tolist() for x in (1, -1)] == [[2] * 3, [-1] * 3]
+
+
 def test_a_table_that_no_step_looks_up_has_a_gradient_of_zero():
     def step(total, table):
         return total + gf.sqrt(table)[(total > 0).to(gf.int64)]

@@ -19,12 +19,13 @@ ClosureInputs::ClosureInputs(std::vector<const Captured*> functions)
       state_.push_back(read_variable(assigned_.back()));
     }
   }
-  std::unordered_map<uint64_t, size_t> positions;
+  std::unordered_map<const TensorState*, size_t> positions;
   for (const Captured* function : functions_) {
     std::vector<Source>& sources = sources_.emplace_back();
     const auto add = [&](Source::Kind kind, size_t input, Tensor value) {
       // What both branches use is one input, so that either can update it in place.
-      const auto [entry, is_new] = positions.try_emplace(id_of(value), constants_.size());
+      const auto [entry, is_new] =
+          positions.try_emplace(Access::state(value).get(), constants_.size());
       sources.push_back({kind, entry->second, input});
       if (is_new) constants_.push_back(std::move(value));
     };
