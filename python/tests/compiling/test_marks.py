@@ -1,4 +1,4 @@
-import threading
+import queue
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -270,16 +270,21 @@ def test_a_mark_in_a_body_keeps_its_locals_and_takes_any_self():
 
 
 def test_calls_that_wait_for_each_other_raise():
-    a, b, both_inside = gf.Variable(0), gf.Variable(0), threading.Barrier(2)
+    # A `Barrier` has attributes, which one thread would change while the other captures.
+    a, b = ((gf.Variable(0), queue.SimpleQueue()) for _ in range(2))
 
-    def call(own, other):
-        touch = compiler.disable(
-            lambda: [both_inside.wait(), other.assign(5)][1], out_shapes=lambda: None
-        )
+    def call(own, arrived, other, awaited):
+        def meet_and_assign():
+            arrived.put(None)
+            awaited.get(timeout=60)
+            other.assign(5)
+
+        touch = compiler.disable(meet_and_assign, out_shapes=lambda: None)
         gf.compile(lambda: (own.assign(1), touch()))()
 
     with ThreadPoolExecutor() as pool:
-        errors = [run.exception() for run in [pool.submit(call, a, b), pool.submit(call, b, a)]]
+        runs = [pool.submit(call, *a, *b), pool.submit(call, *b, *a)]
+        errors = [run.exception() for run in runs]
     assert sum("waits for this one" in str(error) for error in errors) == 1
 
 
