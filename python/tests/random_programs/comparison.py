@@ -12,6 +12,9 @@ from .program import on_backend
 # Only `float64` has nothing wider to accumulate in, so one operation can round it many times.
 ROUNDINGS = {gf.float16: 2**-11, gf.bfloat16: 2**-8, gf.float32: 2**-24, gf.float64: 2**-44}
 TOLERANCES = {gf.float16: 1e-2, gf.bfloat16: 6e-2, gf.float32: 2e-5, gf.float64: 1e-11}
+# The runs with jitter that explain a difference. A sort of many near ties has so many outcomes
+# that a few runs can miss one, so more are made before a result counts as wrong.
+TRIALS = (12, 96)
 WAYS = {
     "eager": lambda f: f,
     "compiled": lambda f: gf.compile(f, dynamic=False, fullgraph=True),
@@ -52,22 +55,22 @@ class Expectation:
         self.tolerance = 0
         with on_backend("reference"):
             self.results = call(program.function(self.note_dtype), program, sizes, state)
-        self.spreads = None
+        self.spreads = [np.zeros(x.shape) for x in self.results]
+        self.trials = 0
 
     def note_dtype(self, x):
         self.tolerance = max(self.tolerance, TOLERANCES.get(x.dtype, 0))
         return x
 
-    def spread(self, position):
+    def spread(self, position, trials):
         """How far each element moves when the lines that round are off by a few roundings."""
-        if self.spreads is None:
-            self.spreads = [np.zeros(x.shape) for x in self.results]
-            for seed in range(12):
-                with on_backend("reference"):
-                    function = self.program.function(jitter(np.random.default_rng(seed)))
-                    moved = call(function, self.program, self.sizes, self.state)
-                for spread, a, b in zip(self.spreads, moved, self.results, strict=True):
-                    np.maximum(spread, distance(numbers(a), numbers(b)), out=spread)
+        for seed in range(self.trials, trials):
+            with on_backend("reference"):
+                function = self.program.function(jitter(np.random.default_rng(seed)))
+                moved = call(function, self.program, self.sizes, self.state)
+            for spread, a, b in zip(self.spreads, moved, self.results, strict=True):
+                np.maximum(spread, distance(numbers(a), numbers(b)), out=spread)
+            self.trials = seed + 1
         return self.spreads[position]
 
     def judge(self, results):
@@ -82,11 +85,14 @@ class Expectation:
             if not wrong.any():
                 continue
             unstable = True
-            spread = self.spread(position)
-            # Beside a pole, a rounding decides between a huge number with no right digit and inf.
-            at_pole = np.isinf(a) & (np.abs(b) * self.tolerance > 1) & (spread > np.abs(b) / 2)
-            wrong &= (errors > 8 * spread) & ~at_pole
-            if wrong.any():
+            for trials in TRIALS:
+                spread = self.spread(position, trials)
+                # Beside a pole, a rounding decides between inf and a number with no right digit.
+                at_pole = np.isinf(a) & (np.abs(b) * self.tolerance > 1) & (spread > np.abs(b) / 2)
+                wrong &= (errors > 8 * spread) & ~at_pole
+                if not wrong.any():
+                    break
+            else:
                 at = tuple(map(int, np.argwhere(wrong)[0]))
                 return Verdict(f"result {position} has {a[at]} at {at}, and not {b[at]}")
         return Verdict(unstable=unstable)

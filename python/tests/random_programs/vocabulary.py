@@ -139,8 +139,8 @@ ROUNDED = [
 # Each has the first argument that its function is given.
 TRANSFORMS = [
     *[("gf.grad(lambda a: gf.sin({f}(a)).sum())({x})", "{x}")] * 4,
-    ("gf.jvp({f}, ({x},), (gf.cos({x}),))[1]", "{x}"),
-    ("gf.vjp({f}, {x})[1](gf.cos({f}({x})))[0]", "{x}"),
+    ("gf.jvp({f}, ({x},), (rounded(gf.cos({x})),))[1]", "{x}"),
+    ("gf.vjp({f}, {x})[1](rounded(gf.cos({f}({x}))))[0]", "{x}"),
     ("gf.jacrev(lambda a: {f}(a).flatten()[:3])({x})", "{x}"),
     ("gf.jacfwd(lambda s: {f}({x} * s[0] + s[1]))(gf.ones(2, dtype={x}.dtype))", "{x}"),
     ("gf.vmap({f}, randomness='different')({x})", "{x}[0]"),
