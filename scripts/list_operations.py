@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,21 @@ import gradfuse as gf
 HEADERS = Path(__file__).parent.parent / "include" / "gradfuse" / "ops"
 SECTIONS = {
     "Making tensors": ("factories", "random"),
-    "Elementwise": ("elementwise",),
+    "Samples of distributions": ("sampling",),
+    "Elementwise": ("elementwise", "arithmetic"),
+    "Complex numbers": ("complex",),
+    "Special functions": ("special",),
     "Activations": ("activations",),
     "Reductions and sorting": ("reductions", "sorting"),
-    "Shapes": ("shape", "assembly"),
+    "Order statistics and searching": ("statistics", "searching"),
+    "Shapes": ("shape", "assembly", "rearranging"),
     "Indices": ("indexing",),
-    "Products": ("linear",),
-    "In `linalg`": ("linalg",),
-    "Windows": ("windows",),
+    "Products": ("linear", "products"),
+    "Solves": ("linalg",),
+    "Decompositions": ("decompositions",),
+    "Powers and norms of matrices": ("matrix_functions",),
+    "Fourier transforms": ("fft", "signal"),
+    "Convolutions, pools and resampling": ("windows", "images"),
     "Layers and losses": ("normalization", "attention", "losses"),
 }
 INTRODUCTION = """\
@@ -56,24 +64,36 @@ def without_type(declaration: str) -> str:
     return declared.split()[-1] + (f" = {default}" if default else "")
 
 
+@cache
 def code_of(header: str) -> str:
     return " ".join(re.sub(r"//.*", "", (HEADERS / f"{header}.h").read_text()).split())
 
 
+def options_of(struct: str, header: str) -> str:
+    """Two namespaces may use one name, so the header's own struct comes first."""
+    code = " ".join(
+        code_of(name) for name in (header, *(path.stem for path in HEADERS.glob("*.h")))
+    )
+    fields = re.findall(rf"struct {struct} {{(.*?); }};", code)[0].split(";")
+    return "{" + ", ".join("." + without_type(field) for field in fields) + "}"
+
+
 def cpp_signatures(header: str) -> Iterator[tuple[str, str]]:
-    """Pairs of a name and one of its signatures."""
-    every_header = " ".join(code_of(path.stem) for path in HEADERS.glob("*.h"))
-    for name, parameters in re.findall(r"GRADFUSE_API [\w:<>]+ (\w+)\((.*?)\);", code_of(header)):
+    """Pairs of a name, with its namespace as in Python, and one of its signatures."""
+    scope = ""
+    pattern = r"namespace ([\w:]+) {|GRADFUSE_API [\w:<>]+ (\w+)\((.*?)\);"
+    for opened, name, parameters in re.findall(pattern, code_of(header)):
+        if opened:
+            inner = opened.rpartition(":")[2]
+            scope = f"{inner}." if inner in ("linalg", "fft", "special") else ""
+            continue
         shown = []
         for parameter in split(parameters):
             if options := re.match(r"const (\w+Options)&", parameter):
-                fields = re.findall(rf"struct {options[1]} {{(.*?); }};", every_header)[0].split(
-                    ";"
-                )
-                shown.append("{" + ", ".join("." + without_type(field) for field in fields) + "}")
+                shown.append(options_of(options[1], header))
             elif "Location" not in parameter:
                 shown.append(without_type(parameter))
-        yield name, f"{name}({', '.join(shown)})"
+        yield scope + name, f"{scope.replace('.', '::')}{name}({', '.join(shown)})"
 
 
 def python_signatures(name: str, function: Any) -> Iterator[str]:
@@ -83,19 +103,24 @@ def python_signatures(name: str, function: Any) -> Iterator[str]:
         yield f"{name}({', '.join(shown)})"
 
 
+def in_python(name: str) -> Any:
+    """The function, or else the method, or None."""
+    module, _, own = name.rpartition(".")
+    return getattr(getattr(gf, module) if module else gf, own, getattr(gf.Tensor, name, None))
+
+
 def rows(header: str) -> Iterator[str]:
-    module = gf.linalg if header == "linalg" else gf
     signatures: dict[str, list[str]] = {}
     for name, signature in cpp_signatures(header):
-        if hasattr(module, name) and name != "manual_seed":
+        if in_python(name) and name != "manual_seed":
             signatures.setdefault(name, []).append(signature)
     for name, in_cpp in signatures.items():
-        function = getattr(module, name)
+        function = in_python(name)
         both = (
             "<br>".join(f"`{one}`" for one in some)
             for some in (in_cpp, python_signatures(name, function))
         )
-        mark = " †" if module is gf and hasattr(gf.Tensor, name) else ""
+        mark = " †" if hasattr(gf.Tensor, name) else ""
         meaning = function.__doc__.splitlines()[-1].replace("*", "\\*")
         yield f"| {' | '.join(both)}{mark} | {meaning} |"
 

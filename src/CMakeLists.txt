@@ -8,7 +8,13 @@ target_include_directories(gradfuse_objects PUBLIC . ../include)
 target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIR}
   ${ZIP_INCLUDE_DIR})
 target_link_libraries(gradfuse_objects PUBLIC fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
-  ${ZIP_LIBRARY} ${GRADFUSE_LLVM_LIBRARIES})
+  ${ZIP_LIBRARY} ${GRADFUSE_LLVM_LIBRARIES} LAPACK::LAPACK ${FORTRAN_LIBRARY})
+# LAPACK's calls of these go to ops/linalg/shared_blas.cpp.
+foreach(routine IN ITEMS gemm gemv symv syr2k)
+  target_link_options(gradfuse_objects PUBLIC LINKER:--wrap=s${routine}_ LINKER:--wrap=d${routine}_)
+endforeach()
+target_link_options(gradfuse_objects PUBLIC
+  LINKER:--wrap=blas_memory_alloc LINKER:--wrap=blas_memory_free)
 target_link_libraries(gradfuse_objects PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(gradfuse_objects PRIVATE -Werror=switch -ffp-contract=off -fno-semantic-interposition -fno-plt)
 

@@ -28,6 +28,9 @@ Number to_number(T value) {
   }
 }
 
+/// A 0-d tensor that promotes as a plain number does.
+GRADFUSE_API Tensor complex_number(std::complex<double> value);
+
 }  // namespace detail
 
 /// What operations take: a tensor, a variable, a number or a size, and the place where it was
@@ -48,7 +51,11 @@ class GRADFUSE_API Operand {
   Operand(T number, detail::Location where = detail::Location::current())
       : state_{detail::to_number(number), where} {}
 
-  /// As a tensor. A number gives a 0-d `bool_`, `int64` or `float32` one.
+  template <std::floating_point T>
+  Operand(std::complex<T> number, detail::Location where = detail::Location::current())
+      : state_{detail::complex_number(std::complex<double>(number)), where} {}
+
+  /// As a tensor. A number gives a 0-d one of `bool_`, `int64` or the default dtype.
   Tensor tensor() const;
 
  private:

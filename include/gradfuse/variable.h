@@ -16,7 +16,7 @@ struct Cell;
 }
 
 struct VariableOptions {
-  /// Whether tapes watch it and `parameters` lists it. Only floating-point variables can be.
+  /// Whether tapes watch it and `parameters` lists it. Only floating-point and complex ones can be.
   bool trainable = true;
 };
 
@@ -34,6 +34,9 @@ class GRADFUSE_API Variable {
   void assign(const Operand& value) const;
 
   bool trainable() const;
+  /// Freezes it, or thaws it. An optimiser that has it already goes on updating it. No other thread
+  /// may be using it.
+  void set_trainable(bool trainable) const;
   /// A number that two variables share exactly when they are the same cell.
   uint64_t id() const;
 

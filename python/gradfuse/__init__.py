@@ -1,6 +1,19 @@
 """grad and compile for the CPU: tensor code becomes fused, vectorised, threaded machine code."""
 
-from . import _numpy, _pickling, compiler, dist, io, linalg, nn, optim, tree  # noqa: F401
+from . import (
+    _numpy,
+    _pickling,
+    array_api,
+    compiler,
+    dist,
+    fft,
+    io,
+    linalg,
+    nn,
+    optim,
+    special,
+    tree,
+)  # noqa: F401
 from ._core import *  # noqa: F403
 from ._custom import checkpoint as checkpoint
 from ._custom import custom_jvp as custom_jvp
@@ -28,3 +41,12 @@ from ._transforms import vjp as vjp
 from ._vmap import vmap as vmap
 from .compiler import compile as compile
 from .compiler import compile_nested_output as compile_nested_output
+from .linalg import cholesky_solve as cholesky_solve
+from .linalg import det as det
+from .linalg import matrix_exp as matrix_exp
+from .linalg import matrix_power as matrix_power
+
+# PyTorch's other names.
+cat = concat  # noqa: F405
+clip = clamp  # noqa: F405
+true_divide = div  # noqa: F405

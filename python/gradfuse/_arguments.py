@@ -18,9 +18,9 @@ def chosen(name: str, argnums: int | Sequence[int], count: int) -> list[int]:
     return positions
 
 
-def map_floats(fn: Callable[[float], Any], value: Any) -> Any:
+def map_floats(fn: Callable[[Any], Any], value: Any) -> Any:
     """Replaces the floats in tuples, lists and dicts. Those in objects are settings, and stay."""
-    if isinstance(value, float):
+    if isinstance(value, float | complex):
         return fn(value)
     if type(value) in (tuple, list):
         return type(value)(map_floats(fn, child) for child in value)

@@ -11,7 +11,7 @@ from typing import Any
 from ._core import Variable
 from ._errors import DTypeError
 
-_ATOMS = frozenset({str, bytes, int, float, bool, types.NoneType})
+_ATOMS = frozenset({str, bytes, int, float, complex, bool, types.NoneType})
 # Each of these leads to most of the program, and none owns a model's weights.
 _NOT_ENTERED = (type, types.ModuleType, types.FrameType, types.BuiltinFunctionType, logging.Logger)
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ._core import DType, Tensor, Variable
+from ._core import DType, Tensor, Variable, get_default_dtype
 from ._errors import DTypeError, ShapeError
 
 _Array = np.ndarray[Any, Any]
@@ -107,7 +107,7 @@ def plain_array(data: Any, dtype: DType | None) -> _Array:
         array = np.asarray(data)
     except ValueError as error:
         raise ShapeError(f"tensor: the lists must nest equally deep, but {error}") from error
-    floating = dtype is not None and dtype.is_floating_point
+    floating = dtype is not None and (dtype.is_floating_point or dtype.is_complex)
     if array.dtype == np.float64 and array.size > 0 and (exact := _integers_in(data)) is not None:
         # NumPy has rounded them, since it promotes uint64 and a signed integer to a float.
         array = np.array(exact, object)
@@ -119,7 +119,11 @@ def plain_array(data: Any, dtype: DType | None) -> _Array:
         wanted = np.float64
     elif array.dtype.name.startswith(("bfloat", "float8")):
         wanted = np.float32
-    elif kind not in "biuf":
+    elif kind == "c" and not isinstance(data, np.ndarray | np.generic) and dtype is None:
+        wanted = np.complex128 if get_default_dtype() == DType.float64 else np.complex64
+    elif kind == "c" and size > 16:
+        wanted = np.complex128
+    elif kind not in "biufc":
         got = "a str" if kind == "U" else f"an array of {array.dtype}"
         raise DTypeError(f"tensor: needs numbers, but got {got}")
     return np.require(array, wanted, ["ALIGNED"])

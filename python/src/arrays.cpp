@@ -1,6 +1,7 @@
 // The protocols by which other libraries share arrays: DLPack, and NumPy's own.
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 
 #include <algorithm>
 
@@ -124,6 +125,18 @@ void bind_arrays(nb::module_& module, TensorClasses& classes) {
   classes.def("__dlpack__", &to_dlpack, nb::kw_only(), optional("stream"), optional("max_version"),
               optional("dl_device"), optional("copy"));
   classes.def("__dlpack_device__", [](const AnyOperand&) { return cpu_device; });
+  const auto standard = [](const AnyOperand&, const std::optional<std::string>& version) {
+    const nb::module_ names = nb::module_::import_("gradfuse.array_api");
+    if (version > nb::cast<std::string>(names.attr("__array_api_version__")))
+      throw nb::value_error(fmt::format("the array API of {} is too new", *version).c_str());
+    return AnyObject(names);
+  };
+  classes.def("__array_namespace__", standard, nb::kw_only(), optional("api_version"));
+  classes.def_property("device", [](const AnyOperand&) { return "cpu"; });
+  classes.def("to_device", [](nb::handle self, nb::handle device) {
+    return AnyObject(
+        nb::module_::import_("gradfuse.array_api._shared").attr("on_device")(self, device));
+  });
   classes.def("__array__", &as_array, optional("dtype"), optional("copy"));
   bind_from_python(classes, "__array_ufunc__", "apply_ufunc");
   bind_from_python(classes, "__array_function__", "apply_function");

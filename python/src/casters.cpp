@@ -81,6 +81,11 @@ std::optional<AnyOperand> to_operand(nb::handle object) noexcept {
     if (const auto* large = std::get_if<uint64_t>(&*number)) return AnyOperand{*large};
     return AnyOperand{*std::get_if<int64_t>(&*number)};
   }
+  if (const nb::object item =
+          PyComplex_Check(object.ptr()) ? nb::borrow(object) : plain_number(object);
+      item.is_valid() && PyComplex_Check(item.ptr()))
+    return AnyOperand{
+        std::complex(PyComplex_RealAsDouble(item.ptr()), PyComplex_ImagAsDouble(item.ptr()))};
   if (nb::isinstance<SymbolicReal>(object) && nb::inst_ready(object))
     return AnyOperand{*nb::inst_ptr<SymbolicReal>(object)};
   const std::optional<Dim> size = to_dim(object);

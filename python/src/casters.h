@@ -16,7 +16,8 @@ struct SymbolicSize {
 
 /// An operand that has not been read yet. It borrows from the Python object.
 struct AnyOperand {
-  std::variant<const Tensor*, const Variable*, bool, int64_t, uint64_t, double, Dim, SymbolicReal>
+  std::variant<const Tensor*, const Variable*, bool, int64_t, uint64_t, double,
+               std::complex<double>, Dim, SymbolicReal>
       value;
 
   operator Operand() const;

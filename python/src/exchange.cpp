@@ -1,5 +1,7 @@
 #include "exchange.h"
 
+#include <nanobind/stl/complex.h>
+
 #include <algorithm>
 
 #include "core/diagnostics.h"
@@ -40,7 +42,8 @@ std::optional<Tensor> from_lists(nb::handle data, std::optional<DType> dtype) {
   if (!collect_numbers(data, 0, shape, numbers)) return std::nullopt;
   const auto highest = std::ranges::max_element(numbers, {}, &detail::Number::index);
   Tensor result = detail::allocate_tensor(
-      {dtype.value_or(numbers.empty() ? float32 : detail::default_dtype(*highest)), shape});
+      {dtype.value_or(numbers.empty() ? get_default_dtype() : detail::default_dtype(*highest)),
+       shape});
   auto next = numbers.begin();
   detail::for_each_element(result, [&](std::byte* element) {
     if (!detail::fits(*next, result.dtype())) {
@@ -88,6 +91,7 @@ Tensor real_tensor(const char* operation, const AnyOperand& x) {
 
 nb::object to_lists(const Tensor& x, size_t axis, const std::byte* data) {
   if (axis == x.shape().size()) {
+    if (is_complex(x.dtype())) return nb::cast(detail::load_complex(data, x.dtype()));
     return std::visit([](auto value) { return nb::cast(value); },
                       detail::load_element(data, x.dtype()));
   }
@@ -100,7 +104,7 @@ nb::object to_lists(const Tensor& x, size_t axis, const std::byte* data) {
 }
 
 nb::typed<nb::object, double> to_item(const Tensor& tensor) {
-  tensor.item<double>(nowhere);  // It raises unless there is one element.
+  tensor.item<std::complex<double>>(nowhere);  // It raises unless there is one element.
   return to_lists(tensor, tensor.shape().size(), detail::elements_of(tensor).data);
 }
 
@@ -130,7 +134,7 @@ Tensor implicitly_read(const char* operation, const AnyOperand& x, const char* c
 void bind_exchange(nb::module_& module, TensorClasses& classes) {
   module.def("tensor", &make_tensor, "data"_a, nb::kw_only(), "dtype"_a = nb::none(),
              "A copy of a number, of nested lists, or of whatever np.asarray takes. An array keeps "
-             "its dtype, and Python's floats give float32.");
+             "its dtype, and Python's floats give the default dtype.");
   module.def("_view_or_copy", [](nb::handle data) { return view_or_copy(data, std::nullopt); });
   const auto from_blob = [](uintptr_t address, const Shape& shape, DType dtype,
                             std::vector<int64_t> strides, nb::handle owner) {
@@ -156,6 +160,10 @@ void bind_exchange(nb::module_& module, TensorClasses& classes) {
   classes.def("__bool__", bound(+[](const Operand& x) { return static_cast<bool>(x.tensor()); }));
   classes.def("__float__", [](Self x) {
     return nb::float_(nb::handle(to_item(implicitly_read("item", x, "converting it to a float"))));
+  });
+  classes.def("__complex__", [](Self x) {
+    return implicitly_read("item", x, "converting it to a complex")
+        .item<std::complex<double>>(nowhere);
   });
   // An integer has no slope, so this conversion cuts no gradient.
   classes.def("__int__",

@@ -16,8 +16,9 @@ NB_MODULE(_core, module) {
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);
   bind_arrays(module, classes);
-  for (const auto bind : {bind_factories, bind_catalog, bind_operators, bind_sorting, bind_shapes,
-                          bind_indexing, bind_linear, bind_windows, bind_layers})
+  for (const auto bind :
+       {bind_factories, bind_catalog, bind_operators, bind_sorting, bind_shapes, bind_indexing,
+        bind_linear, bind_windows, bind_pools, bind_searching, bind_layers, bind_spellings})
     bind({module, classes});
   bind_trees(module);
   bind_transforms(module);

@@ -122,6 +122,8 @@ void bind_pickling(nb::module_& module, TensorClasses& classes) {
   pickle_by_fields<optim::SGD>();
   pickle_by_fields<optim::Adam>();
   pickle_by_fields<optim::AdamW>();
+  pickle_by_fields<optim::RMSprop>();
+  pickle_by_fields<optim::Adagrad>();
   pickle_by_fields<optim::LBFGS>();
   pickle_by_fields<optim::Schedule>();
 }

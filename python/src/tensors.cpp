@@ -1,3 +1,5 @@
+#include <nanobind/stl/optional.h>
+
 #include "bindings.h"
 #include "core/cell.h"
 #include "core/diagnostics.h"
@@ -21,8 +23,32 @@ void bind_dtypes(nb::module_& module) {
     dtypes.value(row.dtype == bool_ ? "bool_" : std::string(row.name).c_str(), row.dtype);
   dtypes.export_values();
   dtypes.def_prop_ro("is_floating_point", &is_floating_point);
+  dtypes.def_prop_ro("is_complex", &is_complex);
+  dtypes.def("to_real", &to_real, "The dtype of the parts of a complex one.");
+  dtypes.def("to_complex", &to_complex, "The complex dtype of this precision.");
   dtypes.def_prop_ro("itemsize", &itemsize);
   module.def("promote_types", &promote_types, "a"_a, "b"_a, "The smallest dtype that holds both.");
+}
+
+void bind_limits(nb::module_& module) {
+  nb::class_<FloatInfo>(module, "finfo", "The limits of a floating-point dtype.")
+      .def(nb::new_([](std::optional<DType> dtype) {
+             return finfo(dtype.value_or(get_default_dtype()));
+           }),
+           "dtype"_a = nb::none())
+      .def_ro("bits", &FloatInfo::bits)
+      .def_ro("eps", &FloatInfo::eps)
+      .def_ro("min", &FloatInfo::min)
+      .def_ro("max", &FloatInfo::max)
+      .def_ro("smallest_normal", &FloatInfo::smallest_normal)
+      .def_ro("tiny", &FloatInfo::smallest_normal)
+      .def_ro("dtype", &FloatInfo::dtype);
+  nb::class_<IntegerInfo>(module, "iinfo", "The limits of an integer dtype.")
+      .def(nb::new_([](DType dtype) { return iinfo(dtype); }), "dtype"_a)
+      .def_ro("bits", &IntegerInfo::bits)
+      .def_ro("min", &IntegerInfo::min)
+      .def_ro("max", &IntegerInfo::max)
+      .def_ro("dtype", &IntegerInfo::dtype);
 }
 
 void bind_queries(TensorClasses& classes) {
@@ -30,6 +56,8 @@ void bind_queries(TensorClasses& classes) {
   classes.def_property("dtype", [](Self x) { return type_of(x).dtype; });
   classes.def_property("shape", [](Self x) { return type_of(x).shape; });
   classes.def_property("ndim", [](Self x) { return type_of(x).rank(); });
+  classes.def("is_complex", [](Self x) { return is_complex(type_of(x).dtype); });
+  classes.def("is_floating_point", [](Self x) { return is_floating_point(type_of(x).dtype); });
   classes.def("dim", [](Self x) { return type_of(x).rank(); }, "The number of axes.");
   classes.def("numel", [](Self x) { return type_of(x).numel(); }, "The number of elements.");
   classes.def("size", [](Self x) { return type_of(x).shape; }, "The shape.");
@@ -54,7 +82,9 @@ void bind_variable(nb::class_<Variable>& variable) {
   variable.def("assign",
                bound(+[](const Variable& self, const Operand& value) { self.assign(value); }),
                "value"_a, "Stores a detached value of the variable's shape and dtype.");
-  variable.def_prop_ro("trainable", &Variable::trainable);
+  variable.def_prop_rw(
+      "trainable", &Variable::trainable, &Variable::set_trainable,
+      "Whether tapes watch it and parameters lists it. Assign to freeze or thaw it.");
   variable.def_prop_ro("id", &Variable::id, "Equal for two variables that share their cell.");
 
   using Assignment = const Variable& (*)(const Variable&, const Operand&);
@@ -78,6 +108,7 @@ void bind_variable(nb::class_<Variable>& variable) {
 
 TensorClasses bind_tensors(nb::module_& module) {
   bind_dtypes(module);
+  bind_limits(module);
   bind_symbolic_numbers(module);
   TensorClasses classes{
       {module, "Tensor", "An immutable, strided view of shared storage.",

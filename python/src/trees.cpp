@@ -43,7 +43,8 @@ struct Native {
 constexpr std::tuple natives = {
     Native<optim::SGD>{"SGD"},           Native<optim::Adam>{"Adam"},
     Native<optim::AdamW>{"AdamW"},       Native<optim::LBFGS>{"LBFGS"},
-    Native<optim::Schedule>{"Schedule"}, Native<Generator>{"Generator"}};
+    Native<optim::Schedule>{"Schedule"}, Native<Generator>{"Generator"},
+    Native<optim::RMSprop>{"RMSprop"},   Native<optim::Adagrad>{"Adagrad"}};
 
 /// The attribute in which a module has the phase that `train()` or `eval()` gave it.
 constexpr const char* mode_attribute = "_own_phase";
@@ -63,7 +64,7 @@ class Writer {
     }
     if (write_collection(object)) return;
     if (!in_key_ && (PyFloat_Check(object.ptr()) || PyLong_CheckExact(object.ptr()) ||
-                     PyBool_Check(object.ptr())))
+                     PyBool_Check(object.ptr()) || PyComplex_CheckExact(object.ptr())))
       out_.note_number();
     if (write_leaf(object) || write_static(object) || write_native(object) || write_object(object))
       return;
@@ -124,6 +125,10 @@ class Writer {
     } else if (PyFloat_Check(object.ptr()) || nb::isinstance<SymbolicReal>(object)) {
       out_.text("float");
       out_.number(nb::cast<double>(object));
+    } else if (PyComplex_CheckExact(object.ptr())) {
+      out_.text("complex");
+      out_.number(PyComplex_RealAsDouble(object.ptr()));
+      out_.number(PyComplex_ImagAsDouble(object.ptr()));
     } else if (Dim size;
                (PyLong_CheckExact(object.ptr()) || nb::isinstance<SymbolicSize>(object)) &&
                nb::try_cast(object, size)) {
@@ -370,6 +375,10 @@ nb::object read(TreeReader& reader, Place place) {
   if (kind == "None") return nb::none();
   if (kind == "True" || kind == "False") return nb::bool_(kind == "True");
   if (kind == "float") return nb::float_(reader.number<double>());
+  if (kind == "complex") {
+    const auto real = reader.number<double>();
+    return nb::steal(PyComplex_FromDoubles(real, reader.number<double>()));
+  }
   if (kind == "int") return nb::int_(reader.number<int64_t>());
   if (kind == "large int") return nb::int_(reader.number<uint64_t>());
   if (kind == "str") return nb::cast(reader.text());

@@ -2,14 +2,22 @@
 
 import numpy as np
 import pytest
-from cases import CASES, names
+from cases import CASES, LIBRARY, names, numbers
 from cases.base import gradfuse_inputs, leaves
 
 import gradfuse as gf
 
-RANDOM = ("rand", "randn", "randint", "randperm", "multinomial", "dropout")
+RANDOM = (
+    "rand",
+    "randn",
+    "randint",
+    "randperm",
+    "multinomial",
+    "dropout",
+    *(case.name for case in numbers.SAMPLERS),
+)
 # A Cholesky factor reads one triangle, but its derivative is that among symmetric matrices.
-UNLIKE_THEIR_VALUES = ("detach", "linalg.cholesky", "linalg.cholesky_ex")
+UNLIKE_THEIR_VALUES = ("detach", "linalg.cholesky", "linalg.cholesky_ex", "nextafter")
 RUNS = [
     (case, "float64")
     for case in CASES
@@ -71,6 +79,9 @@ def test_two_derivatives_in_both_modes_agree_with_finite_differences(case, dtype
 
     for way in (run, gf.compile(run, fullgraph=True)):
         gf.check_grads(way, [inputs[i] for i in varying], 2, rtol=1e-4)
+    if varying and any(case is each for each in LIBRARY):
+        batch = [gf.stack([inputs[i], inputs[i] * 0.999]) for i in varying]
+        gf.check_grads(gf.compile(gf.vmap(run), fullgraph=True), batch, 2, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("case", "dtype"), RUNS, ids=names(RUNS))

@@ -53,7 +53,11 @@ def call_in_c(library, inputs, like):
     return list(map(filled, results, like))
 
 
-SAMPLE = [(case, "float32" if "float32" in case.dtypes else case.dtypes[0]) for case in CASES]
+SAMPLE = [
+    (case, "float32" if "float32" in case.dtypes else case.dtypes[0])
+    for case in CASES
+    if case.exports
+]
 
 
 @pytest.mark.parametrize(("case", "dtype"), SAMPLE, ids=names(SAMPLE))

@@ -15,17 +15,32 @@ NOT_OPERATIONS = {
     *("check_grads", "checkpoint", "scan", "cond", "while_loop", "compile_nested_output"),
     *("manual_seed", "default_generator", "get_num_threads", "set_num_threads", "current_phase"),
     *("from_blob", "backward_of", "current_context", "export_program", "load_program"),
+    *("get_default_dtype", "state_dict"),
 }
+# They cannot be captured, so they have tests of their own and no case.
+READ_VALUES = {"allclose", "equal", "masked_select"}
 
 
 def public_functions():
-    values = {name: value for name, value in vars(gf).items() if not name.startswith("_")}
-    values |= {f"linalg.{name}": getattr(gf.linalg, name) for name in gf.linalg.__all__}
-    return {n: v for n, v in values.items() if callable(v) and not isinstance(v, type)}
+    """Each under its own name, and not under its aliases."""
+    found = {}
+    for module, prefix in (
+        (gf, ""),
+        (gf.linalg, "linalg."),
+        (gf.fft, "fft."),
+        (gf.special, "special."),
+    ):
+        for name, value in vars(module).items():
+            if callable(value) and not isinstance(value, type) and not name.startswith("_"):
+                found[id(value)] = (
+                    prefix + name if value.__name__[0] == "_" else value.__name__,
+                    value,
+                )
+    return dict(found.values())
 
 
 def test_every_operation_has_a_case():
-    assert public_functions().keys() - NOT_OPERATIONS | {"to", "index"} == {
+    assert public_functions().keys() - NOT_OPERATIONS - READ_VALUES | {"to", "index"} == {
         case.name for case in CASES
     }
 
@@ -40,7 +55,10 @@ def test_the_manual_lists_every_operation_as_it_is():
     page = (root / "docs" / "operations.md").read_text()
     assert page == runpy.run_path(root / "scripts" / "list_operations.py")["page"](), "make docs"
     for name in public_functions().keys() - NOT_OPERATIONS:
-        assert page.count(f"| `{name.removeprefix('linalg.')}(") == 2, name
+        assert (
+            page.count(f"| `{name.replace('.', '::')}(") + page.count(f"| `{name}(") * ("." in name)
+            == 2
+        ), name
 
 
 def assert_agree(actual, expected, precision=None):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 from cases import CASES
-from random_programs import comparison, vocabulary
+from random_programs import comparison, library, vocabulary
 from random_programs.closure import PLACES
 from random_programs.comparison import compare
 from random_programs.generator import GENERATORS, generate
@@ -22,7 +22,8 @@ def test_the_reciprocal_of_a_rounding_error_is_no_mismatch():
 
 
 def test_the_vocabulary_has_every_operation():
-    used = set(re.findall(r"gf\.([\w.]+)\(", " ".join(vocabulary.EXACT + vocabulary.ROUNDED)))
+    lines = vocabulary.EXACT + vocabulary.ROUNDED + library.EXACT + library.ROUNDED
+    used = set(re.findall(r"gf\.([\w.]+)\(", " ".join(lines)))
     assert {case.name for case in CASES} - used == {"to", "index"}
 
 

@@ -5,7 +5,13 @@ from cases.base import assert_close, gradfuse_inputs, leaves
 
 import gradfuse as gf
 
-ONE_EACH = list({id(case): (case, dtype) for case, dtype in RUNS if dtype != "float64"}.values())
+ONE_EACH = list(
+    {
+        id(case): (case, dtype)
+        for case, dtype in RUNS
+        if dtype != "float64" or len(case.dtypes) == 1
+    }.values()
+)
 
 
 def assert_same(found, wanted):
@@ -23,7 +29,8 @@ def test_a_trace_is_enough_to_apply_and_differentiate_its_operation(case, dtype)
     # Python's spellings of two operations are others.
     spelled = {"permute": "transpose", "index": "select"}
     known = {name for trace in traces for name in (trace.name, spelled.get(trace.name))}
-    assert case.name.removeprefix("linalg.") in known
+    known |= {name.removeprefix("linalg_").partition(".")[0] for name in known if name}
+    assert case.name.rpartition(".")[2] in known
 
     by_name = gf.GradientTape()
     by_name.watch(inputs)

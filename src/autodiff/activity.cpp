@@ -20,7 +20,7 @@ const Graph* plain_graph(const Subgraph& callee) {
 }
 
 bool passes_gradient(const Node& node, size_t operand) {
-  return is_floating_point(node.type().dtype) &&
+  return is_inexact(node.type().dtype) &&
          (node.prim == Prim::Call || node.prim == Prim::Result || find_rule(node.prim, operand));
 }
 

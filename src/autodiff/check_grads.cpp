@@ -1,3 +1,4 @@
+#include <gradfuse/ops/complex.h>
 #include <gradfuse/ops/elementwise.h>
 #include <gradfuse/ops/random.h>
 #include <gradfuse/ops/reductions.h>
@@ -17,7 +18,7 @@ class Checker {
  public:
   Checker(const CheckGradsOptions& options, List inputs) : options_(options) {
     const bool precise =
-        std::ranges::all_of(inputs, [](const Tensor& x) { return x.dtype() == float64; });
+        std::ranges::all_of(inputs, [](const Tensor& x) { return to_real(x.dtype()) == float64; });
     step_ = options.eps.value_or(precise ? 1e-6 : 1e-3);
     absolute_ = options.atol.value_or(precise ? 1e-5 : 1e-2);
     relative_ = options.rtol.value_or(precise ? 1e-5 : 1e-2);
@@ -69,7 +70,8 @@ class Checker {
 
   static double dot(List a, List b) {
     double total = 0;
-    for (size_t i = 0; i < a.size(); ++i) total += sum(a[i].to(float64) * b[i]).item<double>();
+    for (size_t i = 0; i < a.size(); ++i)
+      total += sum(real(conj(a[i]).to(promote_types(a[i].dtype(), float64)) * b[i])).item<double>();
     return total;
   }
 
@@ -92,7 +94,7 @@ void check_derivatives(const NamedTree& inputs, TreeFunction function, int order
   if (order < 1) fail("the order must be at least 1, but got {}", order);
   const Tensors values = values_of(inputs.flat);
   for (size_t i = 0; i < values.size(); ++i) {
-    if (!is_floating_point(values[i].dtype()))
+    if (!is_inexact(values[i].dtype()))
       fail<AutodiffError>("{} must be floating-point, but got {}", name_in("input", inputs, i),
                           type_of(values[i]));
   }
@@ -110,7 +112,7 @@ void check_derivatives(const NamedTree& inputs, TreeFunction function, int order
       Tensors results;
       const Tensors outputs = evaluate(captured.graph, followed_by(at, all.subspan(at.size())));
       for (const Tensor& result : std::span(outputs).first(count)) {
-        if (is_floating_point(result.dtype())) results.push_back(result);
+        if (is_inexact(result.dtype())) results.push_back(result);
       }
       return results;
     };

@@ -49,6 +49,13 @@ Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction function, Loc
                         name_in("result", linear.outputs(), i), type_of_leaf(targets[i]));
   }
 
+  for (size_t i = 0; i < sources.size(); ++i) {
+    // Only a holomorphic function has a Jacobian with one complex number in each place.
+    if (!is_complex(type_of_leaf(sources[i]).dtype)) continue;
+    fail<AutodiffError>("{} must be real, but got {}. Pass its view_as_real",
+                        name_in("input", inputs, i), type_of_leaf(sources[i]));
+  }
+
   Jacobian found{linear.outputs().flat.structure, std::vector(targets.size(), inputs.flat)};
   const std::vector<tree::Leaf>& starts = forward ? sources : targets;
   const auto sweep = [&](std::span<const Tensor> seeds) {

@@ -50,7 +50,7 @@ ValueAndGradient differentiate(WriteTrees inputs, FunctionRef<Tensor(const tree:
   // A model may count things in integer variables, whose gradients are zeros. A floating-point
   // placeholder takes their place among the sources, so that they pass the check of dtypes.
   const auto counts = [](const tree::Leaf& leaf) {
-    return leaf.variable() && !is_floating_point(type_of_leaf(leaf).dtype);
+    return leaf.variable() && !is_inexact(type_of_leaf(leaf).dtype);
   };
   std::vector<tree::Leaf> sources = flat.leaves;
   {
@@ -98,7 +98,7 @@ Linearization::Linearization(const char* name, const NamedTree& inputs, TreeFunc
   for (size_t i = 0; i < inputs_.flat.leaves.size(); ++i) {
     const OpScope op(name, where);
     tree::Leaf& leaf = inputs_.flat.leaves[i];
-    if (!is_floating_point(type_of_leaf(leaf).dtype))
+    if (!is_inexact(type_of_leaf(leaf).dtype))
       fail<AutodiffError>("{} must be floating-point, but got {}", name_in("input", inputs, i),
                           type_of_leaf(leaf));
     tape_->watch(leaf = with_fresh_id(leaf));

@@ -75,6 +75,9 @@ struct TargetPolicy {
   struct Fusion {
     /// The most ops in one kernel.
     int64_t most_ops;
+    /// The same for one that writes the parts of concatenations, which would each store much that
+    /// another needs if they were apart.
+    int64_t most_ops_with_parts;
     /// How many kernels apart two may be, and still be tried as one.
     int64_t merge_window;
     /// A value of at least this many bytes is recomputed by its readers instead of being stored, if

@@ -4,6 +4,7 @@
 #include <ostream>
 
 #include "ir/passes.h"
+#include "ir/real_graphs.h"
 #include "platform/float_state.h"
 
 namespace gradfuse {
@@ -68,7 +69,7 @@ void describe_run(const BoundCall& call, const Arguments& arguments, const Shape
   const UsualFloats usual;
   std::optional<Profile> profile =
       region.executable().profile(feeds.peek(arguments.flat.leaves), hints_of(sizes));
-  if (!profile) profile = Profile{optimize(region.graph())};
+  if (!profile) profile = Profile{optimize(to_real_graph(region.graph()))};
   explanation.graph = to_string(profile->graph);
   explanation.graphviz = to_graphviz(*profile, explanation.name, name_inputs(feeds, arguments));
   for (const KernelRecord& kernel : profile->kernels)

@@ -67,8 +67,9 @@ Nesting::Nesting() : cache_(std::make_shared<NestingCache>()) {}
 tree::Flat Nesting::call(const std::type_info& types, const tree::Flat& arguments,
                          std::function<tree::Flat(const tree::Flat&)> function,
                          Compile compile) const {
-  std::string key =
-      key_of(types, arguments.structure) + (current_phase() == Phase::Train ? "" : " in Eval");
+  std::string key = key_of(types, arguments.structure) +
+                    (current_phase() == Phase::Train ? "" : " in Eval") +
+                    (get_default_dtype() == float32 ? "" : " with a default of float64");
   std::vector<Tensor> inputs;
   tree::Flat fixed = arguments;
   for (tree::Leaf& leaf : fixed.leaves) {

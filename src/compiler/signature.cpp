@@ -112,7 +112,8 @@ void Signature::add_guards(const Captured& captured) {
 void Signature::restrict_to(const Captured& captured, const Arguments& arguments) {
   add_guards(captured);
   for (const Feeds::VariableUse& use : captured.feeds.variables) {
-    if (use.closed_over) closed_over_.emplace_back(*use.closed_over, use.leaf);
+    if (use.closed_over)
+      closed_over_.push_back({*use.closed_over, use.leaf, use.closed_over->trainable()});
   }
   if (!captured.depends_on_identity) return;
   for (const Feeds::Outside& outside : captured.feeds.outside)
@@ -131,7 +132,10 @@ std::vector<size_t> Signature::identities(const Arguments& arguments) const {
 }
 
 bool Signature::aliases_match(const Arguments& arguments, std::string* reason) const {
-  for (const auto& [variable, leaf] : closed_over_) {
+  for (const auto& [variable, leaf, trainable] : closed_over_) {
+    if (cell_of(variable).trainable != trainable)
+      return miss(reason,
+                  [] { return "a variable that it closes over has been frozen or thawed"; });
     if (arguments.find(variable) == leaf) continue;
     return miss(reason,
                 [] { return "the arguments share other cells with the function's closure"; });
@@ -198,6 +202,8 @@ bool Signature::matches(const Arguments& arguments, Shape& sizes, std::string* r
   if (!has_structure_of(arguments))
     return miss(reason, [&] { return explain_structure(arguments); });
   if (!fits(arguments, sizes, reason) || !variables_match(arguments, reason)) return false;
+  if (default_dtype_ != thread_state.default_dtype)
+    return miss(reason, [] { return "the default dtype is another"; });
   if (phase_ && phase_ != current_phase())
     return miss(reason, [] { return "the phase is another"; });
   return aliases_match(arguments, reason);

@@ -95,7 +95,14 @@ class Signature {
   Shape symbols_;
   std::vector<Guard> guards_;
   std::optional<Phase> phase_;
-  std::vector<std::pair<Variable, std::optional<size_t>>> closed_over_;
+  DType default_dtype_ = get_default_dtype();
+  struct ClosedOver {
+    Variable variable;
+    /// The argument that it also is.
+    std::optional<size_t> leaf;
+    bool trainable;
+  };
+  std::vector<ClosedOver> closed_over_;
   // Both are empty unless it matters which tensors are the same one.
   std::vector<uint64_t> outside_ids_;
   std::vector<size_t> identities_;

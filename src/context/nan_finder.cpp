@@ -19,7 +19,7 @@ namespace {
 using List = std::span<const Tensor>;
 
 bool has_nan(const Tensor& x) {
-  return x.defined() && is_floating_point(x.dtype()) && !is_meta(x) && any(isnan(x)).item<bool>();
+  return x.defined() && is_inexact(x.dtype()) && !is_meta(x) && any(isnan(x)).item<bool>();
 }
 
 bool any_nan(List tensors) { return std::ranges::any_of(tensors, has_nan); }

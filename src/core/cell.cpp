@@ -89,13 +89,13 @@ bool is_unsettled(const Cell* cell) {
 }  // namespace
 
 Variable make_variable(const Tensor& value, const VariableOptions& options) {
-  return Access::make<Variable>(std::make_shared<Cell>(
-      Cell{.id = fresh_id(),
-           .type = type_of(value),
-           .trainable = options.trainable && is_floating_point(value.dtype()),
-           .meta = is_meta(value),
-           .made_in = current_capture_id(),
-           .value = retained(value)}));
+  return Access::make<Variable>(
+      std::make_shared<Cell>(Cell{.id = fresh_id(),
+                                  .type = type_of(value),
+                                  .trainable = options.trainable && is_inexact(value.dtype()),
+                                  .meta = is_meta(value),
+                                  .made_in = current_capture_id(),
+                                  .value = retained(value)}));
 }
 
 Variable make_holder(const Tensor& value) {

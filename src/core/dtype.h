@@ -5,9 +5,10 @@
 namespace gradfuse::detail {
 
 /// In promotion, a higher category wins whatever its width.
-enum class Category : uint8_t { Bool, Integer, Float };
+enum class Category : uint8_t { Bool, Integer, Float, Complex };
 
 constexpr Category category_of(DType dtype) {
+  if (is_complex(dtype)) return Category::Complex;
   return dtype == bool_ ? Category::Bool : is_integer(dtype) ? Category::Integer : Category::Float;
 }
 

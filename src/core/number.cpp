@@ -98,6 +98,7 @@ uint16_t encode_16_bits(const Number& number, DType dtype) {
 }  // namespace
 
 Number convert(Number number, DType dtype) {
+  dtype = to_real(dtype);
   std::array<std::byte, 8> element{};
   store_element(element.data(), dtype, number);
   return load_element(element.data(), dtype);
@@ -112,11 +113,11 @@ int64_t to_integer(const Number& number) {
 }
 
 DType default_dtype(const Number& number) {
-  return std::array{bool_, int64, uint64, float32}[number.index()];
+  return std::array{bool_, int64, uint64, get_default_dtype()}[number.index()];
 }
 
 bool fits(const Number& number, DType dtype) {
-  if (dtype == bool_ || is_floating_point(dtype)) return true;
+  if (!is_integer(dtype)) return true;
   const Number kept = convert(number, dtype);
   if (const double* real = std::get_if<double>(&number))
     return to_double(kept) == std::trunc(*real);
@@ -129,6 +130,8 @@ int64_t bits_of(const Number& number) {
 }
 
 Number load_element(const std::byte* address, DType dtype) {
+  if (is_complex(dtype))
+    fail<DTypeError>("needs real numbers, but got {}. Take real, imag or abs of it", dtype);
   if (is_integer(dtype)) return load_integer(address, dtype);
   if (dtype == bool_) return load<uint8_t>(address) != 0;
   if (dtype == float16) return decode_float16(load<uint16_t>(address));
@@ -136,7 +139,21 @@ Number load_element(const std::byte* address, DType dtype) {
   return dtype == float32 ? double{load<float>(address)} : load<double>(address);
 }
 
+std::complex<double> load_complex(const std::byte* address, DType dtype) {
+  if (dtype == complex64) return load<std::complex<float>>(address);
+  return dtype == complex128 ? load<std::complex<double>>(address)
+                             : to_double(load_element(address, dtype));
+}
+
+void convert_element(const std::byte* address, DType from, std::byte* out, DType to) {
+  if (!is_complex(to)) return store_element(out, to, load_element(address, from));
+  const std::complex<double> value = load_complex(address, from);
+  to == complex64 ? store(out, std::complex<float>(value)) : store(out, value);
+}
+
 void store_element(std::byte* address, DType dtype, const Number& number) {
+  if (dtype == complex64) return store(address, std::complex(to_float(number)));
+  if (dtype == complex128) return store(address, std::complex(to_double(number)));
   if (dtype == float32) return store(address, to_float(number));
   if (dtype == float64) return store(address, to_double(number));
   if (is_narrow_float(dtype)) return store(address, encode_16_bits(number, dtype));

@@ -20,7 +20,8 @@ constexpr DType saturating_dtype(DType dtype) { return info(dtype).digits < 32 ?
 double to_double(const Number& number);
 int64_t to_integer(const Number& number);
 
-/// The dtype that a number has on its own: `bool_`, `int64` or `float32`, or `uint64` from 2^63 on.
+/// The dtype that a number has on its own: `bool_`, `int64` or the default dtype, or `uint64` from
+/// 2^63 on.
 DType default_dtype(const Number& number);
 
 /// Whether converting to `dtype` keeps the number, up to floating-point rounding and truncation.
@@ -33,7 +34,11 @@ inline bool same(const Number& a, const Number& b) {
   return a.index() == b.index() && bits_of(a) == bits_of(b);
 }
 
+/// Raises for a complex dtype, since a `Number` is real.
 Number load_element(const std::byte* address, DType dtype);
+/// An element of any dtype.
+std::complex<double> load_complex(const std::byte* address, DType dtype);
+void convert_element(const std::byte* address, DType from, std::byte* out, DType to);
 void store_element(std::byte* address, DType dtype, const Number& number);
 
 std::string spell_number(const Number& number);

@@ -86,12 +86,34 @@ std::vector<std::string> spell_together(const std::vector<Number>& numbers, DTyp
   return words;
 }
 
+/// Joins the words of two parts. Any padding of the second goes to the ends.
+std::string spell_complex(const std::string& real, const std::string& size, bool is_negative) {
+  const size_t first = size.find_first_not_of(' '), end = size.find_last_not_of(' ') + 1;
+  return fmt::format("{}{}{}{}j{}", real, size.substr(0, first), is_negative ? '-' : '+',
+                     size.substr(first, end - first), size.substr(end));
+}
+
+std::vector<std::string> spell_elements(const std::vector<const std::byte*>& elements,
+                                        DType dtype) {
+  std::vector<Number> reals, sizes;
+  for (const std::byte* element : elements) {
+    reals.push_back(load_element(element, to_real(dtype)));
+    if (is_complex(dtype)) sizes.emplace_back(std::abs(load_complex(element, dtype).imag()));
+  }
+  std::vector<std::string> words = spell_together(reals, to_real(dtype));
+  for (size_t i = 0; const std::string& size : spell_together(sizes, to_real(dtype))) {
+    words[i] = spell_complex(words[i], size, std::signbit(load_complex(elements[i], dtype).imag()));
+    ++i;
+  }
+  return words;
+}
+
 class Printer {
  public:
   explicit Printer(const Tensor& tensor) : type_(type_of(tensor)), elements_(elements_of(tensor)) {
-    std::vector<Number> numbers;
-    collect(0, 0, numbers);
-    words_ = spell_together(numbers, type_.dtype);
+    std::vector<const std::byte*> found;
+    collect(0, 0, found);
+    words_ = spell_elements(found, type_.dtype);
   }
 
   std::string print(size_t axis = 0) {
@@ -133,14 +155,14 @@ class Printer {
     return indices;
   }
 
-  void collect(size_t axis, int64_t offset, std::vector<Number>& numbers) const {
+  void collect(size_t axis, int64_t offset, std::vector<const std::byte*>& found) const {
     if (axis == type_.rank()) {
       const auto item = static_cast<int64_t>(itemsize(type_.dtype));
-      numbers.push_back(load_element(elements_.data + offset * item, type_.dtype));
+      found.push_back(elements_.data + offset * item);
       return;
     }
     for (const int64_t index : shown(axis)) {
-      if (index != gap) collect(axis + 1, offset + index * elements_.strides[axis], numbers);
+      if (index != gap) collect(axis + 1, offset + index * elements_.strides[axis], found);
     }
   }
 
@@ -158,6 +180,8 @@ std::string to_string(const Tensor& tensor) {
   if (is_meta(tensor)) return fmt::format("<meta {}>", type_of(tensor));
   if (is(tensor.numel(), 0)) return "[]";
   if (tensor.dim() > 0) return Printer(tensor).print();
+  if (is_complex(tensor.dtype()))
+    return fmt::format("({})", spell_elements({elements_of(tensor).data}, tensor.dtype())[0]);
   return spell_alone(load_element(elements_of(tensor).data, tensor.dtype()), tensor.dtype());
 }
 

@@ -34,7 +34,7 @@ Tensor::operator bool() const {
         "logical_or or logical_not",
         type_of(*this));
   }
-  return item<bool>();
+  return is_complex(dtype()) ? item<std::complex<double>>() != 0.0 : item<bool>();
 }
 
 namespace detail {
@@ -50,7 +50,7 @@ Shape specialized(const Shape& shape) {
 
 /// A value that is read as an integer or a bool has no slope, so no gradient is lost with it.
 void announce_value_read(const Tensor& tensor, DType dtype) {
-  if (is_floating_point(dtype)) note_value_read(tensor);
+  if (is_inexact(dtype)) note_value_read(tensor);
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ void write_elements(const Tensor& tensor, DType dtype, void* out) {
   }
   auto* next = static_cast<std::byte*>(out);
   for_each_element(tensor, [&](const std::byte* element) {
-    store_element(next, dtype, load_element(element, from));
+    convert_element(element, from, next, dtype);
     next += itemsize(dtype);
   });
 }
@@ -82,11 +82,12 @@ void copy_only_element(const Tensor& tensor, DType dtype, void* out, Location wh
   if (tensor.numel() != 1) {
     fail<ShapeError>("needs a tensor with one element, but got {}", type_of(tensor));
   }
-  const Number value = load_element(elements_of(tensor).data, tensor.dtype());
-  if (!fits(value, dtype)) {
-    fail<DTypeError>("the value must fit in {}, but got {}", dtype, spell_number(value));
+  const std::byte* element = elements_of(tensor).data;
+  if (is_integer(dtype)) {
+    if (const Number value = load_element(element, tensor.dtype()); !fits(value, dtype))
+      fail<DTypeError>("the value must fit in {}, but got {}", dtype, spell_number(value));
   }
-  store_element(static_cast<std::byte*>(out), dtype, value);
+  convert_element(element, tensor.dtype(), static_cast<std::byte*>(out), dtype);
   announce_value_read(tensor, dtype);
 }
 
@@ -140,7 +141,7 @@ Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOp
   const OpScope op("tensor", where);
   const Tensor source = borrow(data, dtype, shape, {}, where);
   Tensor copy = allocate_tensor({options.dtype.value_or(dtype), source.shape()});
-  if (copy.dtype() != dtype) {
+  if (copy.dtype() != dtype && is_integer(copy.dtype())) {
     for_each_element(source, [&](const std::byte* element) {
       if (const Number value = load_element(element, dtype); !fits(value, copy.dtype())) {
         fail<DTypeError>("the values must fit in {}, but got {}", copy.dtype(),
@@ -150,6 +151,13 @@ Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOp
   }
   copy_elements(source, copy.dtype(), elements_of(copy).data, where);
   return copy;
+}
+
+Tensor complex_number(std::complex<double> value) {
+  Tensor held =
+      filled(complex128, {}, [&](std::byte* out) { std::memcpy(out, &value, sizeof value); });
+  Access::state(held)->source.number = true;
+  return held;
 }
 
 void note_length(Shape& shape, size_t depth, size_t length, Location where) {

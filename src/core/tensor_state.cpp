@@ -172,6 +172,24 @@ Tensor make_alias(const Tensor& tensor) {
   return Access::make<Tensor>(std::move(state));
 }
 
+Tensor viewed_as_pairs(const Tensor& tensor) {
+  const Elements& elements = elements_of(tensor);
+  TensorType type{to_real(tensor.dtype()), tensor.shape()};
+  type.shape.push_back(2);
+  Strides strides = elements.strides;
+  for (int64_t& stride : strides) stride *= 2;
+  strides.push_back(1);
+  return make_view(std::move(type), elements.storage, elements.data, std::move(strides));
+}
+
+Tensor viewed_as_complex(const Tensor& pairs) {
+  const Elements& elements = elements_of(pairs);
+  TensorType type{to_complex(pairs.dtype()), pairs.shape()};
+  type.shape.pop_back();
+  Strides strides = row_major_strides(type.shape);
+  return make_view(std::move(type), elements.storage, elements.data, std::move(strides));
+}
+
 Tensor make_constant(TensorType type, const Number& value) {
   Elements one;
   allocate(one, 1, type.dtype, nullptr);

@@ -90,6 +90,9 @@ inline const TensorType& type_of(const Tensor& tensor) { return state_of(tensor)
 inline uint64_t id_of(const Tensor& tensor) { return state_of(tensor).id; }
 inline bool is_tracer(const Tensor& tensor) { return state_of(tensor).capture != 0; }
 
+inline bool is_complex_number(const Tensor& tensor) {
+  return state_of(tensor).source.number && is_complex(type_of(tensor).dtype);
+}
 inline bool is_meta(const Tensor& tensor) {
   return !is_tracer(tensor) && !state_of(tensor).elements.storage;
 }
@@ -123,6 +126,10 @@ Tensor make_tracer(TensorType type, uint64_t capture, uint32_t node);
 /// A view of `storage` that starts at `data`.
 Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::byte* data,
                  Strides strides);
+/// A complex tensor's memory as real numbers, with a last axis for the two parts.
+Tensor viewed_as_pairs(const Tensor& tensor);
+/// The reverse, for a contiguous tensor.
+Tensor viewed_as_complex(const Tensor& pairs);
 /// The same real tensor under a new id.
 Tensor make_alias(const Tensor& tensor);
 /// One element, repeated to `type`'s shape with strides of zero.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gradfuse/dtype.h>
+
 #include <utility>
 
 #include "core/origin.h"
@@ -31,6 +33,7 @@ struct ThreadState {
   Level* level = nullptr;
   /// What operations add nodes to. If it is null, they run eagerly.
   CaptureHooks* capture = nullptr;
+  DType default_dtype = float32;
   /// Whether compiled functions just run their bodies: inside `disable_capture`, or an export.
   bool runs_uncompiled = false;
   /// How many custom derivative rules are being captured, one inside another.

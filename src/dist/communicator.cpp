@@ -186,6 +186,9 @@ tree::Flat Communicator::all_reduce(const NamedTree& tree,
   const bool averages = options.op == dist::ReduceOp::Mean;
   const auto carrier = [&](DType dtype) {
     if (is_floating_point(dtype)) return promote_types(dtype, float32);
+    if (is_complex(dtype))
+      throw DTypeError(fmt::format(
+          "all_reduce: needs real numbers, but got {}. Pass its view_as_real", to_string(dtype)));
     if (averages || dtype == bool_)
       throw DTypeError(fmt::format("all_reduce: needs {}numbers, but got {}",
                                    averages ? "floating-point " : "", to_string(dtype)));

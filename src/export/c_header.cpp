@@ -109,8 +109,10 @@ class Declaration {
       for (const Dim& size : types[i].shape) sizes.push_back(spell(size));
       parameters_.push_back(
           fmt::format("{}{}* {}{}", qualifier, info(types[i].dtype).c_type, role, i));
-      comment_ += fmt::format(" * {}{}: {}[{}]{}\n", role, i, types[i].dtype, comma_list(sizes),
-                              paths[i].empty() ? "" : ", at " + in_comment(paths[i]));
+      comment_ +=
+          fmt::format(" * {}{}: {}[{}]{}{}\n", role, i, types[i].dtype, comma_list(sizes),
+                      is_complex(types[i].dtype) ? ", each real part before its imaginary one" : "",
+                      paths[i].empty() ? "" : ", at " + in_comment(paths[i]));
     }
   }
 

@@ -89,7 +89,8 @@ std::optional<Tensor> find_value(const Part& part, const io::NamedTensors& tenso
     };
     if (value.shape() != old.shape()) throw ShapeError(problem());
     if (value.dtype() != old.dtype() && !is_batch_count(part) &&
-        !(is_floating_point(value.dtype()) && is_floating_point(old.dtype())))
+        !(is_floating_point(value.dtype()) && is_floating_point(old.dtype())) &&
+        !(is_complex(value.dtype()) && is_complex(old.dtype())))
       throw DTypeError(problem());
     if (!first) {
       first = value;

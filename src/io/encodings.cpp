@@ -44,8 +44,9 @@ void convert_float8(std::string_view data, const Encoding& encoding, std::byte* 
 void convert_elements(std::string_view data, const Encoding& encoding, std::byte* out) {
   if (encoding.float8 != Float8::None) return convert_float8(data, encoding, out);
   const auto* bytes = reinterpret_cast<const std::byte*>(data.data());
-  for (size_t i = 0; i < data.size(); i += encoding.size())
-    std::reverse_copy(bytes + i, bytes + i + encoding.size(), out + i);
+  const size_t size = itemsize(to_real(encoding.dtype));
+  for (size_t i = 0; i < data.size(); i += size)
+    std::reverse_copy(bytes + i, bytes + i + size, out + i);
 }
 
 uint64_t little_endian(std::string_view bytes) {

@@ -185,7 +185,7 @@ void files::save_safetensors(const fs::path& path, const NamedTensors& tensors,
   std::vector<Tensor> data;
   size_t end = 0;
   // With the widest elements first, each is aligned.
-  for (size_t item = 8; item > 0; item /= 2) {
+  for (size_t item = itemsize(complex128); item > 0; item /= 2) {
     for (const auto& [name, tensor] : tensors) {
       if (itemsize(tensor.dtype()) != item) continue;
       std::vector<int64_t> sizes;

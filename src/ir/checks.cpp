@@ -13,6 +13,7 @@ std::string_view to_string(CheckRole role) {
     case CheckRole::Probabilities: return "probabilities";
     case CheckRole::PositiveDefinite: return "positive_definite";
     case CheckRole::Invertible: return "invertible";
+    case CheckRole::Range: return "range";
   }
   return "index";
 }
@@ -34,6 +35,10 @@ void raise_failed_check(CheckRole role, int64_t value, int64_t bound) {
           value);
     case CheckRole::Invertible:
       fail<LinAlgError>("needs an invertible matrix, but got one whose pivot {} is zero", value);
+    case CheckRole::Range:
+      fail(
+          "a probability must be in [0, 1], a deviation or a mean count not negative, a rate or a "
+          "concentration positive, and bounds in order, but got a value that is not");
     case CheckRole::Index: break;
   }
   fail<IndexError>("each index must be in [0, {}), but got {}", bound, value);

@@ -15,6 +15,7 @@ enum class CheckRole : uint8_t {
   Probabilities,
   PositiveDefinite,  // The value is the order of the first minor that is not.
   Invertible,
+  Range,  // The value is 1 if an argument is outside the range that its operation needs.
 };
 
 std::string_view to_string(CheckRole role);

@@ -30,6 +30,7 @@ int64_t count_operations(const Graph& graph, NodeId id, const Substitution& size
   };
   const int64_t results = hint(sizes(node.type().numel()));
   if (is_elementwise(node.prim)) return results;
+  if (info(node.prim).is_lowered) return 0;
   using enum StructuredPrim;
   switch (static_cast<StructuredPrim>(node.prim)) {
     case Input:

@@ -81,6 +81,10 @@ class HostFunction {
   virtual ~HostFunction() = default;
 
   virtual const std::string& name() const = 0;
+  /// A key that is equal for two functions which do the same with the same inputs.
+  virtual const std::string& form() const { return name(); }
+  /// `None` is for the library's own functions, which have no derivative. They must treat all but
+  /// the last axes as a batch, so that `vmap` can add one.
   virtual HostCalls host_calls() const = 0;
   /// Takes real tensors, which it may keep, and gives contiguous ones of the `results` types.
   virtual Tensors run(std::span<const Tensor> inputs,
@@ -158,6 +162,12 @@ class Executable;
 class Subgraph {
  public:
   Subgraph(std::string name, Graph graph);
+  /// For a callee that runs `model` in some way that `graph` does not show.
+  Subgraph(std::string name, Graph graph, const Subgraph& model)
+      : Subgraph(std::move(name), std::move(graph)) {
+    host_calls_ = model.host_calls_;
+    has_checks_to_keep_ = model.has_checks_to_keep_;
+  }
   /// Makes a control callable. `graph()` then computes nothing: it only declares the inputs, the
   /// outputs, and the symbols of all the bodies.
   explicit Subgraph(Control control);
@@ -171,6 +181,8 @@ class Subgraph {
   HostCalls host_calls() const { return host_calls_; }
   /// Whether running it involves a node for which `is_check_to_keep` holds.
   bool has_checks_to_keep() const { return has_checks_to_keep_; }
+  /// Whether `is_real_graph` holds for its graphs.
+  bool is_real() const { return is_real_; }
   /// The `footprint` of its graphs.
   size_t bytes() const { return counted_.bytes(); }
 
@@ -188,6 +200,7 @@ class Subgraph {
   std::unique_ptr<const Control> control_;
   HostCalls host_calls_ = HostCalls::None;
   bool has_checks_to_keep_ = false;
+  bool is_real_ = true;
   PlanBytes counted_;
 };
 
@@ -204,6 +217,10 @@ Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType
 std::vector<TensorType> input_types(const Graph& graph);
 std::vector<TensorType> output_types(const Graph& graph);
 HostCalls host_calls_in(const Graph& graph);
+
+/// Whether a backend can take the graph as it is: it has no complex value and no `LOWERED`
+/// primitive, at any depth.
+bool is_real_graph(const Graph& graph);
 /// An estimate of the graph's memory in bytes. It leaves out callees, and assumes that the nodes
 /// share no types or attributes.
 size_t footprint(const Graph& graph);

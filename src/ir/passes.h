@@ -9,6 +9,7 @@ namespace gradfuse::detail {
 enum class Keep : uint8_t {
   Controls,  // And named composites. Transforms work on this form.
   LoopsAndBranches,
+  RealComposites,  // The loops, the branches, and the named composites that are real.
 };
 
 /// A backend's own way to compute a call of a named composite: a graph with the call's inputs and

@@ -41,12 +41,23 @@ TensorType any(OperandTypes in, const Attributes&) {
   return *in[0];
 }
 
-TensorType numeric(OperandTypes in, const Attributes& at) {
+TensorType additive(OperandTypes in, const Attributes& at) {
   need(in[0]->dtype != bool_, "numbers", in);
   return any(in, at);
 }
 
+/// Operations that have no meaning for complex numbers leave it to this check.
+void need_real(const TensorType& type) {
+  if (is_complex(type.dtype)) fail<DTypeError>("needs real numbers, but got {}", type);
+}
+
+TensorType numeric(OperandTypes in, const Attributes& at) {
+  need_real(*in[0]);
+  return additive(in, at);
+}
+
 TensorType floating(OperandTypes in, const Attributes& at) {
+  need_real(*in[0]);
   need(is_floating_point(in[0]->dtype), "floating-point numbers", in);
   return any(in, at);
 }
@@ -68,6 +79,23 @@ TensorType comparison(OperandTypes in, const Attributes& at) {
 
 TensorType cast(OperandTypes in, const Attributes& at) {
   return {at.as<attr::Cast>().dtype, in[0]->shape};
+}
+
+TensorType from_parts(OperandTypes in, const Attributes& at) {
+  const DType dtype = to_complex(in[0]->dtype);
+  need(in[0]->dtype == to_real(dtype), "float32 or float64", in);
+  return {dtype, any(in, at).shape};
+}
+
+TensorType part(OperandTypes in, const Attributes&) {
+  need(is_complex(in[0]->dtype), "complex numbers", in);
+  return {to_real(in[0]->dtype), in[0]->shape};
+}
+
+template <size_t Operand>
+TensorType given(OperandTypes in, const Attributes&) {
+  need(in[0]->rank() >= 2 && is_inexact(in[0]->dtype), "matrices", in);
+  return *in[Operand];
 }
 
 TensorType where(OperandTypes in, const Attributes& at) {
@@ -117,9 +145,10 @@ TensorType slice(OperandTypes in, const Attributes& at) {
   return out;
 }
 
+template <auto Signature>
 TensorType reduction(OperandTypes in, const Attributes& at) {
   const Axes& axes = at.as<attr::Reduce>().axes;
-  TensorType out = numeric(in, at);
+  TensorType out = Signature(in, at);
   for (size_t i = axes.size(), limit = out.rank(); i-- > 0;) {
     need(static_cast<size_t>(axes[i]) < limit, "its own axes in rising order", in);
     limit = static_cast<size_t>(axes[i]);
@@ -130,11 +159,12 @@ TensorType reduction(OperandTypes in, const Attributes& at) {
 
 TensorType product_of_one_axis(OperandTypes in, const Attributes& at) {
   need(at.as<attr::Reduce>().axes.size() == 1, "one of its axes", in);
-  return reduction(in, at);
+  return reduction<numeric>(in, at);
 }
 
 TensorType contract(OperandTypes in, const Attributes&) {
   const size_t rank = in[0]->rank();
+  need_real(*in[0]);
   need(rank >= 2 && in[1]->rank() == rank && in[0]->dtype != bool_, "numbers of one rank", in);
   TensorType right = *in[0];
   right.shape[rank - 2] = in[0]->shape.back();
@@ -159,7 +189,7 @@ TensorType scatter(OperandTypes in, const Attributes& at) {
 }
 
 TensorType scatter_add(OperandTypes in, const Attributes& at) {
-  numeric(in.first(1), at);
+  additive(in.first(1), at);
   return scatter(in, at);
 }
 
@@ -197,7 +227,7 @@ TensorType window(OperandTypes in, const Attributes& at) {
 
 TensorType overlap_add(OperandTypes in, const Attributes& at) {
   const auto& [axis, length, step, dilation] = at.as<attr::OverlapAdd>();
-  TensorType out = numeric(in, at);
+  TensorType out = additive(in, at);
   need(has_axis(out, at) && axis + 1 < out.rank(), "an axis before the last", in);
   need_windows_inside(length, out.shape[axis], out.shape.back(), step, dilation, in);
   out.shape[axis] = length;
@@ -210,6 +240,7 @@ TensorType convolve(OperandTypes in, const Attributes& at) {
   const Shape& x = in[0]->shape;
   const Shape& w = in[1]->shape;
   const size_t rank = sizes.size();
+  need_real(*in[0]);
   need(x.size() == rank + 3 && w.size() == rank + 3 && strides.size() == rank &&
            dilations.size() == rank,
        "one rank", in);
@@ -281,15 +312,14 @@ constexpr size_t position_in(std::type_identity<std::variant<All...>>) {
 }
 
 constexpr std::array<PrimInfo, prim_count> table = {{
-#define PRIMITIVE(Name, name, Kind, arity, Struct, Fails, cost, ...)     \
-  {name,                                                                 \
-   PrimKind::Kind,                                                       \
-   arity,                                                                \
-   blank<attr::Struct>,                                                  \
-   position_in<attr::Struct>(std::type_identity<Attributes::Variant>()), \
-   CanFail::Fails,                                                       \
-   cost,                                                                 \
+#define ROW(is_lowered, name, Kind, arity, Struct, Fails, cost, ...)                          \
+  {is_lowered,          name,                                                                 \
+   PrimKind::Kind,      arity,                                                                \
+   blank<attr::Struct>, position_in<attr::Struct>(std::type_identity<Attributes::Variant>()), \
+   CanFail::Fails,      cost,                                                                 \
    {__VA_ARGS__}},
+#define PRIMITIVE(Name, ...) ROW(false, __VA_ARGS__)
+#define LOWERED(Name, ...) ROW(true, __VA_ARGS__)
 #define ELEMENTWISE(Name, name, ...) PRIMITIVE(Name, name, Elementwise, __VA_ARGS__)
 #define FACTORIZATION(Name, name, ...) PRIMITIVE(Name, name, Factorization, __VA_ARGS__)
 #include "ir/primitives.inc"

@@ -13,6 +13,7 @@ enum class Prim : uint8_t {
 #define PRIMITIVE(Name, ...) Name,
 #define ELEMENTWISE(Name, ...) Name,
 #define FACTORIZATION(Name, ...) Name,
+#define LOWERED(Name, ...) Name,
 #include "ir/primitives.inc"
 };
 
@@ -25,14 +26,16 @@ enum class ElementwisePrim : uint8_t {
 #define PRIMITIVE(Name, ...)
 #define ELEMENTWISE(Name, ...) Name = static_cast<uint8_t>(Prim::Name),
 #define FACTORIZATION(Name, ...)
+#define LOWERED(Name, ...)
 #include "ir/primitives.inc"
 };
 
-/// All that are not elementwise.
+/// All others that a backend can get.
 enum class StructuredPrim : uint8_t {
 #define PRIMITIVE(Name, ...) Name = static_cast<uint8_t>(Prim::Name),
 #define ELEMENTWISE(Name, ...)
 #define FACTORIZATION(Name, ...) Name = static_cast<uint8_t>(Prim::Name),
+#define LOWERED(Name, ...)
 #include "ir/primitives.inc"
 };
 
@@ -40,6 +43,7 @@ enum class FactorizationPrim : uint8_t {
 #define PRIMITIVE(Name, ...)
 #define ELEMENTWISE(Name, ...)
 #define FACTORIZATION(Name, ...) Name = static_cast<uint8_t>(Prim::Name),
+#define LOWERED(Name, ...)
 #include "ir/primitives.inc"
 };
 
@@ -69,6 +73,8 @@ using OperandTypes = std::span<const TensorType* const>;
 
 /// One row of the table of primitives.
 struct PrimInfo {
+  /// Whether `to_real_graph` removes it.
+  bool is_lowered;
   std::string_view name;
   PrimKind kind;
   size_t arity;

@@ -3,7 +3,8 @@
 //
 //   PRIMITIVE(enumerator, name, kind, operands, attributes, can fail, cost, signatures...)
 //
-// The other two macros leave out the kind. The attributes are a struct in `attributes.h`. The cost
+// `ELEMENTWISE` and `FACTORIZATION` leave out the kind. `LOWERED` marks a primitive that no backend
+// sees, since `to_real_graph` removes it. The attributes are a struct in `attributes.h`. The cost
 // is about how many simple vector instructions one element takes. Each result has a signature,
 // which is a function in `prim.cpp` that checks the operands and gives the result's type.
 
@@ -25,7 +26,7 @@ PRIMITIVE(Reassigned, "reassigned", Identity, 2, None, Never, 0, any)
 PRIMITIVE(Contiguous, "contiguous", Identity, 1, None, Never, 0, any)
 
 ELEMENTWISE(Cast,        "cast",         1, Cast,  Never,    1, cast)
-ELEMENTWISE(Neg,         "neg",          1, None,  Never,    1, numeric)
+ELEMENTWISE(Neg,         "neg",          1, None,  Never,    1, additive)
 ELEMENTWISE(Abs,         "abs",          1, None,  Never,    1, numeric)
 ELEMENTWISE(Relu,        "relu",         1, None,  Never,    1, numeric)
 ELEMENTWISE(Sqrt,        "sqrt",         1, None,  Never,   20, floating)
@@ -47,8 +48,8 @@ ELEMENTWISE(Cosh,        "cosh",         1, None,  Never,   35, floating)
 ELEMENTWISE(Tanh,        "tanh",         1, None,  Never,   35, floating)
 ELEMENTWISE(Erf,         "erf",          1, None,  Never,   40, floating)
 ELEMENTWISE(Sigmoid,     "sigmoid",      1, None,  Never,   35, floating)
-ELEMENTWISE(Add,         "add",          2, None,  Never,    1, numeric)
-ELEMENTWISE(Sub,         "sub",          2, None,  Never,    1, numeric)
+ELEMENTWISE(Add,         "add",          2, None,  Never,    1, additive)
+ELEMENTWISE(Sub,         "sub",          2, None,  Never,    1, additive)
 ELEMENTWISE(Mul,         "mul",          2, None,  Never,    1, numeric)
 ELEMENTWISE(Div,         "div",          2, None,  Never,   12, floating)
 // In these two, an integer divisor of 0 counts as 1. A remainder has the sign of the divisor.
@@ -79,6 +80,12 @@ ELEMENTWISE(RandomBits,  "random_bits",  2, None,  Never,   90, only<int64>)
 // Gives its operand, or raises.
 ELEMENTWISE(CheckIndex,  "check_index",  1, Check, Always,   6, only<int64>)
 
+// Only the primitives that are linear over the reals take complex numbers. A cast to a real dtype
+// gives the real part.
+// (real, imaginary)
+LOWERED(Complex, "complex", Elementwise, 2, None, Never, 1, from_parts)
+LOWERED(Imag, "imag", Elementwise, 1, None, Never, 1, part)
+
 // The new shape differs only where the old one has 1.
 PRIMITIVE(Expand, "expand", View, 1, NewShape, Never, 0, expand)
 PRIMITIVE(Permute, "permute", View, 1, Permute, Never, 0, permute)
@@ -88,11 +95,11 @@ PRIMITIVE(Flip, "flip", View, 1, Along, Never, 0, on_axis<any>)
 // The axis then counts the windows, and a new last axis runs through each.
 PRIMITIVE(Window, "window", View, 1, Window, Never, 0, window)
 
-PRIMITIVE(Sum, "sum", Reduction, 1, Reduce, Never, 3, reduction)
-PRIMITIVE(Max, "max", Reduction, 1, Reduce, Never, 3, reduction)
-PRIMITIVE(Min, "min", Reduction, 1, Reduce, Never, 3, reduction)
+PRIMITIVE(Sum, "sum", Reduction, 1, Reduce, Never, 3, reduction<additive>)
+PRIMITIVE(Max, "max", Reduction, 1, Reduce, Never, 3, reduction<numeric>)
+PRIMITIVE(Min, "min", Reduction, 1, Reduce, Never, 3, reduction<numeric>)
 // As Max, but the first of several ties gets the whole gradient.
-PRIMITIVE(FirstMax, "first_max", Reduction, 1, Reduce, Never, 3, reduction)
+PRIMITIVE(FirstMax, "first_max", Reduction, 1, Reduce, Never, 3, reduction<numeric>)
 // Over one axis.
 PRIMITIVE(Prod, "prod", Reduction, 1, Reduce, Never, 3, product_of_one_axis)
 
@@ -111,7 +118,7 @@ PRIMITIVE(Scatter, "scatter", Other, 3, Along, OnBadIndex, 12, scatter)
 PRIMITIVE(Concat, "concat", Other, variadic, Concat, Never, 2, concat)
 // The transpose of Window.
 PRIMITIVE(OverlapAdd, "overlap_add", Other, 1, OverlapAdd, Never, 4, overlap_add)
-PRIMITIVE(CumSum, "cum_sum", Other, 1, Along, Never, 10, on_axis<numeric>)
+PRIMITIVE(CumSum, "cum_sum", Other, 1, Along, Never, 10, on_axis<additive>)
 // (a, b) Along the axis, y[i] = a[i] * y[i - 1] + b[i], from y[-1] = 1.
 PRIMITIVE(Recurrence, "recurrence", Other, 2, Along, Never, 6, on_axis<numeric>)
 // Stable, along the last axis, with NaN as the largest.
@@ -132,6 +139,20 @@ FACTORIZATION(SolveLower, "solve_lower", 2, None, Never, 100, matrices)
 // magnitude.
 FACTORIZATION(LogDet, "slogdet", 3, None, Never, 100, one_for_each_matrix, one_for_each_matrix)
 
+// (a, results...) These give their later operands, which were computed from `a` in a way that
+// cannot be differentiated, such as an iteration. Their rules follow from what the results satisfy.
+LOWERED(Eigh, "eigh", Other, 3, None, Never, 0, given<1>, given<2>)
+LOWERED(Eigvalsh, "eigvalsh", Other, 2, None, Never, 0, given<1>)
+LOWERED(Eig, "eig", Other, 3, None, Never, 0, given<1>, given<2>)
+LOWERED(Svd, "svd", Other, 4, None, Never, 0, given<1>, given<2>, given<3>)
+LOWERED(Svdvals, "svdvals", Other, 2, None, Never, 0, given<1>)
+LOWERED(Qr, "qr", Other, 3, None, Never, 0, given<1>, given<2>)
+// The second result has the row of `a` that each row of the factors' product is.
+LOWERED(LuFactor, "lu_factor", Other, 3, None, Never, 0, given<1>, given<2>)
+LOWERED(Pinv, "pinv", Other, 2, None, Never, 0, given<1>)
+// A sample of the gamma distribution with the concentration `a`, as its logarithm.
+LOWERED(LogGammaSample, "log_gamma_sample", Elementwise, 2, None, Never, 0, floating)
+
 // The same value, which no pass may merge with its operand.
 PRIMITIVE(Barrier, "barrier", Other, 1, None, Never, 0, any)
 
@@ -143,3 +164,4 @@ PRIMITIVE(Result, "result", Other, 1, Result, Never, 0, nullptr)
 #undef PRIMITIVE
 #undef ELEMENTWISE
 #undef FACTORIZATION
+#undef LOWERED

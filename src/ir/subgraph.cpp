@@ -57,7 +57,8 @@ Subgraph::Subgraph(std::string name, Graph graph)
     : name_(std::move(name)),
       graph_(std::move(graph)),
       host_calls_(host_calls_in(graph_)),
-      has_checks_to_keep_(keeps_checks(graph_)) {
+      has_checks_to_keep_(keeps_checks(graph_)),
+      is_real_(is_real_graph(graph_)) {
   counted_.add(footprint(graph_));
 }
 
@@ -74,6 +75,7 @@ Subgraph::Subgraph(Control control) {
       if (!same(symbol, control.own_size)) collect_symbols(symbol, graph_.symbols);
     }
     host_calls_ = std::max(host_calls_, host_calls_in(body));
+    is_real_ = is_real_ && is_real_graph(body);
     counted_.add(footprint(body));
   }
   for (Graph& body : control.bodies) {
@@ -170,6 +172,16 @@ size_t footprint(const Graph& graph) {
     if (graph[id].held_attributes) bytes += sizeof(Attributes);
   }
   return bytes;
+}
+
+bool is_real_graph(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (is_complex(node.type().dtype) || info(node.prim).is_lowered ||
+        (node.callee() && !node.callee()->is_real()))
+      return false;
+  }
+  return true;
 }
 
 HostCalls host_calls_in(const Graph& graph) {

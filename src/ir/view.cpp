@@ -204,4 +204,13 @@ std::string to_string(const View& view) {
   return fmt::format("{} by {} from {}", view.sizes, view.strides, view.offset);
 }
 
+std::optional<size_t> densest_axis(const View& view) {
+  for (const int64_t wanted : {1, 2}) {
+    const Dim* found =
+        std::ranges::find_if(view.strides, [&](const Dim& stride) { return is(stride, wanted); });
+    if (found != view.strides.end()) return static_cast<size_t>(found - view.strides.begin());
+  }
+  return std::nullopt;
+}
+
 }  // namespace gradfuse::detail

@@ -60,4 +60,8 @@ std::vector<int64_t> places_of(const View& view);
 
 std::string to_string(const View& view);
 
+/// The axis along which the elements are neighbours, or else every other one, as one part of
+/// complex numbers is.
+std::optional<size_t> densest_axis(const View& view);
+
 }  // namespace gradfuse::detail

@@ -100,4 +100,37 @@ Tensor Dropout::forward(const Operand& x) const {
   return dropout(x, p);
 }
 
+template <int Rank>
+ConvTranspose<Rank>::ConvTranspose(const Dim& in_channels, const Dim& out_channels,
+                                   const Shape& kernel_size, const ConvTransposeOptions& options)
+    // Its weight is that of the convolution that goes the other way.
+    : ConvTranspose(FromFields(),
+                    filters(Rank, out_channels, in_channels, kernel_size,
+                            {.groups = options.groups, .dtype = options.dtype}),
+                    {}, options.stride, options.padding, options.output_padding, options.groups,
+                    options.dilation) {
+  if (options.bias)
+    bias = scaled_uniform("ConvTranspose", out_channels, fan_in(weight.shape()), options.dtype);
+}
+
+template <int Rank>
+Tensor ConvTranspose<Rank>::forward(const Operand& x) const {
+  const auto convolve = [&](const auto&... operands) {
+    const gradfuse::ConvTransposeOptions options{stride, padding, output_padding, groups, dilation};
+    return Rank == 1   ? conv_transpose1d(x, operands..., options)
+           : Rank == 2 ? conv_transpose2d(x, operands..., options)
+                       : conv_transpose3d(x, operands..., options);
+  };
+  return bias ? convolve(weight, *bias) : convolve(weight);
+}
+
+template struct ConvTranspose<1>;
+template struct ConvTranspose<2>;
+template struct ConvTranspose<3>;
+
+PReLU::PReLU(const Dim& num_parameters, double init, DType dtype)
+    : weight(filled("PReLU", num_parameters, init, dtype)) {}
+
+Tensor PReLU::forward(const Operand& x) const { return prelu(x, weight); }
+
 }  // namespace gradfuse::nn

@@ -2,6 +2,7 @@
 #include <gradfuse/ops/elementwise.h>
 #include <gradfuse/ops/factories.h>
 #include <gradfuse/ops/normalization.h>
+#include <gradfuse/ops/shape.h>
 #include <gradfuse/training/layers.h>
 
 #include "nn/common.h"
@@ -77,5 +78,27 @@ Tensor BatchNorm<Rank>::forward(const Operand& x) const {
 
 template struct BatchNorm<1>;
 template struct BatchNorm<2>;
+
+template <int Rank>
+InstanceNorm<Rank>::InstanceNorm(const Dim& num_features, const InstanceNormOptions& options)
+    : eps(options.eps) {
+  if (!options.affine) return;
+  weight = filled("InstanceNorm", num_features, 1, options.dtype);
+  bias = filled("InstanceNorm", num_features, 0, options.dtype);
+}
+
+template <int Rank>
+Tensor InstanceNorm<Rank>::forward(const Operand& x) const {
+  const Tensor value = x.tensor();
+  if (value.dim() == Rank + 1) return squeeze(forward(unsqueeze(x, 0)), 0);
+  if (value.dim() != Rank + 2)
+    throw ShapeError(fmt::format("InstanceNorm{}d: needs {} axes, or {} with a batch, but got {}",
+                                 Rank, Rank + 1, Rank + 2, detail::type_name(value)));
+  return instance_norm(x, {}, {}, {.weight = value_of(weight), .bias = value_of(bias), .eps = eps});
+}
+
+template struct InstanceNorm<1>;
+template struct InstanceNorm<2>;
+template struct InstanceNorm<3>;
 
 }  // namespace gradfuse::nn

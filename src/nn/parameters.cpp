@@ -17,6 +17,16 @@ NamedVariables trainable_variables(const std::vector<std::pair<std::string, tree
   return found;
 }
 
+std::map<std::string, Tensor> values_by_path(
+    const std::vector<std::pair<std::string, tree::Leaf>>& leaves) {
+  std::vector<tree::Leaf> all;
+  for (const auto& named : leaves) all.push_back(named.second);
+  std::map<std::string, Tensor> found;
+  for (size_t i = 0; const Tensor& value : values_at_once(all))
+    found.emplace(leaves[i++].first, detach(value));
+  return found;
+}
+
 std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dtype) {
   if (!is_floating_point(dtype))
     throw DTypeError("cast: needs a floating-point dtype, but got " +

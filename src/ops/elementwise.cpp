@@ -1,4 +1,5 @@
 #include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/complex.h>
 #include <gradfuse/ops/elementwise.h>
 
 #include <array>
@@ -6,6 +7,7 @@
 
 #include "core/number.h"
 #include "ops/catalog/operation.h"
+#include "ops/complex/functions.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/dispatch/apply.h"
@@ -33,6 +35,8 @@ Tensor arithmetic(const Operand& a, const Operand& b, DType dtype) {
   const auto has_dtype = [&](const Operand& x) {
     return tensor_in(x) && tensor_in(x)->dtype() == dtype;
   };
+  if (is_complex(dtype) && Operation != Prim::Add && Operation != Prim::Sub)
+    return complex_arithmetic(Operation, a, b, dtype);
   if (!is_narrow_float(dtype) || (has_dtype(a) && has_dtype(b)))
     return combine(Operation, cast(a, dtype), cast(b, dtype));
   // The other operand may not fit in a 16-bit float even though the result does, so this computes
@@ -66,6 +70,8 @@ Tensor compare_across_signs(Prim prim, const Operand& a, const Operand& b, bool 
 
 Tensor compare(Prim prim, const Operand& a, const Operand& b) {
   const DType first = promoted_dtype({&a}), second = promoted_dtype({&b});
+  if (is_complex(first) || is_complex(second))
+    return complex_arithmetic(prim, a, b, promoted_dtype({&a, &b}));
   if ((first == uint64 || second == uint64) &&
       info(first == uint64 ? second : first).kind == DTypeKind::Signed)
     return compare_across_signs(prim, a, b, second == uint64);
@@ -118,7 +124,7 @@ Tensor divide_down(const char* name, const Operand& a, const Operand& b) {
   return operation(name, {a, b}, [&] {
     const DType dtype = promoted_dtype({&a, &b});
     refuse_bool(dtype, "Convert it with to()");
-    if (is_floating_point(dtype)) return arithmetic<Operation>(a, b, dtype);
+    if (is_inexact(dtype)) return arithmetic<Operation>(a, b, dtype);
     const DType wide = holding_all({&a, &b}, dtype);
     std::array operands = {cast_checked(a, wide), cast_checked(b, wide)};
     broadcast(operands);
@@ -202,7 +208,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     refuse_bool(dtype, "Convert it with to()");
     const std::optional<Number> number = number_in(exponent);
     const double power = number ? to_double(*number) : 0;
-    if (power < 0 && !is_floating_point(dtype)) {
+    if (power < 0 && !is_inexact(dtype)) {
       fail<DTypeError>("integers need an exponent that is not negative, but got {}", power);
     }
     if (power == 2) return square(cast(base, dtype));
@@ -211,7 +217,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (power == 0.5) return sqrt(cast(base, dtype));
     if (power == -0.5) return rsqrt(cast(base, dtype));
     if (power == -1) return reciprocal(cast(base, dtype));
-    if (is_floating_point(dtype)) return arithmetic<Prim::Pow>(base, exponent, dtype);
+    if (is_inexact(dtype)) return arithmetic<Prim::Pow>(base, exponent, dtype);
     const DType wide = holding_all({&base, &exponent}, dtype);
     return cast(combine(Prim::Pow, cast_checked(base, wide), cast_checked(exponent, wide)), dtype);
   });
@@ -241,7 +247,10 @@ Tensor clamp(const Operand& x, const Operand& min, const Operand& max) {
 }
 
 Tensor neg(const Operand& x) { return numeric("neg", Prim::Neg, x); }
-Tensor abs(const Operand& x) { return numeric("abs", Prim::Abs, x); }
+Tensor abs(const Operand& x) {
+  if (!is_complex(promoted_dtype({&x}))) return numeric("abs", Prim::Abs, x);
+  return operation("abs", {x}, [&] { return complex_function("abs", Prim::Abs, x.tensor()); });
+}
 Tensor relu(const Operand& x) { return numeric("relu", Prim::Relu, x); }
 Tensor reciprocal(const Operand& x) {
   return operation("reciprocal", {x}, [&] { return 1 / as_floating(x); });
@@ -251,6 +260,8 @@ Tensor sign(const Operand& x) {
   return operation("sign", {x}, [&] {
     const Tensor value = x.tensor();
     if (value.dtype() == bool_) return apply(Prim::Alias, {value});
+    if (is_complex(value.dtype()))
+      fail<DTypeError>("needs real numbers, but got {}. Use sgn", type_of(value));
     // Comparisons have no gradient. The branch that is never taken links the result to `value`, so
     // that its gradient is zero instead of missing.
     return where(false, value, cast(value > 0, value.dtype()) - cast(value < 0, value.dtype()));
@@ -294,11 +305,17 @@ Tensor isnan(const Operand& x) {
 }
 
 Tensor isinf(const Operand& x) {
-  return operation("isinf", {x}, [&] { return abs(as_floating(x)) == HUGE_VAL; });
+  return operation("isinf", {x}, [&] {
+    if (is_complex(promoted_dtype({&x}))) return logical_or(isinf(real(x)), isinf(imag(x)));
+    return abs(as_floating(x)) == HUGE_VAL;
+  });
 }
 
 Tensor isfinite(const Operand& x) {
-  return operation("isfinite", {x}, [&] { return abs(as_floating(x)) < HUGE_VAL; });
+  return operation("isfinite", {x}, [&] {
+    if (is_complex(promoted_dtype({&x}))) return logical_and(isfinite(real(x)), isfinite(imag(x)));
+    return abs(as_floating(x)) < HUGE_VAL;
+  });
 }
 
 Tensor masked_fill(const Operand& x, const Operand& mask, const Operand& value) {

@@ -115,11 +115,12 @@ Tensor arange(const Operand& start, const Operand& end, const Operand& step,
     const DType given = promoted_dtype({&start, &end, &step});
     if (given == uint64)
       return cast(unsigned_range(start, end, step), options.dtype.value_or(uint64));
-    const bool integers = !is_floating_point(given);
+    const bool integers = !is_inexact(given);
     const Shape shape = count_steps(start, end, step, integers);
     check_shape(shape);
     const Tensor steps = cast(positions_along(shape, 0), integers ? int64 : float64);
-    return cast(steps * step + start, options.dtype.value_or(integers ? int64 : float32));
+    return cast(steps * step + start,
+                options.dtype.value_or(integers ? int64 : get_default_dtype()));
   });
 }
 
@@ -137,7 +138,8 @@ Tensor linspace(const StoredOperand& start, const StoredOperand& end, const Dim&
         // Each half counts from its own end, so that both ends are exact.
         const Tensor values =
             gradfuse::where(i * 2 <= last, from + step * i, to - step * (last - i));
-        const DType dtype = promote_types(promoted_dtype({&ends.front(), &ends.back()}), float32);
+        const DType dtype =
+            promote_types(promoted_dtype({&ends.front(), &ends.back()}), get_default_dtype());
         return cast(gradfuse::where(i == 0, from, values), options.dtype.value_or(dtype));
       });
 }
@@ -149,7 +151,8 @@ Tensor eye(const Dim& n, const TensorOptions& options, Location where) {
 Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options, Location where) {
   return operation("eye", {where, rows, columns, options}, [&] {
     check_shape({rows, columns});
-    return cast(diagonal_numbers({rows, columns}) == 0, options.dtype.value_or(float32));
+    return cast(diagonal_numbers({rows, columns}) == 0,
+                options.dtype.value_or(get_default_dtype()));
   });
 }
 

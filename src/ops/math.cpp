@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "ops/catalog/operation.h"
+#include "ops/complex/functions.h"
 #include "ops/operands.h"
+#include "ops/pointwise.h"
 #include "ops/primitives.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/composite.h"
@@ -17,7 +19,10 @@ using namespace detail;
 namespace {
 
 Tensor floating(const char* name, Prim prim, const Operand& x) {
-  return operation(name, {x}, [&] { return apply(prim, {as_floating(x)}); });
+  return operation(name, {x}, [&] {
+    const Tensor value = as_floating(x);
+    return is_complex(value.dtype()) ? complex_function(name, prim, value) : apply(prim, {value});
+  });
 }
 
 /// For a function whose gradient rule reads its result. A 16-bit result has too few digits for
@@ -26,6 +31,7 @@ template <Prim Function>
 Tensor with_wide_result(const char* name, const Operand& x) {
   return operation(name, {x}, [&] {
     const Tensor value = as_floating(x);
+    if (is_complex(value.dtype())) return complex_function(name, Function, value);
     const auto body = [](Inputs in, Settings) {
       return cast(apply(Function, {widened(in[0])}), in[0].dtype());
     };
@@ -37,17 +43,11 @@ Tensor with_wide_result(const char* name, const Operand& x) {
 Tensor to_whole(const char* name, CompositeBody body, const Operand& x) {
   return operation(name, {x}, [&] {
     const Tensor value = x.tensor();
+    require_not_complex(value);
     if (value.dtype() == bool_) fail<DTypeError>("needs numbers, but got {}", type_of(value));
     return is_floating_point(value.dtype()) ? composite(name, body, {value})
                                             : apply(Prim::Alias, {value});
   });
-}
-
-std::array<Tensor, 2> floating_pair(const Operand& a, const Operand& b) {
-  const DType dtype = at_least_float(promoted_dtype({&a, &b}));
-  std::array pair = {cast(a, dtype), cast(b, dtype)};
-  broadcast(pair);
-  return pair;
 }
 
 /// The body of `logaddexp`. It picks the larger term with `where`, because the rules of `maximum`
@@ -126,7 +126,9 @@ Tensor rsqrt(const Operand& x) {
 }
 
 Tensor atan(const Operand& x) {
-  return operation("atan", {x}, [&] { return atan2(x, 1); });
+  return operation("atan", {x}, [&] {
+    return is_complex(promoted_dtype({&x})) ? complex_atan(x.tensor()) : atan2(x, 1);
+  });
 }
 
 Tensor atan2(const Operand& y, const Operand& x) {
@@ -137,10 +139,8 @@ Tensor atan2(const Operand& y, const Operand& x) {
 Tensor hypot(const Operand& a, const Operand& b) {
   return operation("hypot", {a, b}, [&] {
     const auto [first, second] = floating_pair(a, b);
-    Axes axes;
-    for (int64_t axis = 0; axis < first.dim(); ++axis) axes.push_back(axis);
-    const std::array inputs = {CompositeInput{first, axes}, CompositeInput{second, axes}};
-    return named_composite(hypotenuse, inputs, first.shape());
+    require_not_complex(first);
+    return named_pointwise(hypotenuse, {first, second});
   });
 }
 

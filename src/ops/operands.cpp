@@ -1,5 +1,7 @@
 #include "ops/operands.h"
 
+#include <gradfuse/ops/elementwise.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -13,8 +15,24 @@ namespace gradfuse::detail {
 namespace {
 
 DType dtype_of_number(const Operand& operand) {
-  if (symbolic_real_in(operand)) return float32;
+  if (symbolic_real_in(operand)) return get_default_dtype();
   return default_dtype(number_in(operand).value_or(int64_t{0}));
+}
+
+/// Beside complex numbers, each tensor of floats or of complex numbers counts, whatever its rank.
+std::optional<DType> promoted_if_complex(std::initializer_list<const Operand*> operands) {
+  bool has_complex = false;
+  std::optional<DType> widest;
+  for (const Operand* operand : operands) {
+    const Tensor* tensor = tensor_in(*operand);
+    if (!tensor) continue;
+    const DType dtype = type_of(*tensor).dtype;
+    has_complex = has_complex || is_complex(dtype);
+    if (is_inexact(dtype) && !is_complex_number(*tensor) && widest != float64)
+      widest = to_real(dtype);
+  }
+  return has_complex ? std::optional(to_complex(widest.value_or(get_default_dtype())))
+                     : std::nullopt;
 }
 
 }  // namespace
@@ -46,12 +64,13 @@ Dim integer_in(const Operand& operand) {
 }
 
 DType promoted_dtype(std::initializer_list<const Operand*> operands) {
+  if (const std::optional<DType> dtype = promoted_if_complex(operands)) return *dtype;
   // Tensors with axes, 0-d tensors, numbers.
   std::array<std::optional<DType>, 3> ranks;
   for (const Operand* operand : operands) {
     const Tensor* tensor = tensor_in(*operand);
     const DType dtype = tensor ? tensor->dtype() : dtype_of_number(*operand);
-    if (dtype == float64) return float64;
+    if (tensor && dtype == float64) return float64;
     std::optional<DType>& rank = ranks[!tensor ? 2 : tensor->dim() == 0 ? 1 : 0];
     // A number's own dtype matters only if all the operands are numbers. If one of them needs
     // `uint64`, that is chosen, since it holds the others unless they are negative.
@@ -66,12 +85,12 @@ DType promoted_dtype(std::initializer_list<const Operand*> operands) {
   if (ranks[2] == uint64 && result && is_integer(*result) && result != uint64)
     fail<DTypeError>("an integer from 2^63 on needs uint64 or a float beside it, but got {}",
                      *result);
-  return result.value_or(float32);
+  return result.value_or(get_default_dtype());
 }
 
 DType holding_all(std::initializer_list<const Operand*> operands, DType dtype) {
   for (const Operand* operand : operands) {
-    if (!is_floating_point(dtype) && tensor_in(*operand))
+    if (!is_inexact(dtype) && tensor_in(*operand))
       dtype = promote_types(dtype, tensor_in(*operand)->dtype());
   }
   return dtype;
@@ -84,11 +103,21 @@ Tensor combine(Prim prim, Tensor a, Tensor b) {
 }
 
 Tensor cast(const Tensor& x, DType dtype) {
+  if (is_complex(x.dtype()) && !is_complex(dtype)) {
+    if (dtype == bool_) return x != 0;
+    require_not_complex(x);
+  }
+  return cast_dropping_imag(x, dtype);
+}
+
+Tensor cast_dropping_imag(const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : apply(Prim::Cast, {x}, attr::Cast{dtype});
 }
 
 Tensor cast(const Operand& operand, DType dtype) {
   if (const SymbolicReal* real = symbolic_real_in(operand)) return real_as_tensor(*real, dtype);
+  if (const Tensor* tensor = tensor_in(operand); tensor && is_complex_number(*tensor))
+    return cast(complex_as_tensor(*tensor, to_complex(dtype)), dtype);
   const std::optional<Number> number = number_in(operand);
   return number ? constant({dtype}, *number) : cast(operand.tensor(), dtype);
 }
@@ -102,7 +131,7 @@ Tensor cast_checked(const Operand& operand, DType dtype) {
         info(dtype).digits < 63 && *size > static_cast<int64_t>(highest_integer(dtype));
     if (*size < lowest_integer(dtype) || too_high) number = hint(*size);
   }
-  if (const SymbolicReal* real = symbolic_real_in(operand); real && !is_floating_point(dtype))
+  if (const SymbolicReal* real = symbolic_real_in(operand); real && !is_inexact(dtype))
     number = real->specialize();
   if (number && !fits(*number, dtype)) {
     fail<DTypeError>("the number must fit in {}, but got {}", dtype, spell_number(*number));
@@ -112,6 +141,30 @@ Tensor cast_checked(const Operand& operand, DType dtype) {
 
 Tensor as_floating(const Operand& operand) {
   return cast(operand, at_least_float(promoted_dtype({&operand})));
+}
+
+Tensor as_real_floating(const Operand& operand) {
+  Tensor value = as_floating(operand);
+  require_not_complex(value);
+  return value;
+}
+
+std::array<Tensor, 2> floating_pair(const Operand& a, const Operand& b) {
+  const DType dtype = at_least_float(promoted_dtype({&a, &b}));
+  std::array pair = {cast(a, dtype), cast(b, dtype)};
+  broadcast(pair);
+  return pair;
+}
+
+Tensor floats_in(const Operand& operand) {
+  Tensor value = operand.tensor();
+  require_floating(value);
+  return value;
+}
+
+void require_not_complex(const Tensor& x) {
+  if (is_complex(x.dtype()))
+    fail<DTypeError>("needs real numbers, but got {}. Take real, imag or abs of it", type_of(x));
 }
 
 void require_floating(const Tensor& x) {
@@ -125,6 +178,8 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   for (size_t i = 0; i < shorter.size(); ++i) {
     Dim& size = result[result.size() - shorter.size() + i];
+    // A plain 1 decides first, since asking about another size could record a guard.
+    if (is(size, 1)) size = shorter[i];
     if (same(size, shorter[i]) || is_one(shorter[i])) continue;
     if (!is_one(size) && size != shorter[i]) return std::nullopt;
     if (is_one(size) || !shorter[i].is_symbolic()) size = shorter[i];

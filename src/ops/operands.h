@@ -41,14 +41,16 @@ DType holding_all(std::initializer_list<const Operand*> operands, DType dtype);
 /// Broadcasts two tensors of one dtype, and applies an elementwise primitive.
 Tensor combine(Prim prim, Tensor a, Tensor b);
 
-/// `float32` for a dtype that is not floating-point.
-inline DType at_least_float(DType dtype) { return is_floating_point(dtype) ? dtype : float32; }
+/// The default dtype for an integer or a bool.
+inline DType at_least_float(DType dtype) { return is_inexact(dtype) ? dtype : get_default_dtype(); }
 
 /// The dtype in which an operation of several steps computes: `float32` for the 16-bit floats, so
 /// that the result is rounded to 16 bits only once.
 inline DType working_dtype(DType dtype) { return promote_types(dtype, float32); }
 
+/// Raises if that would drop imaginary parts.
 Tensor cast(const Tensor& x, DType dtype);
+Tensor cast_dropping_imag(const Tensor& x, DType dtype);
 
 /// `x` in its working dtype, if it is floating-point.
 inline Tensor widened(const Tensor& x) { return is_narrow_float(x.dtype()) ? cast(x, float32) : x; }
@@ -82,8 +84,14 @@ Tensor as_int64(const Tensor& x);
 /// As `int64`. Raises unless the dtype is an integer of 16 bits or more.
 Tensor as_indices(const Operand& index);
 
-/// The operand as a floating-point tensor: integers give `float32`.
+/// The operand as a floating-point or complex tensor. Integers give the default dtype.
 Tensor as_floating(const Operand& operand);
+/// The same, but it raises for complex numbers.
+Tensor as_real_floating(const Operand& operand);
+/// Both in the dtype that they promote to, or else the default one, and of one shape.
+std::array<Tensor, 2> floating_pair(const Operand& a, const Operand& b);
+/// The tensor. Raises unless it is floating-point.
+Tensor floats_in(const Operand& operand);
 
 /// A number that does not fit in `dtype` wraps.
 Tensor cast(const Operand& operand, DType dtype);
@@ -91,6 +99,7 @@ Tensor cast(const Operand& operand, DType dtype);
 /// The same, but a number that does not fit raises.
 Tensor cast_checked(const Operand& operand, DType dtype);
 
+void require_not_complex(const Tensor& x);
 /// Raises unless the dtype is floating-point.
 void require_floating(const Tensor& x);
 

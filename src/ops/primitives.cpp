@@ -52,6 +52,24 @@ Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
   return joined(parts, axis);
 }
 
+Tensor interleaved(const Tensor& a, const Tensor& b, size_t axis) {
+  Shape apart = a.shape(), whole = a.shape();
+  apart.insert_at(axis + 1, 1);
+  whole[axis] *= 2;
+  return with_shape(joined(std::array{with_shape(a, apart), with_shape(b, apart)}, axis + 1),
+                    whole);
+}
+
+std::array<Tensor, 2> deinterleaved(const Tensor& x, size_t axis, const Dim& half) {
+  Shape shape = x.shape();
+  shape[axis] = half;
+  Shape apart = shape;
+  apart.insert_at(axis + 1, 2);
+  const Tensor pairs = with_shape(x, apart);
+  return {with_shape(sliced(pairs, axis + 1, 0, 1), shape),
+          with_shape(sliced(pairs, axis + 1, 1, 1), shape)};
+}
+
 Tensor shifted(const Tensor& x, size_t axis, const Number& first) {
   return sliced(padded(x, axis, 1, 0, first), axis, 0, x.shape()[axis]);
 }
@@ -120,6 +138,10 @@ Tensor checked(const Tensor& index, const Dim& bound, CheckRole role) {
 
 Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role) {
   return where(broadcast_to(checked(cast(faults, int64), 1, role) == 0, x.shape()), x, false);
+}
+
+Tensor if_in_range(const Tensor& x, const Tensor& holds) {
+  return unless_faulty(x, logical_not(holds), CheckRole::Range);
 }
 
 Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form) {

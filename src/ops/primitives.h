@@ -24,6 +24,10 @@ Tensor along_axis(const Tensor& vector, const Shape& shape, size_t axis);
 Tensor joined(std::span<const Tensor> parts, size_t axis);
 Tensor padded(const Tensor& x, size_t axis, const Dim& before, const Dim& after,
               const Number& value = false);
+/// The slices of `a` and of `b` in turns.
+Tensor interleaved(const Tensor& a, const Tensor& b, size_t axis);
+/// The reverse, for an axis with `2 * half` slices.
+std::array<Tensor, 2> deinterleaved(const Tensor& x, size_t axis, const Dim& half);
 /// Each slice moved one step on, with `first` in the first one.
 Tensor shifted(const Tensor& x, size_t axis, const Number& first);
 
@@ -51,6 +55,9 @@ Tensor checked(const Tensor& index, const Dim& bound, CheckRole role);
 /// Returns `x` through a check that raises unless every element of `faults` is zero. `faults` must
 /// broadcast to `x`.
 Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role);
+
+/// The same, for an argument of a distribution. It raises unless all of `holds` is true.
+Tensor if_in_range(const Tensor& x, const Tensor& holds);
 
 /// The transpose of `Prim::Convolve` in its first operand, whose image has the sizes in `form`.
 Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form);

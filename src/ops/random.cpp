@@ -1,3 +1,5 @@
+#include "ops/random.h"
+
 #include <gradfuse/ops/elementwise.h>
 #include <gradfuse/ops/indexing.h>
 #include <gradfuse/ops/random.h>
@@ -12,6 +14,7 @@
 #include "ops/catalog/operation.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
+#include "ops/toolkit.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/composite.h"
 #include "runtime/dispatch/values.h"
@@ -34,20 +37,12 @@ Tensor bits_of_draw(Inputs in, int later) {
   return apply(Prim::RandomBits, {broadcast_to(key, shape), positions_along(shape, 0)});
 }
 
-/// Turns random bits into a uniform number in [0, 1). It uses only as many of the low bits as the
-/// dtype holds exactly, so that rounding cannot give 1.
-Tensor to_fraction(const Tensor& bits, DType dtype) {
-  // Multiplying wraps, which moves the low bits to the top and leaves a signed fraction.
-  const Tensor top = cast(bits * (int64_t{1} << (64 - info(dtype).digits)), working_dtype(dtype));
-  return cast(top * 0x1p-64 + 0.5, dtype);
-}
-
 Tensor plain_bits(Inputs in, Settings) { return bits_of_draw(in, 0); }
 
 Tensor uniform(Inputs in, Settings) { return to_fraction(bits_of_draw(in, 0), in[2].dtype()); }
 
 /// The Box-Muller transform.
-Tensor normal(Inputs in, Settings) {
+Tensor normal_numbers(Inputs in, Settings) {
   const auto fraction = [&](int draw) {
     return to_fraction(bits_of_draw(in, draw), working_dtype(in[2].dtype()));
   };
@@ -64,10 +59,17 @@ Tensor draw(CompositeBody body, int draws, const TensorType& type,
 }
 
 DType floating_dtype(const RandomOptions& options) {
-  const DType dtype = options.dtype.value_or(float32);
+  const DType dtype = options.dtype.value_or(get_default_dtype());
   if (!is_floating_point(dtype))
     fail<DTypeError>("needs a floating-point dtype, but got {}", dtype);
   return dtype;
+}
+
+Tensor draw_complex(Tensor (*draw_real)(const Shape&, const RandomOptions&, Location), Shape shape,
+                    const RandomOptions& options) {
+  shape.push_back(2);
+  return view_as_complex(
+      draw_real(shape, {to_real(options.dtype.value_or(complex64)), options.generator}, {}));
 }
 
 /// The dtype for integers from `low` to `high`, both included.
@@ -86,31 +88,30 @@ DType integer_dtype(const RandomOptions& options, const Dim& low, const Dim& hig
   return dtype;
 }
 
-/// For each of `points`, how many of the rising `ends` in its row are not above it. This is a
-/// binary search of all rows at once.
-Tensor count_reached(const Tensor& ends, const Tensor& points) {
-  const Dim size = ends.size(-1);
-  int64_t step = 1;
-  while (2 * step < size) step *= 2;
-  Tensor count = constant({int64, points.shape()}, false);
-  for (; step > 0; step /= 2) {
-    const Tensor end = gather(ends, -1, minimum(count + step, size) - 1);
-    count = where(end <= points, count + step, count);
-  }
-  return count;
+}  // namespace
+
+Tensor detail::to_fraction(const Tensor& bits, DType dtype) {
+  // Multiplying wraps, which moves the low bits to the top and leaves a signed fraction.
+  const Tensor top = cast(bits * (int64_t{1} << (64 - info(dtype).digits)), working_dtype(dtype));
+  return cast(top * 0x1p-64 + 0.5, dtype);
 }
 
-}  // namespace
+Tensor detail::random_bits(const Shape& shape, const std::optional<Generator>& generator) {
+  return draw(plain_bits, 1, {int64, shape}, generator);
+}
 
 Tensor rand(const Shape& shape, const RandomOptions& options, Location where) {
   return operation("rand", {where, shape, options}, [&] {
+    if (options.dtype && is_complex(*options.dtype)) return draw_complex(rand, shape, options);
     return draw(uniform, 1, {floating_dtype(options), shape}, options.generator);
   });
 }
 
 Tensor randn(const Shape& shape, const RandomOptions& options, Location where) {
   return operation("randn", {where, shape, options}, [&] {
-    return draw(normal, 2, {floating_dtype(options), shape}, options.generator);
+    if (options.dtype && is_complex(*options.dtype))
+      return draw_complex(randn, shape, options) * (std::numbers::sqrt2 / 2);
+    return draw(normal_numbers, 2, {floating_dtype(options), shape}, options.generator);
   });
 }
 
@@ -124,8 +125,7 @@ Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const Random
       fail("low and high - low must be below 2^63 in magnitude, but got {} and {}", low, high);
     }
     const Dim range = high - low;
-    return cast(remainder(draw(plain_bits, 1, {int64, shape}, options.generator), range) + low,
-                dtype);
+    return cast(remainder(random_bits(shape, options.generator), range) + low, dtype);
   });
 }
 
@@ -174,7 +174,7 @@ Tensor multinomial(const Operand& weights, const Dim& num_samples,
     const Tensor total = narrow(ends, -1, given.size(-1) - 1, 1);
     const Tensor points =
         cast(rand(shape, {float64, options.generator}) * cast(total, float64), int64);
-    return count_reached(ends, minimum(points, total - 1));
+    return searchsorted(ends, minimum(points, total - 1), {.right = true});
   });
 }
 

@@ -211,6 +211,16 @@ void Variable::assign(const Operand& value) const {
   }
 }
 
+void Variable::set_trainable(bool trainable) const {
+  const OpScope op("set_trainable", Location());
+  Cell& cell = cell_of(*this);
+  if (trainable && !is_inexact(cell.type.dtype))
+    fail<DTypeError>("needs a floating-point or complex variable, but got {}", cell.type);
+  if (current_capture() || cell.read_only)
+    fail("a compiled or transformed function cannot change what is trainable. Do that outside it");
+  cell.trainable = trainable;
+}
+
 bool Variable::trainable() const { return cell_of(*this).trainable; }
 
 uint64_t Variable::id() const { return cell_of(*this).id; }

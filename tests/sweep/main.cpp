@@ -16,74 +16,17 @@
 #include <thread>
 #include <vector>
 
+#include "functions.h"
+
 namespace {
 
-namespace gf = gradfuse;
-using In = const gf::Operand&;
-
-struct Function {
-  const char* name;
-  double limit;
-  gf::Tensor (*ours)(In, In);
-  double (*for_single)(double, double);
-  long double (*for_double)(long double, long double);
-};
-
-template <gf::Tensor (*Ours)(In), class Exact>
-Function unary(const char* name, Exact, double limit = 4) {
-  const auto of_first = [](auto x, auto) { return Exact()(x); };
-  return {name, limit, [](In x, In) { return Ours(x); }, of_first, of_first};
-}
-
-#define SAME_NAME(name, ...) \
-  unary<gf::name>(#name, [](auto x) { return std::name(x); } __VA_OPT__(, ) __VA_ARGS__)
-
-std::vector<Function> unary_functions() {
-  return {SAME_NAME(exp),
-          SAME_NAME(expm1),
-          SAME_NAME(log),
-          SAME_NAME(log2),
-          SAME_NAME(log1p),
-          SAME_NAME(sin),
-          SAME_NAME(cos),
-          SAME_NAME(tan),
-          SAME_NAME(asin),
-          SAME_NAME(acos),
-          SAME_NAME(atan),
-          SAME_NAME(sinh),
-          SAME_NAME(cosh),
-          SAME_NAME(tanh),
-          SAME_NAME(erf),
-          SAME_NAME(sqrt),
-          SAME_NAME(floor, 0),
-          SAME_NAME(ceil, 0),
-          unary<gf::round>(
-              "round", [](auto x) { return std::nearbyint(x); }, 0),
-          unary<gf::rsqrt>("rsqrt", [](auto x) { return 1 / std::sqrt(x); }),
-          unary<gf::sigmoid>("sigmoid", [](auto x) { return 1 / (1 + std::exp(-x)); })};
-}
-
-std::vector<Function> binary_functions() {
-  const auto pow = [](auto x, auto y) { return std::pow(x, y); };
-  const auto atan2 = [](auto y, auto x) { return std::atan2(y, x); };
-  const auto hypot = [](auto x, auto y) { return std::hypot(x, y); };
-  const auto remainder = [](auto x, auto y) {
-    const auto rest = std::fmod(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
-  };
-  return {{"pow", 4, gf::pow, pow, pow},
-          {"atan2", 4, gf::atan2, atan2, atan2},
-          {"hypot", 4, gf::hypot, hypot, hypot},
-          {"remainder", 0.501, gf::remainder, remainder, remainder}};
-}
-
 template <class T, class Exact>
-double error_in_ulp(T got, Exact wanted) {
+double error_in_ulp(T got, Exact wanted, double least) {
   using Limits = std::numeric_limits<T>;
   if (std::isnan(got) || std::isnan(wanted))
     return std::isnan(got) == std::isnan(wanted) ? 0 : HUGE_VAL;
   const auto rounded = static_cast<T>(wanted);
-  if (got == rounded && (std::isinf(got) || wanted == 0))
+  if (got == rounded && (std::isinf(got) || (wanted == 0 && least == 0)))
     return std::signbit(got) == std::signbit(rounded) ? 0 : HUGE_VAL;
   // An infinity counts as the number after the largest.
   const auto finite = [](Exact x) {
@@ -91,7 +34,7 @@ double error_in_ulp(T got, Exact wanted) {
                ? std::copysign(Exact(Limits::max()) * (1 + Exact(Limits::epsilon()) / 2), x)
                : x;
   };
-  const T magnitude = std::min(std::abs(rounded), Limits::max());
+  const T magnitude = std::clamp(std::abs(rounded), static_cast<T>(least), Limits::max());
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   const T binade =
       std::bit_cast<T>(std::bit_cast<Bits>(magnitude) & std::bit_cast<Bits>(Limits::infinity()));
@@ -111,8 +54,10 @@ Worst measure(const Function& function, const std::vector<T>& x, const std::vect
   const T* got = results.data<T>();
   Worst worst;
   for (size_t i = 0; i < x.size(); ++i) {
-    const double error = sizeof(T) == 4 ? error_in_ulp(got[i], function.for_single(x[i], y[i]))
-                                        : error_in_ulp(got[i], function.for_double(x[i], y[i]));
+    const double least = function.least(x[i], y[i]);
+    const double error = sizeof(T) == 4
+                             ? error_in_ulp(got[i], function.for_single(x[i], y[i]), least)
+                             : error_in_ulp(got[i], function.for_double(x[i], y[i]), least);
     if (error > worst.error) worst = {error, x[i], y[i]};
   }
   return worst;
@@ -200,6 +145,11 @@ int main(int argc, char** argv) try {
   for (const Function& function : unary_functions()) {
     passed &= report(function, over_bit_patterns(function, stride),
                      over_sample<double>(function, batches));
+  }
+  // Their exact forms take a hundred times as long.
+  for (const Function& function : special_functions()) {
+    passed &= report(function, over_bit_patterns(function, stride * 61),
+                     over_sample<double>(function, batches / 8));
   }
   for (const Function& function : binary_functions()) {
     passed &= report(function, over_sample<float>(function, batches),

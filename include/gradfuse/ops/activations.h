@@ -61,4 +61,36 @@ struct DropoutOptions {
 /// In training, zeroes each element with probability `p` and divides the others by `1 - p`.
 GRADFUSE_API Tensor dropout(const Operand& x, double p = 0.5, const DropoutOptions& options = {});
 
+/// `log(sigmoid(x))`, without its underflow.
+GRADFUSE_API Tensor logsigmoid(const Operand& x);
+/// `x * tanh(softplus(x))`.
+GRADFUSE_API Tensor mish(const Operand& x);
+/// `x / (1 + abs(x))`.
+GRADFUSE_API Tensor softsign(const Operand& x);
+/// `elu`, scaled so that it keeps a mean of 0 and a variance of 1.
+GRADFUSE_API Tensor selu(const Operand& x);
+/// `x / 6 + 1 / 2`, clamped to [0, 1].
+GRADFUSE_API Tensor hardsigmoid(const Operand& x);
+/// `x * hardsigmoid(x)`.
+GRADFUSE_API Tensor hardswish(const Operand& x);
+/// `x`, clamped to [0, 6].
+GRADFUSE_API Tensor relu6(const Operand& x);
+/// `x` where it is positive, and `alpha * expm1(x / alpha)` elsewhere.
+GRADFUSE_API Tensor celu(const Operand& x, const EluOptions& options = {});
+
+struct HardtanhOptions {
+  double min_val = -1;
+  double max_val = 1;
+};
+/// `x`, clamped to a range.
+GRADFUSE_API Tensor hardtanh(const Operand& x, const HardtanhOptions& options = {});
+/// `leaky_relu` with a learned slope, for all channels or for each.
+GRADFUSE_API Tensor prelu(const Operand& x, const Operand& weight);
+/// The first half along an axis, times the `sigmoid` of the second.
+GRADFUSE_API Tensor glu(const Operand& x, int64_t dim = -1);
+/// `softmax` of the negated input.
+GRADFUSE_API Tensor softmin(const Operand& x, int64_t dim);
+/// `dropout` of whole channels, which are the second axis.
+GRADFUSE_API Tensor dropout2d(const Operand& x, double p = 0.5, const DropoutOptions& options = {});
+
 }  // namespace gradfuse

@@ -10,7 +10,7 @@ namespace gradfuse {
 GRADFUSE_API Tensor add(const Operand& a, const Operand& b);
 GRADFUSE_API Tensor sub(const Operand& a, const Operand& b);
 GRADFUSE_API Tensor mul(const Operand& a, const Operand& b);
-/// True division: integers give `float32`.
+/// True division: integers give the default dtype.
 GRADFUSE_API Tensor div(const Operand& a, const Operand& b);
 /// `base` to the power of `exponent`. A negative integer exponent gives 0 unless the base is 1 or
 /// -1, and raises if it is a plain number.

@@ -143,8 +143,8 @@ GRADFUSE_API Tensor arange(const Operand& start, const Operand& end,
 GRADFUSE_API Tensor arange(const Operand& start, const Operand& end, const Operand& step,
                            const TensorOptions& options = {});
 
-/// `steps` evenly spaced numbers, from `start` to `end`. They are `float32` unless an end is a
-/// `float64` tensor.
+/// `steps` evenly spaced numbers, from `start` to `end`. They have the default dtype unless an end
+/// is a `float64` tensor.
 GRADFUSE_API Tensor linspace(const StoredOperand& start, const StoredOperand& end, const Dim& steps,
                              const TensorOptions& options = {},
                              detail::Location where = detail::Location::current());

@@ -71,4 +71,29 @@ struct IndexPutOptions {
 GRADFUSE_API Tensor index_put(const Operand& x, const std::vector<Index>& indices,
                               const Operand& values, const IndexPutOptions& options = {});
 
+/// The elements at indices into the flattened tensor.
+GRADFUSE_API Tensor take(const Operand& x, const Operand& index);
+/// `gather`, after the other axes of both are broadcast. Without an axis, both are flattened.
+GRADFUSE_API Tensor take_along_dim(const Operand& x, const Operand& indices,
+                                   std::optional<int64_t> dim = {});
+/// A range of slices along an axis, from a start that is a 0-d tensor. It stays compiled.
+GRADFUSE_API Tensor narrow(const Operand& x, int64_t dim, const Tensor& start, const Dim& length);
+/// Puts each slice of `source` in place of the one that a 1-d index names.
+GRADFUSE_API Tensor index_copy(const Operand& x, int64_t dim, const Operand& index,
+                               const Operand& source);
+/// One value in all the slices that a 1-d index names.
+GRADFUSE_API Tensor index_fill(const Operand& x, int64_t dim, const Operand& index,
+                               const Operand& value);
+
+enum class Combine : uint8_t { Sum, Prod, Mean, Amax, Amin };
+
+struct ScatterReduceOptions {
+  /// Whether an element that gets updates takes part itself.
+  bool include_self = true;
+};
+/// Combines each element of `src` into the place that `gather` would take it from.
+GRADFUSE_API Tensor scatter_reduce(const Operand& x, int64_t dim, const Operand& index,
+                                   const Operand& src, Combine reduce,
+                                   const ScatterReduceOptions& options = {});
+
 }  // namespace gradfuse

@@ -5,7 +5,8 @@
 
 #include <optional>
 
-/// Linear algebra. Matrices are `float32` or `float64`, and their leading axes are a batch.
+/// Linear algebra. Matrices are `float32`, `float64` or complex, and their leading axes are a
+/// batch.
 namespace gradfuse::linalg {
 
 struct VectorNormOptions {
@@ -70,5 +71,36 @@ struct LogDeterminant {
 
 /// The sign of the determinant, and the logarithm of its magnitude.
 GRADFUSE_API LogDeterminant slogdet(const Operand& a);
+
+/// `info` is an `int32` for each matrix: 0, or the position of its first zero pivot, counted from
+/// 1.
+struct SolveResult {
+  Tensor result, info;
+  GRADFUSE_FIELDS(result, info)
+};
+/// As `solve`, but a singular matrix gives infinities or NaNs, and fails no other of its batch.
+GRADFUSE_API SolveResult solve_ex(const Operand& a, const Operand& b,
+                                  const SolveOptions& options = {});
+
+struct InverseResult {
+  Tensor inverse, info;
+  GRADFUSE_FIELDS(inverse, info)
+};
+/// The same for `inv`.
+GRADFUSE_API InverseResult inv_ex(const Operand& a);
+/// The determinant. Above order 3, its derivatives at a singular matrix are NaN.
+GRADFUSE_API Tensor det(const Operand& a);
+/// The `x` of `a x = b`, from the Cholesky factor of `a`.
+GRADFUSE_API Tensor cholesky_solve(const Operand& b, const Operand& factor,
+                                   const CholeskyOptions& options = {});
+
+struct LuSolveOptions {
+  bool left = true;
+  /// Whether to solve with the conjugate transpose of the matrix.
+  bool adjoint = false;
+};
+/// The `x` of `a x = b`, from the results of `lu_factor`.
+GRADFUSE_API Tensor lu_solve(const Operand& lu, const Operand& pivots, const Operand& b,
+                             const LuSolveOptions& options = {});
 
 }  // namespace gradfuse::linalg

@@ -56,4 +56,85 @@ GRADFUSE_API Tensor binary_cross_entropy_with_logits(const Operand& logits, cons
 GRADFUSE_API Tensor mse_loss(const Operand& input, const Operand& target,
                              const MseLossOptions& options = {});
 
+struct LossOptions {
+  Reduction reduction = Reduction::Mean;
+};
+/// The magnitude of the difference of two tensors of one shape.
+GRADFUSE_API Tensor l1_loss(const Operand& input, const Operand& target,
+                            const LossOptions& options = {});
+
+struct SmoothL1Options {
+  Reduction reduction = Reduction::Mean;
+  StoredOperand beta = 1;
+};
+/// `l1_loss`, rounded to a parabola within `beta` of 0.
+GRADFUSE_API Tensor smooth_l1_loss(const Operand& input, const Operand& target,
+                                   const SmoothL1Options& options = {});
+
+struct HuberOptions {
+  Reduction reduction = Reduction::Mean;
+  StoredOperand delta = 1;
+};
+/// Half the squared difference up to `delta`, and then straight.
+GRADFUSE_API Tensor huber_loss(const Operand& input, const Operand& target,
+                               const HuberOptions& options = {});
+
+struct ProbabilityLossOptions {
+  /// It broadcasts to the input.
+  Tensor weight = {};
+  Reduction reduction = Reduction::Mean;
+};
+/// The cross-entropy of the target and probabilities, which must be in [0, 1].
+GRADFUSE_API Tensor binary_cross_entropy(const Operand& input, const Operand& target,
+                                         const ProbabilityLossOptions& options = {});
+
+/// `BatchMean` divides the sum by the first size, and so gives the mean divergence.
+enum class DivergenceReduction : uint8_t { None, Mean, Sum, BatchMean };
+
+struct KlDivOptions {
+  DivergenceReduction reduction = DivergenceReduction::Mean;
+  bool log_target = false;
+};
+/// The Kullback-Leibler divergence of the target from log-probabilities.
+GRADFUSE_API Tensor kl_div(const Operand& input, const Operand& target,
+                           const KlDivOptions& options = {});
+
+struct GaussianNllOptions {
+  /// Whether to add the constant term.
+  bool full = false;
+  /// The least variance. It does not change the gradient.
+  StoredOperand eps = 1e-6;
+  Reduction reduction = Reduction::Mean;
+};
+/// The negative log-likelihood of the target under normal distributions with the given means and
+/// variances.
+GRADFUSE_API Tensor gaussian_nll_loss(const Operand& input, const Operand& target,
+                                      const Operand& var, const GaussianNllOptions& options = {});
+
+struct PoissonNllOptions {
+  bool log_input = true;
+  /// Whether to add Stirling's approximation of the logarithm of the target's factorial.
+  bool full = false;
+  StoredOperand eps = 1e-8;
+  Reduction reduction = Reduction::Mean;
+};
+/// The negative log-likelihood of counts under Poisson distributions, from the logarithms of their
+/// means.
+GRADFUSE_API Tensor poisson_nll_loss(const Operand& input, const Operand& target,
+                                     const PoissonNllOptions& options = {});
+
+struct CtcOptions {
+  int64_t blank = 0;
+  /// The mean is of each loss over its number of labels.
+  Reduction reduction = Reduction::Mean;
+  /// Whether an example that has too few steps for its labels counts as 0.
+  bool zero_infinity = false;
+};
+/// The negative log-likelihood of label sequences over all their alignments, from scores of shape
+/// (steps, batch, classes). The scores are normalised first, so they may be logits. `targets` has a
+/// padded row for each example, or all labels end to end.
+GRADFUSE_API Tensor ctc_loss(const Operand& log_probs, const Operand& targets,
+                             const Operand& input_lengths, const Operand& target_lengths,
+                             const CtcOptions& options = {});
+
 }  // namespace gradfuse

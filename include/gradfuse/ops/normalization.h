@@ -57,4 +57,26 @@ GRADFUSE_API Tensor batch_norm(const Operand& x, const RunningStatistic& running
                                const RunningStatistic& running_var,
                                const BatchNormOptions& options = {});
 
+struct NormalizeOptions {
+  double p = 2;
+  Axes dim = 1;
+  StoredOperand eps = 1e-12;
+};
+/// Vectors along an axis, divided by their norms or by `eps` if that is larger.
+GRADFUSE_API Tensor normalize(const Operand& x, const NormalizeOptions& options = {});
+
+struct InstanceNormOptions {
+  Tensor weight = {};
+  Tensor bias = {};
+  /// Otherwise it uses the running statistics, as `batch_norm` does outside training.
+  bool use_input_stats = true;
+  double momentum = 0.1;
+  StoredOperand eps = 1e-5;
+};
+/// Normalises each channel of each example. Running statistics that are variables move toward the
+/// means over the batch.
+GRADFUSE_API Tensor instance_norm(const Operand& x, const RunningStatistic& running_mean = {},
+                                  const RunningStatistic& running_var = {},
+                                  const InstanceNormOptions& options = {});
+
 }  // namespace gradfuse

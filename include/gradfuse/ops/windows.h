@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradfuse/operand.h>
+#include <gradfuse/ops/sorting.h>
 
 #include <optional>
 #include <vector>
@@ -41,10 +42,18 @@ struct ConvTransposeOptions {
   Shape dilation = 1;
 };
 
-/// The transpose of `conv2d`, with a `weight` of shape (inputs, outputs / groups, height, width).
+/// The transposes of the convolutions, with a `weight` of shape (inputs, outputs / groups, ...).
+GRADFUSE_API Tensor conv_transpose1d(const Operand& x, const Operand& weight,
+                                     const ConvTransposeOptions& options = {});
+GRADFUSE_API Tensor conv_transpose1d(const Operand& x, const Operand& weight, const Operand& bias,
+                                     const ConvTransposeOptions& options = {});
 GRADFUSE_API Tensor conv_transpose2d(const Operand& x, const Operand& weight,
                                      const ConvTransposeOptions& options = {});
 GRADFUSE_API Tensor conv_transpose2d(const Operand& x, const Operand& weight, const Operand& bias,
+                                     const ConvTransposeOptions& options = {});
+GRADFUSE_API Tensor conv_transpose3d(const Operand& x, const Operand& weight,
+                                     const ConvTransposeOptions& options = {});
+GRADFUSE_API Tensor conv_transpose3d(const Operand& x, const Operand& weight, const Operand& bias,
                                      const ConvTransposeOptions& options = {});
 
 struct MaxPoolOptions {
@@ -67,6 +76,8 @@ struct AvgPoolOptions {
   Shape padding = 0;
   bool ceil_mode = false;
   bool count_include_pad = true;
+  /// If it is set, each sum is divided by this.
+  std::optional<int64_t> divisor_override = {};
 };
 
 /// The mean of each window.
@@ -75,22 +86,59 @@ GRADFUSE_API Tensor avg_pool1d(const Operand& x, const Shape& kernel_size,
 GRADFUSE_API Tensor avg_pool2d(const Operand& x, const Shape& kernel_size,
                                const AvgPoolOptions& options = {});
 
-/// The means of as many windows as give `output_size`.
-GRADFUSE_API Tensor adaptive_avg_pool2d(const Operand& x, const Shape& output_size);
-
-/// The linear ones are for one, two and three axes.
-enum class Interpolation : uint8_t { Nearest, Linear, Bilinear, Trilinear };
+/// The linear ones are for one, two and three axes, and `Bicubic` for two. `NearestExact` measures
+/// from the middles of the samples, and `Area` is `adaptive_avg_pool`.
+enum class Interpolation : uint8_t {
+  Nearest,
+  Linear,
+  Bilinear,
+  Trilinear,
+  Bicubic,
+  NearestExact,
+  Area
+};
 
 /// One of `size` and `scale_factor` must be given.
 struct InterpolateOptions {
   Shape size = {};
   std::vector<double> scale_factor = {};
   Interpolation mode = Interpolation::Nearest;
-  /// Whether the first and last samples keep their places. It needs a linear mode.
+  /// Whether the first and last samples keep their places. It needs a linear or cubic mode.
   bool align_corners = false;
+  /// Whether `scale_factor` only gives the size, and the coordinates follow from that.
+  bool recompute_scale_factor = false;
 };
 
 /// Resamples the axes after the channels.
 GRADFUSE_API Tensor interpolate(const Operand& x, const InterpolateOptions& options);
+
+/// The largest element of each window.
+GRADFUSE_API Tensor max_pool3d(const Operand& x, const Shape& kernel_size,
+                               const MaxPoolOptions& options = {});
+/// The mean of each window.
+GRADFUSE_API Tensor avg_pool3d(const Operand& x, const Shape& kernel_size,
+                               const AvgPoolOptions& options = {});
+/// The largest element of each window, and its index in the flattened channel.
+GRADFUSE_API Sorted max_pool1d_with_indices(const Operand& x, const Shape& kernel_size,
+                                            const MaxPoolOptions& options = {});
+/// The largest element of each window, and its index in the flattened channel.
+GRADFUSE_API Sorted max_pool2d_with_indices(const Operand& x, const Shape& kernel_size,
+                                            const MaxPoolOptions& options = {});
+/// The largest element of each window, and its index in the flattened channel.
+GRADFUSE_API Sorted max_pool3d_with_indices(const Operand& x, const Shape& kernel_size,
+                                            const MaxPoolOptions& options = {});
+
+/// The means of as many windows as give the size.
+GRADFUSE_API Tensor adaptive_avg_pool1d(const Operand& x, const Shape& output_size);
+/// The means of as many windows as give the size.
+GRADFUSE_API Tensor adaptive_avg_pool2d(const Operand& x, const Shape& output_size);
+/// The means of as many windows as give the size.
+GRADFUSE_API Tensor adaptive_avg_pool3d(const Operand& x, const Shape& output_size);
+/// The largest elements of as many windows as give the size, and their indices.
+GRADFUSE_API Sorted adaptive_max_pool1d(const Operand& x, const Shape& output_size);
+/// The largest elements of as many windows as give the size, and their indices.
+GRADFUSE_API Sorted adaptive_max_pool2d(const Operand& x, const Shape& output_size);
+/// The largest elements of as many windows as give the size, and their indices.
+GRADFUSE_API Sorted adaptive_max_pool3d(const Operand& x, const Shape& output_size);
 
 }  // namespace gradfuse

@@ -9,7 +9,7 @@ namespace gradfuse::nn {
 
 struct LinearOptions {
   bool bias = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 /// `x` times the transpose of `weight`, plus `bias`. Both start uniform within ±1/√in_features.
@@ -29,7 +29,7 @@ struct GRADFUSE_API Linear final : Module<Linear> {
 struct EmbeddingOptions {
   /// A row that starts as zeros, and gets no gradient.
   std::optional<int64_t> padding_idx = {};
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 /// A row of `weight`, which starts normal, for each index.
@@ -53,7 +53,7 @@ struct ConvOptions {
   int64_t groups = 1;
   bool same_padding = false;
   bool bias = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 template <int Rank>
@@ -89,7 +89,7 @@ struct LayerNormOptions {
   double eps = 1e-5;
   bool elementwise_affine = true;
   bool bias = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 struct GRADFUSE_API LayerNorm final : Module<LayerNorm> {
@@ -112,7 +112,7 @@ struct GRADFUSE_API LayerNorm final : Module<LayerNorm> {
 struct RMSNormOptions {
   std::optional<double> eps = {};
   bool elementwise_affine = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 struct GRADFUSE_API RMSNorm final : Module<RMSNorm> {
@@ -132,7 +132,7 @@ struct GRADFUSE_API RMSNorm final : Module<RMSNorm> {
 struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 struct GRADFUSE_API GroupNorm final : Module<GroupNorm> {
@@ -155,7 +155,7 @@ struct BatchNormOptions {
   bool affine = true;
   /// If false, it uses the batch's statistics in every phase.
   bool track_running_stats = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 /// In `Phase::Train` it uses the batch's statistics and updates the running ones.
@@ -193,6 +193,79 @@ struct GRADFUSE_API Dropout final : Module<Dropout> {
 
   double p;
   GRADFUSE_FIELDS(p)
+};
+
+struct ConvTransposeOptions {
+  Shape stride = 1;
+  Shape padding = 0;
+  Shape output_padding = 0;
+  int64_t groups = 1;
+  bool bias = true;
+  Shape dilation = 1;
+  DType dtype = get_default_dtype();
+};
+
+/// A transposed convolution with its own weight and bias.
+template <int Rank>
+struct GRADFUSE_API ConvTranspose final : Module<ConvTranspose<Rank>> {
+  ConvTranspose(const Dim& in_channels, const Dim& out_channels, const Shape& kernel_size,
+                const ConvTransposeOptions& options = {});
+  ConvTranspose(FromFields, Variable weight, std::optional<Variable> bias, Shape stride,
+                Shape padding, Shape output_padding, int64_t groups, Shape dilation)
+      : weight(std::move(weight)),
+        bias(std::move(bias)),
+        stride(std::move(stride)),
+        padding(std::move(padding)),
+        output_padding(std::move(output_padding)),
+        groups(groups),
+        dilation(std::move(dilation)) {}
+  Tensor forward(const Operand& x) const;
+
+  Variable weight;
+  std::optional<Variable> bias;
+  Shape stride, padding, output_padding;
+  int64_t groups;
+  Shape dilation;
+  GRADFUSE_FIELDS(weight, bias, stride, padding, output_padding, groups, dilation)
+};
+
+using ConvTranspose1d = ConvTranspose<1>;
+using ConvTranspose2d = ConvTranspose<2>;
+using ConvTranspose3d = ConvTranspose<3>;
+
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  bool affine = false;
+  DType dtype = get_default_dtype();
+};
+
+/// `instance_norm` of (batch, channels, ...) with `Rank` further axes, or of one example. It keeps
+/// no running statistics.
+template <int Rank>
+struct GRADFUSE_API InstanceNorm final : Module<InstanceNorm<Rank>> {
+  explicit InstanceNorm(const Dim& num_features, const InstanceNormOptions& options = {});
+  InstanceNorm(FromFields, std::optional<Variable> weight, std::optional<Variable> bias, double eps)
+      : weight(std::move(weight)), bias(std::move(bias)), eps(eps) {}
+  Tensor forward(const Operand& x) const;
+
+  std::optional<Variable> weight, bias;
+  double eps;
+  GRADFUSE_FIELDS(weight, bias, eps)
+};
+
+using InstanceNorm1d = InstanceNorm<1>;
+using InstanceNorm2d = InstanceNorm<2>;
+using InstanceNorm3d = InstanceNorm<3>;
+
+/// `prelu` with its own slopes.
+struct GRADFUSE_API PReLU final : Module<PReLU> {
+  explicit PReLU(const Dim& num_parameters = 1, double init = 0.25,
+                 DType dtype = get_default_dtype());
+  PReLU(FromFields, Variable weight) : weight(std::move(weight)) {}
+  Tensor forward(const Operand& x) const;
+
+  Variable weight;
+  GRADFUSE_FIELDS(weight)
 };
 
 }  // namespace gradfuse::nn

@@ -4,6 +4,7 @@
 #include <gradfuse/detail/wrapper.h>
 #include <gradfuse/tree.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -18,6 +19,8 @@ using NamedVariables = std::vector<std::pair<std::string, Variable>>;
 GRADFUSE_API NamedVariables
 trainable_variables(const std::vector<std::pair<std::string, tree::Leaf>>& leaves);
 
+GRADFUSE_API std::map<std::string, Tensor> values_by_path(
+    const std::vector<std::pair<std::string, tree::Leaf>>& leaves);
 GRADFUSE_API std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dtype);
 
 /// Whether `forward` takes one `Operand`, which must then be built on the caller's line.
@@ -40,6 +43,12 @@ std::vector<Variable> parameters(const Tree& model) {
   std::vector<Variable> variables;
   for (auto& named : named_parameters(model)) variables.push_back(std::move(named.second));
   return variables;
+}
+
+/// The value of each tensor and variable of a tree under its path, which `io::load_into` takes.
+template <class Tree>
+std::map<std::string, Tensor> state_dict(const Tree& model) {
+  return detail::values_by_path(tree::flatten_with_path(model));
 }
 
 namespace nn {
@@ -77,6 +86,13 @@ class Module {
     detail::set_modes(static_cast<const Derived&>(*this), training ? Phase::Train : Phase::Eval);
   }
   void eval() const { train(false); }
+
+  std::vector<Variable> parameters() const {
+    return gradfuse::parameters(static_cast<const Derived&>(*this));
+  }
+  std::map<std::string, Tensor> state_dict() const {
+    return gradfuse::state_dict(static_cast<const Derived&>(*this));
+  }
   /// Makes them follow their thread's phase again, as they do at first.
   void follow_phase() const { detail::set_modes(static_cast<const Derived&>(*this), std::nullopt); }
   /// Whether a call on this thread would be in `Phase::Train`.

@@ -112,6 +112,48 @@ class GRADFUSE_API AdamW : public detail::Optimizer {
   void step(const std::vector<Tensor>& gradients) const;
 };
 
+struct RMSpropOptions {
+  double lr = 1e-2;
+  /// The share of the mean square that each step keeps.
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  /// Whether to divide by the gradient's deviation, and not by its root mean square.
+  bool centered = false;
+};
+
+/// Divides each gradient by the root of a running mean of its squares.
+class GRADFUSE_API RMSprop : public detail::Optimizer {
+ public:
+  using Optimizer::Optimizer;
+  explicit RMSprop(std::vector<Variable> parameters, const RMSpropOptions& options = {});
+  explicit RMSprop(const std::vector<ParameterGroup<RMSpropOptions>>& groups);
+
+  /// Takes one gradient for each of `parameters()`.
+  void step(const std::vector<Tensor>& gradients) const;
+};
+
+struct AdagradOptions {
+  double lr = 1e-2;
+  /// The learning rate is divided by 1 plus this times the steps so far.
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+};
+
+/// Divides each gradient by the root of the sum of all its squares so far.
+class GRADFUSE_API Adagrad : public detail::Optimizer {
+ public:
+  using Optimizer::Optimizer;
+  explicit Adagrad(std::vector<Variable> parameters, const AdagradOptions& options = {});
+  explicit Adagrad(const std::vector<ParameterGroup<AdagradOptions>>& groups);
+
+  /// Takes one gradient for each of `parameters()`.
+  void step(const std::vector<Tensor>& gradients) const;
+};
+
 enum class LineSearch : uint8_t { None, StrongWolfe };
 
 struct LBFGSOptions {

@@ -17,7 +17,7 @@ struct MultiheadAttentionOptions {
   double dropout = 0;
   bool bias = true;
   bool batch_first = false;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 /// A mask is true where a key is left out, or has numbers to add to the scores.
@@ -64,7 +64,7 @@ struct RecurrentOptions {
   /// Between the layers.
   double dropout = 0;
   bool bidirectional = false;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
 };
 
 /// One layer in one direction. In a tree, the names end in `_l0`, `_l0_reverse`, `_l1` and so on.

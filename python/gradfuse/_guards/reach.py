@@ -39,7 +39,7 @@ from .snapshot import MISSING, Check
 _MOST_VALUES = 100_000
 _MOST_ARRAY_BYTES = 1 << 20
 
-_ATOMS = frozenset({bool, int, float, str, bytes, types.NoneType})
+_ATOMS = frozenset({bool, int, float, complex, str, bytes, types.NoneType})
 _CONTAINERS = (tuple, list, dict, set, frozenset, collections.deque)
 # The library reads all attributes of these, to flatten, compare or print them.
 _RECORDS = (Module, types.SimpleNamespace, argparse.Namespace)

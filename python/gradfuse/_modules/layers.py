@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from .. import _core
 from .._core import DType, Tensor, Variable
 from .._errors import Error
-from .module import Module, in_mode_of
+from .module import Module, in_mode_of, or_default
 
 Value = Tensor | Variable
 Sizes = int | Sequence[int]
@@ -29,10 +29,10 @@ class Linear(Module):
         out_features: int,
         bias: bool = True,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
         self.weight, self.bias = _weight_and_bias(
-            _core._new_linear(in_features, out_features, bias, dtype)
+            _core._new_linear(in_features, out_features, bias, or_default(dtype))
         )
 
     def forward(self, x: Value) -> Tensor:
@@ -48,9 +48,11 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
-        [(_, self.weight)] = _core._new_embedding(num_embeddings, embedding_dim, padding_idx, dtype)
+        [(_, self.weight)] = _core._new_embedding(
+            num_embeddings, embedding_dim, padding_idx, or_default(dtype)
+        )
         self.padding_idx = padding_idx
 
     def forward(self, index: Value) -> Tensor:
@@ -71,10 +73,10 @@ class _Conv(Module):
         groups: int = 1,
         bias: bool = True,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
         made = _core._new_conv(
-            self._rank, in_channels, out_channels, kernel_size, groups, bias, dtype
+            self._rank, in_channels, out_channels, kernel_size, groups, bias, or_default(dtype)
         )
         self.weight, self.bias = _weight_and_bias(made)
         self.stride, self.padding, self.dilation = map(_fixed, (stride, padding, dilation))
@@ -115,10 +117,10 @@ class LayerNorm(Module):
         elementwise_affine: bool = True,
         bias: bool = True,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
         self.weight, self.bias = _weight_and_bias(
-            _core._new_layer_norm(normalized_shape, elementwise_affine, bias, dtype)
+            _core._new_layer_norm(normalized_shape, elementwise_affine, bias, or_default(dtype))
         )
         self.normalized_shape, self.eps = _fixed(normalized_shape), eps
 
@@ -135,10 +137,10 @@ class RMSNorm(Module):
         eps: float | None = None,
         elementwise_affine: bool = True,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
         self.weight, _ = _weight_and_bias(
-            _core._new_layer_norm(normalized_shape, elementwise_affine, False, dtype)
+            _core._new_layer_norm(normalized_shape, elementwise_affine, False, or_default(dtype))
         )
         self.normalized_shape, self.eps = _fixed(normalized_shape), eps
 
@@ -156,10 +158,10 @@ class GroupNorm(Module):
         eps: float = 1e-5,
         affine: bool = True,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
         self.weight, self.bias = _weight_and_bias(
-            _core._new_group_norm(num_groups, num_channels, affine, dtype)
+            _core._new_group_norm(num_groups, num_channels, affine, or_default(dtype))
         )
         self.num_groups, self.eps = num_groups, eps
 
@@ -184,9 +186,11 @@ class _BatchNorm(Module):
         affine: bool = True,
         track_running_stats: bool = True,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
-        made = dict(_core._new_batch_norm(num_features, affine, track_running_stats, dtype))
+        made = dict(
+            _core._new_batch_norm(num_features, affine, track_running_stats, or_default(dtype))
+        )
         vars(self).update({name: made.get(name) for name in self._fields})
         self.eps, self.momentum = float(eps), float(momentum)
 
@@ -219,3 +223,100 @@ class Dropout(Module):
     def forward(self, x: Value) -> Tensor:
         with in_mode_of(self):
             return _core.dropout(x, self.p)
+
+
+class _ConvTranspose(Module):
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        *,
+        dtype: DType | None = None,
+    ) -> None:
+        made = _core._new_conv_transpose(
+            self._rank, in_channels, out_channels, kernel_size, groups, bias, or_default(dtype)
+        )
+        self.weight, self.bias = _weight_and_bias(made)
+        self.stride, self.padding, self.dilation = map(_fixed, (stride, padding, dilation))
+        self.output_padding, self.groups = _fixed(output_padding), groups
+
+    def forward(self, x: Value) -> Tensor:
+        convolve: Callable[..., Tensor] = getattr(_core, f"conv_transpose{self._rank}d")
+        settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
+        return convolve(x, self.weight, self.bias, *settings)
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """`conv_transpose1d` with its own weight and bias."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """`conv_transpose2d` with its own weight and bias."""
+
+    _rank = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """`conv_transpose3d` with its own weight and bias."""
+
+    _rank = 3
+
+
+class _InstanceNorm(Module):
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        *,
+        affine: bool = False,
+        dtype: DType | None = None,
+    ) -> None:
+        made = _core._new_group_norm(1, num_features, affine, or_default(dtype))
+        self.weight, self.bias = _weight_and_bias(made)
+        self.eps = eps
+
+    def forward(self, x: Value) -> Tensor:
+        return _core._instance_norm_forward(self._rank, x, [self.weight, self.bias], self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """`instance_norm` of 1-d channels, with no running statistics."""
+
+    _rank = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`instance_norm` of 2-d channels, with no running statistics."""
+
+    _rank = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`instance_norm` of 3-d channels, with no running statistics."""
+
+    _rank = 3
+
+
+class PReLU(Module):
+    """`prelu` with its own slopes."""
+
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, *, dtype: DType | None = None
+    ) -> None:
+        self.weight = Variable(_core.full(num_parameters, init, dtype=or_default(dtype)))
+
+    def forward(self, x: Value) -> Tensor:
+        return _core.prelu(x, self.weight)

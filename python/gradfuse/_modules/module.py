@@ -1,16 +1,16 @@
 """What models are composed with."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from .. import _core
+from .. import _core, io
 from .._errors import Error
 from .description import describe
 
 
 class Modal:
-    """What modules and their wrappers share: a phase that can be set for all modules inside."""
+    """What modules and their wrappers share: their variables, and a phase for all modules inside."""
 
     def train(self, mode: bool = True) -> Self:
         """Puts it and the modules inside it in `Phase.Train`, or else in `Phase.Eval`.
@@ -26,6 +26,22 @@ class Modal:
     def follow_phase(self) -> Self:
         """Makes them follow their thread's phase again, as they do at first."""
         return self._set_phase(None)
+
+    def parameters(self) -> list[_core.Variable]:
+        """Each trainable variable once."""
+        return _core.parameters(self)
+
+    def named_parameters(self) -> list[tuple[str, _core.Variable]]:
+        """The same, with their dotted paths."""
+        return _core.named_parameters(self)
+
+    def state_dict(self) -> dict[str, _core.Tensor]:
+        """The value of each tensor and variable under its path."""
+        return _core.state_dict(self)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> io.LoadReport:
+        """The same as `io.load_into`."""
+        return io.load_into(self, state_dict, strict=strict)
 
     def _set_phase(self, phase: _core.Phase | None) -> Self:
         modules = _core._modules(self)
@@ -80,6 +96,10 @@ def in_mode_of(module: Module) -> contextlib.AbstractContextManager[object]:
     """Makes the module's phase, if it has one, the thread's."""
     phase = module._own_phase
     return contextlib.nullcontext() if phase is None else _core.PhaseScope(phase)
+
+
+def or_default(dtype: _core.DType | None) -> _core.DType:
+    return _core.get_default_dtype() if dtype is None else dtype
 
 
 class Sequential(Module):

@@ -7,7 +7,7 @@ from .. import _core
 from .._core import DType, Tensor
 from .._errors import ShapeError
 from .layers import Linear, Value
-from .module import Module, in_mode_of
+from .module import Module, in_mode_of, or_default
 
 
 class MultiheadAttention(Module):
@@ -21,9 +21,9 @@ class MultiheadAttention(Module):
         bias: bool = True,
         *,
         batch_first: bool = False,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
-        made = dict(_core._new_attention(embed_dim, num_heads, dropout, bias, dtype))
+        made = dict(_core._new_attention(embed_dim, num_heads, dropout, bias, or_default(dtype)))
         self.in_proj_weight, self.in_proj_bias = made["in_proj_weight"], made.get("in_proj_bias")
         self.out_proj = Linear.__new__(Linear)
         self.out_proj.weight, self.out_proj.bias = (
@@ -66,11 +66,13 @@ class _Recurrent(Module):
         dropout: float = 0.0,
         bidirectional: bool = False,
         *,
-        dtype: DType = DType.float32,
+        dtype: DType | None = None,
     ) -> None:
         sizes = (input_size, hidden_size, num_layers)
         vars(self).update(
-            _core._new_recurrent(self._is_lstm, *sizes, bias, dropout, bidirectional, dtype)
+            _core._new_recurrent(
+                self._is_lstm, *sizes, bias, dropout, bidirectional, or_default(dtype)
+            )
         )
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional

@@ -33,6 +33,11 @@ bool has_same_contents(PyObject* now, PyObject* before) {
     return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(now)) ==
            std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(before));
   }
+  if (PyComplex_CheckExact(now)) {
+    using Bits = std::array<uint64_t, 2>;
+    return std::bit_cast<Bits>(PyComplex_AsCComplex(now)) ==
+           std::bit_cast<Bits>(PyComplex_AsCComplex(before));
+  }
   if (PyTuple_CheckExact(now)) return have_same_elements(now, before);
   return (PyLong_CheckExact(now) || PyUnicode_CheckExact(now) || PyBytes_CheckExact(now)) &&
          PyObject_RichCompareBool(now, before, Py_EQ) == 1;

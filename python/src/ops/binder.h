@@ -26,7 +26,7 @@ inline std::optional<StoredOperand> stored(OptionalReal given) {
 /// The default of an option, as Python's signature shows it.
 inline double default_of(const StoredOperand& option) { return option; }
 
-/// An operation's sentence in the catalog. Those of `linalg` are bound with a leading underscore.
+/// An operation's sentence in the catalog. Those of submodules are bound with a leading underscore.
 inline const char* doc_of(std::string_view name) {
   return detail::catalog_row(name.substr(name.starts_with('_') ? 1 : 0)).doc;
 }
@@ -65,6 +65,15 @@ inline std::vector<Tensor> to_tensors(const std::vector<AnyOperand>& operands) {
   return tensors;
 }
 
+/// Tensors that are given one by one, or as one list.
+inline std::vector<AnyOperand> operands_in(const nb::args& given) {
+  std::vector<AnyOperand> operands;
+  const bool is_list =
+      given.size() == 1 && (PyList_Check(given[0].ptr()) || PyTuple_Check(given[0].ptr()));
+  if (!nb::try_cast(is_list ? given[0] : nb::handle(given), operands)) throw nb::next_overload();
+  return operands;
+}
+
 /// The position of an option's string among the `names` that it may have.
 inline size_t position_of_name(const char* operation, std::string_view option,
                                const std::string& given, std::span<const std::string_view> names) {
@@ -84,9 +93,13 @@ Enum named(const char* operation, std::string_view option, const std::string& gi
 void bind_catalog(const Binder& def);
 void bind_operators(const Binder& def);
 
+/// The other ways in which PyTorch spells an operation, and its keywords that C++ does without.
+void bind_spellings(const Binder& def);
 // These bind the operations that the catalog leaves to be bound by hand.
 void bind_factories(const Binder& def);
 void bind_sorting(const Binder& def);
+void bind_searching(const Binder& def);
+void bind_pools(const Binder& def);
 void bind_shapes(const Binder& def);
 void bind_indexing(const Binder& def);
 void bind_linear(const Binder& def);

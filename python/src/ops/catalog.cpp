@@ -1,3 +1,5 @@
+#include <nanobind/stl/variant.h>
+
 #include "ops/binder.h"
 #include "ops/catalog/operations.h"
 #include "ops/results.h"
@@ -46,34 +48,47 @@ struct Passed<T> {
   using Type = std::string;
 };
 
+template <>
+struct Passed<NormOrder> {
+  using Type = std::variant<double, std::string>;
+};
+
 /// An option that is a list of sizes may also be `None`, which leaves it at its default.
 template <class T>
 using PassedOption =
     std::conditional_t<std::same_as<T, Shape>, std::optional<Shape>, typename Passed<T>::Type>;
 
+/// An argument, for the error that a wrong name of a mode raises.
+struct Role {
+  const char* operation;
+  std::string_view name;
+};
+
 template <class T>
-decltype(auto) convert(const typename Passed<T>::Type& given) {
+decltype(auto) convert(const typename Passed<T>::Type& given, const Role& role) {
   if constexpr (std::same_as<T, typename Passed<T>::Type>)
     return given;
+  else if constexpr (Mode<T>)
+    return named<T>(role.operation, role.name, given);
+  else if constexpr (std::same_as<T, NormOrder>)
+    return given.index() == 0 ? T(std::get<0>(given))
+                              : T(convert<MatrixNorm>(std::get<1>(given), role));
   else if constexpr (std::same_as<T, Tensor>)
     return or_undefined(given);
   else if constexpr (std::same_as<T, std::vector<Tensor>>)
     return to_tensors(given);
   else if constexpr (detail::is_optional<T>)
-    return given ? T(convert<typename T::value_type>(*given)) : T();
+    return given ? T(convert<typename T::value_type>(*given, role)) : T();
   else
     return given.operator T();
 }
 
 template <class T>
-void set_option(const char* operation, std::string_view name, T& option,
-                const PassedOption<T>& given) {
-  if constexpr (Mode<T>)
-    option = named<T>(operation, name, given);
-  else if constexpr (std::same_as<T, Shape>)
+void set_option(const Role& role, T& option, const PassedOption<T>& given) {
+  if constexpr (std::same_as<T, Shape>)
     option = given.value_or(option);
   else
-    option = convert<T>(given);
+    option = convert<T>(given, role);
 }
 
 /// A default as Python's signature shows it.
@@ -81,6 +96,8 @@ template <class T>
 nb::object shown(const T& value) {
   if constexpr (Mode<T>)
     return nb::cast(std::string(detail::names_of(value)[static_cast<size_t>(value)]));
+  else if constexpr (std::same_as<T, NormOrder>)
+    return std::visit([](auto order) { return shown(order); }, value);
   else if constexpr (std::same_as<T, StoredOperand>)
     return nb::cast(default_of(value));
   else if constexpr (std::same_as<T, Shape>)
@@ -170,18 +187,19 @@ auto callable(const char* name, Function function, Types<Listed...>, Types<Field
     return released([&] {
       const auto call = [&](const auto&... rest) {
         if constexpr (Own::has_location)
-          return function(convert<Listed>(listed)..., rest..., nowhere);
+          return function(convert<Listed>(listed, {name, "the mode"})..., rest..., nowhere);
         else
-          return function(convert<Listed>(listed)..., rest...);
+          return function(convert<Listed>(listed, {name, "the mode"})..., rest...);
       };
       if constexpr (sizeof...(Field) == 0) {
-        std::ignore = name;
         return call();
       } else {
         typename Own::Options options{};
         std::string_view names = detail::field_names(options);
         std::apply(
-            [&](Field&... own) { (set_option(name, detail::take_name(names), own, fields), ...); },
+            [&](Field&... own) {
+              (set_option({name, detail::take_name(names)}, own, fields), ...);
+            },
             detail::fields_of(options));
         return call(options);
       }
@@ -201,16 +219,16 @@ void bind_row(const Binder& def, const Row& row, Types<Listed...> listed, Types<
     });
   }
   const auto function = callable<Own>(row.name, row.function, listed, fields);
-  // `gradfuse.linalg` gives its functions their public names.
-  const std::string name =
-      (Row::form == detail::catalog::Form::InLinalg ? "_" : "") + std::string(row.name);
+  const std::string_view own = row.name;
+  const std::string name = (Row::form == detail::catalog::Form::InModule ? "_" : "") +
+                           std::string(own.substr(0, own.find('.')));
   const Types<Listed..., Field...> all;
   annotate<0, Row::positional>(all, keywords, [&](const auto&... annotations) {
     def.module.def(name.c_str(), function, annotations..., row.doc);
   });
   if constexpr (Row::form == detail::catalog::Form::Method) {
     annotate<1, Row::positional>(all, keywords, [&](const auto&... annotations) {
-      def.classes.def(row.name, function, annotations..., row.doc);
+      def.classes.def(name.c_str(), function, annotations..., row.doc);
     });
   }
 }

@@ -1,3 +1,6 @@
+#include <gradfuse/ops/factories.h>
+#include <nanobind/stl/variant.h>
+
 #include <deque>
 
 #include "ops/binder.h"
@@ -24,6 +27,31 @@ void bind_batch_norm(const Binder& def) {
       "eps"_a = default_of(BatchNormOptions().eps));
 }
 
+void bind_other_norms(const Binder& def) {
+  const auto absent = [](const char* name) { return nb::arg(name) = nb::none(); };
+  const InstanceNormOptions usual;
+  def.function(
+      "instance_norm",
+      [](In x, Optional mean, Optional variance, Optional weight, Optional bias, bool uses_input,
+         double momentum, RealIn eps) {
+        return instance_norm(x, to_statistic(mean), to_statistic(variance),
+                             {or_undefined(weight), or_undefined(bias), uses_input, momentum, eps});
+      },
+      "input"_a, absent("running_mean"), absent("running_var"), absent("weight"), absent("bias"),
+      "use_input_stats"_a = true, "momentum"_a = usual.momentum, "eps"_a = default_of(usual.eps));
+  def.function(
+      "normalize",
+      [](In x, double p, const Axes& dim, RealIn eps) { return normalize(x, {p, dim, eps}); },
+      "input"_a, "p"_a = 2, "dim"_a = 1, "eps"_a = default_of(NormalizeOptions().eps));
+}
+
+using Lengths = std::variant<AnyOperand, std::vector<int64_t>>;
+
+Tensor to_lengths(const Lengths& given) {
+  return given.index() == 0 ? Operand(std::get<0>(given)).tensor()
+                            : tensor(std::get<1>(given), {}, nowhere);
+}
+
 void bind_losses(const Binder& def) {
   using Name = const std::string&;
   static constexpr auto reduced = [](const char* operation, Name name) {
@@ -46,6 +74,15 @@ void bind_losses(const Binder& def) {
         return nll_loss(x, target, {reduced("nll_loss", how), or_undefined(weights), ignored});
       },
       "input"_a, "target"_a, weight, nb::kw_only(), ignore_index, reduction);
+  def.function(
+      "ctc_loss",
+      [](In scores, In targets, const Lengths& steps, const Lengths& counts, int64_t blank,
+         Name how, bool zeroes) {
+        return ctc_loss(scores, targets, to_lengths(steps), to_lengths(counts),
+                        {blank, reduced("ctc_loss", how), zeroes});
+      },
+      "log_probs"_a, "targets"_a, "input_lengths"_a, "target_lengths"_a, "blank"_a = 0, reduction,
+      "zero_infinity"_a = false);
   static constexpr const char* binary = "binary_cross_entropy_with_logits";
   def.function(
       binary,
@@ -56,34 +93,44 @@ void bind_losses(const Binder& def) {
       "input"_a, "target"_a, weight, nb::kw_only(), reduction, "pos_weight"_a = nb::none());
 }
 
-/// Python's `PhaseScope` only names a phase, so that any thread can enter it, and more than once.
-struct PhaseChoice {
-  Phase phase;
-};
+/// A scope in Python only names its value, so that any thread can enter it, and more than once.
+template <class Scope, class Value>
+void bind_scope(nb::module_& module, const char* name, const char* parameter, const char* doc) {
+  struct Choice {
+    Value value;
+  };
+  using Scopes = std::deque<Scope>;
+  nb::class_<Choice>(module, name, doc)
+      .def(nb::init<Value>(), nb::arg(parameter))
+      .def("__enter__",
+           [](const Choice& self) { detail::per_thread<Scopes>().emplace_back(self.value); })
+      .def("__exit__", [name](const Choice&, const nb::args&) {
+        auto& open = detail::per_thread<Scopes>();
+        if (open.empty()) detail::fail("{}: it must be left on the thread that entered it", name);
+        open.pop_back();
+      });
+}
 
-void bind_phase(nb::module_& module) {
+void bind_scopes(nb::module_& module) {
   nb::enum_<Phase>(module, "Phase", "What dropout and batch_norm follow, unless they are told.")
       .value("Train", Phase::Train)
       .value("Eval", Phase::Eval);
   module.def("current_phase", &current_phase, "This thread's phase.");
-  using Scopes = std::deque<PhaseScope>;
-  nb::class_<PhaseChoice>(module, "PhaseScope", "Sets this thread's phase inside a with block.")
-      .def(nb::init<Phase>(), "phase"_a)
-      .def("__enter__",
-           [](const PhaseChoice& self) { detail::per_thread<Scopes>().emplace_back(self.phase); })
-      .def("__exit__", [](const PhaseChoice&, const nb::args&) {
-        auto& open = detail::per_thread<Scopes>();
-        if (open.empty()) detail::fail("PhaseScope: it must be left on the thread that entered it");
-        open.pop_back();
-      });
+  bind_scope<PhaseScope, Phase>(module, "PhaseScope", "phase",
+                                "Sets this thread's phase inside a with block.");
+  module.def("get_default_dtype", &get_default_dtype,
+             "The dtype of a real number that nothing else gives one.");
+  bind_scope<DefaultDTypeScope, DType>(module, "DefaultDTypeScope", "dtype",
+                                       "Sets this thread's default dtype inside a with block.");
 }
 
 }  // namespace
 
 void bind_layers(const Binder& def) {
   bind_batch_norm(def);
+  bind_other_norms(def);
   bind_losses(def);
-  bind_phase(def.module);
+  bind_scopes(def.module);
 }
 
 }  // namespace gradfuse::python

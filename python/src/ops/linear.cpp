@@ -1,3 +1,7 @@
+#include <gradfuse/ops/products.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/variant.h>
+
 #include "ops/binder.h"
 #include "ops/results.h"
 
@@ -39,6 +43,14 @@ void bind_linear(const Binder& def) {
       },
       "equation"_a, "operands"_a, doc);
   def.function("einsum", einsum_of, "equation"_a, "operands"_a);
+  def.function(
+      "tensordot",
+      [](In a, In b, const std::variant<int64_t, std::pair<Axes, Axes>>& dims) {
+        const auto* pairs = std::get_if<1>(&dims);
+        return pairs ? tensordot(a, b, pairs->first, pairs->second)
+                     : tensordot(a, b, std::get<0>(dims));
+      },
+      "a"_a, "b"_a, "dims"_a = 2);
   bind_linalg(def);
 }
 

@@ -1,3 +1,4 @@
+#include <gradfuse/ops/rearranging.h>
 #include <nanobind/stl/variant.h>
 
 #include "ops/binder.h"
@@ -34,12 +35,40 @@ void bind_views(const Binder& def) {
       },
       "split_size_or_sections"_a, "dim"_a = 0);
   bind_with_list(def, "flip", flip, "dims");
+  bind_with_list(def, "tile", tile, "dims");
+  def.classes.def("unfold", bound(unfold), "dimension"_a, "size"_a, "step"_a, doc_of("unfold"));
+}
+
+/// These take their tensors one by one, or as a list.
+void bind_variadic(const Binder& def) {
+  const auto bind = [&](const char* name, auto operation) {
+    const auto run = [=](const nb::args& given) {
+      const std::vector<AnyOperand> operands = operands_in(given);
+      return released([&] { return operation(to_tensors(operands), nowhere); });
+    };
+    def.module.def(name, run, "tensors"_a, doc_of(name));
+  };
+  bind("block_diag", block_diag);
+  bind("broadcast_tensors", broadcast_tensors);
+  const auto grid = [](const nb::args& given, const std::string& indexing) {
+    const std::vector<AnyOperand> operands = operands_in(given);
+    return released([&] {
+      return meshgrid(to_tensors(operands), {named<Indexing>("meshgrid", "indexing", indexing)},
+                      nowhere);
+    });
+  };
+  def.module.def("meshgrid", grid, "tensors"_a, "indexing"_a = "ij", doc_of("meshgrid"));
 }
 
 }  // namespace
 
 void bind_shapes(const Binder& def) {
   bind_views(def);
+  bind_variadic(def);
+  for (const auto& [alias, name] : {std::pair("view", "reshape"), {"repeat", "tile"}}) {
+    def.classes.tensor.attr(alias) = def.classes.tensor.attr(name);
+    def.classes.variable.attr(alias) = def.classes.variable.attr(name);
+  }
   def.classes.def_property("T", bound(+[](In x) {
                              Axes reversed;
                              for (int64_t axis = x.tensor().dim(); axis-- > 0;)

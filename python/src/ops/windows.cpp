@@ -38,10 +38,12 @@ void bind_convolution(const Binder& def, const Convolution& convolution) {
 using Factors = std::variant<double, std::vector<double>>;
 
 Tensor resample(In x, const std::optional<Shape>& size, const std::optional<Factors>& factors,
-                const std::string& mode, std::optional<bool> align_corners) {
+                const std::string& mode, std::optional<bool> align_corners,
+                std::optional<bool> recompute) {
   InterpolateOptions options{.size = size.value_or(Shape()),
                              .mode = named<Interpolation>("interpolate", "mode", mode),
-                             .align_corners = align_corners.value_or(false)};
+                             .align_corners = align_corners.value_or(false),
+                             .recompute_scale_factor = recompute.value_or(false)};
   if (factors) std::visit([&](const auto& given) { options.scale_factor = {given}; }, *factors);
   return interpolate(x, options);
 }
@@ -53,7 +55,8 @@ void bind_windows(const Binder& def) {
   bind_convolution(def, {"conv2d", conv2d, conv2d});
   bind_convolution(def, {"conv3d", conv3d, conv3d});
   def.function("interpolate", resample, "input"_a, "size"_a = nb::none(),
-               "scale_factor"_a = nb::none(), "mode"_a = "nearest", "align_corners"_a = nb::none());
+               "scale_factor"_a = nb::none(), "mode"_a = "nearest", "align_corners"_a = nb::none(),
+               "recompute_scale_factor"_a = nb::none());
 }
 
 }  // namespace gradfuse::python

@@ -1,3 +1,4 @@
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/tuple.h>
 
 #include "ops/binder.h"
@@ -35,6 +36,20 @@ void bind_constructors(nb::module_& module) {
     if (rank == 1) return variables_of(nn::Conv1d(inputs, outputs, kernel, options));
     return rank == 2 ? variables_of(nn::Conv2d(inputs, outputs, kernel, options))
                      : variables_of(nn::Conv3d(inputs, outputs, kernel, options));
+  });
+  def("_new_conv_transpose", [](int rank, int64_t inputs, int64_t outputs, const Shape& kernel,
+                                int64_t groups, bool bias, DType dtype) {
+    const nn::ConvTransposeOptions options{.groups = groups, .bias = bias, .dtype = dtype};
+    if (rank == 1) return variables_of(nn::ConvTranspose1d(inputs, outputs, kernel, options));
+    return rank == 2 ? variables_of(nn::ConvTranspose2d(inputs, outputs, kernel, options))
+                     : variables_of(nn::ConvTranspose3d(inputs, outputs, kernel, options));
+  });
+  def("_instance_norm_forward", [](int rank, In x, const std::vector<MaybeVariable>& fields,
+                                   double eps) {
+    const auto run = [&]<int Rank>() {
+      return nn::InstanceNorm<Rank>(FromFields(), fields.at(0), fields.at(1), eps).forward(x);
+    };
+    return rank == 1 ? run.operator()<1>() : rank == 2 ? run.operator()<2>() : run.operator()<3>();
   });
   def("_new_layer_norm", [](const Shape& shape, bool affine, bool bias, DType dtype) {
     return variables_of(
@@ -109,8 +124,8 @@ void bind_initializers(nb::module_& module) {
              "Fills a variable with one number.");
   module.def("_init_uniform", bound(uniform), "x"_a, "low"_a = 0.0, "high"_a = 1.0, generator,
              "Fills a variable with uniform numbers.");
-  module.def("_init_normal", bound(normal), "x"_a, "mean"_a = 0.0, "std"_a = 1.0, generator,
-             "Fills a variable with normal numbers.");
+  module.def("_init_normal", bound(nn::init::normal), "x"_a, "mean"_a = 0.0, "std"_a = 1.0,
+             generator, "Fills a variable with normal numbers.");
   for (const auto& [name, fill] : {std::pair("_init_xavier_uniform", &xavier_uniform),
                                    {"_init_xavier_normal", &xavier_normal}}) {
     module.def(
@@ -142,6 +157,13 @@ void bind_modules(nb::module_& module) {
   module.def(
       "named_parameters", [](nb::handle model) { return named_parameters(whole_tree(model)); },
       "tree"_a, "Each trainable variable of a tree once, with its dotted path.");
+  module.def(
+      "state_dict",
+      [](nb::handle object) {
+        const auto leaves = tree::flatten_with_path(whole_tree(object));
+        return released([&] { return detail::values_by_path(leaves); });
+      },
+      "tree"_a, "The value of each tensor and variable of a tree, under its dotted path.");
   module.def(
       "_cast",
       [](nb::handle model, DType dtype) {

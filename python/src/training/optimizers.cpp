@@ -64,6 +64,15 @@ void construct(Optimizer* self, const nb::iterable& params, const Options& optio
     if constexpr (std::same_as<Options, optim::SGDOptions>) {
       read("momentum", own.momentum);
       read("nesterov", own.nesterov);
+    } else if constexpr (std::same_as<Options, optim::RMSpropOptions>) {
+      read("alpha", own.alpha);
+      read("eps", own.eps);
+      read("momentum", own.momentum);
+      read("centered", own.centered);
+    } else if constexpr (std::same_as<Options, optim::AdagradOptions>) {
+      read("lr_decay", own.lr_decay);
+      read("initial_accumulator_value", own.initial_accumulator_value);
+      read("eps", own.eps);
     } else {
       read("betas", own.betas);
       read("eps", own.eps);
@@ -97,6 +106,34 @@ void bind_adam(nb::module_& module, const char* name, const char* doc) {
           },
           "params"_a, "lr"_a = usual.lr, "betas"_a = usual.betas, "eps"_a = usual.eps,
           "weight_decay"_a = usual.weight_decay);
+}
+
+void bind_adaptive_optimizers(nb::module_& module) {
+  const optim::RMSpropOptions mean;
+  bind_optimizer<optim::RMSprop>(
+      module, "_RMSprop", "Divides each gradient by the root of a running mean of its squares.")
+      .def(
+          "__init__",
+          [](optim::RMSprop* self, const nb::iterable& params, double lr, double alpha, double eps,
+             double weight_decay, double momentum, bool centered) {
+            construct(self, params,
+                      optim::RMSpropOptions{lr, alpha, eps, weight_decay, momentum, centered});
+          },
+          "params"_a, "lr"_a = mean.lr, "alpha"_a = mean.alpha, "eps"_a = mean.eps,
+          "weight_decay"_a = mean.weight_decay, "momentum"_a = mean.momentum,
+          "centered"_a = mean.centered);
+  const optim::AdagradOptions total;
+  bind_optimizer<optim::Adagrad>(
+      module, "_Adagrad", "Divides each gradient by the root of the sum of all its squares so far.")
+      .def(
+          "__init__",
+          [](optim::Adagrad* self, const nb::iterable& params, double lr, double lr_decay,
+             double weight_decay, double start, double eps) {
+            construct(self, params, optim::AdagradOptions{lr, lr_decay, weight_decay, start, eps});
+          },
+          "params"_a, "lr"_a = total.lr, "lr_decay"_a = total.lr_decay,
+          "weight_decay"_a = total.weight_decay,
+          "initial_accumulator_value"_a = total.initial_accumulator_value, "eps"_a = total.eps);
 }
 
 void bind_lbfgs(nb::module_& module) {
@@ -175,6 +212,7 @@ void bind_optimizers(nb::module_& module) {
   bind_adam<optim::Adam, optim::AdamOptions>(module, "_Adam", "Adam, with bias correction.");
   bind_adam<optim::AdamW, optim::AdamWOptions>(
       module, "_AdamW", "Adam, with a weight decay that is not a part of the gradient.");
+  bind_adaptive_optimizers(module);
   bind_lbfgs(module);
   bind_schedule(module);
   module.def(

@@ -13,6 +13,7 @@ NUMBERS = (*INTEGERS, *FLOATS)
 ALL = ("bool", *NUMBERS)
 WIDE = ("float32", "float64")
 SINGLE = ("float32",)
+DOUBLE = ("float64",)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Case:
     special: bool = False
     # Whether PyTorch has a gradient to compare with.
     gradient: bool = True
+    # What goes to LAPACK cannot be in a file or an object.
+    exports: bool = True
 
     def arrays(self, dtype):
         rng = np.random.default_rng(0)
@@ -83,6 +86,20 @@ def method(name, *args):
 def case(name, inputs, *args, dtypes=ALL, special=False, gradient=True, **options):
     """The operation of that name, given its tensors and then its other arguments."""
     return Case(name, named(name, *args, **options), inputs, dtypes, special, gradient)
+
+
+def of(name, call, *inputs, dtypes=WIDE, **flags):
+    """`call` takes the operation, the library and the tensors."""
+    return Case(name, lambda xp, *x: call(attrgetter(name)(xp), xp, *x), inputs, dtypes, **flags)
+
+
+def each(names, inputs, *args, dtypes=WIDE, **options):
+    return [case(name, inputs, *args, dtypes=dtypes, **options) for name in names.split()]
+
+
+def real(xp, *results):
+    """Real results as they are, and complex ones as their parts."""
+    return [xp.view_as_real(y * 1) if y.is_complex() else y for y in results]
 
 
 def leaves(result):

@@ -9,7 +9,7 @@ from functools import partial
 
 import gradfuse as gf
 
-from . import algebra, factorizations, loops, tables
+from . import algebra, factorizations, library, loops, tables
 from .closure import PLACES, Slot, put
 from .program import Input, Line, Program, namespace, on_backend
 from .theme import INTEGER_ROLES
@@ -26,6 +26,7 @@ REFUSALS = (gf.Error, IndexError, ZeroDivisionError)
 
 class Generator:
     choices = CHOICES
+    exact, rounded = EXACT, ROUNDED
 
     def __init__(self, seed):
         self.seed = seed
@@ -132,8 +133,8 @@ class Generator:
     def candidate(self, name, holes, scope, depth):
         if depth < MOST_NESTING and self.rng.random() < 0.12 + 0.06 * depth:
             return self.transform(name, self.rng.choice(TRANSFORMS), holes, scope, depth)
-        template = self.rng.choice(EXACT + ROUNDED)
-        return Line(name, template.format(**holes), template in EXACT)
+        template = self.rng.choice(self.exact + self.rounded)
+        return Line(name, template.format(**holes), template in self.exact)
 
     def transform(self, name, transform, holes, scope, depth, hidden=()):
         template, *arguments = transform
@@ -152,6 +153,25 @@ class Generator:
             shapes = scope | {"w": gf.Variable(gf.zeros_like(scope["w"]))}
             value = self.value_of(line, shapes)
         return value.numel() <= MOST_ELEMENTS and value.ndim <= 6
+
+
+class LibraryGenerator(Generator):
+    """General programs, with lines of the numerical library."""
+
+    exact, rounded = library.EXACT, library.ROUNDED
+
+    def sizes(self, axes):
+        """These lines are many primitives each, and the reference pays for all."""
+        while True:
+            sizes = super().sizes(axes)
+            if (
+                math.prod(max(sizes[axis], 1) for axis in axes) <= MOST_ELEMENTS / 20
+                and max(sizes) < 50
+            ):
+                return sizes
+
+    def outer_lines(self, scope):
+        return self.lines(scope, self.rng.randint(2, 5), 0)
 
 
 class LoopGenerator(Generator):
@@ -279,11 +299,14 @@ GENERATORS = {
     "general": Generator,
     "tables": partial(ThemeGenerator, tables.THEME),
     "loops": LoopGenerator,
+    "library": LibraryGenerator,
     "factorizations": partial(ThemeGenerator, factorizations.THEME),
     "algebra": partial(ThemeGenerator, algebra.THEME),
 }
 # The kind of each seed, in a cycle.
-KINDS = ["general"] * 11 + ["tables"] * 3 + ["loops", "factorizations", "algebra"] * 2
+KINDS = (
+    ["general"] * 9 + ["library"] * 2 + ["tables"] * 3 + ["loops", "factorizations", "algebra"] * 2
+)
 
 
 def kind_of(seed):

@@ -7,10 +7,11 @@ import numpy as np
 
 import gradfuse as gf
 
-from . import algebra, factorizations, loops, tables, vocabulary
+from . import algebra, factorizations, library, loops, tables, vocabulary
 from .closure import PLACES, empty_closure, put
 
 HELPERS = vars(vocabulary) | vars(loops) | vars(tables) | vars(factorizations) | vars(algebra)
+HELPERS |= vars(library)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ Batch call_batched(const attr::Call& attributes, Batch in, const MappedAxis& exa
     // which they are. So each shared floating-point input is broadcast and gated here.
     Mask mapped = in.mapped;
     for (size_t i = 0; i < mapped.size(); ++i)
-      mapped[i] = mapped[i] || is_floating_point(in.values[i].dtype());
+      mapped[i] = mapped[i] || is_inexact(in.values[i].dtype());
     in = {in.with_mapped_axis(examples, &mapped), mapped};
   }
   Key key{static_cast<int64_t>(Derivation::Batched), takes_count(*region, size) ? -1 : hint(size)};
@@ -143,8 +143,8 @@ Tensors batch_product(Prim prim, const Batch& given, Attributes attributes,
   Batch in = given;
   // Gating a shared factor would copy it for each example. Its gradient is the product of the other
   // factor and the cotangent, so it is enough that both of those are zero in an example left out.
-  const bool gates = examples.taking.defined() && in.mapped[0] != in.mapped[1] &&
-                     is_floating_point(in.values[0].dtype());
+  const bool gates =
+      examples.taking.defined() && in.mapped[0] != in.mapped[1] && is_inexact(in.values[0].dtype());
   if (gates) {
     Tensor& own = in.values[in.mapped[0] ? 0 : 1];
     own = where(for_each_element_of(own, examples.taking), own, 0);
@@ -214,7 +214,7 @@ Tensor for_each_element_of(const Tensor& x, const Tensor& by_example) {
 }
 
 Tensor MappedAxis::gated(const Tensor& x) const {
-  if (!taking.defined() || !is_floating_point(x.dtype())) return x;
+  if (!taking.defined() || !is_inexact(x.dtype())) return x;
   return where(for_each_element_of(x, taking), x, detach(x));
 }
 

@@ -103,12 +103,21 @@ Tensors loop_by_example(const Control& loop, const Batch& operands, const Mask& 
   return results;
 }
 
+Batch call_host_batched(Control control, const Batch& operands, const MappedAxis& examples) {
+  if (control.host->host_calls() != HostCalls::None) raise_opaque_in_vmap(control.host->name());
+  const Tensors inputs = operands.with_mapped_axis(examples);
+  std::vector<TensorType> outputs = output_types(control.bodies[0]);
+  for (TensorType& type : outputs) type.shape.insert_at(0, examples.size);
+  control.bodies[0] = declaration(types_of(inputs), outputs);
+  return {call_control(std::move(control), inputs), Mask(outputs.size(), true)};
+}
+
 }  // namespace
 
 Batch call_control_batched(const Control& control, const Batch& operands,
                            const MappedAxis& examples) {
   const Dim& size = examples.size;
-  if (control.host) raise_opaque_in_vmap(control.host->name());
+  if (control.host) return call_host_batched(control, operands, examples);
   const Graph& body = control.bodies[0];
   Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
   Mask outputs(body.outputs.size(), true);

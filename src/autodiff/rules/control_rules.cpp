@@ -77,7 +77,7 @@ Tensors apply_custom(const Control& custom, List operands, const Mask& active, L
   for (size_t i = operands.size(); i < rule.inputs().size(); ++i) {
     const TensorType& type = rule[rule.inputs()[i]].type();
     inputs.push_back(or_zeros(transposes ? Tensor() : linear[i - operands.size()], type));
-    varying.push_back(is_floating_point(type.dtype));
+    varying.push_back(is_inexact(type.dtype));
   }
   if (!transposes) return evaluate(rule, inputs);
   if (!is_linear(rule, varying))
@@ -150,7 +150,7 @@ Tensors push_forward_control(const Control& control, List operands, List tangent
   if (control.host) return push_forward_opaque(control, operands, tangents);
   const Graph& body = control.bodies[0];
   Mask outputs;
-  for (const NodeId id : body.outputs) outputs.push_back(is_floating_point(body[id].type().dtype));
+  for (const NodeId id : body.outputs) outputs.push_back(is_inexact(body[id].type().dtype));
   if (control.kind >= Control::Kind::CustomJvp) {
     Tensors found =
         apply_custom(control, operands, defined_among(tangents),

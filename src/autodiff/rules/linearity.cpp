@@ -29,7 +29,7 @@ Degree of_primitive(const Node& node, const Degrees& operands) {
     return to_double(node.as<attr::Constant>().value) == 0 ? Zero : Fixed;
   const auto varies = [](Degree degree) { return degree >= Proportional; };
   const Degree otherwise = std::ranges::any_of(operands, varies) ? Other : Fixed;
-  if (!is_floating_point(node.type().dtype)) return otherwise;
+  if (!is_inexact(node.type().dtype)) return otherwise;
   if (rules_of(node.prim).linear == Linear::InAllTogether) {
     Degree sum = Zero;
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -100,8 +100,7 @@ bool is_linear(const Graph& graph, const Mask& inputs) {
   for (const bool chosen : inputs) given.push_back(chosen ? Proportional : Fixed);
   const Degrees found = of_outputs(graph, given);
   for (size_t i = 0; i < found.size(); ++i) {
-    if (is_floating_point(graph[graph.outputs[i]].type().dtype) && (found[i] & Fixed) != 0)
-      return false;
+    if (is_inexact(graph[graph.outputs[i]].type().dtype) && (found[i] & Fixed) != 0) return false;
   }
   return true;
 }

@@ -86,7 +86,7 @@ Tensors push_forward_opaque(const Control& opaque, List operands, List tangents)
   const List own = operands.first(operands.size() - 1);
   const std::vector<TensorType> types = output_types(opaque.bodies[0]);
   Mask floating;
-  for (const TensorType& type : types) floating.push_back(is_floating_point(type.dtype));
+  for (const TensorType& type : types) floating.push_back(is_inexact(type.dtype));
   // Most tangents are never used, so a disabled function raises only if this runs.
   const auto results = [function = function.shared_from_this(), count = own.size(),
                         active = defined_among(tangents), floating](List in) {

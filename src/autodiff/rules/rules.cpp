@@ -1,5 +1,6 @@
 #include "autodiff/rules/rules.h"
 
+#include <gradfuse/ops/complex.h>
 #include <gradfuse/ops/elementwise.h>
 #include <gradfuse/ops/shape.h>
 
@@ -9,10 +10,12 @@
 #include <numbers>
 
 #include "autodiff/rules/batching.h"
+#include "autodiff/rules/decompositions.h"
 #include "autodiff/rules/tangents.h"
 #include "ir/view.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
+#include "ops/special/incomplete_gamma.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 
@@ -25,7 +28,7 @@ using In = const RuleInput&;
 
 Tensor pass_on(In in) { return in.g; }
 Tensor negate(In in) { return -in.g; }
-Tensor cast_back(In in) { return cast(in.g, in.type.dtype); }
+Tensor cast_back(In in) { return cast_dropping_imag(in.g, in.type.dtype); }
 Tensor of_abs(In in) { return in.g * sign(in.operands[0]); }
 Tensor of_relu(In in) { return where(in.result <= 0, 0, in.g); }
 Tensor of_sqrt(In in) { return in.g / (in.result * 2); }
@@ -51,6 +54,14 @@ Tensor of_cosh(In in) { return in.g * sinh(in.operands[0]); }
 Tensor of_erf(In in) {
   return in.g * (2 * std::numbers::inv_sqrtpi * exp(-square(in.operands[0])));
 }
+// The gradient of a complex number has that of each part as its own part, as in PyTorch.
+Tensor of_real_part(In in) { return real(in.g); }
+Tensor of_imaginary_part(In in) { return imag(in.g); }
+Tensor of_imag(In in) { return apply(Prim::Complex, {constant(type_of(in.g), false), in.g}); }
+Tensor of_concentration(In in) {
+  return in.g * slope_of_log_gamma_sample(in.operands[0], in.result);
+}
+
 Tensor of_modulus(In in) { return -in.g * floor_divide(in.operands[0], in.operands[1]); }
 
 /// The slope of x^y in x is y * x^(y - 1), which must be 0 where y is 0. If 1 / x is not finite
@@ -285,6 +296,18 @@ constexpr PrimRules elementwise(Prim prim, Linear linear, std::array<Rule, 3> gr
   return {prim, linear, gradients, by_gradient_rule, with_same_attributes};
 }
 
+/// The row of a decomposition. Reverse mode transposes its one rule.
+template <DecompositionRule Tangent>
+constexpr PrimRules implicit(Prim prim) {
+  return {prim,
+          Linear::InNone,
+          {{{[](In in) { return gradient_by(Tangent, in); }, First | Own}}},
+          [](Prim, RuleInput in, const TensorType&, size_t result) {
+            return tangent_by(Tangent, in, result);
+          },  // NOLINT(performance-*)
+          with_same_attributes};
+}
+
 using enum Linear;
 
 // clang-format off
@@ -345,6 +368,9 @@ constexpr std::array<PrimRules, prim_count> table = {{
   elementwise(Prim::Where,       InAllTogether, {{{}, {if_true, First}, {if_false, First}}}),
   elementwise(Prim::RandomBits,  InNone,        {}),
   elementwise(Prim::CheckIndex,  InNone,        {}),
+  {Prim::Complex,    InAllTogether, {{{of_real_part}, {of_imaginary_part}}}, nullptr, with_same_attributes},
+  {Prim::Imag,       InAllTogether, {{{of_imag}}}, nullptr, with_same_attributes},
+
   {Prim::Expand,     InAllTogether, {{{of_expand}}}, nullptr, with_longer_shape},
   {Prim::Permute,    InAllTogether, {{{of_permute}}}, nullptr, batch_permutation},
   {Prim::Reshape,    InAllTogether, {{{reshape_back}}}, nullptr, with_longer_shape},
@@ -371,6 +397,16 @@ constexpr std::array<PrimRules, prim_count> table = {{
   {Prim::Solve,      InSecond,      {{{of_matrix, First | Factors | Own}, {of_right_side, First | Factors}}}, tangent_of_solve, batch_solve},
   {Prim::SolveLower, InSecond,      {{{of_triangle, First | Own}, {of_side_of_triangle, First}}}, tangent_of_solve, batch_solve},
   {Prim::LogDet,     InNone,        {{{of_log_det, First}}}, tangent_of_log_det, with_same_attributes},
+  implicit<tangent_of_eigh>(Prim::Eigh),
+  implicit<tangent_of_eigvalsh>(Prim::Eigvalsh),
+  implicit<tangent_of_eig>(Prim::Eig),
+  implicit<tangent_of_svd>(Prim::Svd),
+  implicit<tangent_of_svdvals>(Prim::Svdvals),
+  implicit<tangent_of_qr>(Prim::Qr),
+  implicit<tangent_of_lu>(Prim::LuFactor),
+  implicit<tangent_of_pinv>(Prim::Pinv),
+  elementwise(Prim::LogGammaSample, InNone, {{{of_concentration, First | Own}}}),
+
   {Prim::Barrier,    InAllTogether, {{{pass_on}}}, nullptr, with_same_attributes},
   {Prim::Call,       InNone,        {}, nullptr, nullptr},
   {Prim::Result,     InNone,        {}, nullptr, nullptr},

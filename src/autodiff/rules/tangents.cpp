@@ -16,7 +16,8 @@ namespace gradfuse::detail {
 // NOLINTBEGIN(performance-unnecessary-value-param): all have the type of a `TangentRule`.
 
 Tensor by_gradient_rule(Prim prim, RuleInput in, const TensorType& type, size_t) {
-  return prim == Prim::Cast ? cast(in.g, type.dtype) : find_rule(prim, in.position)->gradient(in);
+  return prim == Prim::Cast ? cast_dropping_imag(in.g, type.dtype)
+                            : find_rule(prim, in.position)->gradient(in);
 }
 
 Tensor by_linearity(Prim prim, RuleInput in, const TensorType&, size_t) {
@@ -92,7 +93,7 @@ Tensors tangents_of_several(const Node& node, std::span<const Tensor> operands,
 Tensor tangent_of(const Graph& graph, NodeId id, const std::vector<Tensor>& values,
                   std::span<const Tensor> tangents) {
   const Node& node = graph[id];
-  if (!is_floating_point(node.type().dtype)) return {};
+  if (!is_inexact(node.type().dtype)) return {};
   if (node.prim == Prim::ScatterAdd && !tangents[2].defined()) return tangents[0];
   RuleInput in{{}, {}, values[id], {}, node.attributes()};
   for (const NodeId operand : node.operands) in.operands.push_back(values[operand]);

@@ -67,7 +67,7 @@ class Tape::Backward {
 
  private:
   static bool is_seeded(std::span<const Tensor> targets, std::span<const Tensor> seeds, size_t i) {
-    return (seeds.empty() || seeds[i].defined()) && is_floating_point(targets[i].dtype());
+    return (seeds.empty() || seeds[i].defined()) && is_inexact(targets[i].dtype());
   }
 
   void find_sources(std::span<const tree::Leaf> sources, NodeId end) {
@@ -280,7 +280,7 @@ Tensors Tape::pull_back(std::span<const Tensor> targets, std::span<const tree::L
 
 void require_floating_sources(std::span<const tree::Leaf> sources, WriteTrees names) {
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (!is_floating_point(type_of_leaf(sources[i]).dtype)) {
+    if (!is_inexact(type_of_leaf(sources[i]).dtype)) {
       fail<AutodiffError>("{} must be floating-point, but got {}", name_leaf("source", names, i),
                           type_of_leaf(sources[i]));
     }

@@ -110,7 +110,7 @@ std::vector<Tensor> backward_of(const std::string& name, const std::vector<Tenso
   std::vector<tree::Leaf> sources;
   Mask differentiable;
   for (Tensor& argument : arguments) {
-    differentiable.push_back(is_tensor(argument) && is_floating_point(argument.dtype()));
+    differentiable.push_back(is_tensor(argument) && is_inexact(argument.dtype()));
     if (differentiable.back())
       tape->watch(sources.emplace_back(argument = apply(Prim::Alias, {argument})));
   }

@@ -93,7 +93,7 @@ Tape::Known Tape::find(const Tensor& tensor) const {
 }
 
 bool Tape::follows(const Tensor& tensor) const {
-  return pauses == 0 && options_.compute_gradients && is_floating_point(tensor.dtype()) &&
+  return pauses == 0 && options_.compute_gradients && is_inexact(tensor.dtype()) &&
          (find(tensor).followed || is_from_another_thread(tensor));
 }
 
@@ -205,7 +205,7 @@ void Tape::check_for_hidden_input(NodeId step) {
   if (!value_read_problem) return;
   const Graph& graph = recording_.graph;
   const auto is_constant = [&](NodeId operand) {
-    return !recording_.followed[operand] && is_floating_point(graph[operand].type().dtype);
+    return !recording_.followed[operand] && is_inexact(graph[operand].type().dtype);
   };
   if (std::ranges::any_of(graph[step].operands, is_constant))
     recording_.gaps.try_emplace(step, *value_read_problem);
@@ -244,7 +244,7 @@ void Tape::record(Prim prim, List operands, const Attributes& attributes, List r
     const Rule* rule = known[i].followed ? find_rule(prim, i) : nullptr;
     if (rule) all = {rule->gradient, all.needs | rule->needs};
   }
-  const bool followed = all.gradient && is_floating_point(results[0].dtype());
+  const bool followed = all.gradient && is_inexact(results[0].dtype());
   if (!followed && !records_all()) return;
 
   NodeIds nodes;
@@ -266,12 +266,12 @@ void Tape::record(Prim prim, List operands, const Attributes& attributes, List r
 void Tape::record_several(Prim prim, List operands, const Attributes& attributes, List results) {
   Mask active;
   for (const Tensor& operand : operands)
-    active.push_back(find(operand).followed && is_floating_point(operand.dtype()));
+    active.push_back(find(operand).followed && is_inexact(operand.dtype()));
   Mask reached(results.size());
   const auto* called = attributes.find<attr::Call>();
   const bool calls_region = called && !dynamic_cast<const ForeignOperation*>(called->callee.get());
   if (std::ranges::count(active, true) > 0) {
-    for (size_t i = 0; i < results.size(); ++i) reached[i] = is_floating_point(results[i].dtype());
+    for (size_t i = 0; i < results.size(); ++i) reached[i] = is_inexact(results[i].dtype());
     if (calls_region && options_.compute_gradients)
       reached = forward_part(*region_of(*called), active)->mask;
   }

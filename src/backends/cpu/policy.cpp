@@ -66,8 +66,10 @@ TargetPolicy cpu_policy(const PlanOptions& options) {
             return factorization_workspace(shape, dtype, target);
           },
       // A smaller value is read from the first cache. For a larger one, a store and a load take
-      // about as long as 4 instructions.
-      .fusion = {options.choices.most_ops, options.choices.merge_window, 8 << 10, 4},
+      // about as long as 4 instructions. A transform of 16 points, with its parts, has about 300
+      // ops.
+      .fusion = {options.choices.most_ops, 6 * options.choices.most_ops,
+                 options.choices.merge_window, 8 << 10, 4},
       // The values have to fit in registers, and scattered elements fill about 4 lanes. Fewer than
       // 4 kernels start quickly enough as they are. The cost bounds the time to compile.
       .unrolling = {.most_elements = 32,

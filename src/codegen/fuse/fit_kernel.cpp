@@ -174,17 +174,27 @@ std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops) 
       std::ranges::any_of(ops, [&](OpId id) { return program.ops[id].never_fuses; }))
     return std::nullopt;
   // An update changes memory in place, so it takes in nothing but ops that feed it, and none that
-  // reads that memory.
-  const auto is_update = [&](OpId id) { return program.ops[id].target.has_value(); };
-  if (std::any_of(ops.begin(), ops.end() - 1, is_update)) return std::nullopt;
-  const std::optional<Read>& target = program.ops[ops.back()].target;
-  const auto uses_target = [&](OpId id) {
-    const auto is_target = [&](const Read& read) {
-      return program.owner(read.source) == program.owner(ops.back());
-    };
-    return id == target->source || std::ranges::any_of(program.ops[id].reads, is_target);
+  // reads that memory. The parts of concatenations lie apart, so those can share a kernel of maps.
+  const auto is_part = [&](OpId id) { return program.ops[id].writes_part(); };
+  const auto is_part_or_map = [&](OpId id) {
+    return is_part(id) || program.ops[id].kind == OpKind::Map;
   };
-  if (target && std::ranges::any_of(ops, uses_target)) return std::nullopt;
+  const bool has_only_parts = is_part(ops.back()) && std::ranges::all_of(ops, is_part_or_map);
+  SmallVector<OpId, 4> written;
+  for (const OpId id : ops) {
+    const std::optional<Read>& target = program.ops[id].target;
+    if (!target) continue;
+    if (!has_only_parts && (id != ops.back() || std::ranges::binary_search(ops, target->source)))
+      return std::nullopt;
+    if (std::ranges::count(written, program.owner(id)) == 0) written.push_back(program.owner(id));
+  }
+  const auto is_written = [&](const Read& read) {
+    return std::ranges::count(written, program.owner(read.source)) > 0;
+  };
+  const auto reads_written = [&](OpId id) {
+    return std::ranges::any_of(program.ops[id].reads, is_written);
+  };
+  if (!written.empty() && std::ranges::any_of(ops, reads_written)) return std::nullopt;
   return Fitter(program, std::move(ops)).run();
 }
 

@@ -10,6 +10,10 @@
 namespace gradfuse::detail::codegen {
 namespace {
 
+int64_t most_ops_beside(const Op& last, const TargetPolicy& policy) {
+  return last.writes_part() ? policy.fusion.most_ops_with_parts : policy.fusion.most_ops;
+}
+
 /// From the last op to the first, each joins the earliest kernel that uses it, or starts one. Every
 /// other user runs later, so this cannot make a cycle, and no work is done twice.
 std::vector<Kernel> join_users(const Program& program, const TargetPolicy& policy) {
@@ -23,9 +27,10 @@ std::vector<Kernel> join_users(const Program& program, const TargetPolicy& polic
     int home = earliest_user[id];
     if (home == unused || !program.ops[id].needs_kernel()) continue;
     std::optional<Kernel> kernel;
-    if (home != only_output &&
-        std::ssize(kernels[static_cast<size_t>(home)].ops) < policy.fusion.most_ops) {
-      std::vector<OpId> ops = kernels[static_cast<size_t>(home)].ops;
+    const Kernel* user = home == only_output ? nullptr : &kernels[static_cast<size_t>(home)];
+    if (user && !program.ops[id].target &&
+        std::ssize(user->ops) < most_ops_beside(program.ops[user->ops.back()], policy)) {
+      std::vector<OpId> ops = user->ops;
       ops.insert(ops.begin(), id);
       kernel = fit_kernel(program, std::move(ops));
     }
@@ -85,6 +90,29 @@ class Merger {
     return std::ranges::any_of(sources(user), [&](OpId source) { return maker.has(source); });
   }
 
+  /// Whether two kernels that write parts are better as one: they share values, or store side by
+  /// side. Otherwise they stay apart, since the equal parts of a long concatenation then share
+  /// their code.
+  bool parts_belong_together(const Kernel& earlier, const Kernel& later) const {
+    const auto is_at_hand = [&](const Read& read) {
+      const auto is_same = [&](const Read& other) {
+        return other.source == read.source && same(other.view, read.view);
+      };
+      const auto loads_it = [&](OpId id) {
+        return !program_.ops[id].target && std::ranges::any_of(program_.ops[id].reads, is_same);
+      };
+      const bool is_streamed =
+          !program_.ops[read.source].is_free() && same(without_repeats(read.view), read.view);
+      return earlier.has(read.source) ||
+             (is_streamed && std::ranges::any_of(earlier.ops, loads_it));
+    };
+    const auto takes_from_earlier = [&](OpId id) {
+      return std::ranges::any_of(program_.ops[id].reads, is_at_hand);
+    };
+    return std::ranges::any_of(later.ops, takes_from_earlier) ||
+           program_.interleaves(earlier.ops.back(), later.ops.back());
+  }
+
   std::optional<Kernel> merged(const Kernel& earlier, const Kernel& later) const {
     const auto steps = [](const Kernel& k) { return product(k.rows) * product(k.columns); };
     if (!same(steps(earlier), steps(later))) return std::nullopt;
@@ -92,10 +120,14 @@ class Merger {
     const bool shares = same(product(earlier.rows), product(later.rows)) &&
                         std::ranges::find_first_of(first, sources(later)) != first.end();
     if (!shares && !uses(later, earlier) && !is(steps(later), 1)) return std::nullopt;
+    if (program_.ops[earlier.ops.back()].target && program_.ops[later.ops.back()].target &&
+        !parts_belong_together(earlier, later))
+      return std::nullopt;
     std::vector<OpId> ops;
     std::ranges::merge(earlier.ops, later.ops, std::back_inserter(ops));
-    return std::ssize(ops) > policy_.fusion.most_ops ? std::nullopt
-                                                     : fit_kernel(program_, std::move(ops));
+    return std::ssize(ops) > most_ops_beside(program_.ops[ops.back()], policy_)
+               ? std::nullopt
+               : fit_kernel(program_, std::move(ops));
   }
 
   const Program& program_;

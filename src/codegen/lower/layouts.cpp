@@ -12,11 +12,11 @@ namespace {
 /// Whether a copy is better done in squares, which are transposed in registers, than by gathers.
 bool is_transposition(const View& view, const TargetPolicy::Layouts& limits) {
   const View walk = coalesced(view);
-  const Dim* unit =
-      std::ranges::find_if(walk.strides, [](const Dim& stride) { return is(stride, 1); });
-  if (unit == walk.strides.end() || is(walk.strides.back(), 0) || is(walk.strides.back(), 1))
+  const std::optional<size_t> unit = densest_axis(walk);
+  if (!unit || *unit + 1 == walk.sizes.size() || is(walk.strides.back(), 0) ||
+      is(walk.strides.back(), 1))
     return false;
-  const int64_t across = hint(walk.sizes[static_cast<size_t>(unit - walk.strides.begin())]);
+  const int64_t across = hint(walk.sizes[*unit]);
   return std::min(across, hint(walk.sizes.back())) >= limits.least_transposed_side &&
          hint(product(walk.sizes)) >= limits.least_transposed_elements;
 }

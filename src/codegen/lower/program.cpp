@@ -46,4 +46,15 @@ std::string describe(const Program& program, OpId id) {
   return text;
 }
 
+bool Program::interleaves(OpId even, OpId odd) const {
+  const Op &first = ops[even], &second = ops[odd];
+  if (!first.writes_part() || !second.writes_part() || !first.target || !second.target ||
+      second.target->source != even)
+    return false;
+  const View &a = first.target->view, &b = second.target->view;
+  const View walk = coalesced(a);
+  return same(a.sizes, b.sizes) && same(a.strides, b.strides) && same(a.offset + 1, b.offset) &&
+         !walk.strides.empty() && is(walk.strides.back(), 2);
+}
+
 }  // namespace gradfuse::detail::codegen

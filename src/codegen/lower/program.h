@@ -110,6 +110,10 @@ struct Op {
   bool stands_alone() const { return kind >= OpKind::Transpose; }
   bool has_check() const { return prim == Prim::CheckIndex || solve.raises; }
   bool may_fail() const;
+  /// Whether it writes one part of a concatenation, which no other update of that touches.
+  bool writes_part() const {
+    return kind == OpKind::Update && reads.size() == 1 && prim == Prim::Alias;
+  }
   bool only_copies() const {
     return kind == OpKind::Transpose || kind == OpKind::Pack ||
            (kind == OpKind::Map && prim == Prim::Alias);
@@ -153,6 +157,9 @@ struct Program {
   std::vector<OpId> roots() const;
   /// The op whose memory holds the result of `id`.
   OpId owner(OpId id) const { return owners[id]; }
+  /// Whether two updates write the even and the odd elements of one run of memory, as the parts of
+  /// complex numbers are.
+  bool interleaves(OpId even, OpId odd) const;
 };
 
 /// What is known of a graph's inputs.

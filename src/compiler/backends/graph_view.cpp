@@ -5,6 +5,7 @@
 
 #include "core/number.h"
 #include "ir/passes.h"
+#include "ir/real_graphs.h"
 #include "runtime/capture/functions.h"
 #include "runtime/dispatch/region.h"
 
@@ -159,7 +160,8 @@ bool inputs_give_all_sizes(const Graph& graph) {
 }
 
 compiler::Runner runner_of(const compiler::Graph& graph, const Backend& backend) {
-  return [view = Access::state(graph), executable = backend.compile(Access::state(graph)->graph)](
+  return [view = Access::state(graph),
+          executable = compile_with(backend, Access::state(graph)->graph)](
              const std::vector<Tensor>& inputs) {
     for (const Tensor& input : inputs) elements_of(input);
     Tensors outputs;

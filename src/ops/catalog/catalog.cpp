@@ -71,6 +71,7 @@ std::vector<Tensor> apply_by_name(std::string_view name, std::span<const Tensor>
   const CatalogRow& row = catalog_row(name);
   const RepeatedDraws draws(attributes);
   TraceReader reader(row, inputs, attributes);
+  const DefaultDTypeScope scope(reader.read_default_dtype());
   return row.apply(reader);
 }
 

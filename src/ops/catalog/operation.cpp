@@ -12,7 +12,8 @@ namespace gradfuse::detail {
 void TraceWriter::add(const Operand& operand) {
   const std::optional<Number> number = number_in(operand);
   if (!number) {
-    add(operand.tensor());
+    const Tensor* tensor = tensor_in(operand);
+    add(tensor && is_complex_number(*tensor) ? *tensor : operand.tensor());
     return;
   }
   // A plain number is stored as a tensor whose dtype holds it exactly. It is flagged so that a
@@ -38,8 +39,9 @@ void TraceWriter::add(const RunningStatistic& statistic) {
   add(std::visit([](const auto& held) -> Tensor { return held; }, statistic));
 }
 
-void TraceWriter::add(const std::optional<bool>& training) {
-  set("training", is_training(training));
+void TraceWriter::set_flag(std::string_view name, std::optional<bool> flag) {
+  if (name == "training") flag = is_training(flag);
+  if (flag) set(name, *flag);
 }
 
 void TraceWriter::add(const std::vector<Index>& indices) {
@@ -90,6 +92,7 @@ void run_operation(const char* name, ArgumentList arguments,
     trace.name = name;
 
     TraceWriter writer(trace);
+    if (get_default_dtype() != float32) writer.write(default_dtype_attribute, get_default_dtype());
     for (const Argument& argument : arguments) argument.write(writer);
     while (!trace.inputs.empty() && !trace.inputs.back().defined()) trace.inputs.pop_back();
   };
@@ -107,6 +110,7 @@ Tensor operation(const char* name, ArgumentList arguments, FunctionRef<Tensor()>
 
   MemoKey key;
   key.add_name(name);
+  key.add(static_cast<int64_t>(thread_state.default_dtype));
   KeyWriter writer(*capture, key);
   for (const Argument& argument : arguments) argument.write(writer);
   if (const Memo* memo = capture->repeat_memo(key)) return capture->tracer_for(memo->results[0]);

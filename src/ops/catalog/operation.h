@@ -25,6 +25,8 @@ class TraceWriter {
                            exact = &TraceWriter::add;
                          }) {
       add(value);
+    } else if constexpr (std::same_as<T, std::optional<bool>>) {
+      set_flag(name, value);
     } else if constexpr (is_optional<T>) {
       if (value)
         write(name, *value);
@@ -32,6 +34,8 @@ class TraceWriter {
         name_or_next(name);
     } else if constexpr (std::same_as<T, StoredOperand>) {
       set_option(name, value);
+    } else if constexpr (std::same_as<T, NormOrder>) {
+      std::visit([&](auto order) { write(name, order); }, value);
     } else if constexpr (std::is_enum_v<T>) {
       set(name, std::string(names_of(value)[static_cast<size_t>(value)]));
     } else if constexpr (std::same_as<T, Dim>) {
@@ -53,15 +57,14 @@ class TraceWriter {
   void add(const std::vector<Tensor>& tensors);
   void add(const RunningStatistic& statistic);
   void add(const std::vector<Index>& indices);
-  /// `training` is the only optional bool. If it is unset, the trace gets the value that the
-  /// current phase gives it.
-  void add(const std::optional<bool>& training);
   /// A generator is not stored. The trace gets the seed and the draw when the numbers are drawn.
   void add(const std::optional<Generator>&) {}
   void add(const Location&) {}
 
   std::string_view name_or_next(std::string_view name);
   void set(std::string_view name, OpAttribute value);
+  /// An unset `training` gets the value that the current phase gives it.
+  void set_flag(std::string_view name, std::optional<bool> flag);
   void set_option(std::string_view name, const StoredOperand& option);
 
   OpTrace& trace_;
@@ -108,12 +111,12 @@ void run_operation(const char* name, ArgumentList arguments,
 Tensor operation(const char* name, ArgumentList arguments, FunctionRef<Tensor()> body);
 
 inline std::vector<Tensor> results_in(std::vector<Tensor> results) { return results; }
-/// For a struct of two tensors.
-template <class Pair>
-  requires requires(const Pair& pair) { pair.gradfuse_fields(); }
-std::vector<Tensor> results_in(const Pair& pair) {
+/// For a struct of tensors.
+template <class Results>
+  requires requires(const Results& results) { results.gradfuse_fields(); }
+std::vector<Tensor> results_in(const Results& results) {
   return std::apply([](const auto&... result) { return std::vector<Tensor>{result...}; },
-                    pair.gradfuse_fields());
+                    results.gradfuse_fields());
 }
 
 /// The same, for one with several results.

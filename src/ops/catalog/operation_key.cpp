@@ -9,7 +9,13 @@ void KeyWriter::add(const Tensor& tensor) { capture_.add_to_key(key_, tensor); }
 
 [[gnu::flatten]] void KeyWriter::add(const Operand& operand) {
   const auto& value = Access::state(operand).value;
-  if (const Tensor* tensor = std::get_if<Tensor>(&value)) return add(*tensor);
+  if (const Tensor* tensor = std::get_if<Tensor>(&value)) {
+    if (tensor->defined() && is_complex_number(*tensor))
+      key_.is_complete = false;
+    else
+      add(*tensor);
+    return;
+  }
   // Numbers and sizes start with a negative tag, which cannot be mistaken for a tensor's node id.
   if (const Number* number = std::get_if<Number>(&value)) {
     key_.add(-2 - static_cast<int64_t>(number->index()));

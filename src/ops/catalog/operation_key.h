@@ -23,6 +23,9 @@ class KeyWriter {
     } else if constexpr (is_optional<T> || std::is_pointer_v<T>) {
       key_.add(int64_t{static_cast<bool>(value)});
       if (value) write(*value);
+    } else if constexpr (std::same_as<T, NormOrder>) {
+      write(value.index());
+      std::visit([&](auto order) { write(order); }, value);
     } else if constexpr (std::is_enum_v<T> || std::is_integral_v<T>) {
       key_.add(static_cast<int64_t>(value));
     } else if constexpr (std::same_as<T, Dim> || std::same_as<T, std::string_view>) {

@@ -1,18 +1,6 @@
 #pragma once
 
-#include <gradfuse/ops/activations.h>
-#include <gradfuse/ops/assembly.h>
-#include <gradfuse/ops/attention.h>
-#include <gradfuse/ops/elementwise.h>
-#include <gradfuse/ops/factories.h>
-#include <gradfuse/ops/indexing.h>
-#include <gradfuse/ops/linalg.h>
-#include <gradfuse/ops/losses.h>
-#include <gradfuse/ops/normalization.h>
-#include <gradfuse/ops/random.h>
-#include <gradfuse/ops/reductions.h>
-#include <gradfuse/ops/sorting.h>
-#include <gradfuse/ops/windows.h>
+#include <gradfuse/ops.h>
 
 #include <array>
 #include <string_view>
@@ -67,9 +55,59 @@ GRADFUSE_OPTIONS(TopkOptions, largest)
 GRADFUSE_OPTIONS(ConvOptions, stride, padding, dilation, groups, same_padding)
 GRADFUSE_OPTIONS(ConvTransposeOptions, stride, padding, output_padding, groups, dilation)
 GRADFUSE_OPTIONS(MaxPoolOptions, stride, padding, dilation, ceil_mode)
-GRADFUSE_OPTIONS(AvgPoolOptions, stride, padding, ceil_mode, count_include_pad)
-GRADFUSE_OPTIONS(InterpolateOptions, size, scale_factor, mode, align_corners)
+GRADFUSE_OPTIONS(AvgPoolOptions, stride, padding, ceil_mode, count_include_pad, divisor_override)
+GRADFUSE_OPTIONS(InterpolateOptions, size, scale_factor, mode, align_corners,
+                 recompute_scale_factor)
 
+GRADFUSE_OPTIONS(NanToNumOptions, nan, posinf, neginf)
+GRADFUSE_OPTIONS(CloseOptions, rtol, atol, equal_nan)
+GRADFUSE_OPTIONS(LogitOptions, eps)
+GRADFUSE_OPTIONS(SampleOptions, size, dtype, generator)
+GRADFUSE_OPTIONS(fft::FftOptions, n, dim, norm)
+GRADFUSE_OPTIONS(fft::FftnOptions, s, dim, norm)
+GRADFUSE_OPTIONS(fft::FrequencyOptions, d, dtype)
+GRADFUSE_OPTIONS(WindowOptions, periodic, dtype)
+GRADFUSE_OPTIONS(KaiserOptions, periodic, beta, dtype)
+GRADFUSE_OPTIONS(StftOptions, hop_length, win_length, window, center, pad_mode, normalized,
+                 onesided, return_complex)
+GRADFUSE_OPTIONS(IstftOptions, hop_length, win_length, window, center, normalized, onesided, length,
+                 return_complex)
+GRADFUSE_OPTIONS(linalg::LuSolveOptions, left, adjoint)
+GRADFUSE_OPTIONS(linalg::EighOptions, UPLO)
+GRADFUSE_OPTIONS(linalg::SvdOptions, full_matrices)
+GRADFUSE_OPTIONS(linalg::QrOptions, mode)
+GRADFUSE_OPTIONS(linalg::LuOptions, pivot)
+GRADFUSE_OPTIONS(linalg::RankOptions, atol, rtol, hermitian)
+GRADFUSE_OPTIONS(linalg::LstsqOptions, rcond)
+GRADFUSE_OPTIONS(linalg::MatrixNormOptions, ord, dim, keepdim, dtype)
+GRADFUSE_OPTIONS(linalg::NormOptions, ord, dim, keepdim, dtype)
+GRADFUSE_OPTIONS(linalg::CondOptions, p)
+GRADFUSE_OPTIONS(AddProductOptions, beta, alpha)
+GRADFUSE_OPTIONS(NormOptions, p, dim, keepdim, dtype)
+GRADFUSE_OPTIONS(CosineOptions, dim, eps)
+GRADFUSE_OPTIONS(MeshgridOptions, indexing)
+GRADFUSE_OPTIONS(DiffOptions, prepend, append)
+GRADFUSE_OPTIONS(LogspaceOptions, base, dtype)
+GRADFUSE_OPTIONS(SearchOptions, out_int32, right, side, sorter)
+GRADFUSE_OPTIONS(BucketizeOptions, out_int32, right)
+GRADFUSE_OPTIONS(NonzeroOptions, size, fill_value)
+GRADFUSE_OPTIONS(UniqueOptions, dim, size)
+GRADFUSE_OPTIONS(BincountOptions, weights, minlength, size)
+GRADFUSE_OPTIONS(ScatterReduceOptions, include_self)
+GRADFUSE_OPTIONS(QuantileOptions, dim, keepdim, interpolation)
+GRADFUSE_OPTIONS(TrapezoidOptions, x, dx, dim)
+GRADFUSE_OPTIONS(HardtanhOptions, min_val, max_val)
+GRADFUSE_OPTIONS(NormalizeOptions, p, dim, eps)
+GRADFUSE_OPTIONS(InstanceNormOptions, weight, bias, use_input_stats, momentum, eps)
+GRADFUSE_OPTIONS(LossOptions, reduction)
+GRADFUSE_OPTIONS(SmoothL1Options, reduction, beta)
+GRADFUSE_OPTIONS(HuberOptions, reduction, delta)
+GRADFUSE_OPTIONS(ProbabilityLossOptions, weight, reduction)
+GRADFUSE_OPTIONS(KlDivOptions, reduction, log_target)
+GRADFUSE_OPTIONS(GaussianNllOptions, full, eps, reduction)
+GRADFUSE_OPTIONS(PoissonNllOptions, log_input, full, eps, reduction)
+GRADFUSE_OPTIONS(CtcOptions, blank, reduction, zero_infinity)
+GRADFUSE_OPTIONS(GridSampleOptions, mode, padding_mode, align_corners)
 #undef GRADFUSE_OPTIONS
 
 template <class T>
@@ -100,14 +138,42 @@ Options with_variables_read(Options options) {
 /// tensor is then the trace's next input.
 inline constexpr std::string_view tensor_attribute = "tensor";
 
+/// The attribute of a trace that was made under another default dtype than `float32`.
+inline constexpr std::string_view default_dtype_attribute = "default_dtype";
+
 // Each is in the order of its enumeration.
 constexpr std::array<std::string_view, 2> names_of(GeluApproximation) { return {"none", "tanh"}; }
 constexpr std::array<std::string_view, 3> names_of(Reduction) { return {"none", "mean", "sum"}; }
 constexpr std::array<std::string_view, 4> names_of(PadMode) {
   return {"constant", "reflect", "replicate", "circular"};
 }
-constexpr std::array<std::string_view, 4> names_of(Interpolation) {
-  return {"nearest", "linear", "bilinear", "trilinear"};
+constexpr std::array<std::string_view, 7> names_of(Interpolation) {
+  return {"nearest", "linear", "bilinear", "trilinear", "bicubic", "nearest-exact", "area"};
+}
+constexpr std::array<std::string_view, 3> names_of(fft::Scaling) {
+  return {"backward", "forward", "ortho"};
+}
+constexpr std::array<std::string_view, 2> names_of(linalg::Triangle) { return {"L", "U"}; }
+constexpr std::array<std::string_view, 3> names_of(linalg::QrMode) {
+  return {"reduced", "complete", "r"};
+}
+constexpr std::array<std::string_view, 2> names_of(MatrixNorm) { return {"fro", "nuc"}; }
+constexpr std::array<std::string_view, 2> names_of(Indexing) { return {"ij", "xy"}; }
+constexpr std::array<std::string_view, 2> names_of(Side) { return {"left", "right"}; }
+constexpr std::array<std::string_view, 5> names_of(Combine) {
+  return {"sum", "prod", "mean", "amax", "amin"};
+}
+constexpr std::array<std::string_view, 5> names_of(Interpolate) {
+  return {"linear", "lower", "higher", "midpoint", "nearest"};
+}
+constexpr std::array<std::string_view, 4> names_of(DivergenceReduction) {
+  return {"none", "mean", "sum", "batchmean"};
+}
+constexpr std::array<std::string_view, 3> names_of(GridMode) {
+  return {"bilinear", "nearest", "bicubic"};
+}
+constexpr std::array<std::string_view, 3> names_of(GridPadding) {
+  return {"zeros", "border", "reflection"};
 }
 inline auto names_of(DType) {
   std::array<std::string_view, dtype_table.size()> names;

@@ -25,7 +25,8 @@ using Parameters = std::vector<Parameter>;
 enum class Form : uint8_t {
   Method,  // As a function, and as a method of its first argument.
   Function,
-  InLinalg,  // As a function of `gradfuse.linalg`.
+  InModule,  // As a function of `gradfuse.linalg`, `fft` or `special`, which gives it its public
+             // name.
   ByHand,    // Its signature is not that of C++, so `python/src/ops` has a binding for it.
 };
 
@@ -38,6 +39,7 @@ struct Row {
   static constexpr Form form = Offered;
   static constexpr size_t positional = Positional;
 
+  /// Overloads differ after a dot, as `median.all` does. Python drops that part.
   const char* name;
   Result (*function)(Args...);
   /// One sentence, for Python's help and for the list of operations.
@@ -62,7 +64,7 @@ Row<Form::Function, Positional, Result, Args...> function(const char* name,
 }
 
 template <size_t Positional = all_positional, class Result, class... Args>
-Row<Form::InLinalg, Positional, Result, Args...> in_linalg(const char* name,
+Row<Form::InModule, Positional, Result, Args...> in_module(const char* name,
                                                            Result (*operation)(Args...),
                                                            const char* doc,
                                                            Parameters parameters = {}) {

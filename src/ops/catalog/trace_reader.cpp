@@ -12,7 +12,7 @@ void TraceReader::finish() const {
   for (const auto& [name, value] : attributes_) {
     if (std::ranges::count(asked_, name) > 0) continue;
     fail("has no attribute \"{}\". It takes: {}", name,
-         asked_.size() > 2 ? comma_list(std::span(asked_).subspan(2)) : "none");
+         asked_.size() > 3 ? comma_list(std::span(asked_).subspan(3)) : "none");
   }
 }
 
@@ -20,7 +20,7 @@ Operand TraceReader::next_operand() {
   if (input_ >= inputs_.size() || !inputs_[input_].defined())
     fail("needs input {}, but got none", input_);
   const Tensor& x = inputs_[input_++];
-  if (!state_of(x).source.number) return {x, Location()};
+  if (!state_of(x).source.number || is_complex_number(x)) return {x, Location()};
   return std::visit([](auto number) { return Operand(number, Location()); },
                     load_element(elements_of(x).data, x.dtype()));
 }
@@ -118,6 +118,13 @@ void TraceReader::convert(const OpAttribute& given, std::string& value) const {
   value = as<std::string>(given, "a string");
 }
 
+void TraceReader::convert(const OpAttribute& given, NormOrder& value) const {
+  if (std::holds_alternative<std::string>(given))
+    convert(given, value.emplace<MatrixNorm>());
+  else
+    convert(given, value.emplace<double>());
+}
+
 void TraceReader::convert(const OpAttribute& given, Dim& value) const {
   const auto* sizes = std::get_if<Shape>(&given);
   value = sizes && sizes->size() == 1 ? sizes->back() : as<int64_t>(given, "an integer");
@@ -131,6 +138,7 @@ void TraceReader::convert(const OpAttribute& given, Shape& value) const {
 void TraceReader::convert(const OpAttribute& given, Axes& value) const {
   Shape axes;
   convert(given, axes);
+  value.clear();
   for (const Dim& axis : axes) value.push_back(axis.specialize());
 }
 

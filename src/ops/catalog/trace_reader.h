@@ -24,6 +24,13 @@ class TraceReader {
     }
   }
 
+  /// Read it before the parameters.
+  DType read_default_dtype() {
+    DType dtype = float32;
+    read_into(default_dtype_attribute, dtype);
+    return dtype;
+  }
+
   /// Raises if an input or an attribute is left over.
   void finish() const;
 
@@ -51,6 +58,7 @@ class TraceReader {
   void convert(const OpAttribute& given, double& value) const;
   void convert(const OpAttribute& given, StoredOperand& value);
   void convert(const OpAttribute& given, std::string& value) const;
+  void convert(const OpAttribute& given, NormOrder& value) const;
   void convert(const OpAttribute& given, Dim& value) const;
   void convert(const OpAttribute& given, Shape& value) const;
   void convert(const OpAttribute& given, Axes& value) const;
@@ -77,7 +85,8 @@ class TraceReader {
   const OpAttributes& attributes_;
   size_t input_ = 0, parameter_ = 0;
   /// The attribute names looked up so far, so that `finish` can refuse any other. The last one is
-  /// being converted, and errors name it. `RepeatedDraws` reads the first two.
+  /// being converted, and errors name it. `RepeatedDraws` reads the first two, and the default
+  /// dtype comes third.
   std::vector<std::string_view> asked_ = {"seed", "draw"};
 };
 

@@ -184,7 +184,7 @@ Tensors Capture::add_several(Prim prim, std::span<const Tensor> inputs,
   for (size_t i = 0; i < count_results(prim, attributes); ++i) {
     const NodeId result = builder_.add(Prim::Result, {call}, attr::Result{i});
     results.push_back(tracer_for(result));
-    if (is_opaque && is_floating_point(results.back().dtype())) opaque_results_.push_back(result);
+    if (is_opaque && is_inexact(results.back().dtype())) opaque_results_.push_back(result);
   }
   return results;
 }

@@ -37,7 +37,7 @@ bool same_control(const Control& a, const Control& b, const Substitution& rename
   };
   return a.kind == b.kind && a.constants == b.constants && a.carries == b.carries &&
          a.reverse == b.reverse && same(a.length, renamed(b.length)) &&
-         (!a.host || opaque_of(a).form() == opaque_of(b).form()) &&
+         (!a.host || a.host->form() == b.host->form()) &&
          std::ranges::equal(a.bodies, b.bodies, same_body);
 }
 

@@ -13,6 +13,7 @@ Tensors run_fused(const char* name, Body body, std::initializer_list<Tensor> inp
                   Settings settings, const Shape& window) {
   SizeClasses classes(reinterpret_cast<intptr_t>(body));
   classes.fix(window);
+  classes.add_setting(static_cast<int64_t>(thread_state.default_dtype));
   classes.add_setting(std::ssize(settings));
   for (const int64_t setting : settings) classes.add_setting(setting);
   for (const Tensor& input : inputs) classes.add_type(type_of(input));
@@ -87,8 +88,10 @@ Tensor composite(const char* name, CompositeBody body, std::initializer_list<Ten
 }
 
 Tensors composite_of_several(const char* name, Tensors (*body)(Inputs, Settings),
-                             std::initializer_list<Tensor> inputs, Settings settings) {
-  return current_capture() ? body(inputs, settings) : run_fused(name, body, inputs, settings, {});
+                             std::initializer_list<Tensor> inputs, Settings settings,
+                             const Shape& window) {
+  return current_capture() ? body(inputs, settings)
+                           : run_fused(name, body, inputs, settings, window);
 }
 
 }  // namespace gradfuse::detail

@@ -23,7 +23,8 @@ Tensor composite(const char* name, CompositeBody body, std::initializer_list<Ten
 
 /// The same, with several results.
 Tensors composite_of_several(const char* name, Tensors (*body)(Inputs, Settings),
-                             std::initializer_list<Tensor> inputs, Settings settings);
+                             std::initializer_list<Tensor> inputs, Settings settings = {},
+                             const Shape& window = {});
 
 /// A composite that stays one node of a graph, as a `NamedComposite`. It is captured once for all
 /// sizes, so its functions must compare none. Its address identifies it, so it has to be static.

@@ -3,11 +3,12 @@
 #include "backends/cpu/backend.h"
 #include "backends/reference/reference.h"
 #include "core/context.h"
+#include "ir/real_graphs.h"
 
 namespace gradfuse::detail {
 
 const Executable& Region::executable() const {
-  return executable_.get([&] { return backend_->compile(graph()); });
+  return executable_.get([&] { return compile_with(*backend_, graph()); });
 }
 
 CodeStats Region::stats() const {

@@ -118,7 +118,7 @@ void TapeLease::mark_shared(const Tensor& tensor) const {
 
 uint64_t tapes_watching_elsewhere(const Variable& variable) {
   uint64_t left = bits_of_other_threads();
-  if (left == 0 || !is_floating_point(variable.dtype())) return 0;
+  if (left == 0 || !is_inexact(variable.dtype())) return 0;
   const auto watches = [&](const TapeLease* lease) {
     return lease->watches(variable.id(), variable.trainable());
   };
@@ -149,7 +149,7 @@ void pass_on_marks(Prim prim, std::span<const Tensor> operands, std::span<const 
     all.unseen |= marks.followed | marks.unseen;
   }
   for (const Tensor& result : results) {
-    if (all.unseen != 0 && is_floating_point(result.dtype())) add_marks(result, all);
+    if (all.unseen != 0 && is_inexact(result.dtype())) add_marks(result, all);
   }
 }
 

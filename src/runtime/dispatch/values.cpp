@@ -36,10 +36,16 @@ Tensor constant(const TensorType& type, const Number& value) {
 
 Tensor number_as_tensor(const Number& number, DType dtype) {
   const bool kept = to_double(convert(number, dtype)) == to_double(number);
-  if (!kept && !is_floating_point(dtype)) {
+  if (!kept && !is_inexact(dtype)) {
     fail<DTypeError>("the number must fit in {}, but got {}", dtype, spell_number(number));
   }
   return constant({dtype}, number);
+}
+
+Tensor complex_as_tensor(const Tensor& number, DType dtype) {
+  const std::complex<double> value = load_complex(elements_of(number).data, number.dtype());
+  return apply(Prim::Complex, {constant({to_real(dtype)}, value.real()),
+                               constant({to_real(dtype)}, value.imag())});
 }
 
 Tensor real_as_tensor(const SymbolicReal& real, DType dtype) {
@@ -51,13 +57,16 @@ Tensor value_to_assign(const Operand& value, DType dtype) {
   const auto& held = Access::state(value).value;
   if (const Number* number = std::get_if<Number>(&held)) return number_as_tensor(*number, dtype);
   if (const auto* real = std::get_if<SymbolicReal>(&held)) {
-    return is_floating_point(dtype) ? real_as_tensor(*real, dtype)
-                                    : number_as_tensor(real->specialize(), dtype);
+    return is_inexact(dtype) ? real_as_tensor(*real, dtype)
+                             : number_as_tensor(real->specialize(), dtype);
   }
+  if (const auto* tensor = std::get_if<Tensor>(&held);
+      tensor && is_complex(dtype) && is_complex_number(*tensor))
+    return complex_as_tensor(*tensor, dtype);
   const Dim* size = std::get_if<Dim>(&held);
   if (!size || dtype == int64) return value.tensor();
-  return is_floating_point(dtype) ? real_as_tensor(SymbolicReal(*size), dtype)
-                                  : number_as_tensor(size->specialize(), dtype);
+  return is_inexact(dtype) ? real_as_tensor(SymbolicReal(*size), dtype)
+                           : number_as_tensor(size->specialize(), dtype);
 }
 
 Tensor with_shape(const Tensor& x, const Shape& shape) {
@@ -72,9 +81,11 @@ Tensor Operand::tensor() const {
   const auto& value = state_.value;
   if (const auto* tensor = std::get_if<Tensor>(&value)) {
     if (!tensor->defined()) raise_undefined();
-    return *tensor;
+    if (!is_complex_number(*tensor)) return *tensor;
+    return complex_as_tensor(*tensor, to_complex(get_default_dtype()));
   }
-  if (const auto* real = std::get_if<SymbolicReal>(&value)) return real_as_tensor(*real, float32);
+  if (const auto* real = std::get_if<SymbolicReal>(&value))
+    return real_as_tensor(*real, get_default_dtype());
   if (const auto* size = std::get_if<Dim>(&value)) return size_as_tensor(*size);
   const Number& number = std::get<Number>(value);
   return constant({default_dtype(number)}, number);

@@ -13,6 +13,9 @@ Tensor constant(const TensorType& type, const Number& value);
 /// A 0-d tensor. Raises if `dtype` is not floating-point and cannot hold `number` exactly.
 Tensor number_as_tensor(const Number& number, DType dtype);
 
+/// The same for a `complex_number`, and a complex dtype.
+Tensor complex_as_tensor(const Tensor& number, DType dtype);
+
 /// A symbolic real as a 0-d tensor. It is computed in `float64`, as a plain number would be.
 Tensor real_as_tensor(const SymbolicReal& real, DType dtype);
 

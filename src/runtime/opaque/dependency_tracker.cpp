@@ -5,7 +5,7 @@
 namespace gradfuse::detail {
 
 DependencyTracker::Ids DependencyTracker::origins(const Tensor& tensor) const {
-  if (!is_floating_point(tensor.dtype())) return {};
+  if (!is_inexact(tensor.dtype())) return {};
   const auto found = made_.find(id_of(tensor));
   return found == made_.end() ? Ids{id_of(tensor)} : *found->second;
 }
@@ -16,7 +16,7 @@ void DependencyTracker::record(Prim prim, std::span<const Tensor> operands, cons
   for (const Tensor& operand : prim == Prim::Detach ? operands.first(0) : operands) {
     // A long chain from the same origins shares one set.
     const auto known = made_.find(id_of(operand));
-    if (known != made_.end() && is_floating_point(operand.dtype()) &&
+    if (known != made_.end() && is_inexact(operand.dtype()) &&
         std::ranges::includes(*known->second, *all)) {
       all = known->second;
     } else if (Ids more = origins(operand); !std::ranges::includes(*all, more)) {

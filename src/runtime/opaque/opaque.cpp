@@ -43,6 +43,7 @@ std::shared_ptr<const Opaque> Opaque::for_derivative(std::string_view derivation
   const auto made = std::make_shared<Opaque>(name_, HostCalls::Pure, std::move(body), phase_);
   made->gives_token_ = gives_token;
   made->repeats_ = true;
+  made->default_dtype_ = default_dtype_;
   made->form_ = fmt::format("{}, {}", form_, derivation);
   return made;
 }
@@ -62,6 +63,7 @@ Opaque::Outcome Opaque::perform(List inputs, int64_t time) const {
   const Isolation isolation;
   const OpaqueCallLog own;
   const PhaseScope phase(phase_);
+  const DefaultDTypeScope default_dtype(default_dtype_);
 
   Tensors given;
   for (const Tensor& input : inputs) given.push_back(make_alias(retained(input)));

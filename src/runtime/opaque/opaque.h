@@ -28,8 +28,8 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
   /// `body` must not hold the user's function itself. It gets a handle to it among its inputs.
   Opaque(std::string name, HostCalls host_calls, Body body, Phase phase)
       : name_(std::move(name)),
-        form_(
-            fmt::format("{} {} {}", name_, static_cast<int>(host_calls), static_cast<int>(phase))),
+        form_(fmt::format("{} {} {} {}", name_, static_cast<int>(host_calls),
+                          static_cast<int>(phase), get_default_dtype())),
         host_calls_(host_calls),
         body_(std::move(body)),
         phase_(phase),
@@ -39,8 +39,7 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
   HostCalls host_calls() const override { return host_calls_; }
   Tensors run(std::span<const Tensor> inputs, std::span<const TensorType> results) const override;
 
-  /// A key that is equal for two opaque functions which do the same with the same inputs.
-  const std::string& form() const { return form_; }
+  const std::string& form() const override { return form_; }
   const Body& body() const { return body_; }
   bool gives_token() const { return gives_token_; }
   /// Makes the pure opaque function that a derivative runs, with this one's name and phase. It
@@ -63,6 +62,7 @@ class Opaque final : public HostFunction, public std::enable_shared_from_this<Op
   HostCalls host_calls_;
   Body body_;
   Phase phase_;
+  DType default_dtype_ = get_default_dtype();
   bool gives_token_;
   bool repeats_ = false;
 };

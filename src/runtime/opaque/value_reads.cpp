@@ -47,7 +47,7 @@ Tensors run_noting_value_reads(std::string_view name, FunctionRef<Tensors()> fun
   const ValueReads reads(name);
   Tensors results = function();
   for (Tensor& result : results) {
-    if (!result.defined() || !is_floating_point(result.dtype())) continue;
+    if (!result.defined() || !is_inexact(result.dtype())) continue;
     std::vector<std::pair<Recorder*, std::string>> misled;
     for_each_recorder([&](Recorder& recorder) {
       if (recorder.value_read_problem && !recorder.follows(result))

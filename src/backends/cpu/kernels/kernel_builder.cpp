@@ -176,14 +176,24 @@ Value KernelBuilder::lane_addresses(OpId op, const View& view, const Position& a
   return offset(first, lane_offsets(view.strides[at.vector_axis], at) + shift, scalar);
 }
 
+Value KernelBuilder::read_every_other(Value start, Type type, Value active) {
+  if (active) {
+    const Value both = read(start, {type.scalar, 2 * type.lanes}, active * 2 - 1);
+    return shuffle({both}, type.lanes, [](int lane) { return 2 * lane; });
+  }
+  // The second vector ends with the last element that is wanted, since the next may not exist.
+  const Value first = read(start, type),
+              second = read(offset(start, type.lanes - 1, type.scalar), type);
+  return shuffle({first, second}, type.lanes,
+                 [&](int lane) { return 2 * lane + (2 * lane < type.lanes ? 0 : 1); });
+}
+
 Value KernelBuilder::load_elements(OpId op, const View& view, const Position& at, Value shift,
                                    bool changes) {
   const DType dtype = source_.program.ops[op].dtype;
   if (!shift && at.lanes > 1 && loads_pairs(view.strides[at.vector_axis], dtype, source_.target)) {
-    const Value both =
-        read(address(memory(op), dtype, view, at.index), {memory_scalar(dtype), 2 * at.lanes},
-             (at.active ? at.active : integer(at.lanes)) * 2 - 1);
-    return shuffle({both}, at.lanes, [](int lane) { return 2 * lane; });
+    return read_every_other(address(memory(op), dtype, view, at.index),
+                            {memory_scalar(dtype), at.lanes}, at.active);
   }
   const Value from = lane_addresses(op, view, at, shift);
   const bool gathers = from.type().lanes > 1;
@@ -266,7 +276,8 @@ void KernelBuilder::prefetch(const Op& op, const Read& read, const Position& at,
 void KernelBuilder::emit_op(OpId id, const Position& at) {
   const Op& op = source_.program.ops[id];
   if (op.kind == OpKind::Update) {
-    emit_update(op, operand(op, op.reads[0], at), at);
+    const Value value = operand(op, op.reads[0], at);
+    if (!emit_interleaved(id, value, at)) emit_update(op, value, at);
   } else if (op.kind == OpKind::Fetch) {
     const Value shift = operand(op, op.reads[1], at) * size(op.size);
     define(id, load_elements(op.reads[0].source, over_axes(op, op.reads[0].view), at, shift), at);
@@ -284,6 +295,21 @@ void KernelBuilder::emit_check(OpId id, Value index, const Position& at) {
   Value bad = (index < 0) | (index >= size(source_.program.ops[id].size));
   if (index.type().lanes > 1 && at.active) bad = bad & lane_mask(at);
   emit(Opcode::StoreFirst, index.type(), {report(id), index, bad});
+}
+
+bool KernelBuilder::emit_interleaved(OpId id, Value value, const Position& at) {
+  const std::optional<OpId> partner =
+      at.lanes > 1 ? store_partner(source_, id, at.vector_axis) : std::nullopt;
+  if (!partner) return false;
+  const Op& op = source_.program.ops[id];
+  values_[id] = broadcast(to_memory(value, op.dtype, source_.target), at.lanes);
+  if (*partner > id) return true;
+  const Read target = source_.program.ops[*partner].target.value_or(Read());
+  const Value both = shuffle({values_.at(*partner), values_[id]}, 2 * at.lanes,
+                             [&](int lane) { return lane / 2 + lane % 2 * at.lanes; });
+  store(address(memory(target.source), op.dtype, over_axes(op, target.view), at.index), both,
+        at.active ? at.active * 2 : Value());
+  return true;
 }
 
 void KernelBuilder::emit_update(const Op& op, Value value, const Position& at) {

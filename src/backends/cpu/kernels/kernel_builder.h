@@ -83,6 +83,9 @@ class KernelBuilder : public loop::Builder {
   /// The value that was last defined for an op.
   loop::Value& current(OpId id) { return values_[id]; }
 
+  /// Elements 0, 2, 4 and so on from `start`. `active` is as for `read`.
+  loop::Value read_every_other(loop::Value start, loop::Type type, loop::Value active);
+
   /// The cost of one step of `op`, in simple instructions.
   static int cost(const Op& op);
 
@@ -104,6 +107,8 @@ class KernelBuilder : public loop::Builder {
   loop::Value first_position(const View& view, const Position& at);
   /// In join.cpp.
   loop::Value join(const Op& op, const Position& at);
+  /// If the update has a `store_partner`, this handles it: the second of the two stores for both.
+  bool emit_interleaved(OpId id, loop::Value value, const Position& at);
   void emit_check(OpId id, loop::Value index, const Position& at);
 
   const KernelSource& source_;

@@ -22,9 +22,7 @@ KernelCode emit_transposition(const KernelSource& source) {
   const View from = coalesced(op.reads[0].view);
   const View to = View::row_major(from.sizes);
   // Vectors are read along one axis, and written along the other.
-  const auto along = static_cast<size_t>(
-      std::ranges::find_if(from.strides, [](const Dim& stride) { return is(stride, 1); }) -
-      from.strides.begin());
+  const size_t along = densest_axis(from).value_or(0);
   const size_t last = from.sizes.size() - 1;
   const Scalar scalar = memory_scalar(op.dtype);
   const int lanes = source.target.vector_bytes / std::max(bytes_of(scalar), 4);
@@ -44,9 +42,11 @@ KernelCode emit_transposition(const KernelSource& source) {
     };
     Values square;
     for (int lane = 0; lane < lanes; ++lane) {
-      square.push_back(builder.read(
-          builder.address(builder.memory(op.reads[0].source), op.dtype, from, line(last, lane)),
-          {scalar, lanes}, active(along)));
+      const Value start =
+          builder.address(builder.memory(op.reads[0].source), op.dtype, from, line(last, lane));
+      square.push_back(is(from.strides[along], 1)
+                           ? builder.read(start, {scalar, lanes}, active(along))
+                           : builder.read_every_other(start, {scalar, lanes}, active(along)));
     }
     transpose(square);
     // At an edge, the surplus vectors are clamped to the last valid line. Storing in reverse order

@@ -37,7 +37,9 @@ double step_cost(const KernelSource& source, OpId id, size_t axis, int lanes) {
         loads_pairs(view->strides[axis], source.program.ops[read.source].dtype, source.target);
     cost += pairs ? cost_of_pairs : access(view, gather_cost_per_lane);
   }
-  if (op.target) {
+  if (store_partner(source, id, axis)) {
+    cost += cost_of_pairs;
+  } else if (op.target) {
     cost += access(source.kernel.over_axes(op, op.target->view), scatter_cost_per_lane);
   } else if (source.stored[id] && op.column_axes == 0) {
     cost += access(source.kernel.over_axes(op, View::row_major(op.space)), scatter_cost_per_lane);
@@ -157,6 +159,19 @@ bool may_vectorize(const Op& op, bool is_column, bool is_last) {
 }
 
 }  // namespace
+
+std::optional<OpId> store_partner(const KernelSource& source, OpId id, size_t axis) {
+  const Op& op = source.program.ops[id];
+  if (!op.writes_part() || !op.target) return std::nullopt;
+  const std::optional<View> view = source.kernel.over_axes(op, op.target->view);
+  if (!view || axis >= view->strides.size() ||
+      !loads_pairs(view->strides[axis], op.dtype, source.target))
+    return std::nullopt;
+  for (const OpId other : source.kernel.ops) {
+    if (source.program.interleaves(std::min(id, other), std::max(id, other))) return other;
+  }
+  return std::nullopt;
+}
 
 int lanes_for(const Dim& extent, const Target& target) {
   const int most = target.vector_bytes / 4;

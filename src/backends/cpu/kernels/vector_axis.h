@@ -29,4 +29,8 @@ inline bool loads_pairs(const Dim& stride, DType dtype, const Target& target) {
   return is(stride, 2) && itemsize(dtype) >= 4 && target.masks != Target::Masks::None;
 }
 
+/// The update of the same kernel whose elements alternate with those of `id` along `axis`. The two
+/// are stored as one run, and not lane by lane.
+std::optional<OpId> store_partner(const KernelSource& source, OpId id, size_t axis);
+
 }  // namespace gradfuse::detail::cpu

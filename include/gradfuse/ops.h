@@ -1,0 +1,31 @@
+#pragma once
+
+// Every operation on tensors.
+#include <gradfuse/ops/activations.h>
+#include <gradfuse/ops/arithmetic.h>
+#include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/attention.h>
+#include <gradfuse/ops/complex.h>
+#include <gradfuse/ops/decompositions.h>
+#include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
+#include <gradfuse/ops/fft.h>
+#include <gradfuse/ops/images.h>
+#include <gradfuse/ops/indexing.h>
+#include <gradfuse/ops/linalg.h>
+#include <gradfuse/ops/linear.h>
+#include <gradfuse/ops/losses.h>
+#include <gradfuse/ops/matrix_functions.h>
+#include <gradfuse/ops/normalization.h>
+#include <gradfuse/ops/products.h>
+#include <gradfuse/ops/random.h>
+#include <gradfuse/ops/rearranging.h>
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/sampling.h>
+#include <gradfuse/ops/searching.h>
+#include <gradfuse/ops/shape.h>
+#include <gradfuse/ops/signal.h>
+#include <gradfuse/ops/sorting.h>
+#include <gradfuse/ops/special.h>
+#include <gradfuse/ops/statistics.h>
+#include <gradfuse/ops/windows.h>

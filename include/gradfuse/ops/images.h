@@ -1,0 +1,28 @@
+#pragma once
+
+#include <gradfuse/operand.h>
+
+/// Resampling and rearranging images of shape (batch, channels, ...).
+namespace gradfuse {
+
+enum class GridMode : uint8_t { Bilinear, Nearest, Bicubic };
+
+enum class GridPadding : uint8_t { Zeros, Border, Reflection };
+
+struct GridSampleOptions {
+  GridMode mode = GridMode::Bilinear;
+  GridPadding padding_mode = GridPadding::Zeros;
+  /// Whether -1 and 1 are the middles of the outer pixels, and not their outer edges.
+  bool align_corners = false;
+};
+/// Samples images or volumes at the points of a grid. That has the shape (batch, ..., 2 or 3), and
+/// coordinates from -1 to 1, with that of the last axis first.
+GRADFUSE_API Tensor grid_sample(const Operand& x, const Operand& grid,
+                                const GridSampleOptions& options = {});
+
+/// Turns groups of channels into squares of pixels.
+GRADFUSE_API Tensor pixel_shuffle(const Operand& x, int64_t upscale_factor);
+/// The inverse of `pixel_shuffle`.
+GRADFUSE_API Tensor pixel_unshuffle(const Operand& x, int64_t downscale_factor);
+
+}  // namespace gradfuse

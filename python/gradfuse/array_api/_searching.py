@@ -1,0 +1,89 @@
+"""Searching, sorting and sets."""
+
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._core import Tensor
+from ._shared import promoted
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "argsort",
+    "nonzero",
+    "searchsorted",
+    "sort",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "where",
+]
+
+
+def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    return x.argmax(axis, keepdims)
+
+
+def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    return x.argmin(axis, keepdims)
+
+
+def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+    return tuple(x.nonzero(as_tuple=True))
+
+
+def searchsorted(
+    x1: Tensor, x2: Tensor, /, *, side: str = "left", sorter: Tensor | None = None
+) -> Tensor:
+    return _core.searchsorted(x1, x2, side=side, sorter=sorter)
+
+
+def where(condition: Tensor, x1: Any, x2: Any, /) -> Tensor:
+    return _core.where(condition, *promoted(x1, x2))
+
+
+def argsort(
+    x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Tensor:
+    return x.argsort(axis, descending, stable)
+
+
+def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    return x.sort(axis, descending, stable).values
+
+
+class UniqueAll(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCounts(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverse(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def unique_all(x: Tensor, /) -> UniqueAll:
+    values, inverse, counts = x.unique(return_inverse=True, return_counts=True)
+    places = _core.arange(x.numel())
+    first = counts.scatter_reduce(0, inverse.flatten(), places, "amin", include_self=False)
+    return UniqueAll(values, first, inverse, counts)
+
+
+def unique_counts(x: Tensor, /) -> UniqueCounts:
+    return UniqueCounts(*x.unique(return_counts=True))
+
+
+def unique_inverse(x: Tensor, /) -> UniqueInverse:
+    return UniqueInverse(*x.unique(return_inverse=True))
+
+
+def unique_values(x: Tensor, /) -> Tensor:
+    return unique_counts(x).values
