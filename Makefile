@@ -11,7 +11,7 @@ MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
 .PHONY: demo demo-c gpt2 examples test test-release test-sanitize test-threads test-python \
-  soak fuzz oracle bench bench-peers bench-gpt2 race scaling sweep \
+  soak fuzz oracle bench bench-peers bench-library bench-gpt2 race scaling sweep \
   extension docs lint format clean
 
 demo: examples
@@ -63,6 +63,10 @@ bench:
 bench-peers:
 	@scripts/install-packages build python
 	scripts/beside-peers bench/beside_peers.py
+
+bench-library:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/numerical_library.py
 
 bench-gpt2: examples
 	@scripts/install-packages python

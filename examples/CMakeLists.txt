@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
-foreach(example burgers cart_pole fashion_mnist gpt2 ilqr)
+foreach(example burgers cart_pole fashion_mnist fluid gpt2 hmc ilqr)
   file(GLOB sources CONFIGURE_DEPENDS ${example}/*.cpp)
   add_executable(${example} ${sources})
   target_include_directories(${example} PRIVATE .)

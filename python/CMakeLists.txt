@@ -24,7 +24,8 @@ foreach(module IN LISTS modules)
 endforeach()
 
 nanobind_add_stub(_core_stub MODULE gradfuse._core OUTPUT ${package}/_core.pyi INCLUDE_PRIVATE
-  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core)
+  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt
+  DEPENDS _core stub_patterns.txt)
 
 install(TARGETS _core LIBRARY DESTINATION gradfuse COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ${package}/_core.pyi DESTINATION gradfuse COMPONENT python EXCLUDE_FROM_ALL)

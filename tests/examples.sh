@@ -40,6 +40,13 @@ expect 1 'missing/c.svg' "$examples/cart_pole" --steps 1 --plot "$work/missing/c
 
 expect 0 'the pole ends at (17[89]|18[0-2]) degrees and -?0\.0' "$examples/ilqr" --plot "$work/i.svg"
 
+expect 0 'misses the letter by [12][0-9]%' "$examples/fluid" --steps 100 --plot "$work/f.svg"
+expect 0 '<svg.*dye at the end.*</svg>' cat "$work/f.svg"
+# Quadrature gives the means 0.0598, 1.99, 0.697 and 0.927.
+expect 0 'rate 1 +mean 0\.0(59|60).*rate 10 +mean (1\.9[89]|2\.00).*alpha +mean 0\.(69|70).*beta +mean 0\.9[1-3]' \
+  "$examples/hmc" --plot "$work/h.svg"
+expect 0 '<svg.*pump 10.*</svg>' cat "$work/h.svg"
+
 # The C program gets as many images right as the model that it was emitted from.
 accuracy=$("$demo" --epochs 1 --emit "$work/model.o" | grep -Po 'accuracy \K[0-9.]+')
 cc -std=c11 -Wall -Wextra -Werror -I"$work" -o "$work/classify" \

@@ -58,6 +58,7 @@ from ._modules.functions import (
 from ._modules.layers import (
     BatchNorm1d,
     BatchNorm2d,
+    BatchNorm3d,
     Conv1d,
     Conv2d,
     Conv3d,
@@ -99,6 +100,7 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "CTCLoss",
     "Conv1d",
     "Conv2d",

@@ -76,7 +76,8 @@ namespace nanobind::detail {
 template <>
 struct type_caster<gradfuse::python::AnyOperand> {
   NB_TYPE_CASTER(gradfuse::python::AnyOperand,
-                 const_name("gradfuse._core.Tensor | gradfuse._core.Variable | float"))
+                 const_name("gradfuse._core.Tensor | gradfuse._core.Variable | float | "
+                            "typing.SupportsComplex"))
   bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
     return gradfuse::python::take(gradfuse::python::to_operand(source), value);
   }

@@ -184,9 +184,9 @@ def test_every_truncation_is_named_and_no_changed_byte_crashes(tmp_path, save, l
         ({"a": entry(offsets=(4, 0))}, "not 4 bytes apart"),
         ({"a": entry(offsets=(2**64 - 5, 2**64 - 1))}, "truncated"),
         ({"a": entry(), "b": entry(offsets=(2, 6))}, "overlap"),
-        ({"a": entry("C64")}, "C64"),
+        ({"a": entry("F4")}, "F4"),
         ({"a": entry("BOOL", (5,))}, "not 5 bytes apart"),
-        ({"a": entry("C64", offsets=(0, 8))}, "has no dtype here"),
+        ({"a": entry("F6_E2M3", offsets=(0, 8))}, "has no dtype here"),
         ({"a": 1}, "no dtype"),
         ('{"a": {}, "a": {}}', "one name twice"),
         ('{"a": ' + "[" * 100_000, "nested too deeply"),
@@ -293,8 +293,12 @@ def test_a_batch_norms_count_may_be_missing_or_a_float():
     assert gf.io.load_into(layer, state | {"extra": {}}, strict=False).unexpected == ["extra"]
 
 
-def test_numpy_objects_records_and_complex_numbers_are_refused(tmp_path):
-    for value, cause in [([{}], "pickle"), (np.zeros(1, "f4,f4"), "records"), ([1j], "c16")]:
+def test_numpy_objects_records_and_long_doubles_are_refused(tmp_path):
+    for value, cause in [
+        ([{}], "pickle"),
+        (np.zeros(1, "f4,f4"), "records"),
+        (np.zeros(1, "g"), "f16"),
+    ]:
         np.save(tmp_path / "x.npy", value)
         with pytest.raises(gf.FormatError, match=cause):
             gf.io.load_npy(tmp_path / "x.npy")

@@ -239,9 +239,9 @@ def test_dlpack_takes_the_standards_keywords():
         views[0].__dlpack__(dl_device=(2, 0))
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("c8", "of complex64"), (">f4", "native byte order")])
-def test_dlpack_refuses_what_it_cannot_share(kind, cause):
-    with pytest.raises(gf.DTypeError, match=cause):
+@pytest.mark.parametrize("kind", [">c8", ">f4"])
+def test_dlpack_refuses_what_it_cannot_share(kind):
+    with pytest.raises(gf.DTypeError, match="native byte order"):
         gf.from_dlpack(np.zeros(2, kind))
 
 

@@ -65,7 +65,8 @@ template <int Rank>
 Tensor BatchNorm<Rank>::forward(const Operand& x) const {
   if (const Tensor value = x.tensor(); value.dim() != Rank + 2 && (Rank != 1 || value.dim() != 2)) {
     throw ShapeError(fmt::format("BatchNorm{}d: needs {} axes, but got {}", Rank,
-                                 Rank == 1 ? "2 or 3" : "4", to_string(value.shape())));
+                                 Rank == 1 ? "2 or 3" : std::to_string(Rank + 2),
+                                 to_string(value.shape())));
   }
   gradfuse::BatchNormOptions options{value_of(weight), value_of(bias), true, momentum, eps};
   if (!running_mean || !running_var) return batch_norm(x, {}, {}, options);
@@ -78,6 +79,7 @@ Tensor BatchNorm<Rank>::forward(const Operand& x) const {
 
 template struct BatchNorm<1>;
 template struct BatchNorm<2>;
+template struct BatchNorm<3>;
 
 template <int Rank>
 InstanceNorm<Rank>::InstanceNorm(const Dim& num_features, const InstanceNormOptions& options)

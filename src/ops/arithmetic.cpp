@@ -21,7 +21,7 @@ constexpr double far_from_one = 0x1p28;
 
 Tensor log_of_twice(const Tensor& x, const auto& nearer) {
   const Tensor is_far = x > far_from_one;
-  return log1p(where(is_far, x, nearer(where(is_far, 2, x)))) +
+  return log1p(where(is_far, x - 1, nearer(where(is_far, 2, x)))) +
          where(is_far, std::numbers::ln2, setting(x, 0));
 }
 

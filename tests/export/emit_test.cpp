@@ -72,6 +72,18 @@ TEST_P(Emitted, TransformerBlockWithASymbolicLength) {
   EXPECT_TRUE(c.passes(2e-5));
 }
 
+TEST_P(Emitted, ComplexNumbersSpectraAndSmallDecompositions) {
+  const auto f = [](const Tensor& z, const Tensor& a) {
+    const Tensor spectrum = gf::fft::fft(z);
+    return Tensors{spectrum * gf::conj(z), gf::lgamma(gf::abs(spectrum)), gf::linalg::eigvalsh(a),
+                   gf::linalg::svdvals(a)};
+  };
+  const Tensor z = gf::complex(sample({3, 22}), sample({3, 22})), a = sample({5, 3, 3});
+  CProgram c = program_of(gf::export_program(f, std::tuple(z, a)));
+  c.expect("forward", {z, a}, {}, f(z, a));
+  EXPECT_TRUE(c.passes(1e-4));
+}
+
 TEST_P(Emitted, TheHostsFloatingPointStateChangesNoResult) {
   const auto function = [](const Tensor& x, const Tensor& half) {
     return gf::stack(

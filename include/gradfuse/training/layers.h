@@ -183,6 +183,7 @@ struct GRADFUSE_API BatchNorm final : Module<BatchNorm<Rank>> {
 
 using BatchNorm1d = BatchNorm<1>;
 using BatchNorm2d = BatchNorm<2>;
+using BatchNorm3d = BatchNorm<3>;
 
 /// It acts only in `Phase::Train`.
 struct GRADFUSE_API Dropout final : Module<Dropout> {

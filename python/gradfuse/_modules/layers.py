@@ -212,6 +212,12 @@ class BatchNorm2d(_BatchNorm):
     _rank = 2
 
 
+class BatchNorm3d(_BatchNorm):
+    """`batch_norm` of (batch, channels, depth, height, width), with its own statistics."""
+
+    _rank = 3
+
+
 class Dropout(Module):
     """`dropout`, which acts only in `Phase.Train`."""
 

@@ -30,7 +30,7 @@ _KINDS = {
 Kind = DType | str | tuple[DType | str, ...]
 
 
-def _dtype(x: DType | Tensor) -> DType:
+def _dtype(x: DType | Tensor | _core.Variable) -> DType:
     return x if isinstance(x, DType) else x.dtype
 
 

@@ -117,19 +117,6 @@ void bind_properties(TensorClasses& classes) {
 
 /// Methods that take a dtype or a shape from their tensor, or from another.
 void bind_shorthands(TensorClasses& classes) {
-  for (const auto& [name, dtype] : {std::pair("double", float64),
-                                    {"float", float32},
-                                    {"half", float16},
-                                    {"bfloat16", bfloat16},
-                                    {"long", int64},
-                                    {"int", int32},
-                                    {"bool", bool_},
-                                    {"cfloat", complex64},
-                                    {"cdouble", complex128}}) {
-    classes.def(name, [to = dtype](const AnyOperand& x) {
-      return released([&] { return Operand(x).tensor().to(to, nowhere); });
-    });
-  }
   classes.def(
       "to", bound(+[](In x, const Tensor& other) { return x.tensor().to(other.dtype(), nowhere); }),
       "other"_a, doc_of("to"));
@@ -160,6 +147,23 @@ void bind_shorthands(TensorClasses& classes) {
               "size"_a, nb::kw_only(), dtype);
 }
 
+/// These come last. In the type stub, `float` and `int` mean the methods from then on.
+void bind_conversions(TensorClasses& classes) {
+  for (const auto& [name, dtype] : {std::pair("double", float64),
+                                    {"float", float32},
+                                    {"half", float16},
+                                    {"bfloat16", bfloat16},
+                                    {"long", int64},
+                                    {"int", int32},
+                                    {"bool", bool_},
+                                    {"cfloat", complex64},
+                                    {"cdouble", complex128}}) {
+    classes.def(name, [to = dtype](const AnyOperand& x) {
+      return released([&] { return Operand(x).tensor().to(to, nowhere); });
+    });
+  }
+}
+
 }  // namespace
 
 void bind_spellings(const Binder& def) {
@@ -167,6 +171,7 @@ void bind_spellings(const Binder& def) {
   bind_comparisons(def);
   bind_properties(def.classes);
   bind_shorthands(def.classes);
+  bind_conversions(def.classes);
 }
 
 }  // namespace gradfuse::python

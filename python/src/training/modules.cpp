@@ -80,7 +80,8 @@ Tensor batch_norm_forward(int rank, In x, const std::vector<MaybeVariable>& fiel
                  eps, momentum)
         .forward(x);
   };
-  return rank == 1 ? run.operator()<nn::BatchNorm1d>() : run.operator()<nn::BatchNorm2d>();
+  if (rank == 1) return run.operator()<nn::BatchNorm1d>();
+  return rank == 2 ? run.operator()<nn::BatchNorm2d>() : run.operator()<nn::BatchNorm3d>();
 }
 
 std::pair<Tensor, std::optional<Tensor>> attention_forward(

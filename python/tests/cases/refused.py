@@ -170,7 +170,7 @@ REFUSED = [
     (
         named("interpolate", 2, align_corners=True),
         ((1, 1, 4),),
-        "interpolate: align_corners needs a linear mode",
+        "interpolate: align_corners needs a linear or cubic mode",
     ),
     (named("interpolate", scale_factor=0.1), ((1, 1, 4),), "interpolate: the scaled size must be"),
     (named("group_norm", 2), ((2, 3),), "group_norm: num_groups must divide the channels"),

@@ -253,10 +253,16 @@ Tensors by_lapack(Routine routine, const Tensor& a, bool is_tall, bool is_full) 
     }
   } else {
     const Tensors inputs = {apply(Prim::Contiguous, {transposed(a)})};
-    results = call_control({.kind = Control::Kind::Opaque,
-                            .bodies = {declaration(types_of(inputs), types)},
-                            .host = std::make_shared<const lapack::Decomposer>(routine, is_full)},
-                           inputs);
+    const auto write_key = [&](MemoKey& key) {
+      key.add("LAPACK");
+      key.add(static_cast<int64_t>(routine));
+      key.add(int64_t{is_full});
+    };
+    results = call_control(write_key, inputs, [&] {
+      return Control{.kind = Control::Kind::Opaque,
+                     .bodies = {declaration(types_of(inputs), types)},
+                     .host = std::make_shared<const lapack::Decomposer>(routine, is_full)};
+    });
   }
   for (Tensor& result : results) {
     if (result.dim() == a.dim()) result = transposed(result);

@@ -33,7 +33,7 @@ Tensor log_gamma(const Tensor& x) {
   const Tensor reflects = x < -0x1p-60;
   const Tensor sine = sin(std::numbers::pi * abs(x - round(x)));
   const Tensor reflected = -log(size * sine * std::numbers::inv_pi) - y;
-  return where(isinf(x), HUGE_VAL, where(reflects, reflected, y));
+  return where(isinf(x), HUGE_VAL, where(reflects, where(sine == 0, HUGE_VAL, reflected), y));
 }
 
 Tensor whole_power(const Tensor& x, int64_t count) {

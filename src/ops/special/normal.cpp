@@ -22,7 +22,8 @@ Tensor exp_of_square(const Tensor& x, double factor) {
 }
 
 Tensor erfcx_of_positive(const Tensor& x) {
-  return fitted(1 - 8 / (x + 4), fitting::erfcx) / (1 + 2 * x);
+  const Tensor finite = where(x > 0x1p60, 0x1p60, x);
+  return fitted(2 * (finite / (finite + 4)) - 1, fitting::erfcx) * 0.5 / (x + 0.5);
 }
 
 Tensor scaled_erfc(const Tensor& x) {
@@ -57,8 +58,8 @@ Tensor log_normal_share(const Tensor& x) {
   const Tensor scaled = scaled_normal_tail(x), tail = scaled * exp_of_square(x, -0.5);
   // One logarithm serves both sides. On the right, a correction restores what `1 - tail` has lost.
   const Tensor rounded = 1 - tail;
-  return log(where(x < 0, scaled, rounded)) -
-         where(x < 0, x * (x * 0.5), (rounded - 1 + tail) / rounded);
+  return -(where(x < 0, x * (x * 0.5), (rounded - 1 + tail) / rounded) -
+           log(where(x < 0, scaled, rounded)));
 }
 
 Tensor slope_of_log_normal_share(const Tensor& x) {

@@ -25,7 +25,8 @@ Tensors evaluate(const Graph& graph, std::span<const Tensor> inputs);
 /// Evaluates a captured function as one memo, so that a call which follows a script can skip it.
 Tensors evaluate(const Captured& function, std::span<const Tensor> inputs);
 
-/// Applies a control, in the caller's symbols, as one operation.
+/// Applies a control, in the caller's symbols, as one operation. It is for rules and composites,
+/// whose sizes are `lasting`. A public operation needs the next function.
 Tensors call_control(Control control, std::span<const Tensor> inputs);
 /// The same, but `make` is skipped if the script has a control for this key. The inputs' types are
 /// added to the key, so `write_key` need not write them.
