@@ -120,7 +120,7 @@ def rows(header: str) -> Iterator[str]:
             "<br>".join(f"`{one}`" for one in some)
             for some in (in_cpp, python_signatures(name, function))
         )
-        mark = " †" if hasattr(gf.Tensor, name) else ""
+        mark = " †" if callable(getattr(gf.Tensor, name, None)) else ""
         meaning = function.__doc__.splitlines()[-1].replace("*", "\\*")
         yield f"| {' | '.join(both)}{mark} | {meaning} |"
 

@@ -1,5 +1,7 @@
 """grad and compile for the CPU: tensor code becomes fused, vectorised, threaded machine code."""
 
+from math import e, inf, nan, pi  # noqa: F401
+
 from . import (
     _numpy,
     _pickling,

@@ -16,6 +16,7 @@ from ._core import igammac as gammaincc
 from ._core import lgamma as gammaln
 from ._core import logit as logit
 from ._core import polygamma as polygamma
+from ._core import sigmoid as expit
 from ._core import sinc as sinc
 from ._core import xlogy as xlogy
 
@@ -25,6 +26,7 @@ __all__ = [
     "erfc",
     "erfcx",
     "erfinv",
+    "expit",
     "gammainc",
     "gammaincc",
     "gammaln",

@@ -35,7 +35,7 @@ def after_adamw(on):
 
 def functions(on):
     if on is gf:
-        return types.SimpleNamespace(**vars(gf), clip=gf.optim.clip_grad_norm)
+        return types.SimpleNamespace(**vars(gf) | {"clip": gf.optim.clip_grad_norm})
     return types.SimpleNamespace(
         **vars(torch.nn.functional) | {"grad": torch.func.grad}, clip=clipped_by_pytorch
     )

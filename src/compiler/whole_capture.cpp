@@ -29,8 +29,8 @@ Captured capture_whole(const WholeFunction& function, std::span<const TensorType
   Captured captured = capture.finish(values_of(result), symbols);
   captured.graph = flatten_calls(captured.graph);
   if (const Subgraph* callee = find_closed_callee(captured.graph))
-    fail<GraphCaptureError>("{} must be one graph, but calls {}, which is closed", function.name,
-                            callee->name());
+    fail<GraphCaptureError>("{} must be one graph, but calls {}, which generated code cannot hold",
+                            function.name, callee->name());
   for (size_t i = 0; i < types.size(); ++i) captured.feeds.arguments.push_back({i, i});
   return captured;
 }

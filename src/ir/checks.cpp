@@ -4,6 +4,25 @@
 
 namespace gradfuse::detail {
 
+namespace {
+
+std::string_view demand_of(Range range) {
+  switch (range) {
+    case Range::Probability: return "each probability must be in [0, 1]";
+    case Range::Quantile: return "each q must be in [0, 1]";
+    case Range::Deviation: return "each deviation or variance must be at least 0";
+    case Range::MeanCount: return "each mean count must be finite and at least 0";
+    case Range::Rate: return "each rate must be positive";
+    case Range::Concentration: return "each concentration must be finite and positive";
+    case Range::Bounds: return "each lower bound must be below its upper one";
+    case Range::Weight: return "each weight must be at least 0";
+    case Range::Length: break;
+  }
+  return "each length must be from 0 to the size of its axis";
+}
+
+}  // namespace
+
 std::string_view to_string(CheckRole role) {
   switch (role) {
     case CheckRole::Index: break;
@@ -36,9 +55,7 @@ void raise_failed_check(CheckRole role, int64_t value, int64_t bound) {
     case CheckRole::Invertible:
       fail<LinAlgError>("needs an invertible matrix, but got one whose pivot {} is zero", value);
     case CheckRole::Range:
-      fail(
-          "a probability must be in [0, 1], a deviation or a mean count not negative, a rate or a "
-          "concentration positive, and bounds in order, but got a value that is not");
+      fail("{}, but got one that is not", demand_of(static_cast<Range>(value)));
     case CheckRole::Index: break;
   }
   fail<IndexError>("each index must be in [0, {}), but got {}", bound, value);

@@ -15,7 +15,20 @@ enum class CheckRole : uint8_t {
   Probabilities,
   PositiveDefinite,  // The value is the order of the first minor that is not.
   Invertible,
-  Range,  // The value is 1 if an argument is outside the range that its operation needs.
+  Range,  // The value is 0, or the `Range` that an argument is outside of.
+};
+
+/// What an argument's values must be. Program files have these numbers too.
+enum class Range : uint8_t {
+  Probability = 1,
+  Quantile,
+  Deviation,
+  MeanCount,
+  Rate,
+  Concentration,
+  Bounds,
+  Weight,
+  Length,
 };
 
 std::string_view to_string(CheckRole role);

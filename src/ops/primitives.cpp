@@ -140,8 +140,8 @@ Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role) {
   return where(broadcast_to(checked(cast(faults, int64), 1, role) == 0, x.shape()), x, false);
 }
 
-Tensor if_in_range(const Tensor& x, const Tensor& holds) {
-  return unless_faulty(x, logical_not(holds), CheckRole::Range);
+Tensor if_in_range(const Tensor& x, const Tensor& holds, Range range) {
+  return unless_faulty(x, where(holds, 0, static_cast<int64_t>(range)), CheckRole::Range);
 }
 
 Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form) {

@@ -56,8 +56,8 @@ Tensor checked(const Tensor& index, const Dim& bound, CheckRole role);
 /// broadcast to `x`.
 Tensor unless_faulty(const Tensor& x, const Tensor& faults, CheckRole role);
 
-/// The same, for an argument of a distribution. It raises unless all of `holds` is true.
-Tensor if_in_range(const Tensor& x, const Tensor& holds);
+/// The same for an argument, with an error that names `range` unless all of `holds` is true.
+Tensor if_in_range(const Tensor& x, const Tensor& holds, Range range);
 
 /// The transpose of `Prim::Convolve` in its first operand, whose image has the sizes in `form`.
 Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form);

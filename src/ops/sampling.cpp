@@ -21,8 +21,10 @@ struct Sampler {
     broadcast(arguments);
     if (options.size.empty()) return;
     check_shape(options.size);
-    for (Tensor& argument : arguments)
-      argument = broadcast_checked("argument", argument, options.size);
+    if (broadcast_shapes(arguments[0].shape(), options.size) != options.size)
+      fail<ShapeError>("the size must be a shape that the arguments' {} broadcasts to, but got {}",
+                       arguments[0].shape(), options.size);
+    for (Tensor& argument : arguments) argument = broadcast_to(argument, options.size);
   }
 
   Tensor bits() const { return random_bits(arguments[0].shape(), generator); }
@@ -74,7 +76,8 @@ std::array<Tensor, 2> propose_gamma(const Tensor& a, const Tensor& keys, const T
 /// A logarithm, since the samples of a small concentration underflow.
 Tensor log_gamma_sample(const Tensor& concentration, const Tensor& keys) {
   const auto formula = [](const Tensor& given, const Tensor& own_keys) {
-    const Tensor a = if_in_range(given, logical_and(given > 0, isfinite(given)));
+    const Tensor a =
+        if_in_range(given, logical_and(given > 0, isfinite(given)), Range::Concentration);
     const Tensor boosted = by_rejection(where(a < 1, a + 1, a), own_keys, propose_gamma);
     const Tensor sample = boosted + where(a < 1, log(open_fraction(own_keys, -1)) / a, 0);
     return apply(Prim::LogGammaSample, {a, detach(sample)});
@@ -96,7 +99,8 @@ std::array<Tensor, 2> propose_count(const Tensor& mean, const Tensor& keys, cons
 }
 
 Tensor poisson_count(const Tensor& given, const Tensor& keys) {
-  const Tensor mean = detach(if_in_range(given, logical_and(given >= 0, isfinite(given))));
+  const Tensor mean =
+      detach(if_in_range(given, logical_and(given >= 0, isfinite(given)), Range::MeanCount));
   // A small mean is inverted term by term. Below 10, a count beyond these terms is rarer than
   // 2^-53.
   const Tensor u = open_fraction(keys, -1);
@@ -111,7 +115,7 @@ Tensor poisson_count(const Tensor& given, const Tensor& keys) {
 
 /// By the inverse of the distribution function, on the side of 0 where that keeps its digits.
 Tensor normal_between(const Tensor& given_low, const Tensor& high, const Tensor& keys) {
-  const Tensor low = if_in_range(given_low, given_low < high);
+  const Tensor low = if_in_range(given_low, given_low < high, Range::Bounds);
   const Tensor mirrors = high > -low;
   // No sample lies this far from the mode, so infinite bounds can be moved in.
   constexpr double reach = 40;
@@ -135,7 +139,8 @@ Tensor bernoulli(const Operand& x, const SampleOptions& options) {
   return operation("bernoulli", {x, options}, [&] {
     const Sampler<1> sampler(options, x);
     const auto formula = [](const Tensor& p, const Tensor& bits) {
-      return to_fraction(bits, float64) < if_in_range(p, logical_and(p >= 0, p <= 1));
+      return to_fraction(bits, float64) <
+             if_in_range(p, logical_and(p >= 0, p <= 1), Range::Probability);
     };
     return cast(pointwise("bernoulli", formula, sampler.arguments[0], sampler.bits()),
                 sampler.dtype);
@@ -159,7 +164,8 @@ Tensor normal(const Operand& mean, const Operand& std, const SampleOptions& opti
     const Sampler<2> sampler(options, mean, std);
     const auto& [centre, deviation] = sampler.arguments;
     const Tensor noise = randn(centre.shape(), {working_dtype(sampler.dtype), options.generator});
-    return sampler.rounded(centre + if_in_range(deviation, deviation >= 0) * noise);
+    return sampler.rounded(centre +
+                           if_in_range(deviation, deviation >= 0, Range::Deviation) * noise);
   });
 }
 
@@ -178,7 +184,7 @@ Tensor exponential(const Operand& rate, const SampleOptions& options) {
   return operation("exponential", {rate, options}, [&] {
     const Sampler<1> sampler(options, rate);
     const auto formula = [](const Tensor& own, const Tensor& keys) {
-      return -log(open_fraction(keys, 0)) / if_in_range(own, own > 0);
+      return -log(open_fraction(keys, 0)) / if_in_range(own, own > 0, Range::Rate);
     };
     return sampler.rounded(pointwise("exponential", formula, sampler.arguments[0], sampler.bits()));
   });

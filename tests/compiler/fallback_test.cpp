@@ -25,6 +25,15 @@ TEST(Fallback, TheSameCallGoesOnEagerlyWithOneWarning) {
   EXPECT_EQ(f.stats().fallbacks, 2);
 }
 
+TEST(Fallback, AShapeStaysWhereItWas) {
+  const auto f = gf::compile([](const Tensor& x) {
+    const gf::Dim* before = x.shape().data();
+    EXPECT_EQ(gf::sum(x).item<int>(), 8);
+    EXPECT_EQ(x.shape().data(), before);
+  });
+  EXPECT_THAT(warnings_of([&] { f(gf::ones({2, 1, 2, 1, 2})); }), HasSubstr("runs eagerly"));
+}
+
 TEST(Fallback, FullgraphRaisesInsteadAtAnyDepth) {
   const auto read = [](const Tensor& x) { return x > 0 ? x : -x; };
   EXPECT_RAISES(GraphCaptureError, gf::compile(read, {.fullgraph = true})(floats({1})),

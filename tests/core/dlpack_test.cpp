@@ -32,8 +32,8 @@ TEST(FromDlpack, ReleasesWhatItRefuses) {
   Lent lent;
   lent.shape[0] = -1;
   EXPECT_RAISES(gf::ShapeError, gf::from_dlpack(&lent.managed), "-1");
-  lent.managed.dl_tensor.dtype.code = kDLComplex;
-  EXPECT_RAISES(gf::DTypeError, gf::from_dlpack(&lent.managed), "code 5 with 64 bits");
+  lent.managed.dl_tensor.dtype.code = kDLOpaqueHandle;
+  EXPECT_RAISES(gf::DTypeError, gf::from_dlpack(&lent.managed), "code 3 with 64 bits");
   lent.managed.dl_tensor.device.device_type = kDLCUDA;
   EXPECT_RAISES(gf::Error, gf::from_dlpack(&lent.managed), "memory of the CPU");
   EXPECT_EQ(lent.deletions, 3);

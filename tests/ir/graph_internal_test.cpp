@@ -96,7 +96,7 @@ DType dtype_for(Prim prim) {
 TEST(Primitives, EachElementwiseOneHasAFormulaInBothBackends) {
   for (size_t i = 0; i < prim_count; ++i) {
     const auto prim = static_cast<Prim>(i);
-    if (!is_elementwise(prim)) continue;
+    if (!is_elementwise(prim) || info(prim).is_lowered) continue;
     std::vector<Tensor> inputs(info(prim).arity);
     for (Tensor& input : inputs) input = sample(9, dtype_for(prim), 0, 9);
     EXPECT_TRUE(

@@ -128,6 +128,8 @@ AssertionResult close(const Tensor& actual, const Tensor& expected, double toler
     return AssertionFailure() << "expected " << expected.dtype() << expected.shape() << ", but got "
                               << actual.dtype() << actual.shape();
   }
+  if (gf::is_complex(actual.dtype()))
+    return close(gf::view_as_real(actual), gf::view_as_real(expected), tolerance);
   if (gf::is_floating_point(actual.dtype())) {
     return has_values(actual, expected.to_vector<double>(), tolerance);
   }

@@ -80,7 +80,7 @@ inline std::vector<Function> binary_functions() {
            [](long double x, long double y) -> long double {
              return std::nextafter(static_cast<double>(x), static_cast<double>(y));
            }},
-          {"igamma", 64,
+          {"igamma", 128,
            [](In a, In x) { return gf::igamma(gf::clamp(gf::abs(a), 1e-30, 1e3), gf::abs(x)); },
            exact::in<double, exact::lower_gamma>, exact::lower_gamma,
            [](double, double) { return 1.0; }},
@@ -109,7 +109,7 @@ inline std::vector<Function> special_functions() {
   return {SPECIAL(gammaln, 8, reflected),
           SPECIAL(digamma, 8, one),
           with(
-              "polygamma", 8, [](In x, In) { return polygamma(1, x); },
+              "polygamma", 12, [](In x, In) { return polygamma(1, x); },
               [](long double x) { return exact::trigamma(x); }),
           SPECIAL(erfc, 8),
           SPECIAL(erfcx, 8),

@@ -80,7 +80,7 @@ struct RankOptions {
   /// Whether to use `eigh`, which reads the lower triangle.
   bool hermitian = false;
 };
-/// The number of singular values that are not zero.
+/// The number of singular values that are not zero, or -1 for a matrix that is not finite.
 GRADFUSE_API Tensor matrix_rank(const Operand& a, const RankOptions& options = {});
 /// The pseudo-inverse. Its derivatives hold while the rank stays the same.
 GRADFUSE_API Tensor pinv(const Operand& a, const RankOptions& options = {});

@@ -20,6 +20,14 @@ struct GridSampleOptions {
 GRADFUSE_API Tensor grid_sample(const Operand& x, const Operand& grid,
                                 const GridSampleOptions& options = {});
 
+struct AffineGridOptions {
+  bool align_corners = false;
+};
+/// The grid with which `grid_sample` applies affine maps, of shape (batch, 2, 3) or (batch, 3, 4).
+/// `size` is the shape of the images that it will give.
+GRADFUSE_API Tensor affine_grid(const Operand& theta, const Shape& size,
+                                const AffineGridOptions& options = {});
+
 /// Turns groups of channels into squares of pixels.
 GRADFUSE_API Tensor pixel_shuffle(const Operand& x, int64_t upscale_factor);
 /// The inverse of `pixel_shuffle`.

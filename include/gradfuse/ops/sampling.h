@@ -9,7 +9,7 @@
 namespace gradfuse {
 
 struct SampleOptions {
-  /// Empty: the shape of the arguments.
+  /// The shape of the result, to which the arguments must broadcast. Empty: theirs.
   Shape size = {};
   /// Unset: the dtype of the arguments.
   std::optional<DType> dtype = {};

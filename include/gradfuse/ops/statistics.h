@@ -61,4 +61,17 @@ struct TrapezoidOptions {
 /// The integral of samples along an axis, by the trapezoid rule.
 GRADFUSE_API Tensor trapezoid(const Operand& y, const TrapezoidOptions& options = {});
 
+struct CovarianceOptions {
+  /// It is subtracted from the number of observations in the divisor.
+  int64_t correction = 1;
+  /// How often each observation counts.
+  Tensor fweights = {};
+  /// How reliable each observation is.
+  Tensor aweights = {};
+};
+/// The covariances of variables, each of which has its observations in a row.
+GRADFUSE_API Tensor cov(const Operand& x, const CovarianceOptions& options = {});
+/// The correlations of such variables.
+GRADFUSE_API Tensor corrcoef(const Operand& x);
+
 }  // namespace gradfuse

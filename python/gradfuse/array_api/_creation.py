@@ -75,8 +75,8 @@ def arange(
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     /,
     num: int,
     *,
@@ -84,7 +84,15 @@ def linspace(
     device: str | None = None,
     endpoint: bool = True,
 ) -> Tensor:
-    return on_device(_core.linspace(start, stop, num + (not endpoint), dtype=dtype)[:num], device)
+    def spaced(first: float, last: float, kind: DType | None) -> Tensor:
+        return on_device(
+            _core.linspace(first, last, num + (not endpoint), dtype=kind)[:num], device
+        )
+
+    part = dtype and dtype.to_real()
+    if part == dtype and not isinstance(start + stop, complex):
+        return spaced(start.real, stop.real, dtype)
+    return _core.complex(spaced(start.real, stop.real, part), spaced(start.imag, stop.imag, part))
 
 
 def eye(

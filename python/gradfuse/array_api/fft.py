@@ -1,6 +1,6 @@
 """The standard's Fourier transforms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .. import fft as _fft
 from .._core import DType, Tensor
@@ -24,6 +24,11 @@ __all__ = [
 ]
 
 
+def _has_none(axes: Axes) -> bool:
+    """gradfuse's own functions would take an empty list for all axes."""
+    return isinstance(axes, Sequence) and not axes
+
+
 def _of_one_axis(transform: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def call(
         x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: str = "backward"
@@ -35,7 +40,7 @@ def _of_one_axis(transform: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _of_any_axes(transform: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def call(x: Tensor, /, *, s: Axes = None, axes: Axes = None, norm: str = "backward") -> Tensor:
-        return transform(x, s, axes, norm)
+        return x if _has_none(axes) else transform(x, s, axes, norm)
 
     return call
 
@@ -65,8 +70,8 @@ def rfftfreq(
 
 
 def fftshift(x: Tensor, /, *, axes: Axes = None) -> Tensor:
-    return _fft.fftshift(x, [*range(x.ndim)] if axes is None else axes)
+    return x if _has_none(axes) else _fft.fftshift(x, axes)
 
 
 def ifftshift(x: Tensor, /, *, axes: Axes = None) -> Tensor:
-    return _fft.ifftshift(x, [*range(x.ndim)] if axes is None else axes)
+    return x if _has_none(axes) else _fft.ifftshift(x, axes)

@@ -114,6 +114,8 @@ def statistics():
     yield from each("nansum nanmean", ROWS, 1, special=True)
     yield case("trapezoid", ((3, 7), (7,)), dtypes=DOUBLE)
     yield case("trapezoid", ROWS, dtypes=SINGLE, dx=0.5, dim=0)
+    yield from each("cov corrcoef", ROWS)
+    yield of("cov", lambda f, _, x, w: f(x, correction=2, aweights=w.abs() + 1), (3, 7), (7,))
 
 
 CASES = [*rearranging(), *searching(), *statistics()]

@@ -112,7 +112,9 @@ def norms():
     yield matrices(
         "norm", lambda f, _, a: [f(a), f(a + 0.01, 3, 0), f(a + 0.01, 1, keepdim=True)], TALL
     )
-    yield matrices("cond", lambda f, _, a: [f(a), f(a, "fro")], SQUARE)
+    yield matrices("cond", lambda f, _, a: [f(a)], SQUARE)
+    # PyTorch's backward pass raises.
+    yield of("linalg.cond", lambda f, xp, a: f(regular(xp, a), "fro"), SQUARE, gradient=False)
     yield case("norm", (SQUARE,), 3, (0, 2), dtypes=DOUBLE)
     yield of("cdist", lambda f, _, a, b: f(a, b + 0.1), (2, 4, 3), (5, 3), gradient=False)
     yield case("cosine_similarity", ((4, 3), (1, 3)), dtypes=DOUBLE)
@@ -120,7 +122,9 @@ def norms():
 
 def products():
     yield from each("dot vdot inner linalg.vecdot kron", ((4,), (4,)))
-    yield from each("inner kron", ((2, 3), (2, 1, 3)))
+    yield from each("inner", ((2, 3), (2, 1, 3)))
+    # PyTorch's needs contiguous operands.
+    yield of("kron", lambda f, _, a, b: f(a.contiguous(), b.contiguous()), (2, 3), (2, 1, 3))
     yield from each("mv", ((2, 3), (3,))) + each("mm", ((2, 3), (3, 4))) + each("trace", ((3, 4),))
     yield from each("bmm", ((2, 2, 3), (2, 3, 4))) + each("tensordot", ((2, 3, 4), (3, 4, 5)))
     yield case("tensordot", ((2, 3, 4), (4, 5, 2)), ([2, 0], [0, 2]), dtypes=DOUBLE)

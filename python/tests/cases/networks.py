@@ -99,6 +99,8 @@ def windows():
             dtypes=DOUBLE,
             gradient=False,
         )
+    yield case("affine_grid", ((2, 2, 3),), (2, 1, 3, 4), dtypes=DOUBLE, align_corners=False)
+    yield case("affine_grid", ((2, 3, 4),), (2, 1, 2, 3, 4), dtypes=SINGLE, align_corners=True)
 
 
 CASES = [*activations(), *losses(), *windows()]

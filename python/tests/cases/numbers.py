@@ -57,10 +57,13 @@ def arithmetic():
 
 
 def special_functions():
-    for name in ("acosh", "log10", "lgamma", "digamma"):
+    for name in ("acosh", "log10", "lgamma"):
         yield of(name, lambda f, _, x: f(x.abs() * 3 + 1.1), *ONE)
-    for name in ("lgamma", "digamma"):
-        yield of(name, lambda f, _, x: f(x / 8 - 1.5), *ONE, dtypes=DOUBLE)
+    yield of("lgamma", lambda f, _, x: f(x / 8 - 1.5), *ONE, dtypes=DOUBLE)
+    # PyTorch's derivative has ten digits, which is enough for float32 only.
+    yield of("digamma", lambda f, _, x: f(x.abs() * 3 + 1.1), *ONE, dtypes=SINGLE)
+    for moved in (lambda x: x.abs() * 3 + 1.1, lambda x: x / 8 - 1.5):
+        yield of("digamma", lambda f, _, x, m=moved: f(m(x)), *ONE, dtypes=DOUBLE, gradient=False)
     for name in ("atanh", "erfinv"):
         yield of(name, lambda f, _, x: f(x / 3.5), *ONE)
     for name in ("logit", "special.ndtri"):

@@ -123,3 +123,10 @@ def test_dtypes_and_devices():
         xp.zeros(2, device="gpu")
     with pytest.raises(ValueError, match="too new"):
         xp.ones(1).__array_namespace__(api_version="2099.12")
+
+
+def test_no_axes_transform_nothing_and_a_line_may_be_complex():
+    xp, z = gf.array_api, gf.tensor([1j, 2, 3])
+    assert gf.equal(xp.fft.fftn(z, axes=()), z)
+    assert gf.equal(xp.fft.fftshift(z, axes=()), z)
+    assert xp.linspace(0, 1j, 3).tolist() == [0, 0.5j, 1j]

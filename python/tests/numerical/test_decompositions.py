@@ -158,3 +158,27 @@ def test_each_matrix_of_a_batch_gets_the_squarings_that_it_needs():
     np.testing.assert_allclose(
         turns[:, :, 0], np.stack([np.cos(angles), np.sin(angles)], 1), atol=1e-12
     )
+
+
+@pytest.mark.parametrize(("dtype", "large"), [(gf.float32, 1e5), (gf.float64, 1e8)])
+def test_a_determinant_keeps_its_digits_beside_one_dominant_direction(dtype, large):
+    for n in (2, 3):
+        found = gf.linalg.det(gf.eye(n, dtype=dtype) + large)
+        assert found.item() == pytest.approx(n * large + 1, 1e-6)
+    assert gf.linalg.det(gf.full((2, 2), 1e20)).item() == 0
+    for sizes in ([1e200, 1e200, 1e-200], [1e-200, 1e-200, 1e200, 1e200]):
+        found = gf.linalg.det(gf.diag(gf.tensor(sizes, dtype=gf.float64)))
+        assert found.item() == pytest.approx(1e200 if len(sizes) == 3 else 1)
+    assert gf.linalg.det(gf.diag(gf.arange(1.0, 11.0))).item() == 3628800
+
+
+def test_a_matrix_that_is_not_finite_has_no_rank():
+    matrices = gf.stack([gf.eye(3), gf.full((3, 3), np.nan)])
+    assert gf.linalg.matrix_rank(matrices).tolist() == [3, -1]
+    assert gf.linalg.lstsq(matrices, gf.ones(2, 3)).rank.tolist() == [3, -1]
+
+
+def test_an_exponential_keeps_slow_rates_and_small_results():
+    rates = gf.tensor([-1e8, -1, -50, 1e-3, 3])
+    found = gf.linalg.matrix_exp(gf.diag(rates)).diagonal()
+    np.testing.assert_allclose(found.numpy(), np.exp(rates.numpy()), 2e-5)

@@ -106,3 +106,14 @@ def test_a_module_takes_the_settings_of_its_function():
         gf.nn.ELU(1, 2)
     for name in gf.nn.__all__:
         assert callable(getattr(gf, getattr(getattr(gf.nn, name), "_function", "add"))), name
+
+
+def test_one_program_runs_and_searches_along_any_length():
+    def f(x):
+        slopes = gf.grad(lambda y: gf.logcumsumexp(y, 0).sum())(x)
+        return *gf.cummax(x, 0), slopes, gf.searchsorted(x.sort()[0], x + 0.1), gf.isin(x, x[::2])
+
+    program = gf.export_program(f, gf.compiler.mark_dynamic(gf.randn(100), 0))
+    for n in (3, 4, 5, 63, 64, 65, 1000):
+        x = gf.randn(n)
+        assert all(gf.allclose(a, b, 1e-4) for a, b in zip(program(x), f(x), strict=True))

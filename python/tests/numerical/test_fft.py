@@ -63,3 +63,9 @@ def test_istft_undoes_stft():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(gf.Error, match=message):
         call()
+
+
+def test_a_sample_that_no_window_reaches_spoils_no_gradient():
+    options = {"n_fft": 8, "window": gf.hann_window(8), "center": False}
+    gradient = gf.grad(lambda x: gf.istft(gf.stft(x, **options), **options)[2:].sum())(gf.ones(16))
+    np.testing.assert_allclose(gradient.numpy(), [0, 0] + [1] * 14, atol=1e-5)

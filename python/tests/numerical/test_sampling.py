@@ -87,19 +87,19 @@ def test_compiled_mapped_and_exported_draws_are_the_eager_ones():
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("call", "name"),
     [
-        lambda: gf.bernoulli(1.5),
-        lambda: gf.gamma(0.0),
-        lambda: gf.gamma(np.nan),
-        lambda: gf.poisson(-1.0),
-        lambda: gf.poisson(np.inf),
-        lambda: gf.exponential(0.0),
-        lambda: gf.normal(0.0, -1.0),
-        lambda: gf.truncated_normal(1.0, 1.0),
+        (lambda: gf.bernoulli(1.5), "probability"),
+        (lambda: gf.gamma(0.0), "concentration"),
+        (lambda: gf.gamma(np.nan), "concentration"),
+        (lambda: gf.poisson(-1.0), "mean count"),
+        (lambda: gf.poisson(np.inf), "mean count"),
+        (lambda: gf.exponential(0.0), "rate"),
+        (lambda: gf.normal(0.0, -1.0), "deviation"),
+        (lambda: gf.truncated_normal(1.0, 1.0), "lower bound"),
     ],
 )
-def test_an_argument_outside_its_range_raises(call):
+def test_an_argument_outside_its_range_raises(call, name):
     for way in (call, gf.compile(call)):
-        with pytest.raises(gf.Error, match="but got a value that is not"):
+        with pytest.raises(gf.Error, match=f"each {name} .*, but got one that is not"):
             way()

@@ -54,3 +54,11 @@ def test_polygamma_of_a_high_order(order):
 def test_a_zero_weight_hides_a_pole_but_no_nan():
     found = gf.xlogy(gf.tensor([0, 0, 0, 1.0]), gf.tensor([0, np.inf, np.nan, 0]))
     np.testing.assert_array_equal(found.numpy(), [0, 0, np.nan, -np.inf])
+
+
+def test_the_incomplete_gamma_function_has_its_slopes_at_zero():
+    a, x = gf.tensor([0.5, 1, 2, 3]), gf.zeros(4)
+    slope = gf.grad(gf.igamma, 1)
+    np.testing.assert_allclose(gf.vmap(slope)(a, x).numpy(), [np.inf, 1, 0, 0], 1e-6)
+    np.testing.assert_allclose(gf.vmap(gf.grad(slope, 1))(a, x)[1:].numpy(), [-1, 1, 0], 1e-6)
+    assert gf.vmap(gf.grad(gf.igamma))(a, x).tolist() == [0] * 4

@@ -102,6 +102,8 @@ ROUNDED = [
     "gf.polygamma({count}, above_zero({x}))",
     "gf.truncated_normal(-above_zero({x}), above_zero({y}))",
     "gf.logspace(-1, {number}, {x}.shape[{axis}])",
+    *each("gf.NAME({x}.flatten(1))", "cov corrcoef"),
+    "gf.affine_grid({x}.flatten()[:6].reshape(1, 2, 3), (1, 1, {other_count}, 3), {flag})",
     "gf.diff({x}, {count}, {axis})",
     "gf.trapezoid({x}, dim={axis})",
     "gf.normalize({x}, 2, {axis})",

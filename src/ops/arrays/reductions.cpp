@@ -263,7 +263,7 @@ Tensor cumsum(const Operand& x, int64_t dim, const CumulativeOptions& options) {
 
 Tensor cumprod(const Operand& x, int64_t dim, const CumulativeOptions& options) {
   const auto scan = [](const Tensor& factors, size_t axis) {
-    if (is_complex(factors.dtype())) return running(factors, axis, true, mul);
+    if (is_complex(factors.dtype())) return running<mul>(factors, axis);
     return composite("cumprod", running_product_of, {factors}, Axes(axis));
   };
   return cumulative("cumprod", scan, x, dim, options);

@@ -1,3 +1,6 @@
+#include <bit>
+
+#include "ops/loops.h"
 #include "ops/toolkit.h"
 
 namespace gradfuse {
@@ -11,21 +14,26 @@ Tensor sorts_before(const Tensor& a, const Tensor& b) {
   return is_floating_point(a.dtype()) ? logical_or(a < b, logical_and(isnan(b), a == a)) : a < b;
 }
 
-/// A binary search of all rows at once. The settings are the first step, and whether a point goes
-/// after the elements that equal it.
+/// A binary search of all rows at once. The settings are whether a point goes after the elements
+/// that equal it, and the number of steps, or -1 for a loop that serves every length.
 Tensor count_before(Inputs in, Settings settings) {
-  const Tensor rows = detach(in[0]), points = detach(in[1]);
-  const size_t last = rows.shape().size() - 1;
-  const Dim size = rows.size(-1);
-  Tensor count = constant({int64, points.shape()}, false);
-  for (int64_t step = settings[0]; step > 0; step /= 2) {
-    const Tensor further = minimum(count + step, size);
-    const Tensor element = apply(Prim::Gather, {rows, further - 1}, attr::Along{last});
-    count = where(settings[1] != 0 ? logical_not(sorts_before(points, element))
-                                   : sorts_before(element, points),
-                  further, count);
-  }
-  return count;
+  // After `turn` steps, the answer is at most `size >> turn` above the count.
+  const auto step = [&](Inputs fixed, Inputs state, const Tensor& turn) {
+    const Tensor &rows = fixed[0], &points = fixed[1];
+    const Tensor size = cast(Operand(rows.size(-1)), int64), range = size >> turn;
+    const Tensor further = minimum(state[1] + ((range + 1) >> 1), size);
+    const Tensor element =
+        apply(Prim::Gather, {rows, further - 1}, attr::Along{rows.shape().size() - 1});
+    const Tensor is_before = settings[0] != 0 ? logical_not(sorts_before(points, element))
+                                              : sorts_before(element, points);
+    return Tensors{range > 1, where(is_before, further, state[1])};
+  };
+  const Tensors fixed = {detach(in[0]), detach(in[1])};
+  Tensors state = {constant({bool_}, true), constant({int64, in[1].shape()}, false)};
+  if (settings[1] < 0) return repeat_while_any(most_halvings, fixed, state, step)[1];
+  for (int64_t turn = 0; turn < settings[1]; ++turn)
+    state = step(fixed, state, constant({int64}, turn));
+  return state[1];
 }
 
 /// `given`, or else the value of `count`, which is read.
@@ -72,9 +80,12 @@ Tensor searchsorted(const Operand& sorted_sequence, const Operand& x,
       rows = gather(rows, -1, broadcast_checked("sorter", options.sorter, rows.shape()));
     Shape shape = rows.shape();
     shape.back() = rows.dim() == 1 ? values.numel() : values.size(-1);
-    int64_t step = is_zero(rows.size(-1)) ? 0 : 1;
-    while (step > 0 && 2 * step <= rows.size(-1)) step *= 2;
-    const Axes settings = {step, options.right || options.side == Side::Right ? 1 : 0};
+    const Dim length = rows.size(-1);
+    const Axes settings = {
+        options.right || options.side == Side::Right ? 1 : 0,
+        length.is_symbolic()
+            ? -1
+            : static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(hint(length))))};
     return cast(reshape(composite("searchsorted", count_before, {rows, with_shape(values, shape)},
                                   settings),
                         values.shape()),

@@ -18,15 +18,10 @@ Sorted picked(const Tensor& x, int64_t dim, const Tensor& indices, bool keepdim)
 Sorted running_extreme(const Tensor& value, int64_t dim, bool largest) {
   const Tensor x = with_an_axis(detach(value));
   const size_t axis = wrap_axis(dim, x.shape().size());
-  const DType dtype = x.dtype();
-  const Number neutral = is_inexact(dtype) ? Number(largest ? -HUGE_VAL : HUGE_VAL)
-                         : largest         ? Number(lowest_integer(dtype))
-                                           : to_number(highest_integer(dtype));
-  const Tensor is_record =
-      logical_or(x == running(x, axis, neutral, largest ? maximum : minimum), isnan(x));
-  const Tensor indices = with_shape(
-      running(where(is_record, positions_along(x.shape(), axis), 0), axis, false, maximum),
-      value.shape());
+  const Tensor best = largest ? running<maximum>(x, axis) : running<minimum>(x, axis);
+  const Tensor records =
+      where(logical_or(x == best, isnan(x)), positions_along(x.shape(), axis), 0);
+  const Tensor indices = with_shape(running<maximum>(records, axis), value.shape());
   return {gather(value, dim, indices), indices};
 }
 
@@ -54,7 +49,7 @@ Tensor quantiles(const Operand& x, const Operand& q, const QuantileOptions& opti
   require_elements(value, axes);
   const Tensor sorted =
       sort(options.dim ? movedim(with_an_axis(value), *options.dim, -1) : flatten(value)).values;
-  const Tensor shares = if_in_range(given, logical_and(given >= 0, given <= 1));
+  const Tensor shares = if_in_range(given, logical_and(given >= 0, given <= 1), Range::Quantile);
   const Tensor nans = sum(isnan(sorted), -1, {.keepdim = true});
   const Dim last = sorted.size(-1) - 1;
   const Tensor places = skips_nan ? flatten(shares) * maximum(last - nans, 0)
@@ -137,8 +132,7 @@ Tensor logcumsumexp(const Operand& x, int64_t dim) {
   return operation("logcumsumexp", {x, dim}, [&] {
     const Tensor value = as_real_floating(x), terms = widened(with_an_axis(value));
     return cast(
-        with_shape(running(terms, wrap_axis(dim, terms.shape().size()), -HUGE_VAL, logaddexp),
-                   value.shape()),
+        with_shape(running<logaddexp>(terms, wrap_axis(dim, terms.shape().size())), value.shape()),
         value.dtype());
   });
 }
@@ -178,6 +172,40 @@ Tensor trapezoid(const Operand& y, const TrapezoidOptions& given) {
                    (options.x.defined() ? diff(widths) : widths),
                -1) /
            2;
+  });
+}
+
+Tensor cov(const Operand& x, const CovarianceOptions& options) {
+  return operation("cov", {x, options}, [&] {
+    const Tensor given = as_floating(x);
+    if (given.dim() > 2)
+      fail<ShapeError>("needs a row for each variable, but got {}", type_of(given));
+    const Tensor rows = atleast_2d(widened(given));
+    Tensor weights = constant({to_real(rows.dtype()), rows.size(1)}, true);
+    const auto weigh = [&](const char* role, const Tensor& own) {
+      if (!own.defined()) return;
+      const Tensor factors = cast(broadcast_checked(role, own, weights.shape()), weights.dtype());
+      weights = weights * if_in_range(factors, factors >= 0, Range::Weight);
+    };
+    weigh("fweights", options.fweights);
+    weigh("aweights", options.aweights);
+    const Tensor total = sum(weights);
+    const Tensor each =
+        options.aweights.defined() ? sum(weights * cast(options.aweights, weights.dtype())) : total;
+    const Tensor offsets = rows - unsqueeze(sum(rows * weights, 1) / total, 1);
+    const Tensor products = matmul(offsets * weights, conj(transpose(offsets, 0, 1))) /
+                            maximum(total - options.correction * each / total, 0);
+    return cast(rows.size(0) == 1 ? reshape(products, {}) : products, given.dtype());
+  });
+}
+
+Tensor corrcoef(const Operand& x) {
+  return operation("corrcoef", {x}, [&] {
+    const Tensor products = cov(x);
+    if (products.dim() == 0) return products / products;
+    const Tensor deviations = sqrt(real(diagonal(products)));
+    const Tensor ratios = products / deviations / unsqueeze(deviations, 1);
+    return is_complex(ratios.dtype()) ? ratios : with_slope_of(clamp(ratios, -1, 1), ratios);
   });
 }
 

@@ -191,7 +191,7 @@ Tensor complex_atanh(const Tensor& z) {
 }
 
 Tensor complex_product(const Tensor& z, size_t axis) {
-  const Tensor products = running(padded(z, axis, 1, 0, true), axis, true, mul);
+  const Tensor products = running<mul>(padded(z, axis, 1, 0, true), axis);
   return without_axes(sliced(products, axis, z.shape()[axis], 1), static_cast<int64_t>(axis));
 }
 

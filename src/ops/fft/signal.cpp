@@ -129,7 +129,8 @@ Tensor istft(const Operand& x, int64_t n_fft, const IstftOptions& options) {
     };
     const Tensor weights =
         added_up(broadcast_to(square(abs(framing.window)), {spectra.size(-1), n_fft}));
-    return pad(added_up(frames * conj(framing.window)) / weights, {0, length - kept});
+    const Tensor signal = added_up(frames * conj(framing.window)) / where(weights == 0, 1, weights);
+    return pad(where(weights == 0, NAN, signal), {0, length - kept});
   });
 }
 

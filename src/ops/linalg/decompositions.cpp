@@ -74,6 +74,10 @@ Tensor above_cutoff(const Tensor& values, const Tensor& a, const RankOptions& op
   return logical_not(values <= as_column(maximum(absolute, relative * largest)));
 }
 
+Tensor rank_of(const Tensor& values, const Tensor& counts) {
+  return where(any(isnan(values), -1), -1, sum(counts, -1));
+}
+
 /// The pseudo-inverse, the singular values, and which of those count.
 std::array<Tensor, 3> inverted(const Tensor& a, const RankOptions& options) {
   Tensor left, values, right;
@@ -164,9 +168,8 @@ Tensor matrix_rank(const Operand& a, const RankOptions& given) {
   const RankOptions options = with_variables_read(given);
   return operation("matrix_rank", {a, options}, [&] {
     const Tensor matrices = detach(matrices_in(a));
-    return sum(above_cutoff(options.hermitian ? abs(eigvalsh(matrices)) : svdvals(matrices),
-                            matrices, options),
-               -1);
+    const Tensor values = options.hermitian ? abs(eigvalsh(matrices)) : svdvals(matrices);
+    return rank_of(values, above_cutoff(values, matrices, options));
   });
 }
 
@@ -192,7 +195,7 @@ LeastSquares lstsq(const Operand& a, const Operand& b, const LstsqOptions& given
     const Tensor residuals = matrices.size(-2) > matrices.size(-1)
                                  ? sum(real(errors * conj(errors)), -2)
                                  : constant({values.dtype(), 0}, false);
-    return {vectors ? squeeze(x, -1) : x, residuals, sum(counts, -1), values};
+    return {vectors ? squeeze(x, -1) : x, residuals, rank_of(values, counts), values};
   });
 }
 

@@ -1,23 +1,7 @@
-#include <gradfuse/detail/function_ref.h>
-#include <gradfuse/ops/assembly.h>
-#include <gradfuse/ops/elementwise.h>
-#include <gradfuse/ops/linalg.h>
-#include <gradfuse/ops/reductions.h>
-#include <gradfuse/ops/shape.h>
-
-#include <array>
-#include <cmath>
-
-#include "ops/catalog/operation.h"
 #include "ops/linalg/decompositions.h"
 #include "ops/linalg/matrices.h"
 #include "ops/moments.h"
-#include "ops/operands.h"
-#include "ops/primitives.h"
 #include "ops/toolkit.h"
-#include "runtime/dispatch/apply.h"
-#include "runtime/dispatch/composite.h"
-#include "runtime/dispatch/values.h"
 
 namespace gradfuse::linalg {
 
@@ -122,20 +106,36 @@ LogDeterminant complex_log_determinant(const Tensor& a) {
   return {prod(sgn(where(swaps, -entries, entries)), -1), sum(log(abs(entries)), -1)};
 }
 
+/// The product of the pivots. That of their logarithms has fewer right digits, but gives the slope,
+/// and serves where the product overflows on the way.
+Tensor determinant_by_pivots(const Tensor& a) {
+  const auto [sign, logarithm] = slogdet(a);
+  const Tensor rough = sign * exp(logarithm);
+  const Tensor factors = is_complex(a.dtype()) ? lu_factor(a).LU : lu_factors(a)[0];
+  const Tensor size = prod(abs(diagonal_of(detach(factors))), -1);
+  return with_slope_of(where(logical_and(size > 0, isfinite(size)), sign * size, rough), rough);
+}
+
 /// Up to this order a determinant is written out, so it has all its derivatives at singular
 /// matrices too.
 constexpr int64_t largest_written_determinant = 3;
 
 Tensor written_determinant(Inputs in, Settings) {
+  const DType dtype = in[0].dtype();
   std::vector<std::vector<Tensor>> m;
-  for (const Tensor& row : unbind(in[0], -2)) m.push_back(unbind(row, -1));
-  if (m.size() == 1) return m[0][0];
+  for (const Tensor& row : unbind(cast(in[0], promote_types(dtype, float64)), -2))
+    m.push_back(unbind(row, -1));
+  if (m.size() == 1) return cast(m[0][0], dtype);
   const size_t last = m.size() - 1;
   const auto minor = [&](size_t i, size_t j) {
     return m[last - 1][i] * m[last][j] - m[last - 1][j] * m[last][i];
   };
-  return m.size() == 2 ? minor(0, 1)
-                       : m[0][0] * minor(1, 2) - m[0][1] * minor(0, 2) + m[0][2] * minor(0, 1);
+  if (m.size() == 2) return cast(minor(0, 1), dtype);
+  const Tensor terms = m[0][0] * minor(1, 2) - m[0][1] * minor(0, 2) + m[0][2] * minor(0, 1);
+  // These terms lose up to twice the digits that elimination does, which only single precision has
+  // to spare here.
+  return terms.dtype() == dtype ? with_slope_of(determinant_by_pivots(in[0]), terms)
+                                : cast(terms, dtype);
 }
 
 }  // namespace
@@ -217,8 +217,7 @@ Tensor det(const Operand& a) {
       return composite("det", written_determinant,
                        {with_shape(matrices, with_axes(batch_shape(matrices), {n, n}))}, {}, n);
     }
-    const auto [sign, logarithm] = slogdet(matrices);
-    return sign * exp(logarithm);
+    return determinant_by_pivots(matrices);
   });
 }
 

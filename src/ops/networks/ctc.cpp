@@ -8,11 +8,14 @@ using namespace detail;
 
 namespace {
 
+Tensor lengths_up_to(const Tensor& lengths, const Dim& size) {
+  return if_in_range(lengths, logical_and(lengths >= 0, lengths <= size), Range::Length);
+}
+
 /// A matrix with a row of labels for each example, from one that is padded or from all end to end.
 Tensor rows_of_labels(const Tensor& targets, const Tensor& lengths, int64_t blank) {
   const Tensor places = positions_along(targets.size(-1), 0);
-  const Tensor is_used =
-      places < unsqueeze(checked(lengths, targets.size(-1) + 1, CheckRole::Index), 1);
+  const Tensor is_used = places < unsqueeze(lengths_up_to(lengths, targets.size(-1)), 1);
   if (targets.dim() == 2) return where(is_used, targets, blank);
   return where(
       is_used,
@@ -66,10 +69,10 @@ Tensor ctc_loss(const Operand& log_probs, const Operand& targets, const Operand&
                 scores.size(2), CheckRole::Label);
     const Tensor spaced = padded(interleaved(constant(type_of(labels), options.blank), labels, 1),
                                  1, 0, 1, options.blank);
-    Tensor losses = composite(
-        "ctc_loss", surprise_of_labels,
-        {scores, spaced, with_shape(checked(steps, scores.size(0) + 1, CheckRole::Index), batch),
-         with_shape(counts, batch), constant({int64}, options.blank)});
+    Tensor losses =
+        composite("ctc_loss", surprise_of_labels,
+                  {scores, spaced, with_shape(lengths_up_to(steps, scores.size(0)), batch),
+                   with_shape(counts, batch), constant({int64}, options.blank)});
     if (options.zero_infinity) losses = where(isinf(losses), 0, losses);
     if (options.reduction == Reduction::Mean) losses = losses / maximum(counts, 1);
     return cast(reduced_losses(given.dim() == 2 ? squeeze(losses, 0) : losses, options.reduction),

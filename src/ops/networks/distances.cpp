@@ -70,7 +70,7 @@ Tensor binary_cross_entropy(const Operand& input, const Operand& target,
   return operation("binary_cross_entropy", {input, target, options}, [&] {
     const Tensor got = floats_in(input);
     const auto formula = [](const Tensor& given, const Tensor& wanted, const Tensor& weight) {
-      const Tensor p = if_in_range(given, logical_and(given >= 0, given <= 1));
+      const Tensor p = if_in_range(given, logical_and(given >= 0, given <= 1), Range::Probability);
       return -weight *
              (wanted * bounded_log(p, log, 0) + (1 - wanted) * bounded_log(-p, log1p, -1));
     };
@@ -106,8 +106,8 @@ Tensor gaussian_nll_loss(const Operand& input, const Operand& target, const Oper
       variances = unsqueeze(variances, -1);
     const auto formula = [](const Tensor& mean, const Tensor& wanted, const Tensor& given,
                             const Tensor& least, const Tensor& constant_term) {
-      const Tensor variance =
-          with_slope_of(maximum(if_in_range(given, logical_not(given < 0)), least), given);
+      const Tensor variance = with_slope_of(
+          maximum(if_in_range(given, logical_not(given < 0), Range::Deviation), least), given);
       return 0.5 * (log(variance) + square(mean - wanted) / variance) + constant_term;
     };
     return reduced_losses(

@@ -100,6 +100,32 @@ Tensor grid_sample(const Operand& x, const Operand& grid, const GridSampleOption
   });
 }
 
+Tensor affine_grid(const Operand& theta, const Shape& size, const AffineGridOptions& options) {
+  return operation("affine_grid", {theta, size, options}, [&] {
+    const Tensor given = theta.tensor(), maps = widened(given);
+    require_floating(maps);
+    check_shape(size);
+    const int64_t rank = std::ssize(size) - 2;
+    if ((rank != 2 && rank != 3) || maps.shape() != Shape{size[0], rank, rank + 1})
+      fail<ShapeError>(
+          "needs a map of 2 by 3 for each image, or 3 by 4 for each volume, but got {} for {}",
+          type_of(given), size);
+    Shape spread = size[0];
+    spread.resize(size.size(), 1);
+    spread.back() = rank;
+    const auto column = [&](int64_t k) { return reshape(select(maps, 2, k), spread); };
+    Tensor grid = column(rank);
+    for (int64_t k = 0; k < rank; ++k) {
+      const Dim length = size[static_cast<size_t>(rank + 1 - k)];
+      const Tensor span = cast(Operand(options.align_corners ? length - 1 : length), maps.dtype());
+      Tensor places = (2 * positions_along(length, 0) + 1 - length) / maximum(span, 1);
+      for (int64_t after = 0; after <= k; ++after) places = unsqueeze(places, -1);
+      grid = grid + places * column(k);
+    }
+    return cast(grid, given.dtype());
+  });
+}
+
 Tensor pixel_shuffle(const Operand& x, int64_t upscale_factor) {
   return operation("pixel_shuffle", {x, upscale_factor}, [&] {
     const Tensor value = x.tensor();

@@ -87,12 +87,17 @@ Tensor gamma_density_times_x(const Tensor& a, const Tensor& x) {
 
 Tensor incomplete_gamma(const Tensor& a, const Tensor& x, bool upper) {
   const Tensor is_none = logical_or(x == 0, isposinf(a)), is_all = logical_or(a == 0, isposinf(x));
-  const Tensor is_edge = logical_or(is_none, is_all);
+  const Tensor is_edge = logical_or(isposinf(a), is_all);
   const Tensor is_valid =
       logical_and(logical_and(a >= 0, x >= 0), logical_not(logical_and(is_none, is_all)));
   const Tensor own_a = where(is_edge, 1, a), own_x = where(is_edge, 1, x);
   const GammaTail tail = smaller_tail(own_a, own_x);
-  const Tensor share = tail.size * gamma_density_times_x(own_a, own_x);
+  // At 0, only a power has the right derivatives.
+  const Tensor is_origin = own_x == 0;
+  const Tensor origin = where(is_origin, own_x, 1);
+  const Tensor share =
+      tail.size * where(is_origin, pow(origin, own_a) * exp(-origin - lgamma(own_a)),
+                        gamma_density_times_x(own_a, where(is_origin, 1, own_x)));
   const Tensor inside = where(tail.is_upper == upper, share, 1 - share);
   return where(is_valid, where(is_edge, cast(upper ? is_none : is_all, float64), inside), NAN);
 }

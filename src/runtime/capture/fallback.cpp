@@ -12,7 +12,9 @@ namespace {
 /// The outer recorders saw `real` being made, and learn that the two are the same.
 void become(const Tensor& tracer, const Tensor& real) {
   TensorState& state = *Access::state(tracer);
-  state = {state.id, type_of(real), state_of(real).elements};
+  // The code that reads the value may be walking over the shape, so that keeps its memory.
+  std::ranges::copy(real.shape(), state.type.shape.begin());
+  state = {state.id, std::move(state.type), state_of(real).elements};
   record_step(Prim::Alias, {&real, 1}, {}, {&tracer, 1});
 }
 

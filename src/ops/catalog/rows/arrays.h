@@ -235,6 +235,9 @@ void list_statistics(const auto& add) {
   add(method<3>("nanmean", nanmean, "mean of the elements that are not NaN.", {{"dim", Shape()}}));
   add(function<2>("trapezoid", trapezoid,
                   "The integral of samples along an axis, by the trapezoid rule.", {{"y"}}));
+  add(method<1>("cov", cov,
+                "The covariances of variables, each of which has its observations in a row."));
+  add(method("corrcoef", corrcoef, "The correlations of such variables."));
 }
 
 void list_arrays_rows(const auto& add) {

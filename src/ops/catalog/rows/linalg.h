@@ -138,7 +138,7 @@ void list_matrix_functions(const auto& add) {
                 "The condition number: the norm of a matrix times that of its inverse.", {{"A"}}));
 }
 
-void list_more_products(const auto& add) {
+void list_named_products(const auto& add) {
   add(method("dot", dot, "The sum of the products of two vectors.", {{"tensor"}}));
   add(method("vdot", vdot, "dot with the conjugate of the first.", {{"other"}}));
   add(method("mv", mv, "A matrix times a vector.", {{"vec"}}));
@@ -174,7 +174,7 @@ void list_linalg_rows(const auto& add) {
   list_solves(add);
   list_decompositions(add);
   list_matrix_functions(add);
-  list_more_products(add);
+  list_named_products(add);
 }
 
 }  // namespace gradfuse::detail::catalog

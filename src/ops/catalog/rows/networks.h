@@ -46,7 +46,7 @@ void list_layers(const auto& add) {
               {{"running_mean"}, {"running_var"}}));
 }
 
-void list_more_activations(const auto& add) {
+void list_activations(const auto& add) {
   add(function("logsigmoid", logsigmoid, "log(sigmoid(x)), without its underflow."));
   add(function("mish", mish, "x * tanh(softplus(x))."));
   add(function("softsign", softsign, "x / (1 + abs(x))."));
@@ -65,14 +65,14 @@ void list_more_activations(const auto& add) {
                   {{"p", 0.5}}));
 }
 
-void list_more_normalization(const auto& add) {
+void list_normalizations(const auto& add) {
   add(by_hand("normalize", gradfuse::normalize,
               "Vectors along an axis, divided by their norms or by eps if that is larger."));
   add(by_hand("instance_norm", instance_normalized, "Normalises each channel of each example.",
               {{"running_mean"}, {"running_var"}}));
 }
 
-void list_more_losses(const auto& add) {
+void list_losses(const auto& add) {
   add(function<2>("l1_loss", l1_loss,
                   "The magnitude of the difference of two tensors of one shape.",
                   {{"input"}, {"target"}}));
@@ -142,6 +142,8 @@ void list_pools(const auto& add) {
 void list_images(const auto& add) {
   add(function("grid_sample", grid_sample, "Samples images or volumes at the points of a grid.",
                {{"grid"}}));
+  add(function("affine_grid", affine_grid, "The grid with which grid_sample applies affine maps.",
+               {{"theta"}, {"size"}}));
   add(function("pixel_shuffle", pixel_shuffle, "Turns groups of channels into squares of pixels.",
                {{"upscale_factor"}}));
   add(function("pixel_unshuffle", pixel_unshuffle, "The inverse of pixel_shuffle.",
@@ -150,9 +152,9 @@ void list_images(const auto& add) {
 
 void list_networks_rows(const auto& add) {
   list_layers(add);
-  list_more_activations(add);
-  list_more_normalization(add);
-  list_more_losses(add);
+  list_activations(add);
+  list_normalizations(add);
+  list_losses(add);
   list_pools(add);
   list_images(add);
 }
