@@ -7,15 +7,14 @@
 namespace gradfuse::detail::cpu {
 namespace {
 
-LoadedFunctions load_kernels(const Plan& plan) {
-  std::vector<const loop::Function*> functions;
+void list_functions(const Plan& plan, std::vector<const loop::Function*>& functions) {
   for (const Step& step : plan.steps) {
+    for (const Plan& body : step.bodies) list_functions(body, functions);
     const auto* kernel = std::get_if<KernelLaunch>(&step.work);
     if (!kernel) continue;
     functions.push_back(&kernel->function);
     for (const loop::Function& routine : kernel->routines) functions.push_back(&routine);
   }
-  return load_functions(functions);
 }
 
 /// The executable of the region that a step calls without inlining it. Null for any other step.
@@ -26,16 +25,28 @@ const Executable* executable_of(const Nested& work) {
 
 }  // namespace
 
-LoadedPlan::LoadedPlan(const Plan& plan)
+/// The code of a plan and of all its bodies, which is compiled at once to keep every thread busy.
+struct LoadedPlan::Supply {
+  explicit Supply(const Plan& plan) {
+    std::vector<const loop::Function*> functions;
+    list_functions(plan, functions);
+    loaded = load_functions(functions);
+  }
+  LoadedFunctions loaded;
+  /// The steps take their code in the order of `list_functions`.
+  size_t taken = 0;
+};
+
+LoadedPlan::LoadedPlan(const Plan& plan) : LoadedPlan(plan, *std::make_unique<Supply>(plan)) {}
+
+LoadedPlan::LoadedPlan(const Plan& plan, Supply& supply)
     : options_(plan.options),
       sizes_(plan.symbols),
       symbol_count_(plan.symbols.size()),
       input_count_(plan.input_count),
       overwriting_(plan.overwriting),
-      summaries_(plan.summaries) {
-  LoadedFunctions loaded = load_kernels(plan);
-  code_ = std::move(loaded.code);
-  compiled_ = loaded.compiled;
+      summaries_(plan.summaries),
+      compiled_(std::exchange(supply.loaded.compiled, 0)) {
   for (const TensorType& output : plan.outputs) {
     outputs_.push_back({output.dtype, size_arguments_.size(), output.rank()});
     for (const Dim& size : output.shape) size_arguments_.push_back(sizes_.slot(size));
@@ -43,15 +54,11 @@ LoadedPlan::LoadedPlan(const Plan& plan)
   for (const Dim& bytes : plan.blocks) block_bytes_.push_back(sizes_.slot(bytes));
   needs_arena_ = !block_bytes_.empty();
   place_count_ = static_cast<uint32_t>(input_count_ + outputs_.size() + block_bytes_.size());
-  std::span<const std::shared_ptr<const MachineCode>> code = code_;
   size_t runners = 0;
   for (const Step& step : plan.steps) {
-    steps_.push_back(load_step(step, code));
+    steps_.push_back(load_step(step, supply));
     const auto* kernel = std::get_if<KernelLaunch>(&step.work);
-    if (kernel)
-      code = code.subspan(1 + kernel->routines.size());
-    else
-      steps_.back().runner = runners++;
+    if (!kernel) steps_.back().runner = runners++;
     needs_arena_ = needs_arena_ || !kernel || !is(kernel->scratch_bytes, 0);
   }
   counted_.add(sizeof *this + (needs_arena_ ? 0 : sizeof(Frame)));
@@ -61,8 +68,9 @@ LoadedPlan::LoadedPlan(const Plan& plan)
 
 LoadedPlan::~LoadedPlan() { delete spare_frame_; }
 
-LoadedPlan::LoadedStep LoadedPlan::load_step(
-    const Step& step, std::span<const std::shared_ptr<const MachineCode>> code) {
+LoadedPlan::LoadedStep LoadedPlan::load_step(const Step& step, Supply& supply) {
+  // A kernel's function comes first, and then its routines.
+  const auto code = std::span(supply.loaded.code).subspan(supply.taken);
   LoadedStep loaded{.first_pointer = static_cast<uint32_t>(pointer_arguments_.size()),
                     .first_size = static_cast<uint32_t>(size_arguments_.size()),
                     .is_invariant = step.is_invariant,
@@ -83,6 +91,9 @@ LoadedPlan::LoadedStep LoadedPlan::load_step(
     pointer_arguments_.push_back(address);
   }
   if (const auto* kernel = std::get_if<KernelLaunch>(&step.work)) {
+    const auto own = code.first(1 + kernel->routines.size());
+    code_.insert(code_.end(), own.begin(), own.end());
+    supply.taken += own.size();
     loaded.function = reinterpret_cast<KernelFunction*>(code[0]->address());
     loaded.tasks = sizes_.slot(kernel->tasks);
     loaded.phases = sizes_.slot(kernel->phases);
@@ -95,7 +106,7 @@ LoadedPlan::LoadedStep LoadedPlan::load_step(
   }
   const auto nested = std::make_shared<NestedStep>();
   nested->work = std::get<Nested>(step.work);
-  for (const Plan& body : step.bodies) nested->bodies.emplace_back(body);
+  for (const Plan& body : step.bodies) nested->bodies.emplace_back(body, supply);
   loaded.work = sizes_.slot(0);
   loaded.nested = nested;
   return loaded;

@@ -35,7 +35,10 @@ class LoadedPlan {
     size_t first_overwriting = SIZE_MAX;
   };
 
+  struct Supply;
   explicit LoadedPlan(const Plan& plan);
+  /// For the body of a step, whose code has been loaded with that of the outermost plan.
+  LoadedPlan(const Plan& plan, Supply& supply);
   ~LoadedPlan();
 
   /// As `Executable::run_over`, with a value for each of the plan's symbols. The donations are in
@@ -82,8 +85,7 @@ class LoadedPlan {
     size_t first_size, rank;
   };
 
-  /// For a kernel, `code` starts with its function, and then has its routines.
-  LoadedStep load_step(const Step& step, std::span<const std::shared_ptr<const MachineCode>> code);
+  LoadedStep load_step(const Step& step, Supply& supply);
   void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs, const Watch* watch,
               Donations donations) const;
 
