@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi  # noqa: F401
 
-from . import (
+from . import (  # noqa: F401
     _numpy,
     _pickling,
     array_api,
@@ -15,7 +15,7 @@ from . import (
     optim,
     special,
     tree,
-)  # noqa: F401
+)
 from ._core import *  # noqa: F403
 from ._custom import checkpoint as checkpoint
 from ._custom import custom_jvp as custom_jvp

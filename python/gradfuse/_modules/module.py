@@ -10,7 +10,7 @@ from .description import describe
 
 
 class Modal:
-    """What modules and their wrappers share: their variables, and a phase for all modules inside."""
+    """What modules and their wrappers share: their variables, and a phase for the whole tree."""
 
     def train(self, mode: bool = True) -> Self:
         """Puts it and the modules inside it in `Phase.Train`, or else in `Phase.Eval`.

@@ -71,19 +71,46 @@ CALLS = [
         for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
     ),
     *(f"fft.{name}(a, s=(4, 2), axes=(1, 2))" for name in ("fftn", "ifftn", "rfftn", "irfftn")),
-    *"""argmax(a, axis=1, keepdims=True); argsort(a, axis=0, stable=True); sort(a, axis=1)
-    cumulative_sum(a, axis=1, include_initial=True); cumulative_prod(m[0]); diff(a, axis=0, prepend=a)
-    concat([a, a], axis=None); stack([m, m], axis=-1); expand_dims(a, axis=-1); squeeze(a[:1], axis=0)
-    moveaxis(a, 0, -1); permute_dims(a, (2, 0, 1)); repeat(m, i, axis=1); reshape(a, (4, -1))
-    roll(a, 1, axis=(0, 2)); tile(m, (2, 1, 2)); take(a, i, axis=1); take_along_axis(m, i[None], axis=1)
-    broadcast_arrays(m, i); meshgrid(i, m[0, :2] > 0); tril(m, k=-1); clip(a, max=1); where(a > 0, a, 0.5)
-    searchsorted(m[0, ::-1], a, side='right'); astype(a, xp.int8); arange(5, 2); eye(2, 3, k=1, dtype=m.dtype)
-    linspace(0, 1, 4, endpoint=False, dtype=m.dtype); asarray([m[0], m[1]]); add(xp.astype(i, xp.int8), i[0])
-    matmul(m, i); tensordot(a, m, axes=([1], [0])); vecdot(m, a[0, :, :3], axis=0); fft.fftshift(a, axes=1)
-    linalg.cross(m, m[0]); linalg.solve(xp.stack([m, m, m]), m); linalg.vector_norm(a, axis=(0, 1), ord=1)
-    linalg.matrix_power(m, -2); linalg.outer(m[0], m[1]); fft.rfftfreq(6, d=0.5) * m[0, 0]""".replace(
-        "\n", ";"
-    ).split(";"),
+    "argmax(a, axis=1, keepdims=True)",
+    "argsort(a, axis=0, stable=True)",
+    "sort(a, axis=1)",
+    "cumulative_sum(a, axis=1, include_initial=True)",
+    "cumulative_prod(m[0])",
+    "diff(a, axis=0, prepend=a)",
+    "concat([a, a], axis=None)",
+    "stack([m, m], axis=-1)",
+    "expand_dims(a, axis=-1)",
+    "squeeze(a[:1], axis=0)",
+    "moveaxis(a, 0, -1)",
+    "permute_dims(a, (2, 0, 1))",
+    "repeat(m, i, axis=1)",
+    "reshape(a, (4, -1))",
+    "roll(a, 1, axis=(0, 2))",
+    "tile(m, (2, 1, 2))",
+    "take(a, i, axis=1)",
+    "take_along_axis(m, i[None], axis=1)",
+    "broadcast_arrays(m, i)",
+    "meshgrid(i, m[0, :2] > 0)",
+    "tril(m, k=-1)",
+    "clip(a, max=1)",
+    "where(a > 0, a, 0.5)",
+    "searchsorted(m[0, ::-1], a, side='right')",
+    "astype(a, xp.int8)",
+    "arange(5, 2)",
+    "eye(2, 3, k=1, dtype=m.dtype)",
+    "linspace(0, 1, 4, endpoint=False, dtype=m.dtype)",
+    "asarray([m[0], m[1]])",
+    "add(xp.astype(i, xp.int8), i[0])",
+    "matmul(m, i)",
+    "tensordot(a, m, axes=([1], [0]))",
+    "vecdot(m, a[0, :, :3], axis=0)",
+    "fft.fftshift(a, axes=1)",
+    "linalg.cross(m, m[0])",
+    "linalg.solve(xp.stack([m, m, m]), m)",
+    "linalg.vector_norm(a, axis=(0, 1), ord=1)",
+    "linalg.matrix_power(m, -2)",
+    "linalg.outer(m[0], m[1])",
+    "fft.rfftfreq(6, d=0.5) * m[0, 0]",
 ]
 
 

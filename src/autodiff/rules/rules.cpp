@@ -302,9 +302,10 @@ constexpr PrimRules implicit(Prim prim) {
   return {prim,
           Linear::InNone,
           {{{[](In in) { return gradient_by(Tangent, in); }, First | Own}}},
+          // NOLINTNEXTLINE(performance-*): the signature is that of a `TangentRule`.
           [](Prim, RuleInput in, const TensorType&, size_t result) {
             return tangent_by(Tangent, in, result);
-          },  // NOLINT(performance-*)
+          },
           with_same_attributes};
 }
 

@@ -118,7 +118,7 @@ Tensor scatter_reduce(const Operand& x, int64_t dim, const Operand& index, const
       source = narrow(source, axis, 0, places.size(axis));
     const Tensor counts = scatter_add(zeros_like(base, {int64}), dim, places, ones_like(places));
     const Tensor keeps_own = logical_or(counts == 0, options.include_self);
-    const Tensor total = options.include_self ? sums : where(keeps_own, base, sums);
+    Tensor total = options.include_self ? sums : where(keeps_own, base, sums);
     const auto combined = [&] {
       if (reduce == Combine::Sum) return total;
       if (reduce == Combine::Mean)

@@ -99,7 +99,8 @@ Sorted median(const Operand& x, int64_t dim, const ReduceOptions& options) {
 
 Tensor median(const Operand& x) {
   return operation("median.all", {x}, [&] {
-    const Tensor value = x.tensor(), middle = median(flatten(detach(value)), 0).values;
+    const Tensor value = x.tensor();
+    Tensor middle = median(flatten(detach(value)), 0).values;
     if (!is_floating_point(value.dtype())) return middle;
     const Tensor is_middle = logical_or(value == middle, isnan(value));
     return with_slope_of(middle, sum(where(is_middle, value, 0)) / sum(is_middle));

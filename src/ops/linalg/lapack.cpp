@@ -197,7 +197,7 @@ class Decomposer final : public HostFunction {
       const auto* first = reinterpret_cast<const T*>(start(a));
       return Problem<T>{static_cast<int>(hint(a.size(-1))),
                         static_cast<int>(hint(a.size(-2))),
-                        {first, first + size(a) / sizeof(T)},
+                        {first, first + hint(a.size(-1) * a.size(-2))},
                         places}
           .solve(routine_, is_full_);
     };

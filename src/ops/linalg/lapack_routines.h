@@ -11,16 +11,16 @@ template <class T>
 using RealOf = decltype(std::abs(T()));
 
 // Fortran passes everything by address, and then the length of each string.
-#define GRADFUSE_ROUTINE(name, single, twice, complex_single, complex_twice)            \
-  extern "C" void single(...), twice(...), complex_single(...), complex_twice(...);     \
-  template <class T>                                                                    \
-  void name(auto... arguments) {                                                        \
-    using Function = void (*)(decltype(arguments)...);                                  \
-    void (*const chosen)(...) = std::same_as<T, float>                 ? single         \
-                                : std::same_as<T, double>              ? twice          \
-                                : std::same_as<T, std::complex<float>> ? complex_single \
-                                                                       : complex_twice; \
-    reinterpret_cast<Function>(reinterpret_cast<void (*)()>(chosen))(arguments...);     \
+#define GRADFUSE_ROUTINE(name, single, twice, complex_single, complex_twice)              \
+  extern "C" void single(...), twice(...), complex_single(...), complex_twice(...);       \
+  template <class T>                                                                      \
+  void name(auto... arguments) {                                                          \
+    using Function = void (*)(decltype(arguments)...);                                    \
+    void (*const chosen)(...) = std::same_as<T, float>                 ? (single)         \
+                                : std::same_as<T, double>              ? (twice)          \
+                                : std::same_as<T, std::complex<float>> ? (complex_single) \
+                                                                       : (complex_twice); \
+    reinterpret_cast<Function>(reinterpret_cast<void (*)()>(chosen))(arguments...);       \
   }
 
 // NOLINTBEGIN(readability-identifier-naming)

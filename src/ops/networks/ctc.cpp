@@ -25,7 +25,7 @@ Tensor rows_of_labels(const Tensor& targets, const Tensor& lengths, int64_t blan
 /// The forward algorithm over the labels with a blank before and after each. The inputs are the
 /// log-probabilities, those labels, the two lengths and the blank.
 Tensor surprise_of_labels(Inputs in, Settings) {
-  const Tensor scores = log_softmax(widened(in[0]), 2), labels = in[1];
+  const Tensor scores = log_softmax(widened(in[0]), 2), &labels = in[1];
   const auto earlier = [](const Tensor& x, int steps, const Number& outside) {
     return sliced(padded(x, 1, steps, 0, outside), 1, 0, x.size(1));
   };

@@ -116,7 +116,7 @@ Tensor affine_grid(const Operand& theta, const Shape& size, const AffineGridOpti
     const auto column = [&](int64_t k) { return reshape(select(maps, 2, k), spread); };
     Tensor grid = column(rank);
     for (int64_t k = 0; k < rank; ++k) {
-      const Dim length = size[static_cast<size_t>(rank + 1 - k)];
+      const Dim& length = size[static_cast<size_t>(rank + 1 - k)];
       const Tensor span = cast(Operand(options.align_corners ? length - 1 : length), maps.dtype());
       Tensor places = (2 * positions_along(length, 0) + 1 - length) / maximum(span, 1);
       for (int64_t after = 0; after <= k; ++after) places = unsqueeze(places, -1);
