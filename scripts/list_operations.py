@@ -109,15 +109,17 @@ def in_python(name: str) -> Any:
     return getattr(getattr(gf, module) if module else gf, own, getattr(gf.Tensor, name, None))
 
 
-def rows(header: str) -> Iterator[str]:
+def rows(header: str, listed: set[str]) -> Iterator[str]:
+    """Leaves out the names that are `listed` already, and adds the others to those."""
     signatures: dict[str, list[str]] = {}
     for name, signature in cpp_signatures(header):
-        if in_python(name) and name != "manual_seed":
+        if in_python(name) and name not in listed:
             signatures.setdefault(name, []).append(signature)
+    listed.update(signatures)
     for name, in_cpp in signatures.items():
         function = in_python(name)
         both = (
-            "<br>".join(f"`{one}`" for one in some)
+            "<br>".join(f"`{one}`" for one in dict.fromkeys(some))
             for some in (in_cpp, python_signatures(name, function))
         )
         mark = " †" if callable(getattr(gf.Tensor, name, None)) else ""
@@ -126,10 +128,10 @@ def rows(header: str) -> Iterator[str]:
 
 
 def page() -> str:
-    lines = [INTRODUCTION]
+    lines, listed = [INTRODUCTION], {"manual_seed"}
     for title, headers in SECTIONS.items():
         lines += [f"\n## {title}\n", "| C++ | Python | |", "| --- | --- | --- |"]
-        lines += [row for header in headers for row in rows(header)]
+        lines += [row for header in headers for row in rows(header, listed)]
     return "\n".join(lines) + "\n"
 
 

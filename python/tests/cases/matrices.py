@@ -73,7 +73,7 @@ def decompositions():
 
 def solves():
     for is_complex in (False, True):
-        yield matrices("det", lambda f, _, a: [f(a)], SQUARE, is_complex)
+        yield matrices("det", lambda f, _, a: [f(a)], SQUARE, is_complex, lapack=is_complex)
         yield matrices(
             "det", lambda f, _, a: [f(a.flip(-1)) / 24], (4, 4), is_complex, lapack=is_complex
         )
