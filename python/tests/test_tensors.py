@@ -33,7 +33,7 @@ def test_tensor_infers_as_pytorch_does(data, dtype, shape):
         ([[], 2], ValueError, "nest equally deep"),
         (["1"], TypeError, "but got a str"),
         (2**64, TypeError, "fit in 64 bits"),
-        (np.zeros(2, np.clongdouble), TypeError, "of complex256"),
+        (np.zeros(2, "M8[D]"), TypeError, "datetime64"),
         ([None], TypeError, "but got a NoneType"),
         ([np.ones(2), np.ones(3)], ValueError, "nest equally deep"),
     ],

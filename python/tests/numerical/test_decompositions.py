@@ -182,3 +182,13 @@ def test_an_exponential_keeps_slow_rates_and_small_results():
     rates = gf.tensor([-1e8, -1, -50, 1e-3, 3])
     found = gf.linalg.matrix_exp(gf.diag(rates)).diagonal()
     np.testing.assert_allclose(found.numpy(), np.exp(rates.numpy()), 2e-5)
+
+
+@pytest.mark.parametrize("backend", gf.compiler.list_backends(exclude_tags=()))
+def test_every_backend_passes_complex_numbers_to_lapack(backend):
+    f = gf.compile(lambda a: gf.linalg.eigvals(a).sum(-1), backend=backend)
+    for n in (2, 3, 4):
+        a = gf.randn(n, 3, 3)
+        found = f(a)
+        assert found.shape == (n,)
+        assert backend == "meta" or gf.allclose(found.real, a.diagonal(0, 1, 2).sum(-1), atol=1e-5)

@@ -101,6 +101,16 @@ Tensors call_for_recorders(const RegionPointer& region, std::span<const Tensor> 
   return results;
 }
 
+Tensors replay_call(const attr::Call& at, std::span<const Tensor> operands) {
+  // The passes that prepare a graph for a backend make callees that are no regions.
+  const bool is_region = dynamic_cast<const Region*>(at.callee.get()) != nullptr;
+  // A control runs only inside a graph.
+  if (at.callee->control() && !(is_region && current_capture()))
+    return call_control(control_of(at), operands);
+  if (is_region) return call(region_of(at), operands, at.sizes);
+  return at.callee->run(operands, hints_of(at.sizes));
+}
+
 }  // namespace
 
 Tensor apply(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
@@ -150,11 +160,7 @@ std::vector<Tensor> replay(const Graph& graph, std::vector<Tensor> known, NodeId
     Tensors operands;
     for (const NodeId operand : node.operands) operands.push_back(known[operand]);
     if (node.prim == Prim::Call) {
-      const auto& at = node.as<attr::Call>();
-      // A control runs only inside a graph.
-      results[id] = at.callee->control() && !current_capture()
-                        ? call_control(control_of(at), operands)
-                        : call(region_of(at), operands, at.sizes);
+      results[id] = replay_call(node.as<attr::Call>(), operands);
     } else if (node.prim == Prim::Result) {
       known[id] = results[node.operands[0]][node.as<attr::Result>().position];
     } else if (has_several_results(node.prim)) {
