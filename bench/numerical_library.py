@@ -3,9 +3,7 @@
 The engines take turns in one process. The exit status says whether every ratio is within its limit.
 """
 
-import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -15,12 +13,9 @@ import jax
 import jax.scipy.special
 import numpy as np
 import torch
+from turns import medians
 
 import gradfuse as gf
-
-ROUNDS, SECONDS = 7, 0.15
-# The peers' threads spin for a while after a call, and would slow the next engine.
-PAUSE = 0.15
 
 jax.config.update("jax_enable_x64", True)
 
@@ -68,30 +63,16 @@ def calls(task: Task) -> list[Callable[[], Any]]:
     ]
 
 
-def seconds_of(call: Callable[[], Any]) -> float:
-    time.sleep(PAUSE)
-    times: list[float] = []
-    while sum(times) < SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def main() -> None:
     print(f"{'milliseconds':32}{'gradfuse':>10}{'JAX':>10}{'PyTorch':>10}{'ratio':>8}{'limit':>8}")
     passed = True
     for task in tasks():
         if not task.label.startswith(tuple(sys.argv[1:]) or ""):
             continue
-        engines = calls(task)
-        for call in engines:
-            call()
-        rounds = [[seconds_of(call) for call in engines] for _ in range(ROUNDS)]
-        medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-        ratio = medians[0] / min(medians[1:])
+        times = medians(calls(task))
+        ratio = times[0] / min(times[1:])
         passed &= ratio <= task.limit
-        figures = "".join(f"{1000 * seconds:10.3f}" for seconds in medians)
+        figures = "".join(f"{1000 * seconds:10.3f}" for seconds in times)
         print(f"{task.label:32}{figures}{ratio:8.2f}{task.limit:8.1f}", flush=True)
     sys.exit(not passed)
 

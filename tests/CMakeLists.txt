@@ -4,7 +4,8 @@ find_package(GTest REQUIRED)
 # Most tests use the library as a program does. Those named *_internal_test.cpp link its objects.
 file(GLOB_RECURSE public_tests CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB_RECURSE internal_tests CONFIGURE_DEPENDS *_internal_test.cpp)
-list(REMOVE_ITEM public_tests ${internal_tests})
+file(GLOB optimizer_tests CONFIGURE_DEPENDS optimizers/*_test.cpp)
+list(REMOVE_ITEM public_tests ${internal_tests} ${optimizer_tests})
 
 add_library(test_support STATIC support/allocations.cpp support/c_program.cpp
   support/guard_pages.cpp support/random_program.cpp support/support.cpp)
@@ -95,6 +96,13 @@ if(TARGET gradfuse_mpi)
     set_tests_properties(early_end_${kind} PROPERTIES TIMEOUT 120
       PASS_REGULAR_EXPRESSION "2 ranks: .*rank 1 has ended" FAIL_REGULAR_EXPRESSION "signal|exited")
   endforeach()
+endif()
+if(GRADFUSE_BUILD_EXAMPLES)
+  include(../cmake/optimizers.cmake)
+  add_executable(optimizer_tests ${optimizer_tests})
+  target_link_libraries(optimizer_tests PRIVATE test_support gradfuse::gradfuse ${ceres_libraries} PkgConfig::Ipopt)
+  compile_in_batches(optimizer_tests)
+  add_suite(optimizers COMMAND optimizer_tests)
 endif()
 if(TARGET fashion_mnist)
   add_suite(examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh $<TARGET_FILE_DIR:fashion_mnist>

@@ -3,10 +3,40 @@
 #include <gradfuse/gradfuse.h>
 
 #include <Eigen/Core>
+#include <Eigen/SparseCore>
 #include <span>
 #include <string>
 
-// Conversions to and from Eigen's dense types. <gradfuse/gradfuse.h> does not include this header.
+// Conversions to and from Eigen's types, and what makes `Scalar` one of its scalars.
+// <gradfuse/gradfuse.h> does not include this header.
+
+// NOLINTBEGIN(readability-identifier-naming, performance-enum-size): Eigen chose these.
+template <>
+struct Eigen::NumTraits<gradfuse::Scalar> : Eigen::NumTraits<double> {
+  using Real = gradfuse::Scalar;
+  using NonInteger = Real;
+  using Nested = Real;
+  using Literal = Real;
+  enum { RequireInitialization = 1 };
+
+  static Real epsilon() { return NumTraits<double>::epsilon(); }
+  static Real dummy_precision() { return NumTraits<double>::dummy_precision(); }
+  static Real highest() { return NumTraits<double>::highest(); }
+  static Real lowest() { return NumTraits<double>::lowest(); }
+  static Real infinity() { return NumTraits<double>::infinity(); }
+  static Real quiet_NaN() { return NumTraits<double>::quiet_NaN(); }
+};
+// NOLINTEND(readability-identifier-naming, performance-enum-size)
+
+template <class Operation>
+struct Eigen::ScalarBinaryOpTraits<gradfuse::Scalar, double, Operation> {
+  using ReturnType = gradfuse::Scalar;
+};
+template <class Operation>
+struct Eigen::ScalarBinaryOpTraits<double, gradfuse::Scalar, Operation> {
+  using ReturnType = gradfuse::Scalar;
+};
+
 namespace gradfuse {
 
 namespace detail {
@@ -31,7 +61,11 @@ Tensor from_eigen(const Eigen::DenseBase<Dense>& dense,
   const detail::RowMajorCopy<Dense> rows = dense.derived().matrix();
   const Shape shape =
       Dense::IsVectorAtCompileTime ? Shape(rows.size()) : Shape{rows.rows(), rows.cols()};
-  return detail::copy_in(rows.data(), dtype_of<typename Dense::Scalar>, shape, {}, where);
+  if constexpr (std::same_as<typename Dense::Scalar, Scalar>) {
+    return reshape({from_scalars({rows.data(), static_cast<size_t>(rows.size())}), where}, shape);
+  } else {
+    return detail::copy_in(rows.data(), dtype_of<typename Dense::Scalar>, shape, {}, where);
+  }
 }
 
 /// Copies a tensor of two axes, or one of one axis into a row or a column, and converts its
@@ -61,9 +95,32 @@ void copy_to(const Tensor& tensor, Target&& target,
                      to_string(tensor.shape()));
   }
   detail::RowMajorCopy<Dense> copy(rows, columns);
-  detail::copy_elements(tensor, dtype_of<typename Dense::Scalar>, copy.data(), where);
+  if constexpr (std::same_as<typename Dense::Scalar, Scalar>) {
+    std::ranges::move(to_scalars({tensor, where}), copy.data());
+  } else {
+    detail::copy_elements(tensor, dtype_of<typename Dense::Scalar>, copy.data(), where);
+  }
   target = copy;
 }
+
+/// The same into a new matrix or array.
+template <class Plain>
+Plain to_eigen(const Tensor& tensor, detail::Location where = detail::Location::current()) {
+  Plain plain;
+  copy_to(tensor, plain, where);
+  return plain;
+}
+
+/// A view of a sparse matrix whose values are `T`s. It is valid while the matrix is.
+template <class T = double>
+auto as_eigen(const sparse::Matrix& matrix, detail::Location where = detail::Location::current()) {
+  return Eigen::Map<const Eigen::SparseMatrix<T, Eigen::RowMajor, int64_t>>(
+      matrix.shape[0], matrix.shape[1], matrix.columns.size(0).specialize(),
+      matrix.row_starts.data<int64_t>(where), matrix.columns.data<int64_t>(where),
+      matrix.values.data<T>(where));
+}
+template <class T = double>
+void as_eigen(const sparse::Matrix&&) = delete;
 
 /// The elements of a vector or a row-major matrix, as a buffer for `Prepared::run`.
 template <class Plain>

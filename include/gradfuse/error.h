@@ -35,6 +35,11 @@ struct GRADFUSE_API LinAlgError : Error {
   using Error::Error;
 };
 
+/// A solver has not converged. The message says how far it got.
+struct GRADFUSE_API ConvergenceError : Error {
+  using Error::Error;
+};
+
 /// A gradient cannot be computed as asked.
 struct GRADFUSE_API AutodiffError : Error {
   using Error::Error;

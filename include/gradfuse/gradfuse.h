@@ -22,7 +22,10 @@
 #include <gradfuse/ops.h>
 #include <gradfuse/phase.h>
 #include <gradfuse/prepared.h>
+#include <gradfuse/scalar.h>
 #include <gradfuse/settings.h>
+#include <gradfuse/solvers.h>
+#include <gradfuse/sparse.h>
 #include <gradfuse/status.h>
 #include <gradfuse/stop.h>
 #include <gradfuse/tape.h>

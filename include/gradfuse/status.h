@@ -19,6 +19,8 @@ enum class Status : uint8_t {
   BadIndex = 4,
   /// An integer divisor is zero, or a matrix is singular or not positive definite.
   BadValue = 5,
+  /// A solver has not converged.
+  NotConverged = 6,
 };
 
 GRADFUSE_API std::string_view to_string(Status status) noexcept;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/detail/named_tree.h>
+#include <gradfuse/detail/grafting.h>
 #include <gradfuse/detail/wrapper.h>
 #include <gradfuse/tree.h>
 
@@ -49,21 +49,31 @@ decltype(auto) pick_argument(auto& arguments, auto& replacements) {
   }
 }
 
+template <size_t... Chosen, class Arguments>
+auto call_with_chosen(auto& fn, const Arguments& arguments, auto& replacements) {
+  return [&]<size_t... I>(std::index_sequence<I...>) {
+    return std::invoke(fn, pick_argument<I, Chosen...>(arguments, replacements)...);
+  }(std::make_index_sequence<std::tuple_size_v<Arguments>>());
+}
+
+template <class Arguments, size_t... Chosen>
+struct ChosenArguments {
+  static_assert(((Chosen < std::tuple_size_v<Arguments>) && ...), "no such argument to differentiate");
+  static_assert((!std::is_arithmetic_v<std::tuple_element_t<Chosen, Arguments>> && ...),
+                "a plain number has no gradient: pass gradfuse::tensor(number)");
+  using Tuple = std::tuple<Stored<std::tuple_element_t<Chosen, Arguments>>...>;
+};
+
 template <size_t... Chosen, class Fn, class... Args>
 auto value_and_gradient(Fn& fn, Location where, Args&... args) {
-  static_assert(((Chosen < sizeof...(Args)) && ...), "no such argument to differentiate");
-  using Inputs = std::tuple<Stored<std::tuple_element_t<Chosen, std::tuple<Args...>>>...>;
-  static_assert((!std::is_arithmetic_v<std::tuple_element_t<Chosen, std::tuple<Args...>>> && ...),
-                "a plain number has no gradient: pass gradfuse::tensor(number)");
+  using Inputs = ChosenArguments<std::tuple<Args...>, Chosen...>::Tuple;
   const auto arguments = std::tie(args...);
   const auto write = [&](TreeWriter& writer) {
     (write_child(writer, Chosen, std::get<Chosen>(arguments)), ...);
   };
   const auto body = [&](const tree::Flat& flat) -> Tensor {
     auto inputs = tree::unflatten<Inputs>(flat.structure, flat.leaves);
-    return [&]<size_t... I>(std::index_sequence<I...>) {
-      return std::invoke(fn, pick_argument<I, Chosen...>(arguments, inputs)...);
-    }(std::index_sequence_for<Args...>());
+    return call_with_chosen<Chosen...>(fn, arguments, inputs);
   };
   auto [value, flat] = differentiate(write, body, where);
   auto gradients = tree::unflatten<tree::Values<Inputs>>(flat.structure, flat.leaves);
@@ -93,27 +103,48 @@ GRADFUSE_API std::pair<tree::Flat, tree::Flat> value_and_tangent(const NamedTree
 
 enum class Mode : uint8_t { Forward, Reverse };
 
-/// For each leaf of the result, a tree like the inputs.
 struct Jacobian {
-  tree::Structure result;
+  tree::Flat value;
+  /// For each leaf of the value, a tree like the inputs.
   std::vector<tree::Flat> blocks;
 };
 
 GRADFUSE_API Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction function,
                                Location where);
 
-template <class Fn>
-auto jacobian_of(Mode mode, Fn fn, Location where) {
-  const auto rule = [=](const std::shared_ptr<Fn>& fn, const Tensor& x, const auto&... rest) {
-    const auto of_first = [&](const Tensor& first) -> Tensor {
-      return std::invoke(*fn, first, rest...);
-    };
-    return jacobian(mode, named_tree(x), on_trees<Tensor>(of_first), where)
-        .blocks[0]
-        .leaves[0]
-        .value();
+/// The pair of `fn`'s result and its Jacobian in the `Chosen` arguments.
+template <size_t... Chosen, class Fn, class... Args>
+auto value_and_jacobian(Mode mode, Fn& fn, Location where, Args&... args) {
+  using Inputs = ChosenArguments<std::tuple<Args...>, Chosen...>::Tuple;
+  const auto arguments = std::tie(args...);
+  NamedTree named;
+  TreeWriter writer(named.flat, &named.description);
+  (write_child(writer, Chosen, std::get<Chosen>(arguments)), ...);
+  const auto call = [&](const tree::Flat& flat) {
+    auto inputs = rebuilt<Inputs>(flat);
+    return call_with_chosen<Chosen...>(fn, arguments, inputs);
   };
-  return Wrapper(std::move(fn), rule, mode == Mode::Forward ? "jacfwd" : "jacrev");
+  using Result = ValuesOf<decltype(call(named.flat))>;
+  using Block = ValuesOf<
+      std::conditional_t<sizeof...(Chosen) == 1, std::tuple_element_t<0, Inputs>, Inputs>>;
+  const Jacobian found =
+      jacobian(mode, named, [&](const tree::Flat& flat) { return named_tree(call(flat)); }, where);
+  auto value = rebuilt<Result>(found.value);
+  std::span blocks(found.blocks);
+  auto derivative = grafted<Block>(value, blocks);
+  return std::pair(std::move(value), std::move(derivative));
+}
+
+template <bool WithValue, size_t... Chosen, class Fn>
+auto jacobian_of(Mode mode, const char* name, Fn fn, Location where) {
+  const auto rule = [=](const std::shared_ptr<Fn>& fn, auto&&... args) {
+    if constexpr (WithValue) {
+      return value_and_jacobian<Chosen...>(mode, *fn, where, args...);
+    } else {
+      return value_and_jacobian<Chosen...>(mode, *fn, where, args...).second;
+    }
+  };
+  return Wrapper(std::move(fn), rule, name);
 }
 
 GRADFUSE_API void check_derivatives(const NamedTree& inputs, TreeFunction function, int order,
@@ -182,21 +213,53 @@ auto jvp(Fn&& fn, const Tree& x, const tree::Values<Tree>& tangent,
   return std::pair(detail::rebuilt<Result>(value), detail::rebuilt<Result>(derivative));
 }
 
-/// A function that gives the Jacobian of a tensor in the first argument, with the result's axes
-/// first. Reverse mode suits few results, and forward mode few inputs.
-template <class Fn>
+/// A function that gives the Jacobian of `fn` by reverse mode, which suits few results. Arguments are
+/// chosen as for `grad`. In place of each leaf of the result, the Jacobian has a tree like those
+/// arguments, whose leaves have the result's axes first.
+template <size_t First = 0, size_t... Rest, class Fn>
 auto jacrev(Fn fn, detail::Location where = detail::Location::current()) {
-  return detail::jacobian_of(detail::Mode::Reverse, std::move(fn), where);
+  return detail::jacobian_of<false, First, Rest...>(detail::Mode::Reverse, "jacrev", std::move(fn), where);
 }
 
-template <class Fn>
+/// The same by forward mode, which suits few inputs.
+template <size_t First = 0, size_t... Rest, class Fn>
 auto jacfwd(Fn fn, detail::Location where = detail::Location::current()) {
-  return detail::jacobian_of(detail::Mode::Forward, std::move(fn), where);
+  return detail::jacobian_of<false, First, Rest...>(detail::Mode::Forward, "jacfwd", std::move(fn), where);
 }
 
-template <class Fn>
+/// Like those two, but the function gives the pair of `fn`'s result and its Jacobian.
+template <size_t First = 0, size_t... Rest, class Fn>
+auto value_and_jacrev(Fn fn, detail::Location where = detail::Location::current()) {
+  return detail::jacobian_of<true, First, Rest...>(detail::Mode::Reverse, "value_and_jacrev", std::move(fn), where);
+}
+
+template <size_t First = 0, size_t... Rest, class Fn>
+auto value_and_jacfwd(Fn fn, detail::Location where = detail::Location::current()) {
+  return detail::jacobian_of<true, First, Rest...>(detail::Mode::Forward, "value_and_jacfwd", std::move(fn), where);
+}
+
+/// The Jacobian of the Jacobian.
+template <size_t First = 0, size_t... Rest, class Fn>
 auto hessian(Fn fn, detail::Location where = detail::Location::current()) {
-  return jacfwd(jacrev(std::move(fn), where), where);
+  return jacfwd<First, Rest...>(jacrev<First, Rest...>(std::move(fn), where), where);
+}
+
+/// A function that gives the tuple of `fn`'s result, its Jacobian and its Hessian.
+template <size_t First = 0, size_t... Rest, class Fn>
+auto value_and_hessian(Fn fn, detail::Location where = detail::Location::current()) {
+  const auto rule = [where](const std::shared_ptr<Fn>& fn, auto&&... args) {
+    using detail::Mode;
+    std::optional<detail::ValuesOf<std::invoke_result_t<Fn&, decltype(args)&...>>> value;
+    const auto first = [&](auto&&... inputs) {
+      auto both = detail::value_and_jacobian<First, Rest...>(Mode::Reverse, *fn, where, inputs...);
+      value.emplace(std::move(both.first));
+      return std::move(both.second);
+    };
+    auto both = detail::value_and_jacobian<First, Rest...>(Mode::Forward, first, where, args...);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+    return std::tuple(std::move(*value), std::move(both.first), std::move(both.second));
+  };
+  return detail::Wrapper(std::move(fn), rule, "value_and_hessian");
 }
 
 /// Raises an `AutodiffError` unless the derivatives of `fn` at `x`, up to `order`, agree with

@@ -13,6 +13,8 @@ from . import (  # noqa: F401
     linalg,
     nn,
     optim,
+    solvers,
+    sparse,
     special,
     tree,
 )
@@ -21,6 +23,7 @@ from ._custom import checkpoint as checkpoint
 from ._custom import custom_jvp as custom_jvp
 from ._custom import custom_vjp as custom_vjp
 from ._errors import AutodiffError as AutodiffError
+from ._errors import ConvergenceError as ConvergenceError
 from ._errors import DTypeError as DTypeError
 from ._errors import Error as Error
 from ._errors import FormatError as FormatError

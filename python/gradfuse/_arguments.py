@@ -34,6 +34,10 @@ def as_tensors(value: Any) -> Any:
     return map_floats(_core.tensor, value)
 
 
+def returning_tensors(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: as_tensors(fn(*args))
+
+
 def differentiable(argument: Any) -> Any:
     """An int becomes a tensor too, for which the transform then has an error."""
     return _core.tensor(argument) if isinstance(argument, int) else as_tensors(argument)

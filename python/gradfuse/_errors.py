@@ -24,6 +24,10 @@ class LinAlgError(Error, RuntimeError):
     """A matrix cannot be factorised."""
 
 
+class ConvergenceError(Error, RuntimeError):
+    """A solver has not converged. The message says how far it got."""
+
+
 class AutodiffError(Error, RuntimeError):
     """A gradient cannot be computed as asked."""
 

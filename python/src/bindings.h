@@ -154,6 +154,8 @@ void bind_marks(nb::module_& module);
 void bind_export(nb::module_& module);
 
 void bind_function_transforms(nb::module_& module);
+void bind_solvers(nb::module_& module);
+void bind_sparse(nb::module_& module);
 void bind_modules(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_data(nb::module_& module);

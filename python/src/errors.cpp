@@ -23,6 +23,7 @@ const char* class_of(const Error& error) {
   if (dynamic_cast<const DTypeError*>(&error)) return "DTypeError";
   if (dynamic_cast<const IndexError*>(&error)) return "IndexError";
   if (dynamic_cast<const LinAlgError*>(&error)) return "LinAlgError";
+  if (dynamic_cast<const ConvergenceError*>(&error)) return "ConvergenceError";
   if (dynamic_cast<const AutodiffError*>(&error)) return "AutodiffError";
   if (dynamic_cast<const HandleError*>(&error)) return "HandleError";
   if (dynamic_cast<const FormatError*>(&error)) return "FormatError";

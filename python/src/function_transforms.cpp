@@ -8,14 +8,6 @@ using detail::NamedTree;
 using Callable = const nb::callable&;
 using Pair = std::pair<AnyObject, AnyObject>;
 
-/// A Python function of trees, which the library calls without the GIL.
-auto on_trees(Callable function) {
-  return [&function](const auto&... flats) {
-    const nb::gil_scoped_acquire locked;
-    return name_tree(function(read_tree(flats)...));
-  };
-}
-
 Pair read_both(const std::pair<tree::Flat, tree::Flat>& both) {
   return {read_tree(both.first), read_tree(both.second)};
 }

@@ -23,6 +23,8 @@ NB_MODULE(_core, module) {
   bind_trees(module);
   bind_transforms(module);
   bind_function_transforms(module);
+  bind_solvers(module);
+  bind_sparse(module);
   bind_modules(module);
   bind_optimizers(module);
   bind_pickling(module, classes);

@@ -24,6 +24,14 @@ detail::NamedTree name_tree(nb::handle object);
 /// For what must reach every weight, such as saving. It raises if a function in the tree hides one.
 Tree whole_tree(nb::handle object);
 
+/// A Python function of trees, which the library calls without the GIL.
+inline auto on_trees(const nb::callable& function) {
+  return [&function](const auto&... flats) {
+    const nb::gil_scoped_acquire locked;
+    return name_tree(function(read_tree(flats)...));
+  };
+}
+
 /// The classes, functions and settings objects that the structure of a Python tree keeps alive.
 std::vector<nb::object> objects_named_by(const tree::Structure& structure);
 /// Shows them to the collector, for a `tp_traverse`. Copies of a structure share one reference to

@@ -1,8 +1,7 @@
 #include <gradfuse/custom_derivatives.h>
 
-#include <algorithm>
-
 #include "autodiff/named_trees.h"
+#include "autodiff/pure_function.h"
 #include "core/tree.h"
 #include "ir/passes.h"
 #include "runtime/capture/closure_inputs.h"
@@ -46,12 +45,7 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
 
   std::vector<const Captured*> functions;
   for (const Captured& each : captured) {
-    if (!each.feeds.draws.empty() ||
-        std::ranges::any_of(each.feeds.variables, &Feeds::VariableUse::assigned)) {
-      fail(
-          "the function and its rule must neither draw random numbers nor assign to variables, but "
-          "one does. Pass draws as arguments");
-    }
+    require_pure(each, functions.empty() ? "the function" : "the rule");
     functions.push_back(&each);
   }
   const ClosureInputs closure(functions);

@@ -56,7 +56,7 @@ Jacobian jacobian(Mode mode, const NamedTree& inputs, TreeFunction function, Loc
                         name_in("input", inputs, i), type_of_leaf(sources[i]));
   }
 
-  Jacobian found{linear.outputs().flat.structure, std::vector(targets.size(), inputs.flat)};
+  Jacobian found{linear.outputs().flat, std::vector(targets.size(), inputs.flat)};
   const std::vector<tree::Leaf>& starts = forward ? sources : targets;
   const auto sweep = [&](std::span<const Tensor> seeds) {
     return forward ? linear.push_forward(seeds) : linear.pull_back(seeds);

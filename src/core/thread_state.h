@@ -13,6 +13,7 @@ class ContextBase;
 struct Level;
 class OpaqueCallLog;
 class RepeatedDraws;
+class ScalarPath;
 class UndoLog;
 class UseScope;
 class ValueListener;
@@ -38,6 +39,8 @@ struct ThreadState {
   bool runs_uncompiled = false;
   /// How many custom derivative rules are being captured, one inside another.
   int open_rules = 0;
+  /// Decides the branches on scalars, inside `with_branches`.
+  ScalarPath* scalar_path = nullptr;
 
   /// Takes back assignments to variables if a call fails.
   UndoLog* undo_log = nullptr;

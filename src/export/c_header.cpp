@@ -29,6 +29,7 @@ constexpr std::string_view preamble = R"(#pragma once
 #define GRADFUSE_BAD_BUFFER 3 /* A null pointer, or an output that overlaps another buffer. */
 #define GRADFUSE_BAD_INDEX 4  /* An index or a label is out of range. */
 #define GRADFUSE_BAD_VALUE 5  /* A zero divisor, or a matrix that has no factorisation. */
+#define GRADFUSE_NOT_CONVERGED 6 /* A solver has not converged. */
 #endif
 
 #ifdef __cplusplus

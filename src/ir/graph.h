@@ -118,6 +118,11 @@ struct Control {
     Checkpoint,
     CustomJvp,
     CustomVjp,
+    /// A wrapper that gives its inputs but the constants, which must be a root of its second body.
+    /// Its derivatives are those of that root in the constants. The other bodies take the same
+    /// inputs and then a right-hand side. The third solves with the second one's Jacobian, and the
+    /// fourth, if there is one, with its transpose. Neither is ever differentiated.
+    Implicit,
   };
 
   Kind kind;

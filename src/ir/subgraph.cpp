@@ -7,8 +7,25 @@
 namespace gradfuse::detail {
 namespace {
 
+bool is_well_formed_root(const Control& root) {
+  const std::vector<TensorType> inputs = input_types(root.bodies[0]);
+  if (root.constants > inputs.size() || root.carries > 0) return false;
+  const auto unknowns = std::span(inputs).subspan(root.constants);
+  std::vector<TensorType> with_side = inputs;
+  with_side.insert(with_side.end(), unknowns.begin(), unknowns.end());
+  for (size_t i = 0; i < root.bodies.size(); ++i) {
+    if (!same(input_types(root.bodies[i]), i < 2 ? inputs : with_side) ||
+        !same(output_types(root.bodies[i]), unknowns))
+      return false;
+  }
+  return true;
+}
+
 bool is_well_formed(const Control& control) {
   using enum Control::Kind;
+  if (control.kind == Implicit)
+    return (control.bodies.size() == 3 || control.bodies.size() == 4) &&
+           is_well_formed_root(control);
   const size_t least = control.kind == Cond ? 2 : 1;
   if (control.bodies.size() < least ||
       control.bodies.size() > (control.kind >= CustomJvp ? 2 : least))
@@ -64,7 +81,7 @@ Subgraph::Subgraph(std::string name, Graph graph)
 
 Subgraph::Subgraph(Control control) {
   constexpr std::array names = {"scan", "while",      "cond",       "sized",
-                                "",     "checkpoint", "custom_jvp", "custom_vjp"};
+                                "",     "checkpoint", "custom_jvp", "custom_vjp", "implicit"};
   name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
   host_calls_ = control.host ? control.host->host_calls() : HostCalls::None;
   if (!is_well_formed(control)) fail("the bodies of {} do not fit its inputs and outputs", name_);

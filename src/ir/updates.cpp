@@ -112,7 +112,20 @@ std::map<NodeId, NodeId> last_updates(const Graph& graph, std::span<const NodeId
 bool is_safe_index(const Graph& graph, NodeId index, const Dim& bound) {
   int steps = 64;
   const std::optional<Dim> largest = largest_index(graph, index, steps);
-  return largest && is_never_negative(bound - 1 - *largest);
+  return (largest && is_never_negative(bound - 1 - *largest)) ||
+         is_clamped_index(graph, index, bound);
+}
+
+bool is_clamped_index(const Graph& graph, NodeId index, const Dim& bound) {
+  const auto limit_of = [&](NodeId id, Prim prim) -> std::optional<Dim> {
+    int steps = 1;
+    if (graph[id].prim != prim || graph[graph[id].operands[1]].prim != Prim::Constant)
+      return std::nullopt;
+    return largest_index(graph, graph[id].operands[1], steps);
+  };
+  const std::optional<Dim> most = limit_of(index, Prim::Minimum);
+  return most && is_never_negative(bound - 1 - *most) &&
+         limit_of(graph[index].operands[0], Prim::Maximum);
 }
 
 UpdatedInputs updated_inputs(const Control& control) {

@@ -126,4 +126,36 @@ TEST(Transforms, NameThePathOfAMistake) {
                 "vmap: argument 0.b must have 2 slices");
 }
 
+struct Moments {
+  Tensor first, second;
+  GRADFUSE_FIELDS(first, second)
+};
+
+TEST(Jacobians, TakeTreesAndChosenArguments) {
+  const auto f = [](const Tensor& a, int power, const std::vector<Tensor>& b) {
+    return std::pair(std::vector{a * b[0]}, Moments{b[1], gf::sum(gf::pow(a, power))});
+  };
+  const Tensor a = floats({2, 3});
+  const std::vector b = {floats({5, 7}), floats({1})};
+  const auto [value, in_a] = gf::value_and_jacfwd(f)(a, 2, b);
+  EXPECT_TRUE(has_values(value.second.second, {13}));
+  EXPECT_TRUE(has_values(in_a.first[0], {5, 0, 0, 7}));
+  EXPECT_TRUE(has_values(in_a.second.second, {4, 6}));
+  // A struct cannot hold trees, so it becomes a tuple.
+  const auto [products, moments] = gf::jacrev<2, 0>(f)(a, 2, b);
+  EXPECT_TRUE(has_values(std::get<0>(products[0])[0], {2, 0, 0, 3}));
+  EXPECT_EQ(std::get<0>(products[0])[1].shape(), gf::Shape({2, 1}));
+  EXPECT_TRUE(has_values(std::get<1>(std::get<1>(moments)), {4, 6}));
+}
+
+TEST(Jacobians, AHessianOfTwoArgumentsHasFourBlocks) {
+  const auto f = [](const Tensor& x, const Tensor& y) { return x * x * y; };
+  const Tensor x = gf::tensor(3.0), y = gf::tensor(5.0);
+  const auto [value, gradient, hessian] = gf::value_and_hessian<0, 1>(f)(x, y);
+  EXPECT_TRUE(has_values(gf::stack({value, std::get<0>(gradient), std::get<1>(gradient)}), {45, 30, 9}));
+  for (const auto& [of_x, of_y] : {hessian, gf::hessian<0, 1>(f)(x, y)}) {
+    EXPECT_TRUE(has_values(gf::stack({std::get<0>(of_x), std::get<1>(of_x), std::get<0>(of_y), std::get<1>(of_y)}), {10, 6, 6, 0}));
+  }
+}
+
 }  // namespace

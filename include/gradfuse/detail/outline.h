@@ -29,11 +29,6 @@ struct Outlined {
 /// Raises if there is none.
 GRADFUSE_API const Outline& field_of(const Outline& record, const std::string& name);
 
-template <class T, template <class...> class Template>
-inline constexpr bool is_instance = false;
-template <template <class...> class Template, class... Parameters>
-inline constexpr bool is_instance<Template<Parameters...>, Template> = true;
-
 template <class T>
 concept LeafType =
     std::same_as<T, Tensor> || std::same_as<T, Variable> || std::same_as<T, tree::Leaf>;

@@ -23,6 +23,11 @@ struct FromFields {
 
 namespace gradfuse::detail {
 
+template <class T, template <class...> class Template>
+inline constexpr bool is_instance = false;
+template <template <class...> class Template, class... Parameters>
+inline constexpr bool is_instance<Template<Parameters...>, Template> = true;
+
 /// One kind of tree node: `write` takes a value apart, `read` puts one together, and `Values` is
 /// the type of the same tree with tensors for variables.
 template <class T>

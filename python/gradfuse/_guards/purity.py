@@ -41,7 +41,7 @@ _IMMUTABLE_TYPES = (
 _OWN_VALUES = frozenset(
     """Tensor Variable Generator SGD Adam AdamW LBFGS Schedule PhaseScope Backend CaptureCache
     SymbolicReal SymbolicSize Communicator ConstantResults Nesting NestedRegion
-    Program Structure RMSprop Adagrad DefaultDTypeScope finfo iinfo""".split()  # noqa: SIM905
+    Program Structure RMSprop Adagrad DefaultDTypeScope finfo iinfo SparseCore""".split()  # noqa: SIM905
 )
 
 

@@ -137,12 +137,13 @@ Batch call_control_batched(const Control& control, const Batch& operands,
 
   for (size_t i = 0; i < control.carries; ++i) outputs[i] = inputs[control.constants + i];
   // A custom function has no gradient for what its examples share. Any other body is told which
-  // examples take part, by a further constant of a loop or else by a last input.
+  // examples take part, by a further constant or else by a last input.
   std::optional<size_t> taking;
-  if (examples.taking.defined() && control.kind < Control::Kind::CustomJvp)
-    taking = control.is_loop() ? control.constants : inputs.size();
+  const bool has_constants = control.is_loop() || control.kind == Control::Kind::Implicit;
+  if (examples.taking.defined() && (has_constants || control.kind < Control::Kind::CustomJvp))
+    taking = has_constants ? control.constants : inputs.size();
   Control batched = control;
-  if (taking && control.is_loop()) ++batched.constants;
+  if (taking && has_constants) ++batched.constants;
   for (Graph& each : batched.bodies)
     each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);
   // A scan slices its first axis, so the axis of examples has to come second.

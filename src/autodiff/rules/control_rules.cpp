@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/rules/implicit_rule.h"
 #include "autodiff/rules/linearity.h"
 #include "autodiff/rules/opaque_rules.h"
 #include "autodiff/rules/saved_values.h"
@@ -12,12 +13,6 @@ namespace gradfuse::detail {
 namespace {
 
 using List = std::span<const Tensor>;
-
-/// Runs a body, and then its backward pass.
-Tensors recompute(const Graph& body, List inputs, const Mask& active, List seeds) {
-  const Graph graph = with_stacked_values(body, active);
-  return pull_back_graph(graph, node_values(graph, inputs), active, seeds);
-}
 
 /// A branch of the same kind, whose bodies compute the forward pass again. It takes only the
 /// operands and the results that those read, since the forward pass has kept no others.
@@ -83,7 +78,7 @@ Tensors apply_custom(const Control& custom, List operands, const Mask& active, L
   if (!is_linear(rule, varying))
     fail<AutodiffError>("a {} rule serves the other mode only if it is linear, but this one is not",
                         name);
-  const Tensors found = recompute(rule, inputs, varying, linear);
+  const Tensors found = run_and_pull_back(rule, inputs, varying, linear);
   return {found.begin() + operands.size(), found.end()};
 }
 
@@ -124,6 +119,11 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
 
 }  // namespace
 
+Tensors run_and_pull_back(const Graph& body, List inputs, const Mask& active, List seeds) {
+  const Graph graph = with_stacked_values(body, active);
+  return pull_back_graph(graph, node_values(graph, inputs), active, seeds);
+}
+
 Tensors pull_back_control(const Control& control, List operands, List results, const Mask& active,
                           List seeds) {
   switch (control.kind) {
@@ -132,10 +132,11 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
     case Control::Kind::Cond:
     case Control::Kind::Sized: return pull_back_branch(control, operands, results, active, seeds);
     case Control::Kind::Opaque: return pull_back_opaque(control, operands, active, seeds);
+    case Control::Kind::Implicit: return pull_back_root(control, operands, active, seeds);
     case Control::Kind::Checkpoint: {
       Tensors again;
       for (const Tensor& operand : operands) again.push_back(apply(Prim::Barrier, {operand}));
-      return recompute(control.bodies[0], again, active, seeds);
+      return run_and_pull_back(control.bodies[0], again, active, seeds);
     }
     default: {
       Tensors none;
@@ -148,6 +149,7 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
 
 Tensors push_forward_control(const Control& control, List operands, List tangents) {
   if (control.host) return push_forward_opaque(control, operands, tangents);
+  if (control.kind == Control::Kind::Implicit) return push_forward_root(control, operands, tangents);
   const Graph& body = control.bodies[0];
   Mask outputs;
   for (const NodeId id : body.outputs) outputs.push_back(is_inexact(body[id].type().dtype));

@@ -5,6 +5,10 @@
 /// The derivatives of loops, branches, checkpoints and custom rules. An undefined tensor is zero.
 namespace gradfuse::detail {
 
+/// Runs a flattened graph, and then its backward pass. Gives the gradients of its inputs.
+Tensors run_and_pull_back(const Graph& body, std::span<const Tensor> inputs, const Mask& active,
+                          std::span<const Tensor> seeds);
+
 /// The gradients of a control's `active` operands, from the `seeds` of its results.
 Tensors pull_back_control(const Control& control, std::span<const Tensor> operands,
                           std::span<const Tensor> results, const Mask& active,

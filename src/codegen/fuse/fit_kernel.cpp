@@ -107,7 +107,9 @@ class Fitter {
     // Products, fetches and joins read at other positions than their own, so their operands must be
     // complete before the kernel starts. So must the check of an index, or a bad one would be used.
     const Op& source = program_.ops[read.source];
-    if (op.kind == OpKind::Contract || op.kind == OpKind::Fetch || op.kind == OpKind::Join ||
+    // An index that comes straight from a minimum is a clamped one, which has no check.
+    const bool is_clamped = position == 1 && source.kind == OpKind::Map && source.prim == Prim::Minimum;
+    if (op.kind == OpKind::Contract || (op.kind == OpKind::Fetch && !is_clamped) || op.kind == OpKind::Join ||
         source.target || (op.kind == OpKind::Update && position == 1) || source.chunked_columns) {
       return false;
     }

@@ -91,7 +91,8 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
   const auto own_axis = [&] { return static_cast<int64_t>(node.attributes().axis()); };
   using enum StructuredPrim;
   switch (static_cast<StructuredPrim>(node.prim)) {
-    case Constant: return alike(node, rank);
+    case Constant:
+    case Barrier: return alike(node, rank);
     case Expand: return of_expansion(node, first().type().shape);
     case Permute: return of_permutation(node);
     case Reshape: return of_reshape(first().type().shape, node.type().shape);
@@ -113,14 +114,12 @@ Cuts all_cuts(const Graph& graph, const Node& node) {
     case Gather:
     case Scatter:
     case ScatterAdd: return of_indexing(node, first());
-    // Factorisations always run on their whole batch. A barrier is there to keep work apart, so no
-    // loop may span it.
+    // Factorisations always run on their whole batch.
     case Cholesky:
     case Lu:
     case Solve:
     case SolveLower:
     case LogDet:
-    case Barrier:
     // These have no operands to cut, or are not left in an optimised graph, or run other graphs.
     case Input:
     case Size:

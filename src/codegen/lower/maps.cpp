@@ -105,7 +105,9 @@ Read Lowering::checked_indices(const Read& index, const Dim& bound) {
 }
 
 Read Lowering::gather(const Read& from, const Read& index, size_t axis) {
-  const Read checked = checked_indices(index, from.view.sizes[axis]);
+  const Dim& bound = from.view.sizes[axis];
+  const bool is_clamped = is_clamped_index(graph_, graph_[node_].operands[1], bound);
+  const Read checked = is_clamped ? index : checked_indices(index, bound);
   Read start = in_memory(from);
   start.view.sizes = index.view.sizes;
   const Dim stride = std::exchange(start.view.strides[axis], 0);

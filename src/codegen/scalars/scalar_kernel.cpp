@@ -89,9 +89,11 @@ class GroupChooser {
       return !is_elementwise(graph_[id].prim) && graph_[id].prim != Prim::Reshape;
     };
     const auto has_long_rows = [&](NodeId id) {
-      Shape part = small_.part_of(id, small_.cut(id).result);
+      const int examples = small_.cut(id).result;
+      Shape part = small_.part_of(id, examples);
       while (!part.empty() && is(part.back(), 1)) part.pop_back();
-      return !part.empty() && hint(part.back()) >= least_long_row;
+      // An axis before that of the examples is no row.
+      return std::ssize(part) > std::max(examples, 0) && hint(part.back()) >= least_long_row;
     };
     return members.size() >= least_members && std::ranges::any_of(members, splits_kernels) &&
            2 * std::ranges::count_if(members, has_long_rows) < std::ssize(members);

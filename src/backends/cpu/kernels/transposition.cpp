@@ -25,7 +25,11 @@ KernelCode emit_transposition(const KernelSource& source) {
   const size_t along = densest_axis(from).value_or(0);
   const size_t last = from.sizes.size() - 1;
   const Scalar scalar = memory_scalar(op.dtype);
-  const int lanes = source.target.vector_bytes / std::max(bytes_of(scalar), 4);
+  int lanes = source.target.vector_bytes / std::max(bytes_of(scalar), 4);
+  // A square that is twice as wide as a side would move as many idle lanes as elements.
+  for (const size_t axis : {along, last}) {
+    if (!from.sizes[axis].is_symbolic() && 2 * hint(from.sizes[axis]) == lanes) lanes /= 2;
+  }
 
   KernelBuilder builder(source);
   const auto copy_square = [&](const Values& corner) {

@@ -59,7 +59,11 @@ class LoopRunner final : public Runner {
         frame_(source.bodies[0], sizes_),
         carries_(loop.carries.size()) {
     int64_t fetched = 0;
-    for (const MovingPlace& slice : loop.slices) fetched += bytes_to_fetch(slice);
+    for (const MovingPlace& slice : loop.slices) {
+      const int64_t bytes = bytes_to_fetch(slice);
+      if (bytes > 0) fetched_slices_.emplace_back(&slice, bytes);
+      fetched += bytes;
+    }
     // A strip of a scan writes only a part of each slice, and other threads write the rest.
     const PlanOptions& options = source.bodies[0].options();
     if (!options.is_for_strip && Lookahead::pays(fetched, sizes_[loop.iterations],
@@ -104,15 +108,14 @@ class LoopRunner final : public Runner {
  private:
   int64_t bytes_to_fetch(const MovingPlace& slice) const {
     const int64_t bytes = std::abs(sizes_[slice.stride]);
+    if (bytes < Lookahead::shortest_slice) return 0;
     return slice.place >= loop_.first_output || bytes <= Lookahead::longest_read ? bytes : 0;
   }
 
   void look_ahead(Lookahead& lookahead, const HostArguments& arguments, int64_t next) const {
     lookahead.clear();
-    for (const MovingPlace& slice : loop_.slices) {
-      if (const int64_t bytes = bytes_to_fetch(slice))
-        lookahead.add(static_cast<const std::byte*>(arguments.at(slice, next)), bytes);
-    }
+    for (const auto& [slice, bytes] : fetched_slices_)
+      lookahead.add(static_cast<const std::byte*>(arguments.at(*slice, next)), bytes);
   }
 
   const Loop& loop_;
@@ -121,6 +124,8 @@ class LoopRunner final : public Runner {
   std::vector<void*> carries_, spare_;
   /// Set for a scan whose stacks do not fit in the cache.
   std::optional<Lookahead> lookahead_;
+  /// The slices that it fetches, and their bytes.
+  std::vector<std::pair<const MovingPlace*, int64_t>> fetched_slices_;
 };
 
 }  // namespace

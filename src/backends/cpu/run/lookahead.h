@@ -19,6 +19,9 @@ class Lookahead {
  public:
   /// A longer slice that is only read is a stream, which the processor follows without help.
   static constexpr int64_t longest_read = 2048;
+  /// The processor stays ahead of a line or two in each iteration, and asking for those measured
+  /// slower than not asking.
+  static constexpr int64_t shortest_slice = 256;
 
   /// Whether prefetching helps a scan of `iterations` iterations, each of which runs `kernels`
   /// kernels and uses `bytes`. The stacks must outgrow the second cache, and each kernel's share

@@ -1,0 +1,172 @@
+#pragma once
+
+#include <ceres/ceres.h>
+#include <gradfuse/detail/scalar_batch.h>
+#include <gradfuse/eigen.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <typeindex>
+
+// Jacobians for Ceres Solver. <gradfuse/gradfuse.h> does not include this header, and the library
+// does not link Ceres. Include it before any functor that calls `ceres::sin` and the like by those
+// names. As templates, these lose against the functions that they call.
+namespace ceres {
+
+#define GRADFUSE_FORWARD(name)                                         \
+  gradfuse::Scalar name(const std::same_as<gradfuse::Scalar> auto& x) { \
+    return name(x);                                                    \
+  }
+GRADFUSE_UNARY_MATH(GRADFUSE_FORWARD)
+#undef GRADFUSE_FORWARD
+#define GRADFUSE_FORWARD(name)                                                    \
+  template <class A, class B>                                                     \
+    requires std::same_as<std::common_type_t<A, B>, gradfuse::Scalar>              \
+  gradfuse::Scalar name(const A& a, const B& b) {                                 \
+    return name(gradfuse::Scalar(a), gradfuse::Scalar(b));                        \
+  }
+GRADFUSE_BINARY_MATH(GRADFUSE_FORWARD)
+#undef GRADFUSE_FORWARD
+
+}  // namespace ceres
+
+namespace gradfuse {
+
+namespace detail {
+
+/// The residual blocks of one type of functor.
+struct CeresKind {
+  struct Block {
+    ScalarBatch::Member member;
+    bool is_in_problem = true;
+  };
+
+  CeresKind(std::vector<size_t> block_sizes, size_t residuals)
+      : sizes(std::move(block_sizes)), batch(std::reduce(sizes.begin(), sizes.end()), residuals) {}
+
+  void evaluate() {
+    const double* const* next = parameters.data();
+    for (const Block& block : blocks) {
+      double* inputs = batch.inputs(block.member);
+      for (size_t i = 0; i < sizes.size() && block.is_in_problem; ++i)
+        inputs = std::copy_n(next[i], sizes[i], inputs);
+      next += sizes.size();
+    }
+    batch.evaluate();
+  }
+
+  std::vector<size_t> sizes;
+  ScalarBatch batch;
+  std::vector<Block> blocks;
+  /// Those of each block in turn.
+  std::vector<const double*> parameters;
+};
+
+template <class Functor, int Residuals, int... Sizes>
+class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
+ public:
+  BatchedCost(std::shared_ptr<CeresKind> kind, std::shared_ptr<Functor> functor,
+              std::initializer_list<const double*> parameters)
+      : kind_(std::move(kind)), functor_(std::move(functor)), block_(kind_->blocks.size()) {
+    member_ = kind_->batch.add([functor = functor_](const Scalar* inputs, Scalar* residuals) {
+      std::array<const Scalar*, sizeof...(Sizes)> blocks{std::exchange(inputs, inputs + Sizes)...};
+      if (!call(*functor, blocks.data(), residuals)) std::fill_n(residuals, Residuals, NAN);
+    });
+    kind_->blocks.push_back({member_});
+    kind_->parameters.insert(kind_->parameters.end(), parameters);
+  }
+  BatchedCost(const BatchedCost&) = delete;
+  BatchedCost& operator=(const BatchedCost&) = delete;
+  ~BatchedCost() override { kind_->blocks[block_].is_in_problem = false; }
+
+  bool Evaluate(const double* const* parameters, double* residuals,
+                double** jacobians) const override {
+    if (!call(*functor_, parameters, residuals)) return false;
+    if (!jacobians) return true;
+    const double* results = kind_->batch.results(member_);
+    if (!results || !is_current(parameters, residuals, results)) {
+      return ceres::AutoDiffCostFunction<Functor, Residuals, Sizes...>(functor_.get(),
+                                                                       ceres::DO_NOT_TAKE_OWNERSHIP)
+          .Evaluate(parameters, residuals, jacobians);
+    }
+    const double* columns = results + 1;
+    (copy_block<Sizes>(std::exchange(columns, columns + Sizes), *jacobians++), ...);
+    return true;
+  }
+
+ private:
+  static constexpr ptrdiff_t row_length = (1 + ... + Sizes);
+
+  template <class T>
+  static bool call(Functor& functor, const T* const* parameters, T* residuals) {
+    return [&]<size_t... I>(std::index_sequence<I...>) -> bool {
+      return functor(parameters[I]..., residuals);
+    }(std::make_index_sequence<sizeof...(Sizes)>());
+  }
+
+  /// Whether the batch was evaluated at this point, and the functor still gives what it gave then.
+  bool is_current(const double* const* parameters, const double* residuals,
+                  const double* results) const {
+    const double* inputs = kind_->batch.inputs(member_);
+    bool is_same = true;
+    ((is_same &= std::equal(inputs, inputs + Sizes, *parameters++), inputs += Sizes), ...);
+    for (int i = 0; i < Residuals; ++i) {
+      is_same &= std::abs(results[i * row_length] - residuals[i]) <=
+                 1e-9 * (1 + std::abs(residuals[i]));
+    }
+    return is_same;
+  }
+
+  template <int Size>
+  static void copy_block(const double* columns, double* jacobian) {
+    for (ptrdiff_t row = 0; jacobian && row < Residuals; ++row)
+      std::copy_n(columns + row * row_length, Size, jacobian + row * Size);
+  }
+
+  std::shared_ptr<CeresKind> kind_;
+  std::shared_ptr<Functor> functor_;
+  size_t block_;
+  ScalarBatch::Member member_ = {};
+};
+
+}  // namespace detail
+
+/// Computes the Jacobians of all the residual blocks of a kind in one vectorised call.
+///
+/// A block gets Ceres's own derivative wherever the batch does not have its point, as in a
+/// `GradientChecker`, or if its functor's data has changed since it was added.
+class CeresBatches final : public ceres::EvaluationCallback {
+ public:
+  /// What the problem must be made with. This object must outlive it.
+  ceres::Problem::Options problem_options(ceres::Problem::Options options = {}) {
+    options.evaluation_callback = this;
+    return options;
+  }
+
+  /// As `problem.AddResidualBlock(new AutoDiffCostFunction<Functor, Residuals, Sizes...>(functor),
+  /// loss, parameters...)`. It owns the functor, which may branch on its parameters.
+  template <int Residuals, int... Sizes, class Functor, std::same_as<double>... Parameters>
+  ceres::ResidualBlockId add(ceres::Problem& problem, Functor* functor, ceres::LossFunction* loss,
+                             Parameters*... parameters) {
+    static_assert(Residuals > 0 && sizeof...(Sizes) == sizeof...(Parameters),
+                  "needs a fixed number of residuals, and a size for each parameter block");
+    using Cost = detail::BatchedCost<Functor, Residuals, Sizes...>;
+    std::shared_ptr<Functor> owned(functor);
+    std::shared_ptr<detail::CeresKind>& kind = kinds_[typeid(Cost)];
+    if (!kind) kind = std::make_shared<detail::CeresKind>(std::vector<size_t>{Sizes...}, Residuals);
+    return problem.AddResidualBlock(new Cost(kind, std::move(owned), {parameters...}), loss,
+                                    parameters...);
+  }
+
+  void PrepareForEvaluation(bool evaluate_jacobians, bool /*new_evaluation_point*/) override {
+    for (const auto& [type, kind] : kinds_) {
+      if (evaluate_jacobians) kind->evaluate();
+    }
+  }
+
+ private:
+  std::map<std::type_index, std::shared_ptr<detail::CeresKind>> kinds_;
+};
+
+}  // namespace gradfuse

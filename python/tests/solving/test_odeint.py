@@ -1,0 +1,200 @@
+import math
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import gradfuse as gf
+from gradfuse.solvers import odeint
+
+both_methods = pytest.mark.parametrize("stiff", [False, True])
+
+
+def doubles(values):
+    return gf.tensor(np.asarray(values, np.float64))
+
+
+def predators(t, y, p, stack=gf.stack):
+    return stack([p[0] * y[0] - p[1] * y[0] * y[1], p[3] * y[0] * y[1] - p[2] * y[1] + 0.1 * t])
+
+
+def robertson(t, y, k, stack=gf.stack):
+    a, b, c = k[0] * y[0], k[1] * y[1] * y[1], k[2] * y[1] * y[2]
+    return stack([c - a, a - b - c, b])
+
+
+def by_scipy(f, y0, times, p, method):
+    field = lambda t, y: f(t, y, p, np.stack)  # noqa: E731
+    return solve_ivp(field, times[[0, -1]], y0, method, times, rtol=1e-12, atol=1e-16).y.T
+
+
+@both_methods
+@pytest.mark.parametrize("times", [np.linspace(0, 6, 41), np.linspace(2, -1, 4)])
+def test_solutions_agree_with_scipy(times, stiff):
+    p, y0 = np.array([1.5, 1, 3, 1]), np.array([1.0, 1.0])
+    found = odeint(lambda t, y: predators(t, y, doubles(p)), doubles(y0), times, stiff=stiff)
+    np.testing.assert_allclose(found, by_scipy(predators, y0, times, p, "DOP853"), rtol=2e-6)
+
+
+def test_a_stiff_problem_takes_few_steps_and_has_its_gradient():
+    k, y0 = np.array([0.04, 3e7, 1e4]), np.array([1.0, 0, 0])
+    times = np.array([0, 1e-2, 1, 1e2, 1e4])
+
+    def solve(k):
+        options = {"stiff": True, "atol": 1e-13, "with_status": True}
+        return odeint(lambda t, y: robertson(t, y, k), doubles(y0), times, **options)
+
+    found, status = solve(doubles(k))
+    np.testing.assert_allclose(found, by_scipy(robertson, y0, times, k, "Radau"), rtol=1e-6)
+    assert status.converged and status.steps.item() < 1000 and status.progress.item() == 1e4
+    gradient = gf.grad(lambda k: solve(k)[0][-1, 0])(doubles(k)).numpy()
+    for slope, step in zip(gradient, np.diag(k * 1e-4), strict=True):
+        ends = [by_scipy(robertson, y0, times, at, "Radau")[-1, 0] for at in (k + step, k - step)]
+        assert slope == pytest.approx((ends[0] - ends[1]) / (2 * step.sum()), rel=1e-5)
+
+
+def test_the_implicit_method_is_right_between_its_long_steps():
+    times = np.linspace(0, 10, 23)
+    found = odeint(lambda t, y: -1e7 * (y - gf.cos(t)) - gf.sin(t), doubles(1), times, stiff=True)
+    np.testing.assert_allclose(found, np.cos(times), atol=1e-7)
+
+
+@both_methods
+def test_derivatives_in_closed_over_values_the_start_and_the_times(stiff):
+    def last(x):
+        rate, y0, start, end = x
+        return odeint(lambda t, y: -rate * t * y, y0, [start, end], stiff=stiff, rtol=1e-10)[-1]
+
+    def exact(x):
+        rate, y0, start, end = x
+        return y0 * gf.exp(-rate * (end * end - start * start) / 2)
+
+    x = doubles([0.7, 1.3, 0.2, 1.5])
+    for transform in (gf.jacfwd, gf.jacrev, gf.hessian):
+        found = gf.compile(transform(last), fullgraph=True)(x)
+        np.testing.assert_allclose(found, transform(exact)(x), rtol=1e-4, atol=1e-6)
+
+
+def test_a_third_derivative_in_reverse_mode():
+    def last(rate):
+        return odeint(lambda t, y: -rate * y, doubles(1), [0, 2], rtol=1e-10)[-1]
+
+    found = gf.compile(gf.grad(gf.grad(gf.grad(last))))(doubles(0.5))
+    assert found.item() == pytest.approx(-8 / math.e, rel=1e-6)
+
+
+@both_methods
+def test_derivatives_are_right_at_an_equilibrium(stiff):
+    def last(y0):
+        return odeint(lambda t, y: gf.stack([y[1], -gf.sin(y[0])]), y0, [0, 20], stiff=stiff)[-1]
+
+    c, s = math.cos(20), math.sin(20)
+    np.testing.assert_allclose(gf.jacrev(last)(doubles([0, 0])), [[c, s], [-s, c]], atol=1e-5)
+
+
+def test_steps_are_long_at_an_equilibrium_if_derivatives_do_not_matter():
+    def steps(control):
+        options = {"control_derivatives": control, "with_status": True}
+        return odeint(lambda t, y: -50 * y, doubles(0), [0, 20], **options)[1].steps.item()
+
+    assert steps(False) < 10 < 100 < steps(True)
+
+
+def test_a_rejected_step_that_leaves_the_domain_spoils_no_gradient():
+    def last(rate):
+        # The logarithm is NaN wherever a long step overshoots.
+        field = lambda t, y: -rate * gf.where(t > 1, 30, 1e-3) * y + 0 * gf.log(y) * rate  # noqa: E731
+        return gf.log(odeint(field, doubles(1), [0, 1.5], rtol=1e-9, atol=0)[-1])
+
+    assert gf.grad(last)(doubles(1)).item() == pytest.approx(-15.001, rel=1e-6)
+
+
+@both_methods
+def test_trees_of_real_and_complex_states(stiff):
+    def field(t, y):
+        return {"wave": 2j * y["wave"], "count": (1.0, -y["count"][1])}
+
+    start = {"wave": gf.tensor([1 + 0j, 1j]), "count": (0.0, gf.ones(2, 2))}
+    found = odeint(field, start, gf.tensor([0, 0, 0.5, 0.5, 1]), stiff=stiff)
+    times = np.array([0, 0, 0.5, 0.5, 1])
+    assert found["wave"].dtype == gf.complex64 and found["count"][1].shape == (5, 2, 2)
+    np.testing.assert_allclose(found["wave"], np.exp(2j * times)[:, None] * [1, 1j], atol=1e-4)
+    np.testing.assert_allclose(found["count"][0], times, atol=1e-6)
+    np.testing.assert_allclose(found["count"][1][:, 0, 1], np.exp(-times), rtol=1e-4)
+
+
+@both_methods
+def test_each_example_has_its_own_steps_status_and_gradient(stiff):
+    def solve(y0, rate):
+        ys, status = odeint(lambda t, y: rate * y * y, y0, [0, 0.5, 1], stiff=stiff, with_status=True)
+        return ys, status
+
+    starts, rate = doubles([0.1, 1.25, 0.9, -3]), doubles(1)
+    ys, status = gf.compile(gf.vmap(solve, (0, None)))(starts, rate)
+    assert status.converged.tolist() == [True, False, True, True]
+    assert status.progress[1].item() == pytest.approx(0.8, rel=1e-5)
+    assert status.steps[0] < status.steps[2]
+    np.testing.assert_allclose(ys[1], [1.25, 1.25 / 0.375, np.nan], rtol=1e-6)
+    exact = starts.numpy() / (1 - starts.numpy())
+    np.testing.assert_allclose(ys[[0, 2, 3], -1], exact[[0, 2, 3]], rtol=1e-6)
+
+    def total(rate):
+        return gf.sum(gf.vmap(solve, (0, None))(starts[[0, 2, 3]], rate)[0][:, -1])
+
+    assert gf.grad(total)(rate).item() == pytest.approx(sum(exact[[0, 2, 3]] ** 2), rel=1e-5)
+
+
+def test_a_bound_on_the_step_finds_a_short_pulse():
+    pulse = lambda t, y: gf.exp(-(((t - 70) / 0.05) ** 2))  # noqa: E731
+    found = odeint(pulse, doubles(0), [0, 100], longest_step=0.1)[-1]
+    assert found.item() == pytest.approx(0.05 * math.sqrt(math.pi), rel=1e-6)
+
+
+def test_it_exports_with_its_gradient(tmp_path):
+    def last(rate):
+        return odeint(lambda t, y: -rate * y, doubles(1), [0, 1], max_steps=64)[-1]
+
+    gf.export_program(gf.value_and_grad(last), (doubles(1),)).save(tmp_path / "decay.gfp")
+    value, slope = gf.load_program(tmp_path / "decay.gfp")(doubles(2))
+    assert (value.item(), slope.item()) == pytest.approx((math.exp(-2), -math.exp(-2)), rel=1e-6)
+
+
+def test_the_function_is_entered_once_and_sizes_stay_symbolic():
+    entries = []
+
+    def field(t, y):
+        entries.append(t)
+        return -y
+
+    solve = gf.compile(lambda y0, times: odeint(field, y0, times), dynamic=True, fullgraph=True)
+    for count in (3, 7, 12):
+        found = solve(gf.ones(count + 1), gf.linspace(0, 1, count))
+        np.testing.assert_allclose(found[-1], [1 / math.e] * (count + 1), rtol=1e-4)
+    assert len(entries) == 3 and solve.stats().captures == 1
+
+
+def decay(t, y):
+    return -y
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "text"),
+    [
+        (lambda: odeint(lambda t, y: y * y, doubles(2), [0, 1]), gf.ConvergenceError, r"odeint: has reached only t = 0\.5, in \d+ steps, where no step is small"),
+        (lambda: odeint(lambda t, y: -1e6 * y, doubles(1), [-3, 1], max_steps=500), gf.ConvergenceError, r"only t = -2\.99\d+ in 500 steps.*stiff"),
+        (lambda: odeint(decay, math.nan, [0, 1]), gf.ConvergenceError, "only t = 0, "),
+        (lambda: odeint(decay, 1.0, [0, 2, 1]), gf.Error, "each time must be finite and go on"),
+        (lambda: odeint(decay, 1.0, [0, math.nan]), gf.Error, "each time must be finite"),
+        (lambda: odeint(decay, 1.0, 3.0), gf.ShapeError, "times must be a real vector"),
+        (lambda: odeint(decay, 1.0, []), gf.ShapeError, "times must be a real vector"),
+        (lambda: odeint(decay, 1, [0, 1]), gf.DTypeError, "y0 must be float32, float64 or complex"),
+        (lambda: odeint(lambda t, y: y[:1], gf.ones(2), [0, 1]), gf.ShapeError, r"odeint: the result must be float32\[2\], as in y0"),
+        (lambda: odeint(lambda t, y: gf.randn(()), 1.0, [0, 1]), gf.Error, "must neither draw"),
+        (lambda: odeint(decay, 1.0, [0, 1], rtol=-1), gf.Error, "rtol and atol must be"),
+        (lambda: odeint(decay, 1.0, [0, 1], max_steps=0), gf.Error, "max_steps must be positive"),
+        (lambda: odeint(decay, 1.0, [0, 1], longest_step=0), gf.Error, "longest_step must be"),
+    ],
+)
+def test_errors_name_their_cause(call, error, text):
+    with pytest.raises(error, match=text):
+        call()

@@ -1,0 +1,34 @@
+#include "autodiff/pure_function.h"
+
+#include <algorithm>
+
+namespace gradfuse::detail {
+namespace {
+
+Captured capture_pure(const std::string& name, std::span<const TensorType> types,
+                      TensorFunction function) {
+  Captured captured = capture_function(name, types, function);
+  require_pure(captured, name);
+  return captured;
+}
+
+}  // namespace
+
+void require_pure(const Captured& function, std::string_view who) {
+  if (function.feeds.draws.empty() &&
+      std::ranges::none_of(function.feeds.variables, &Feeds::VariableUse::assigned))
+    return;
+  fail("{} must neither draw random numbers nor assign to variables, but does. Draw outside it",
+       who);
+}
+
+PureFunction::PureFunction(const std::string& name, std::span<const TensorType> types,
+                           TensorFunction function)
+    : captured_(capture_pure(name, types, function)), closure_({&captured_}) {}
+
+Tensors PureFunction::operator()(std::span<const Tensor> arguments) const {
+  Tensors no_state;
+  return closure_.run(0, arguments, closure_.constants(), no_state);
+}
+
+}  // namespace gradfuse::detail
