@@ -11,7 +11,7 @@ MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
 .PHONY: demo demo-c gpt2 examples test test-release test-sanitize test-threads test-python \
-  soak fuzz oracle bench bench-peers bench-library bench-gpt2 race scaling sweep \
+  soak fuzz oracle bench bench-peers bench-library bench-sparse bench-odeint bench-gpt2 race scaling sweep \
   extension docs lint format clean
 
 demo: examples
@@ -67,6 +67,14 @@ bench-peers:
 bench-library:
 	@scripts/install-packages build python
 	scripts/beside-peers bench/numerical_library.py
+
+bench-sparse:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/sparse_beside_casadi.py
+
+bench-odeint:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/odeint_beside_diffrax.py
 
 bench-gpt2: examples
 	@scripts/install-packages python

@@ -48,8 +48,24 @@ def robertson(y: Any, k: Any) -> list[Any]:
 
 
 PROBLEMS = (
-    Problem("Lotka-Volterra", predators, np.ones(2), np.array([1.5, 1, 3, 1]), np.linspace(0, 10, 11), np.ones(2), False),
-    Problem("Robertson", robertson, np.array([1.0, 0, 0]), np.ones(3), np.array([0, *np.logspace(-2, 4, 7)]), np.array([1, 1e-4, 1]), True),
+    Problem(
+        "Lotka-Volterra",
+        predators,
+        np.ones(2),
+        np.array([1.5, 1, 3, 1]),
+        np.linspace(0, 10, 11),
+        np.ones(2),
+        False,
+    ),
+    Problem(
+        "Robertson",
+        robertson,
+        np.array([1.0, 0, 0]),
+        np.ones(3),
+        np.array([0, *np.logspace(-2, 4, 7)]),
+        np.array([1, 1e-4, 1]),
+        True,
+    ),
 )
 
 
@@ -57,7 +73,15 @@ def by_scipy(problem: Problem, rates: Array) -> Array:
     """The loss, and then its gradient by central differences."""
 
     def loss(k: Array) -> float:
-        solution = solve_ivp(lambda _, y: problem.slopes(y, k), problem.times[[0, -1]], problem.y0, "LSODA" if problem.stiff else "DOP853", problem.times, rtol=1e-13, atol=1e-14 * problem.scale)
+        solution = solve_ivp(
+            lambda _, y: problem.slopes(y, k),
+            problem.times[[0, -1]],
+            problem.y0,
+            "LSODA" if problem.stiff else "DOP853",
+            problem.times,
+            rtol=1e-13,
+            atol=1e-14 * problem.scale,
+        )
         return float(np.sum((solution.y.T / problem.scale) ** 2))
 
     steps = 1e-5 * np.eye(len(rates))
@@ -69,7 +93,14 @@ def by_gradfuse(problem: Problem, rates: Array, rtol: float) -> Callable[[], Any
     atol = rtol * problem.scale.min() / 100
 
     def loss(k: Any) -> Any:
-        ys = gf.solvers.odeint(lambda _, y: gf.stack(problem.slopes(y, k)), y0, times, rtol=rtol, atol=atol, stiff=problem.stiff)
+        ys = gf.solvers.odeint(
+            lambda _, y: gf.stack(problem.slopes(y, k)),
+            y0,
+            times,
+            rtol=rtol,
+            atol=atol,
+            stiff=problem.stiff,
+        )
         return gf.sum((ys / scale) ** 2)
 
     both = gf.value_and_grad(loss)
@@ -98,7 +129,9 @@ def by_diffrax(problem: Problem, rates: Array, rtol: float) -> Callable[[], Any]
     return lambda: jax.block_until_ready(jitted(given))
 
 
-def accurate(make: Callable[[float], Callable[[], Any]], wanted: Array) -> tuple[Callable[[], Any], str]:
+def accurate(
+    make: Callable[[float], Callable[[], Any]], wanted: Array
+) -> tuple[Callable[[], Any], str]:
     """The call with the loosest tolerance that is right, and a note on it."""
     for digits in range(4, 13):
         start = time.perf_counter()
@@ -107,7 +140,8 @@ def accurate(make: Callable[[float], Callable[[], Any]], wanted: Array) -> tuple
         first = time.perf_counter() - start
         found = np.column_stack([value.ravel(), gradient.reshape(value.size, -1)])[: len(wanted)]
         errors = [
-            np.linalg.norm(found[:, part] - wanted[:, part], axis=1) / np.linalg.norm(wanted[:, part], axis=1)
+            np.linalg.norm(found[:, part] - wanted[:, part], axis=1)
+            / np.linalg.norm(wanted[:, part], axis=1)
             for part in (slice(1), slice(1, None))
         ]
         if np.max(errors) <= MOST_ERROR:
@@ -119,10 +153,18 @@ def main() -> None:
     print(f"{'milliseconds':28}{'gradfuse':>10}{'diffrax':>10}{'lead':>7}")
     passed = True
     for problem in PROBLEMS:
-        lanes = problem.rates * np.random.default_rng(0).uniform(0.8, 1.2, (LANES, len(problem.rates)))
+        lanes = problem.rates * np.random.default_rng(0).uniform(
+            0.8, 1.2, (LANES, len(problem.rates))
+        )
         wanted = np.array([by_scipy(problem, rates) for rates in lanes[:CHECKED_LANES]])
         for rates, label, count in ((lanes[0], "", 1), (lanes, f", {LANES} lanes", CHECKED_LANES)):
-            calls, notes = zip(*(accurate(partial(engine, problem, rates), wanted[:count]) for engine in (by_gradfuse, by_diffrax)), strict=True)
+            calls, notes = zip(
+                *(
+                    accurate(partial(engine, problem, rates), wanted[:count])
+                    for engine in (by_gradfuse, by_diffrax)
+                ),
+                strict=True,
+            )
             ours, theirs = medians(calls)
             passed &= theirs / ours >= LEAST_LEAD
             figures = f"{1e3 * ours:10.3f}{1e3 * theirs:10.3f}{theirs / ours:7.1f}"

@@ -73,7 +73,9 @@ def shooting() -> Problem:
         return gf.vmap(step)(points[:-1]) - points[1:, :12]
 
     def stage(z: Any) -> Any:
-        return runge_kutta(lambda x: casadi.vertcat(*quadrotor(casadi, x, z[12:16])), z[:12]) - z[16:]
+        return (
+            runge_kutta(lambda x: casadi.vertcat(*quadrotor(casadi, x, z[12:16])), z[:12]) - z[16:]
+        )
 
     x = np.random.default_rng(0).normal(0, 0.3, 16 * (STAGES + 1))
     unknowns = 16 * np.arange(STAGES)[:, None] + np.arange(28)
@@ -91,10 +93,14 @@ def bratu() -> Problem:
     x = np.random.default_rng(0).random((SIDE, SIDE))
     unknowns = np.stack(shifted(np.arange(x.size).reshape(x.shape)), -1).reshape(-1, 5)
     label = f"a PDE, {SIDE} x {SIDE}"
-    return Problem(label, residual, x, lambda z: diffusion(casadi, z[0], casadi.vertsplit(z[1:])), unknowns)
+    return Problem(
+        label, residual, x, lambda z: diffusion(casadi, z[0], casadi.vertsplit(z[1:])), unknowns
+    )
 
 
-def by_casadi(problem: Problem, folder: Path) -> tuple[list[Callable[[], Any]], Callable[[], Array]]:
+def by_casadi(
+    problem: Problem, folder: Path
+) -> tuple[list[Callable[[], Any]], Callable[[], Array]]:
     """Calls with one thread and with all, and what gives the blocks that they have written."""
     stages, width = problem.unknowns.shape
     z = casadi.SX.sym("z", width)
@@ -106,7 +112,10 @@ def by_casadi(problem: Problem, folder: Path) -> tuple[list[Callable[[], Any]], 
     subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
     compiled = casadi.external("block", str(library))
     # Its unknowns are gathered beforehand, and its blocks are not assembled.
-    given, values = problem.x.ravel()[problem.unknowns].ravel(), np.zeros((stages, block.nnz_out(0)))
+    given, values = (
+        problem.x.ravel()[problem.unknowns].ravel(),
+        np.zeros((stages, block.nnz_out(0))),
+    )
     calls: list[Callable[[], Any]] = []
     for mapped in (compiled.map(stages), compiled.map(stages, "thread", gf.get_num_threads())):
         buffer, call = mapped.buffer()
@@ -160,7 +169,9 @@ def grow(function: Callable[[Any], Any]) -> bool:
         costs.append(np.array(subprocess.check_output(command).split(), float))
         x = gf.tensor(np.random.default_rng(0).normal(size=size))
         calls.append(lambda x=x, jacobian=gf.sparse.jacobian(function, x): jacobian(x))  # noqa: B008
-    small, large = (np.array([*cost, call]) for cost, call in zip(costs, medians(calls), strict=True))
+    small, large = (
+        np.array([*cost, call]) for cost, call in zip(costs, medians(calls), strict=True)
+    )
     figures = "".join(f"{a:10.3g}{a / b:6.1f}x" for a, b in zip(large, small, strict=True))
     print(f"{function.__name__:24}{figures}")
     # A call alone is bound by memory, and only the smaller problem fits in the caches.
@@ -174,7 +185,9 @@ def main() -> None:
         os.environ["GRADFUSE_CACHE_DIR"] = folder
         print(f"{'a call, ms':24}{'gradfuse':>10}{'CasADi':>10}{'lead':>7}{'set-up, s':>20}")
         passed = [race(problem(), Path(folder)) for problem in (shooting, bratu)]
-        print(f"{'a million, over 100,000':24}{'first call, s':>17}{'MiB':>17}{'later ones, s':>17}")
+        print(
+            f"{'a million, over 100,000':24}{'first call, s':>17}{'MiB':>17}{'later ones, s':>17}"
+        )
         passed += [grow(function) for function in (banded, bordered)]
     sys.exit(not all(passed))
 

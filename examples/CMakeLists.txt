@@ -13,6 +13,8 @@ endforeach()
 target_link_libraries(gpt2 PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
 target_link_libraries(ilqr PRIVATE Eigen3::Eigen)
 target_link_libraries(bundle_adjustment PRIVATE ${ceres_libraries})
+# Ceres's own derivatives rely on the inlining of this level, and the example compares with them.
+target_compile_options(bundle_adjustment PRIVATE -O3)
 target_link_libraries(mpc PRIVATE PkgConfig::Ipopt)
 if(TARGET gradfuse::mpi)
   target_link_libraries(fashion_mnist PRIVATE gradfuse::mpi)

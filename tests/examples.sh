@@ -40,6 +40,12 @@ expect 1 'missing/c.svg' "$examples/cart_pole" --steps 1 --plot "$work/missing/c
 
 expect 0 'the pole ends at (17[89]|18[0-2]) degrees and -?0\.0' "$examples/ilqr" --plot "$work/i.svg"
 
+expect 0 'the car ends 0\.0[0-9]+ m' "$examples/mpc" --plot "$work/m.svg"
+expect 0 '<svg.*steering.*</svg>' cat "$work/m.svg"
+expect 0 'Ceres +cost [^ ]+ to ([0-9]+\.[0-9]{3}).*gradfuse +cost [^ ]+ to \1' \
+  "$examples/bundle_adjustment" --points 1000 --plot "$work/a.svg"
+expect 0 '<svg.*After adjustment.*</svg>' cat "$work/a.svg"
+
 expect 0 'misses the letter by [12][0-9]%' "$examples/fluid" --steps 100 --plot "$work/f.svg"
 expect 0 '<svg.*dye at the end.*</svg>' cat "$work/f.svg"
 # Quadrature gives the means 0.0598, 1.99, 0.697 and 0.927.

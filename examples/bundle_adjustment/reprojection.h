@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ceres/cost_function.h>
 #include <ceres/rotation.h>
 
 #include <array>
@@ -24,3 +25,6 @@ struct Reprojection {
     return true;
   }
 };
+
+/// A cost function with Ceres's own derivatives.
+ceres::CostFunction* with_jets(const Reprojection& error);

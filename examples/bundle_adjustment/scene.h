@@ -36,7 +36,8 @@ struct Scene {
         const size_t camera = (first + k * (camera_count / sightings_of_point)) % camera_count;
         Eigen::Vector2d image;
         Reprojection{0, 0}(cameras[camera].data(), points[i].data(), image.data());
-        sightings.push_back({camera, i, {image.x() + noise(bits) / 2, image.y() + noise(bits) / 2}});
+        sightings.push_back(
+            {camera, i, {image.x() + noise(bits) / 2, image.y() + noise(bits) / 2}});
       }
     }
     for (size_t i = 2; i < camera_count; ++i) {

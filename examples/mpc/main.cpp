@@ -1,9 +1,8 @@
 // Parks a car by model predictive control. In each period, Ipopt plans three seconds ahead with
 // gradfuse's sparse derivatives, and the car follows the first step of that plan.
 
+#include <CLI/CLI.hpp>
 #include <gradfuse/ipopt.h>
-
-#include <iostream>
 
 #include "common/plot.h"
 
@@ -31,6 +30,11 @@ Tensor cost(const Tensor& plan) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  std::filesystem::path picture = "mpc.svg";
+  CLI::App app("Parks a car by model predictive control, with Ipopt.");
+  app.add_option("--plot", picture, "Where the picture goes")->capture_default_str();
+  CLI11_PARSE(app, argc, argv);
+
   Tensor state = gf::tensor({-10.0, 3.0, 0.0, 0.0});
   // Each state follows from the one before it, and the first is where the car is now.
   const auto defects = [&](const Tensor& plan) {
@@ -63,7 +67,7 @@ int main(int argc, char** argv) try {
   plot.add("y (m)", columns[1]);
   plot.add("speed (m/s)", columns[3]);
   plot.add("steering (0.1 rad)", columns[5] * 10);
-  plot.save(argc > 1 ? argv[1] : "mpc.svg");
+  plot.save(picture);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << "\n";
   return 1;

@@ -5,8 +5,9 @@
 #include <gradfuse/eigen.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
-#include <numeric>
+#include <memory_resource>
 #include <typeindex>
 
 // Jacobians for Ceres Solver. <gradfuse/gradfuse.h> does not include this header, and the library
@@ -14,17 +15,15 @@
 // names. As templates, these lose against the functions that they call.
 namespace ceres {
 
-#define GRADFUSE_FORWARD(name)                                         \
-  gradfuse::Scalar name(const std::same_as<gradfuse::Scalar> auto& x) { \
-    return name(x);                                                    \
-  }
+#define GRADFUSE_FORWARD(name) \
+  gradfuse::Scalar name(const std::same_as<gradfuse::Scalar> auto& x) { return name(x); }
 GRADFUSE_UNARY_MATH(GRADFUSE_FORWARD)
 #undef GRADFUSE_FORWARD
-#define GRADFUSE_FORWARD(name)                                                    \
-  template <class A, class B>                                                     \
-    requires std::same_as<std::common_type_t<A, B>, gradfuse::Scalar>              \
-  gradfuse::Scalar name(const A& a, const B& b) {                                 \
-    return name(gradfuse::Scalar(a), gradfuse::Scalar(b));                        \
+#define GRADFUSE_FORWARD(name)                                        \
+  template <class A, class B>                                         \
+    requires std::same_as<std::common_type_t<A, B>, gradfuse::Scalar> \
+  gradfuse::Scalar name(const A& a, const B& b) {                     \
+    return name(gradfuse::Scalar(a), gradfuse::Scalar(b));            \
   }
 GRADFUSE_BINARY_MATH(GRADFUSE_FORWARD)
 #undef GRADFUSE_FORWARD
@@ -42,25 +41,28 @@ struct CeresKind {
     bool is_in_problem = true;
   };
 
-  CeresKind(std::vector<size_t> block_sizes, size_t residuals)
-      : sizes(std::move(block_sizes)), batch(std::reduce(sizes.begin(), sizes.end()), residuals) {}
+  template <int... Sizes>
+  CeresKind(std::integer_sequence<int, Sizes...>, size_t residuals)
+      : evaluate(evaluate_for<Sizes...>), batch((Sizes + ...), residuals) {}
 
-  void evaluate() {
-    const double* const* next = parameters.data();
-    for (const Block& block : blocks) {
-      double* inputs = batch.inputs(block.member);
-      for (size_t i = 0; i < sizes.size() && block.is_in_problem; ++i)
-        inputs = std::copy_n(next[i], sizes[i], inputs);
-      next += sizes.size();
+  template <int... Sizes>
+  static void evaluate_for(CeresKind& kind) {
+    const double* const* next = kind.parameters.data();
+    for (const Block& block : kind.blocks) {
+      const double* const* own = std::exchange(next, next + sizeof...(Sizes));
+      if (!block.is_in_problem) continue;
+      double* inputs = kind.batch.inputs(block.member);
+      (std::memcpy(std::exchange(inputs, inputs + Sizes), *own++, Sizes * sizeof(double)), ...);
     }
-    batch.evaluate();
+    kind.batch.evaluate();
   }
 
-  std::vector<size_t> sizes;
+  void (*evaluate)(CeresKind&);
   ScalarBatch batch;
   std::vector<Block> blocks;
   /// Those of each block in turn.
   std::vector<const double*> parameters;
+  bool is_new_point = true;
 };
 
 template <class Functor, int Residuals, int... Sizes>
@@ -80,12 +82,24 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
   BatchedCost& operator=(const BatchedCost&) = delete;
   ~BatchedCost() override { kind_->blocks[block_].is_in_problem = false; }
 
+  // Evaluating a block mostly waits for this object, unless the blocks lie side by side.
+  static void* operator new(size_t bytes) { return pool().allocate(bytes, alignof(BatchedCost)); }
+  static void operator delete(void* cost, size_t bytes) {
+    pool().deallocate(cost, bytes, alignof(BatchedCost));
+  }
+
   bool Evaluate(const double* const* parameters, double* residuals,
                 double** jacobians) const override {
-    if (!call(*functor_, parameters, residuals)) return false;
+    // Ceres mostly asks for the residuals alone before it asks for the Jacobians at that point.
+    const bool has_residuals = std::exchange(has_residuals_, false) && !kind_->is_new_point;
+    if (!(jacobians && has_residuals) && !call(*functor_, parameters, residuals_.data()))
+      return false;
+    has_residuals_ = !jacobians;
+    std::ranges::copy(residuals_, residuals);
     if (!jacobians) return true;
+
     const double* results = kind_->batch.results(member_);
-    if (!results || !is_current(parameters, residuals, results)) {
+    if (!results || !is_current(parameters, results)) {
       return ceres::AutoDiffCostFunction<Functor, Residuals, Sizes...>(functor_.get(),
                                                                        ceres::DO_NOT_TAKE_OWNERSHIP)
           .Evaluate(parameters, residuals, jacobians);
@@ -98,6 +112,12 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
  private:
   static constexpr ptrdiff_t row_length = (1 + ... + Sizes);
 
+  /// It is never destroyed, since a problem may be a static object.
+  static std::pmr::memory_resource& pool() {
+    static auto* const pool = new std::pmr::synchronized_pool_resource;
+    return *pool;
+  }
+
   template <class T>
   static bool call(Functor& functor, const T* const* parameters, T* residuals) {
     return [&]<size_t... I>(std::index_sequence<I...>) -> bool {
@@ -106,14 +126,13 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
   }
 
   /// Whether the batch was evaluated at this point, and the functor still gives what it gave then.
-  bool is_current(const double* const* parameters, const double* residuals,
-                  const double* results) const {
+  bool is_current(const double* const* parameters, const double* results) const {
     const double* inputs = kind_->batch.inputs(member_);
     bool is_same = true;
     ((is_same &= std::equal(inputs, inputs + Sizes, *parameters++), inputs += Sizes), ...);
-    for (int i = 0; i < Residuals; ++i) {
-      is_same &= std::abs(results[i * row_length] - residuals[i]) <=
-                 1e-9 * (1 + std::abs(residuals[i]));
+    for (const double residual : residuals_) {
+      is_same &= std::abs(*results - residual) <= 1e-9 * (1 + std::abs(residual));
+      results += row_length;
     }
     return is_same;
   }
@@ -121,13 +140,16 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
   template <int Size>
   static void copy_block(const double* columns, double* jacobian) {
     for (ptrdiff_t row = 0; jacobian && row < Residuals; ++row)
-      std::copy_n(columns + row * row_length, Size, jacobian + row * Size);
+      std::memcpy(jacobian + row * Size, columns + row * row_length, Size * sizeof(double));
   }
 
   std::shared_ptr<CeresKind> kind_;
   std::shared_ptr<Functor> functor_;
   size_t block_;
   ScalarBatch::Member member_ = {};
+  /// What the functor itself gave last, and whether that was in a call for the residuals alone.
+  mutable std::array<double, Residuals> residuals_ = {};
+  mutable bool has_residuals_ = false;
 };
 
 }  // namespace detail
@@ -154,14 +176,16 @@ class CeresBatches final : public ceres::EvaluationCallback {
     using Cost = detail::BatchedCost<Functor, Residuals, Sizes...>;
     std::shared_ptr<Functor> owned(functor);
     std::shared_ptr<detail::CeresKind>& kind = kinds_[typeid(Cost)];
-    if (!kind) kind = std::make_shared<detail::CeresKind>(std::vector<size_t>{Sizes...}, Residuals);
+    if (!kind)
+      kind = std::make_shared<detail::CeresKind>(std::integer_sequence<int, Sizes...>(), Residuals);
     return problem.AddResidualBlock(new Cost(kind, std::move(owned), {parameters...}), loss,
                                     parameters...);
   }
 
-  void PrepareForEvaluation(bool evaluate_jacobians, bool /*new_evaluation_point*/) override {
+  void PrepareForEvaluation(bool evaluate_jacobians, bool new_evaluation_point) override {
     for (const auto& [type, kind] : kinds_) {
-      if (evaluate_jacobians) kind->evaluate();
+      kind->is_new_point = new_evaluation_point;
+      if (evaluate_jacobians) kind->evaluate(*kind);
     }
   }
 

@@ -12,7 +12,8 @@
 // does not link Ipopt.
 namespace gradfuse {
 
-/// Each is a number, or a tensor that broadcasts to the shape of the unknowns or of the constraints.
+/// Each is a number, or a tensor that broadcasts to the shape of the unknowns or of the
+/// constraints.
 struct IpoptBounds {
   StoredOperand lower = -HUGE_VAL, upper = HUGE_VAL;
   /// By default, each constraint is an equation.
@@ -81,7 +82,8 @@ class IpoptSolve final : public Ipopt::TNLP {
                           bool wants_multipliers, Number*) override {
     return guarded([&] {
       if (wants_z || wants_multipliers)
-        throw Error("IpoptProblem: has no multipliers to start from, but warm_start_init_point is set");
+        throw Error(
+            "IpoptProblem: has no multipliers to start from, but warm_start_init_point is set");
       write(x0_, x0_, x);
     });
   }
@@ -116,7 +118,8 @@ class IpoptSolve final : public Ipopt::TNLP {
   void finalize_solution(Ipopt::SolverReturn, Index, const Number* x, const Number*, const Number*,
                          Index, const Number*, const Number* multipliers, Number objective,
                          const Ipopt::IpoptData*, Ipopt::IpoptCalculatedQuantities*) override {
-    solution_ = {.x = read(x, x0_), .multipliers = read(multipliers, zeros_), .objective = objective};
+    solution_ = {
+        .x = read(x, x0_), .multipliers = read(multipliers, zeros_), .objective = objective};
   }
 
  private:
@@ -146,7 +149,8 @@ class IpoptSolve final : public Ipopt::TNLP {
       return std::ranges::equal(std::span(a.data<int64_t>(), static_cast<size_t>(count(a))),
                                 std::span(b.data<int64_t>(), static_cast<size_t>(count(b))));
     };
-    if (!are_equal(matrix.row_starts, pattern.row_starts) || !are_equal(matrix.columns, pattern.columns))
+    if (!are_equal(matrix.row_starts, pattern.row_starts) ||
+        !are_equal(matrix.columns, pattern.columns))
       throw Error("IpoptProblem: a pattern must not change during a solve, but did");
     write(matrix.values, pattern.columns, values);
   }
@@ -172,9 +176,9 @@ class IpoptSolve final : public Ipopt::TNLP {
 
 }  // namespace detail
 
-/// The least `objective(x)` for which `constraints(x)` and x are within their bounds. Ipopt gets the
-/// exact gradient, sparse Jacobian and sparse Hessian. What the functions close over is live, so one
-/// problem can be solved again and again with other data.
+/// The least `objective(x)` for which `constraints(x)` and x are within their bounds. Ipopt gets
+/// the exact gradient, sparse Jacobian and sparse Hessian. What the functions close over is live,
+/// so one problem can be solved again and again with other data.
 class IpoptProblem {
  public:
   /// `example` has the shape of x, which is `float64`.
@@ -184,8 +188,11 @@ class IpoptProblem {
     const auto lagrangian = [=](const Tensor& at, const Tensor& factor, const Tensor& multipliers) {
       return factor * objective(at) + sum(multipliers * constraints(at));
     };
-    program_ = {compile(objective), compile(grad(objective)), compile(constraints),
-                sparse::jacobian(constraints, x), {}};
+    program_ = {compile(objective),
+                compile(grad(objective)),
+                compile(constraints),
+                sparse::jacobian(constraints, x),
+                {}};
     program_.hessian = sparse::hessian<sparse::Triangle::Lower>(
         lagrangian, x, tensor(1.0), zeros_like(program_.constraints(x)));
   }

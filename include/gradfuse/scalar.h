@@ -9,8 +9,11 @@
 #include <span>
 
 /// The functions of <cmath> that `Scalar` has, with one argument and with two.
-#define GRADFUSE_UNARY_MATH(X) \
-  X(abs) X(sqrt) X(cbrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(lgamma) X(floor) X(ceil) X(round) X(trunc)
+#define GRADFUSE_UNARY_MATH(X)                                                                  \
+  X(abs)                                                                                        \
+  X(sqrt) X(cbrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) \
+      X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) \
+          X(lgamma) X(floor) X(ceil) X(round) X(trunc)
 #define GRADFUSE_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(fmin) X(fmax) X(copysign)
 
 namespace gradfuse {
@@ -39,7 +42,8 @@ struct ScalarState {
 };
 
 /// A truth value is a number that is 0 or 1, or a tensor of bools.
-GRADFUSE_API ScalarState apply_scalar(ScalarOp op, std::initializer_list<const ScalarState*> operands);
+GRADFUSE_API ScalarState apply_scalar(ScalarOp op,
+                                      std::initializer_list<const ScalarState*> operands);
 GRADFUSE_API bool decide(const ScalarState& condition);
 GRADFUSE_API tree::Flat run_all_branches(FunctionRef<NamedTree()> function, Location where);
 
@@ -62,8 +66,8 @@ class Condition {
 /// A number for code that is templated on its scalar type. It holds a 0-d tensor, through which
 /// derivatives flow, or a plain number, which takes the dtype of whatever it meets.
 ///
-/// The functions of <cmath> are found by argument-dependent lookup: write `using std::sin;` and then
-/// `sin(x)`. It is a leaf of trees, so transforms take and return it.
+/// The functions of <cmath> are found by argument-dependent lookup: write `using std::sin;` and
+/// then `sin(x)`. It is a leaf of trees, so transforms take and return it.
 class GRADFUSE_API Scalar {
  public:
   Scalar() = default;
@@ -110,7 +114,9 @@ class GRADFUSE_API Scalar {
   }
 
   friend Condition operator<(const Scalar& a, const Scalar& b) { return test(Op::Less, a, b); }
-  friend Condition operator<=(const Scalar& a, const Scalar& b) { return test(Op::LessEqual, a, b); }
+  friend Condition operator<=(const Scalar& a, const Scalar& b) {
+    return test(Op::LessEqual, a, b);
+  }
   friend Condition operator>(const Scalar& a, const Scalar& b) { return b < a; }
   friend Condition operator>=(const Scalar& a, const Scalar& b) { return b <= a; }
   friend Condition operator==(const Scalar& a, const Scalar& b) { return test(Op::Equal, a, b); }

@@ -172,9 +172,9 @@ template <class Fn, class Tree, bool WithStatus = false>
 auto root(Fn&& f, const Tree& x0, const RootOptions& options = {},
           std::bool_constant<WithStatus> = {},
           detail::Location where = detail::Location::current()) {
-  return detail::as_result<Tree, WithStatus>(detail::run_root(
-      detail::on_trees<tree::Values<Tree>>(f), detail::named_tree(x0), options,
-      {!WithStatus, where}));
+  return detail::as_result<Tree, WithStatus>(
+      detail::run_root(detail::on_trees<tree::Values<Tree>>(f), detail::named_tree(x0), options,
+                       {!WithStatus, where}));
 }
 
 /// An x for which `f(x)` is x, by applying `f` to `x0` again and again.
@@ -182,17 +182,16 @@ template <class Fn, class Tree, bool WithStatus = false>
 auto fixed_point(Fn&& f, const Tree& x0, const RootOptions& options = {},
                  std::bool_constant<WithStatus> = {},
                  detail::Location where = detail::Location::current()) {
-  return detail::as_result<Tree, WithStatus>(detail::run_fixed_point(
-      detail::on_trees<tree::Values<Tree>>(f), detail::named_tree(x0), options,
-      {!WithStatus, where}));
+  return detail::as_result<Tree, WithStatus>(
+      detail::run_fixed_point(detail::on_trees<tree::Values<Tree>>(f), detail::named_tree(x0),
+                              options, {!WithStatus, where}));
 }
 
 /// The x for which `a(x)` is `b`, by conjugate gradients. `a` must be linear, symmetric (or
 /// Hermitian) and positive definite, and so must the preconditioner.
 template <class Fn, class Tree, bool WithStatus = false>
 auto cg(Fn&& a, const Tree& b, const CgOptions<tree::Values<Tree>>& options = {},
-        std::bool_constant<WithStatus> = {},
-        detail::Location where = detail::Location::current()) {
+        std::bool_constant<WithStatus> = {}, detail::Location where = detail::Location::current()) {
   return detail::solve_linear<WithStatus>(a, b, options, std::nullopt, where);
 }
 

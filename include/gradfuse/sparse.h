@@ -13,8 +13,9 @@ namespace gradfuse {
 
 namespace sparse {
 
-/// Which entries of a matrix are stored, in compressed sparse row (CSR) form. The columns of row `i`
-/// are those of `columns` from `row_starts[i]` up to `row_starts[i + 1]`, and rise. Both are `int64`.
+/// Which entries of a matrix are stored, in compressed sparse row (CSR) form. The columns of row
+/// `i` are those of `columns` from `row_starts[i]` up to `row_starts[i + 1]`, and rise. Both are
+/// `int64`.
 struct GRADFUSE_API Pattern {
   std::array<int64_t, 2> shape;
   Tensor row_starts, columns;
@@ -106,7 +107,8 @@ class Derivative {
 
   template <class... Args>
   Derivative(detail::Access, Fn fn, std::optional<Triangle> hessian, const Args&... args)
-      : fn_(compile(std::move(fn), {.dynamic = false, .name = "the function of a sparse derivative"})),
+      : fn_(compile(std::move(fn),
+                    {.dynamic = false, .name = "the function of a sparse derivative"})),
         core_(hessian) {
     analyze(args...);
   }
@@ -136,8 +138,7 @@ class Derivative {
 /// The pattern holds for all values of the floats. It is found again if sizes or indices change.
 template <class Fn, class X, class... Args>
 Derivative<Fn> jacobian(Fn fn, const X& x, const Args&... args) {
-  return detail::Access::make<Derivative<Fn>>(std::move(fn), std::nullopt, x,
-                                              args...);
+  return detail::Access::make<Derivative<Fn>>(std::move(fn), std::nullopt, x, args...);
 }
 
 /// The same for the Hessian of a scalar. `hessian<Triangle::Lower>(...)` gives one triangle.

@@ -58,7 +58,8 @@ auto call_with_chosen(auto& fn, const Arguments& arguments, auto& replacements) 
 
 template <class Arguments, size_t... Chosen>
 struct ChosenArguments {
-  static_assert(((Chosen < std::tuple_size_v<Arguments>) && ...), "no such argument to differentiate");
+  static_assert(((Chosen < std::tuple_size_v<Arguments>) && ...),
+                "no such argument to differentiate");
   static_assert((!std::is_arithmetic_v<std::tuple_element_t<Chosen, Arguments>> && ...),
                 "a plain number has no gradient: pass gradfuse::tensor(number)");
   using Tuple = std::tuple<Stored<std::tuple_element_t<Chosen, Arguments>>...>;
@@ -125,8 +126,8 @@ auto value_and_jacobian(Mode mode, Fn& fn, Location where, Args&... args) {
     return call_with_chosen<Chosen...>(fn, arguments, inputs);
   };
   using Result = ValuesOf<decltype(call(named.flat))>;
-  using Block = ValuesOf<
-      std::conditional_t<sizeof...(Chosen) == 1, std::tuple_element_t<0, Inputs>, Inputs>>;
+  using Block =
+      ValuesOf<std::conditional_t<sizeof...(Chosen) == 1, std::tuple_element_t<0, Inputs>, Inputs>>;
   const Jacobian found =
       jacobian(mode, named, [&](const tree::Flat& flat) { return named_tree(call(flat)); }, where);
   auto value = rebuilt<Result>(found.value);
@@ -213,29 +214,33 @@ auto jvp(Fn&& fn, const Tree& x, const tree::Values<Tree>& tangent,
   return std::pair(detail::rebuilt<Result>(value), detail::rebuilt<Result>(derivative));
 }
 
-/// A function that gives the Jacobian of `fn` by reverse mode, which suits few results. Arguments are
-/// chosen as for `grad`. In place of each leaf of the result, the Jacobian has a tree like those
-/// arguments, whose leaves have the result's axes first.
+/// A function that gives the Jacobian of `fn` by reverse mode, which suits few results. Arguments
+/// are chosen as for `grad`. In place of each leaf of the result, the Jacobian has a tree like
+/// those arguments, whose leaves have the result's axes first.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto jacrev(Fn fn, detail::Location where = detail::Location::current()) {
-  return detail::jacobian_of<false, First, Rest...>(detail::Mode::Reverse, "jacrev", std::move(fn), where);
+  return detail::jacobian_of<false, First, Rest...>(detail::Mode::Reverse, "jacrev", std::move(fn),
+                                                    where);
 }
 
 /// The same by forward mode, which suits few inputs.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto jacfwd(Fn fn, detail::Location where = detail::Location::current()) {
-  return detail::jacobian_of<false, First, Rest...>(detail::Mode::Forward, "jacfwd", std::move(fn), where);
+  return detail::jacobian_of<false, First, Rest...>(detail::Mode::Forward, "jacfwd", std::move(fn),
+                                                    where);
 }
 
 /// Like those two, but the function gives the pair of `fn`'s result and its Jacobian.
 template <size_t First = 0, size_t... Rest, class Fn>
 auto value_and_jacrev(Fn fn, detail::Location where = detail::Location::current()) {
-  return detail::jacobian_of<true, First, Rest...>(detail::Mode::Reverse, "value_and_jacrev", std::move(fn), where);
+  return detail::jacobian_of<true, First, Rest...>(detail::Mode::Reverse, "value_and_jacrev",
+                                                   std::move(fn), where);
 }
 
 template <size_t First = 0, size_t... Rest, class Fn>
 auto value_and_jacfwd(Fn fn, detail::Location where = detail::Location::current()) {
-  return detail::jacobian_of<true, First, Rest...>(detail::Mode::Forward, "value_and_jacfwd", std::move(fn), where);
+  return detail::jacobian_of<true, First, Rest...>(detail::Mode::Forward, "value_and_jacfwd",
+                                                   std::move(fn), where);
 }
 
 /// The Jacobian of the Jacobian.

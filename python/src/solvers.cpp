@@ -81,8 +81,9 @@ void bind_solvers(nb::module_& module) {
   module.def("_odeint", &call_odeint, "f"_a, "y0"_a.none(), "times"_a, "rtol"_a.none(),
              "atol"_a.none(), "stiff"_a, "max_steps"_a, "longest_step"_a.none(),
              "control_derivatives"_a, "raises"_a);
-  for (const auto& [name, call] : {std::pair("_root", &call_root<detail::run_root>),
-                                   std::pair("_fixed_point", &call_root<detail::run_fixed_point>)}) {
+  for (const auto& [name, call] :
+       {std::pair("_root", &call_root<detail::run_root>),
+        std::pair("_fixed_point", &call_root<detail::run_fixed_point>)}) {
     module.def(name, call, "f"_a, "x0"_a.none(), "rtol"_a.none(), "atol"_a.none(),
                "max_steps"_a.none(), "raises"_a);
   }

@@ -59,10 +59,10 @@ void bind_sparse(nb::module_& module) {
   module.def("_sparse_svg", [=](Size shape, const Tensor& starts, const Tensor& columns) {
     return released([&] { return matrix(shape, starts, columns).pattern().to_svg(); });
   });
-  module.def("_sparse_to_dense",
-             [=](Size shape, const Tensor& starts, const Tensor& columns, const Tensor& values) {
-               return released([&] { return matrix(shape, starts, columns, values).to_dense(nowhere); });
-             });
+  module.def("_sparse_to_dense", [=](Size shape, const Tensor& starts, const Tensor& columns,
+                                     const Tensor& values) {
+    return released([&] { return matrix(shape, starts, columns, values).to_dense(nowhere); });
+  });
   module.def("_sparse_matmul", [=](Size shape, const Tensor& starts, const Tensor& columns,
                                    const Tensor& values, const AnyOperand& vector) {
     return released([&] { return matmul(matrix(shape, starts, columns, values), vector); });

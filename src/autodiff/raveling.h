@@ -13,7 +13,8 @@ using VectorFunction = FunctionRef<Tensor(const Tensor&)>;
 /// A complex number becomes its two parts.
 class Raveling {
  public:
-  /// `role` is what messages call the model. Raises if a leaf has fewer than 32 bits or is no float.
+  /// `role` is what messages call the model. Raises if a leaf has fewer than 32 bits or is no
+  /// float.
   Raveling(NamedTree model, std::string role);
 
   const TensorType& type() const { return type_; }

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t most_factors = 1024;
 
 // In the order of their enums. A file cannot have the kinds with no name.
-constexpr std::array control_kinds = {"scan", "while",      "cond",       "",
-                                      "",     "checkpoint", "custom_jvp", "custom_vjp", "implicit"};
+constexpr std::array control_kinds = {"scan",       "while",      "cond",       "",        "",
+                                      "checkpoint", "custom_jvp", "custom_vjp", "implicit"};
 constexpr std::array outline_kinds = {"tensor", "none", "value", "tuple", "list", "dict", "struct"};
 
 template <class Enum>

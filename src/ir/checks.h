@@ -15,7 +15,7 @@ enum class CheckRole : uint8_t {
   Probabilities,
   PositiveDefinite,  // The value is the order of the first minor that is not.
   Invertible,
-  Range,  // The value is 0, or the `Range` that an argument is outside of.
+  Range,      // The value is 0, or the `Range` that an argument is outside of.
   Converged,  // The value is 0, or a `Shortfall` in bits.
   Pattern,    // The value is 1 if an index is not what a sparse derivative's pattern was found for.
 };

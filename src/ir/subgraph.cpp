@@ -80,8 +80,8 @@ Subgraph::Subgraph(std::string name, Graph graph)
 }
 
 Subgraph::Subgraph(Control control) {
-  constexpr std::array names = {"scan", "while",      "cond",       "sized",
-                                "",     "checkpoint", "custom_jvp", "custom_vjp", "implicit"};
+  constexpr std::array names = {"scan",       "while",      "cond",       "sized",   "",
+                                "checkpoint", "custom_jvp", "custom_vjp", "implicit"};
   name_ = control.host ? control.host->name() : names[static_cast<size_t>(control.kind)];
   host_calls_ = control.host ? control.host->host_calls() : HostCalls::None;
   if (!is_well_formed(control)) fail("the bodies of {} do not fit its inputs and outputs", name_);

@@ -14,8 +14,8 @@ inline bool is_update(Prim prim) { return prim == Prim::Scatter || prim == Prim:
 /// Whether every element of the node `index` is sure to be in [0, `bound`), so that it needs no
 /// check. That is known for positions, for what has been checked, and for their sums and products.
 bool is_safe_index(const Graph& graph, NodeId index, const Dim& bound);
-/// Whether it is safe because it is clamped between constants. It then is so whatever it is computed
-/// from, even in the idle lanes of a vector.
+/// Whether it is safe because it is clamped between constants. It then is so whatever it is
+/// computed from, even in the idle lanes of a vector.
 bool is_clamped_index(const Graph& graph, NodeId index, const Dim& bound);
 
 /// For each output of a loop or a branch, the input that it is an update of, if any. For a loop,

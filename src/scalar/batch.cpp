@@ -15,8 +15,8 @@ namespace {
 
 /// Runs a function, and passes each output through an operation, so that one which is a number is
 /// listed or substituted like any other.
-std::vector<Scalar> outputs_of(const ScalarBatch::Function& function, std::span<const Scalar> inputs,
-                               size_t count) {
+std::vector<Scalar> outputs_of(const ScalarBatch::Function& function,
+                               std::span<const Scalar> inputs, size_t count) {
   std::vector<Scalar> outputs(count);
   function(inputs.data(), outputs.data());
   const Condition always = inputs[0] == inputs[0];
@@ -85,12 +85,15 @@ class ScalarBatch::Group {
         substitutes.tensors.push_back(column ? own[*column] : full({}, numbers_[i], {float64}));
       }
       const std::vector<Scalar> inputs = to_scalars(x);
-      const auto run = [&] { return named_tree(from_scalars(outputs_of(function_, inputs, output_count_))); };
+      const auto run = [&] {
+        return named_tree(from_scalars(outputs_of(function_, inputs, output_count_)));
+      };
       return explore_paths(run, nullptr, &substitutes).flat.leaves[0].value();
     };
     const auto linearized = [this, outputs](const Tensor& x, const Tensor& own) {
-      const auto [value, jacobian] = output_count_ < input_count_ ? value_and_jacrev(outputs)(x, own)
-                                                                  : value_and_jacfwd(outputs)(x, own);
+      const auto [value, jacobian] = output_count_ < input_count_
+                                         ? value_and_jacrev(outputs)(x, own)
+                                         : value_and_jacfwd(outputs)(x, own);
       return concat({unsqueeze(value, 1), jacobian}, 1);
     };
     kernel_ = compile(vmap(linearized), {.fullgraph = true, .frozen = true});

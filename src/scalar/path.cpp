@@ -32,7 +32,9 @@ class Explorer {
     const std::vector<Tensor> conditions = path->conditions();
     path.reset();
     if (conditions.size() < start.size())
-      fail("with_branches needs a function that does the same each time, but it took other branches");
+      fail(
+          "with_branches needs a function that does the same each time, but it took other "
+          "branches");
     while (decisions.size() > start.size()) {
       decisions.back() = false;
       choose(conditions[decisions.size() - 1], result, from(decisions));
@@ -53,7 +55,8 @@ class Explorer {
       other.flat.leaves[i] = b.to(dtype);
     }
     const Tensors others = matching_leaves(other, "result of one path", result, "another's");
-    for (size_t i = 0; i < leaves.size(); ++i) leaves[i] = where(condition, leaves[i].value(), others[i]);
+    for (size_t i = 0; i < leaves.size(); ++i)
+      leaves[i] = where(condition, leaves[i].value(), others[i]);
   }
 
   FunctionRef<NamedTree()> function_;

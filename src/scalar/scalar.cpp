@@ -16,7 +16,13 @@ bool is_number(const ScalarState* scalar) { return !scalar->tensor.defined() && 
 /// Those of <cmath> that gradfuse's operations of the same name are not.
 namespace as_cmath {
 
-using gradfuse::abs, gradfuse::sqrt, gradfuse::exp, gradfuse::exp2, gradfuse::expm1, gradfuse::log, gradfuse::log2, gradfuse::log10, gradfuse::log1p, gradfuse::sin, gradfuse::cos, gradfuse::tan, gradfuse::asin, gradfuse::acos, gradfuse::atan, gradfuse::sinh, gradfuse::cosh, gradfuse::tanh, gradfuse::asinh, gradfuse::acosh, gradfuse::atanh, gradfuse::erf, gradfuse::erfc, gradfuse::lgamma, gradfuse::floor, gradfuse::ceil, gradfuse::trunc, gradfuse::pow, gradfuse::atan2, gradfuse::hypot, gradfuse::fmod, gradfuse::fmin, gradfuse::fmax, gradfuse::copysign;
+using gradfuse::abs, gradfuse::sqrt, gradfuse::exp, gradfuse::exp2, gradfuse::expm1, gradfuse::log,
+    gradfuse::log2, gradfuse::log10, gradfuse::log1p, gradfuse::sin, gradfuse::cos, gradfuse::tan,
+    gradfuse::asin, gradfuse::acos, gradfuse::atan, gradfuse::sinh, gradfuse::cosh, gradfuse::tanh,
+    gradfuse::asinh, gradfuse::acosh, gradfuse::atanh, gradfuse::erf, gradfuse::erfc,
+    gradfuse::lgamma, gradfuse::floor, gradfuse::ceil, gradfuse::trunc, gradfuse::pow,
+    gradfuse::atan2, gradfuse::hypot, gradfuse::fmod, gradfuse::fmin, gradfuse::fmax,
+    gradfuse::copysign;
 
 Tensor cbrt(const Operand& x) { return copysign(pow(abs(x), 1.0 / 3), x); }
 /// Ties go away from zero.
@@ -86,13 +92,15 @@ Tensor on_tensors(ScalarOp op, const Operand& a, const Operand& b, const Operand
 
 Tensor tensor_of(const ScalarState& scalar) {
   if (scalar.name != 0)
-    fail<compiler::GraphCaptureError>("a function in a batch cannot use a scalar's tensor or value");
+    fail<compiler::GraphCaptureError>(
+        "a function in a batch cannot use a scalar's tensor or value");
   return thread_state.scalar_path ? thread_state.scalar_path->gated(scalar) : scalar.tensor;
 }
 
 Operand operand_of(const ScalarState& scalar) {
   if (!is_number(&scalar)) return {tensor_of(scalar), Location()};
-  const Tensor* other = thread_state.scalar_path ? thread_state.scalar_path->next_substitute() : nullptr;
+  const Tensor* other =
+      thread_state.scalar_path ? thread_state.scalar_path->next_substitute() : nullptr;
   return other ? Operand(*other, Location()) : Operand(scalar.number, Location());
 }
 
@@ -121,7 +129,8 @@ ScalarState apply_scalar(ScalarOp op, std::initializer_list<const ScalarState*> 
   // Two numbers would otherwise be of the default dtype.
   if (op == ScalarOp::Where && is_number(in[1]) && is_number(in[2]))
     given[1] = full({}, given[1], {float64});
-  return {.tensor = on_tensors(op, given[0], given[1], given[2]), .stretch = path ? path->stretch() : 0};
+  return {.tensor = on_tensors(op, given[0], given[1], given[2]),
+          .stretch = path ? path->stretch() : 0};
 }
 
 bool decide(const ScalarState& condition) {
@@ -173,7 +182,8 @@ Tensor from_scalars(std::span<const Scalar> scalars) {
   }
   if (scalars.empty()) return zeros(0, {float64});
   std::vector<Tensor> elements;
-  for (const Scalar& scalar : scalars) elements.push_back(scalar.tensor().to(dtype.value_or(float64)));
+  for (const Scalar& scalar : scalars)
+    elements.push_back(scalar.tensor().to(dtype.value_or(float64)));
   return stack(elements);
 }
 

@@ -12,10 +12,10 @@ namespace {
 
 /// The fields of a `Shortfall`.
 Tensor shortfall_bits(const Tensor& reason, const Tensor& steps, const Tensor& figure) {
-  const Tensor magnitude =
-      nan_to_num(round(log2(abs(figure.to(float64))) * Shortfall::per_doubling) +
-                     Shortfall::most_magnitude / 2,
-                 {.nan = Shortfall::most_magnitude, .posinf = Shortfall::most_magnitude, .neginf = 0});
+  const Tensor magnitude = nan_to_num(
+      round(log2(abs(figure.to(float64))) * Shortfall::per_doubling) +
+          Shortfall::most_magnitude / 2,
+      {.nan = Shortfall::most_magnitude, .posinf = Shortfall::most_magnitude, .neginf = 0});
   const Tensor top = (reason << Shortfall::step_bits) | minimum(steps, Shortfall::most_steps);
   return (((top << 1) | (figure < 0).to(int64)) << Shortfall::magnitude_bits) | magnitude.to(int64);
 }

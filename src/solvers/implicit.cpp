@@ -20,8 +20,8 @@ std::optional<Graph> transposed_if_linear(const Graph& solver) {
   side.back() = true;
   if (!is_linear(solver, side)) return std::nullopt;
   return capture_graph(input_types(solver), [&](List in) {
-    return Tensors{or_zeros(run_and_pull_back(solver, in, side, in.last(1)).back(),
-                            type_of(in.back()))};
+    return Tensors{
+        or_zeros(run_and_pull_back(solver, in, side, in.last(1)).back(), type_of(in.back()))};
   });
 }
 
@@ -89,7 +89,8 @@ tree::Flat run_custom_root(TreeFunction f, const NamedTree& solution,
   const OpScope op("custom_root", where);
   const Raveling unknowns(solution, "the solution");
   const PureFunction residual = unknowns.capture(f, "the function of custom_root");
-  const auto on_vectors = [&, origin = current_origin()](const std::optional<LinearSolver>& solver) {
+  const auto on_vectors = [&,
+                           origin = current_origin()](const std::optional<LinearSolver>& solver) {
     return [&, origin](VectorFunction linear, const Tensor& y) {
       if (!solver) return solve_densely(linear, y);
       const auto of_tree = [&](const tree::Flat& x) {

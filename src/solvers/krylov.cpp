@@ -32,18 +32,24 @@ Outcome conjugate_gradients(const LinearSystem& system, const Tensor& tolerance,
     const Tensor image = system.a(direction);
     const Tensor size = alignment / dot(direction, image);
     const Tensor residual = state.residual - size * image;
-    return State{state.x + size * direction, residual, length(residual), direction, alignment,
+    return State{state.x + size * direction,
+                 residual,
+                 length(residual),
+                 direction,
+                 alignment,
                  state.steps + 1};
   };
   const Tensor residual = residual_at_start(system);
-  const State last = while_loop([&](const State& state) { return state.norm > tolerance; }, step,
-                                State{first_guess(system), residual, length(residual),
-                                      zeros_like(residual), ones_like(tolerance), zeros({}, {int64})},
-                                {.max_steps = max_steps});
+  const State last =
+      while_loop([&](const State& state) { return state.norm > tolerance; }, step,
+                 State{first_guess(system), residual, length(residual), zeros_like(residual),
+                       ones_like(tolerance), zeros({}, {int64})},
+                 {.max_steps = max_steps});
   return {last.x, {last.norm <= tolerance, last.steps, last.norm}};
 }
 
-/// One cycle of GMRES, with the preconditioner on the right, so that it minimises the true residual.
+/// One cycle of GMRES, with the preconditioner on the right, so that it minimises the true
+/// residual.
 struct Arnoldi {
   /// Orthonormal rows, and then rows of zeros.
   Tensor basis;
@@ -83,8 +89,8 @@ struct Arnoldi {
   /// The best combination of the basis, for a first residual of norm 1.
   Tensor combination() const {
     const Tensor side = where(arange(basis.size(0)) < size, select(rotations, 1, 0), 0);
-    const Tensor weights = linalg::solve_triangular(transpose(triangle, 0, 1), unsqueeze(side, 1),
-                                                    {.upper = true});
+    const Tensor weights =
+        linalg::solve_triangular(transpose(triangle, 0, 1), unsqueeze(side, 1), {.upper = true});
     return matmul(squeeze(weights, {1}), basis);
   }
 };

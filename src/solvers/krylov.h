@@ -1,7 +1,7 @@
 #pragma once
 
-#include "solvers/convergence.h"
 #include "autodiff/raveling.h"
+#include "solvers/convergence.h"
 
 namespace gradfuse::detail {
 

@@ -4,10 +4,10 @@
 #include <gradfuse/control_flow.h>
 #include <gradfuse/transforms.h>
 
+#include "autodiff/raveling.h"
 #include "ops/primitives.h"
 #include "solvers/convergence.h"
 #include "solvers/steppers.h"
-#include "autodiff/raveling.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -81,9 +81,9 @@ class Integrator {
                          logical_and(moves, state.h > 0));
     };
     const Tensor stop = stepper_.bends > 0 ? end_ : target;
-    const OdeState state = while_loop(
-        goes_on, [&](const OdeState& now) { return attempt(now, stop); }, from,
-        {.max_steps = options_.max_steps});
+    const OdeState state =
+        while_loop(goes_on, [&](const OdeState& now) { return attempt(now, stop); }, from,
+                   {.max_steps = options_.max_steps});
     const Tensor failed = is_before(state.t, target);
     const DType dtype = state.point.y.dtype();
     const auto& piece = state.piece;
@@ -104,8 +104,9 @@ class Integrator {
   Tensor first_step(const Tensor& t, const OdePoint& point) const {
     const Tensor scale = atol_ + rtol_ * abs(point.y);
     const Tensor span = abs(detach(end_) - t);
-    const Tensor guess = 0.01 * (largest_magnitude(point.y / scale) /
-                                 largest_magnitude(point.slope / scale)).to(t.dtype());
+    const Tensor guess =
+        0.01 *
+        (largest_magnitude(point.y / scale) / largest_magnitude(point.slope / scale)).to(t.dtype());
     const Tensor h = where(guess > 0, minimum(guess, span * 0.01), span * 1e-6);
     return limited(maximum(h, 16 * finfo(t.dtype()).eps * abs(t)));
   }
@@ -135,7 +136,9 @@ class Integrator {
   };
 
   Trial try_step(const OdeState& state, const Tensor& h) const {
-    const auto step_from = [&](const OdePoint& point) { return stepper_.step(f_, state.t, point, h); };
+    const auto step_from = [&](const OdePoint& point) {
+      return stepper_.step(f_, state.t, point, h);
+    };
     Trial trial;
     Tensor of_probe = zeros({}, {state.point.y.dtype()});
     if (state.probe) {
@@ -217,14 +220,17 @@ Solved run_odeint(OdeFunction f, const NamedTree& y0, const Tensor& times,
                                 const OpScope again(origin);
                                 return Tensors{unknowns.vector(slope, "result")};
                               });
-  const auto field = [&](const Tensor& t, const Tensor& y) { return function(std::array{t, y})[0]; };
+  const auto field = [&](const Tensor& t, const Tensor& y) {
+    return function(std::array{t, y})[0];
+  };
   const Integrator integrator(field, targets, options, unknowns.type().dtype);
   // Whether an opaque function has a derivative shows only when that runs.
   const bool has_probe =
       options.control_derivatives && host_calls_in(function.captured().graph) == HostCalls::None;
-  const auto [last, ys] = scan(
-      [&](const OdeState& state, const Tensor& target) { return integrator.advance(state, target); },
-      integrator.start(targets[0], unknowns.vector(), has_probe), targets);
+  const auto [last, ys] =
+      scan([&](const OdeState& state,
+               const Tensor& target) { return integrator.advance(state, target); },
+           integrator.start(targets[0], unknowns.vector(), has_probe), targets);
 
   const Outcome outcome{
       ys, {logical_not(integrator.is_before(last.t, targets[-1])), last.steps, detach(last.t)}};

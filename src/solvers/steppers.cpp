@@ -13,7 +13,8 @@ namespace {
 Tensor weighted(const std::vector<Tensor>& stages, std::span<const double> weights) {
   Tensor total;
   for (size_t i = 0; i < std::min(stages.size(), weights.size()); ++i) {
-    if (weights[i] != 0) total = total.defined() ? total + weights[i] * stages[i] : weights[i] * stages[i];
+    if (weights[i] != 0)
+      total = total.defined() ? total + weights[i] * stages[i] : weights[i] * stages[i];
   }
   return total;
 }

@@ -34,8 +34,8 @@ struct Stepper {
 extern const Stepper dormand_prince;
 
 /// The L-stable Rosenbrock pair of orders 4 and 3 by Hairer and Wanner. It is linearly implicit, so
-/// a step has no iteration, which examples under `vmap` would have to wait for. Its steps can be far
-/// longer than a polynomial could follow, so it has no dense output.
+/// a step has no iteration, which examples under `vmap` would have to wait for. Its steps can be
+/// far longer than a polynomial could follow, so it has no dense output.
 extern const Stepper rodas;
 
 /// The solution at the share `s` of a step from `first` to `last`.

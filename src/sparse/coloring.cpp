@@ -1,6 +1,6 @@
-// Columns that share no row can share a sweep of forward mode, so that needs at least as many sweeps
-// as the longest row has entries. A few long rows are therefore left to reverse mode. The same holds
-// with rows and columns swapped, and the cheaper of the two splits is taken.
+// Columns that share no row can share a sweep of forward mode, so that needs at least as many
+// sweeps as the longest row has entries. A few long rows are therefore left to reverse mode. The
+// same holds with rows and columns swapped, and the cheaper of the two splits is taken.
 
 #include "sparse/coloring.h"
 
@@ -23,8 +23,8 @@ struct RowSplit {
   double cost;
 };
 
-/// The split with the lowest bound on its cost. A sweep that takes columns together costs `own`, and
-/// one that takes rows together `other`.
+/// The split with the lowest bound on its cost. A sweep that takes columns together costs `own`,
+/// and one that takes rows together `other`.
 RowSplit best_split(const Rows& rows, double own, double other) {
   Rows lengths{rows.width + 1};
   for (size_t row = 0; row < rows.size(); ++row) {

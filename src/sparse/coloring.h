@@ -4,8 +4,8 @@
 
 namespace gradfuse::detail {
 
-/// Groups of columns, each of which one sweep of forward mode takes together. Or groups of rows, for
-/// reverse mode.
+/// Groups of columns, each of which one sweep of forward mode takes together. Or groups of rows,
+/// for reverse mode.
 struct Colors {
   /// -1 for one that is in no group.
   std::vector<int32_t> of;

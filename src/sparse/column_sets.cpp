@@ -16,7 +16,8 @@ constexpr size_t longest_open_list = 64;
 constexpr size_t most_spelt_columns = 2048;
 
 void sort_uniquely(auto& values, size_t from = 0) {
-  const auto tail = std::ranges::subrange(values.begin() + static_cast<ptrdiff_t>(from), values.end());
+  const auto tail =
+      std::ranges::subrange(values.begin() + static_cast<ptrdiff_t>(from), values.end());
   if (!std::ranges::is_sorted(tail)) std::ranges::sort(tail);
   values.erase(std::ranges::unique(tail).begin(), values.end());
 }
@@ -58,8 +59,8 @@ SetId ColumnSets::make(std::vector<SetId>& atoms) {
   for (const SetId list : std::span(lists, atoms.end()))
     std::ranges::copy(list_of(list), std::back_inserter(columns));
   sort_uniquely(columns);
-  const uint64_t hash = hash_bytes({reinterpret_cast<const char*>(columns.data()),
-                                    columns.size() * sizeof(SetId)});
+  const uint64_t hash =
+      hash_bytes({reinterpret_cast<const char*>(columns.data()), columns.size() * sizeof(SetId)});
   for (auto [known, end] = long_lists_.equal_range(hash); known != end; ++known) {
     if (std::ranges::equal(list_of(known->second), columns)) return known->second;
   }

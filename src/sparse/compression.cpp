@@ -1,6 +1,6 @@
 // One sweep for each colour, all at once as under `vmap`, and then a gather of the entries. A
-// Hessian is the Jacobian of the gradient. Its symmetry is not used, since `detach` and custom rules
-// can break that.
+// Hessian is the Jacobian of the gradient. Its symmetry is not used, since `detach` and custom
+// rules can break that.
 
 #include "sparse/compression.h"
 
@@ -32,8 +32,8 @@ Graph sweep_of(const Graph& function, Direction direction) {
   return capture_graph(types, [&](List in) {
     const List own = in.first(in.size() - 1);
     if (direction == Direction::Forward) {
-      return Tensors{
-          or_zeros(push_forward_graph(function, node_values(function, own), in.last(1))[0], result)};
+      return Tensors{or_zeros(
+          push_forward_graph(function, node_values(function, own), in.last(1))[0], result)};
     }
     Mask active(own.size());
     active[0] = true;
@@ -48,8 +48,8 @@ Graph gradient_of(const Graph& function) {
   });
 }
 
-/// A sweep that takes, in place of its seed, the colour of each element and then one colour. Views and
-/// lookups of the seed apply to the colours, which all sweeps share, so no seed is ever stored.
+/// A sweep that takes, in place of its seed, the colour of each element and then one colour. Views
+/// and lookups of the seed apply to the colours, which all sweeps share, so no seed is ever stored.
 Graph with_colors(const Graph& sweep) {
   const NodeId seed = sweep.inputs().back();
   std::vector<TensorType> types = input_types(sweep);
@@ -80,7 +80,8 @@ Graph with_colors(const Graph& sweep) {
     if (const std::optional<NodeId> source = moves ? colors[node.operands[0]] : std::nullopt) {
       NodeIds operands = {*source};
       if (node.prim == Prim::Gather) operands.push_back(renamed[node.operands[1]]);
-      renamed[id] = seed_from(colors[id].emplace(result.add(node.prim, operands, node.attributes(), node.origin)));
+      renamed[id] = seed_from(
+          colors[id].emplace(result.add(node.prim, operands, node.attributes(), node.origin)));
     } else {
       renamed[id] = result.add_copy(node, renamed);
     }
@@ -91,9 +92,11 @@ Graph with_colors(const Graph& sweep) {
 
 /// The results of a sweep for each of `count` colours, one after another.
 Tensor sweep_colors(const Graph& sweep, List inputs, const Tensor& colors, int64_t count) {
-  Batch batch{followed_by(inputs, std::array{colors, arange(count, {int32})}), Mask(inputs.size() + 1)};
+  Batch batch{followed_by(inputs, std::array{colors, arange(count, {int32})}),
+              Mask(inputs.size() + 1)};
   batch.mapped.push_back(true);
-  return flatten(evaluate_batched(with_colors(sweep), batch, Dim(count)).with_mapped_axis(Dim(count))[0]);
+  return flatten(
+      evaluate_batched(with_colors(sweep), batch, Dim(count)).with_mapped_axis(Dim(count))[0]);
 }
 
 /// The backend of the compiled function that the graph calls.
@@ -132,7 +135,8 @@ Tensor places_of_entries(const Rows& entries, const Coloring& coloring) {
                            : forward + coloring.rows.of[row] * entries.width + column);
     }
   }
-  return tensor(places, {forward + coloring.rows.count * entries.width > INT32_MAX ? int64 : int32});
+  return tensor(places,
+                {forward + coloring.rows.count * entries.width > INT32_MAX ? int64 : int32});
 }
 
 }  // namespace
@@ -160,7 +164,8 @@ Compression::Compression(Graph function, List inputs, std::optional<sparse::Tria
   Graph values = capture_graph(types, [&](List in) {
     const List own = in.first(inputs.size()), tables = in.subspan(inputs.size());
     std::vector<Tensor> results;
-    if (sweeps_.forward > 0) results.push_back(sweep_colors(forward, own, tables[0], sweeps_.forward));
+    if (sweeps_.forward > 0)
+      results.push_back(sweep_colors(forward, own, tables[0], sweeps_.forward));
     if (sweeps_.reverse > 0) {
       results.push_back(
           sweep_colors(sweep_of(vector, Direction::Reverse), own, tables[1], sweeps_.reverse));

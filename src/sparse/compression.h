@@ -11,9 +11,10 @@ namespace gradfuse::detail {
 /// The pattern of one graph's derivative, and the code that computes its values.
 class Compression {
  public:
-  /// `function` gives one vector, and takes the unknowns as a vector and then other inputs. `inputs`
-  /// has the values of those with integers or bools, where they are known.
-  Compression(Graph function, std::span<const Tensor> inputs, std::optional<sparse::Triangle> hessian);
+  /// `function` gives one vector, and takes the unknowns as a vector and then other inputs.
+  /// `inputs` has the values of those with integers or bools, where they are known.
+  Compression(Graph function, std::span<const Tensor> inputs,
+              std::optional<sparse::Triangle> hessian);
 
   const Graph& function() const { return function_; }
   const sparse::Pattern& pattern() const { return pattern_; }

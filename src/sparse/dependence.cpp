@@ -130,8 +130,8 @@ Dependence of_convolution(const attr::Convolve& form, const Dependence& image,
     next[3 + i] = form.sizes[i];
     const attr::Window window{3 + i, form.sizes[i], filters.shape()[3 + i], form.strides[i],
                               form.dilations[i]};
-    windows =
-        in_shape(joined_along(windows.viewed(Prim::Window, window), {std::ssize(shape)}, sets), next);
+    windows = in_shape(
+        joined_along(windows.viewed(Prim::Window, window), {std::ssize(shape)}, sets), next);
     of_filter.push_back(static_cast<int64_t>(3 + i));
   }
   Shape by_channel = windows.shape();
@@ -217,7 +217,8 @@ Dependence of_overlap_add(const attr::OverlapAdd& at, const Dependence& windows,
   const attr::Window window{at.axis, windows.shape()[at.axis], windows.shape().back(), at.step,
                             at.dilation};
   std::vector<SetId> table(count_of(shape), always_zero);
-  add_at(table, places_of(apply_view(View::row_major(shape), Prim::Window, window).value_or(View())),
+  add_at(table,
+         places_of(apply_view(View::row_major(shape), Prim::Window, window).value_or(View())),
          windows.elements(), sets);
   return {shape, std::move(table)};
 }
@@ -239,8 +240,8 @@ Dependence of_factorization(Prim prim, std::span<Dependence> in, const Shape& sh
   const auto rank = std::ssize(in[0].shape());
   Shape batch = shape;
   std::fill(batch.begin() + (rank - 2), batch.end(), 1);
-  const Dependence matrices =
-      never_zero(expanded(in_shape(joined_along(in[0], {rank - 2, rank - 1}, sets), batch), shape), sets);
+  const Dependence matrices = never_zero(
+      expanded(in_shape(joined_along(in[0], {rank - 2, rank - 1}, sets), batch), shape), sets);
   if (prim != Prim::Solve && prim != Prim::SolveLower) return matrices;
   return joined_elements(matrices, expanded(joined_along(in[1], {rank - 2}, sets), shape), sets);
 }
@@ -320,24 +321,48 @@ Dependence dependence_of(const Graph& graph, const Node& node, const TensorType&
   const Dependence& first = operands[0];
   using enum StructuredPrim;
   switch (static_cast<StructuredPrim>(node.prim)) {
-    case Expand: case Permute: case Reshape: case Slice: case Flip: case Window:
-      return first.viewed(node.prim, attributes);
-    case Sum: case Max: case Min: case FirstMax: case Prod:
+    case Expand:
+    case Permute:
+    case Reshape:
+    case Slice:
+    case Flip:
+    case Window: return first.viewed(node.prim, attributes);
+    case Sum:
+    case Max:
+    case Min:
+    case FirstMax:
+    case Prod:
       return in_shape(joined_along(first, attributes.as<attr::Reduce>().axes, sets), shape);
     case Contract: return of_product(first, operands[1], shape, sets);
     case Convolve:
       return of_convolution(attributes.as<attr::Convolve>(), first, operands[1], shape, sets);
-    case Gather: case ScatterAdd: case Scatter: return of_indexing(node, operands, selector, shape, sets);
+    case Gather:
+    case ScatterAdd:
+    case Scatter: return of_indexing(node, operands, selector, shape, sets);
     case Concat: return of_concatenation(attributes.axis(), operands, shape);
     case OverlapAdd: return of_overlap_add(attributes.as<attr::OverlapAdd>(), first, shape, sets);
     case CumSum: return running(first, attributes.axis(), sets);
     case Recurrence:
-      return running(never_zero(joined_elements(first, operands[1], sets), sets), attributes.axis(), sets);
-    case Cholesky: case Lu: case Solve: case SolveLower: case LogDet:
-      return of_factorization(node.prim, operands, shape, sets);
+      return running(never_zero(joined_elements(first, operands[1], sets), sets), attributes.axis(),
+                     sets);
+    case Cholesky:
+    case Lu:
+    case Solve:
+    case SolveLower:
+    case LogDet: return of_factorization(node.prim, operands, shape, sets);
     // The caller treats the first seven itself.
-    case Input: case Constant: case Size: case Iota: case ArgSort: case Call: case Result:
-    case Alias: case Detach: case Reassigned: case Contiguous: case Barrier: break;
+    case Input:
+    case Constant:
+    case Size:
+    case Iota:
+    case ArgSort:
+    case Call:
+    case Result:
+    case Alias:
+    case Detach:
+    case Reassigned:
+    case Contiguous:
+    case Barrier: break;
   }
   return first;
 }

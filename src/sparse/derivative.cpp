@@ -1,5 +1,6 @@
 // Each call captures the user's function. That is a compiled one, so this takes only its check, and
-// gives a graph of a few nodes around one call. The graph and the indices then pick a `Compression`.
+// gives a graph of a few nodes around one call. The graph and the indices then pick a
+// `Compression`.
 
 #include <algorithm>
 
@@ -38,7 +39,8 @@ void lift_numbers(GraphCall& call) {
   const Graph& graph = call.graph;
   std::vector<bool> is_passed(graph.size());
   for (NodeId id = 0; id < graph.size() && !thread_state.runs_uncompiled; ++id) {
-    for (const NodeId operand : graph[id].operands) is_passed[operand] = graph[id].callee() != nullptr;
+    for (const NodeId operand : graph[id].operands)
+      is_passed[operand] = graph[id].callee() != nullptr;
   }
   Graph lifted;
   std::vector<NodeId> renamed(graph.size());
@@ -63,11 +65,14 @@ GraphCall capture_call(const NamedTree& x, const tree::Flat& others, SparseCore:
   const Raveling unknowns(x, "the first argument");
   const Tensors arguments = followed_by(std::array{unknowns.vector()}, values_of(others));
   const Captured captured = capture_function(
-      "the function of a sparse derivative", types_of(arguments), [&, origin = current_origin()](List in) {
-        const NamedTree result = body(unknowns.argument(in[0]), as_arguments(others, in.subspan(1)));
+      "the function of a sparse derivative", types_of(arguments),
+      [&, origin = current_origin()](List in) {
+        const NamedTree result =
+            body(unknowns.argument(in[0]), as_arguments(others, in.subspan(1)));
         const OpScope again(origin);
         const Tensors leaves = values_of(result.flat);
-        if (wants_scalar && (leaves.size() != 1 || leaves[0].dim() != 0 || !is_floating_point(leaves[0].dtype())))
+        if (wants_scalar &&
+            (leaves.size() != 1 || leaves[0].dim() != 0 || !is_floating_point(leaves[0].dtype())))
           fail<AutodiffError>("the function must return a floating-point scalar, but returned {}",
                               leaves.size() == 1 ? to_string(type_of(leaves[0])) : "a tree");
         return Tensors{Raveling(result, "the result").vector()};
@@ -87,7 +92,8 @@ GraphCall capture_call(const NamedTree& x, const tree::Flat& others, SparseCore:
   }
   for (const Feeds::VariableUse& use : captured.feeds.variables) {
     if (!use.input || call.real[*use.input].defined()) continue;
-    if (const Tensor value = load(real_cell(use.in({}))); !is_tracer(value)) call.real[*use.input] = value;
+    if (const Tensor value = load(real_cell(use.in({}))); !is_tracer(value))
+      call.real[*use.input] = value;
   }
   if (const Shape symbols = used_symbols(call.graph); !symbols.empty()) {
     Shape sizes;

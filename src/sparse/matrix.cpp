@@ -27,7 +27,8 @@ void check_parts(const Matrix& matrix) {
 Tensor Pattern::rows() const {
   const Dim count = columns.size(0);
   const Tensor ends = narrow(row_starts, 0, 1, shape[0]);
-  return narrow(cumsum(index_add(zeros(count + 1, {int64}), 0, ends, ones_like(ends)), 0), 0, 0, count);
+  return narrow(cumsum(index_add(zeros(count + 1, {int64}), 0, ends, ones_like(ends)), 0), 0, 0,
+                count);
 }
 
 std::string Pattern::to_svg() const {
@@ -56,7 +57,8 @@ std::string Pattern::to_svg() const {
 Tensor Matrix::to_dense(detail::Location where) const {
   const detail::OpScope op("to_dense", where);
   check_parts(*this);
-  return index_put(zeros({shape[0], shape[1]}, {values.dtype()}), {pattern().rows(), columns}, values);
+  return index_put(zeros({shape[0], shape[1]}, {values.dtype()}), {pattern().rows(), columns},
+                   values);
 }
 
 Tensor matmul(const Matrix& matrix, const Operand& vector) {

@@ -111,7 +111,9 @@ Abstract stacked(const Abstracts& slices, Shape shape) {
     known.inputs.insert(slice.known->inputs.begin(), slice.known->inputs.end());
   }
   const bool are_alike = std::ranges::all_of(sets, [](SetId set) { return set == independent; });
-  Abstract all{are_alike ? Dependence(shape, independent) : Dependence(shape, std::move(sets)), {}, is_active};
+  Abstract all{are_alike ? Dependence(shape, independent) : Dependence(shape, std::move(sets)),
+               {},
+               is_active};
   if (values.size() < slices.size() || slices.empty()) return all;
   if (std::ranges::all_of(values, &Tensor::defined)) known.value = stack(values);
   all.known = std::move(known);
@@ -131,7 +133,9 @@ class PatternFinder {
     std::map<NodeId, Abstracts> results;
     std::vector<int> uses = body.uses;
     // The last use takes the value, so that a scatter can write over its table.
-    const auto use = [&](NodeId id) { return --uses[id] == 0 ? std::move(values[id]) : values[id]; };
+    const auto use = [&](NodeId id) {
+      return --uses[id] == 0 ? std::move(values[id]) : values[id];
+    };
     auto input = inputs.begin();
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
@@ -192,7 +196,8 @@ class PatternFinder {
     if (!index.known) return {};
     if (!index.known->value.defined()) {
       fail<compiler::GraphCaptureError>(
-          "needs the values of its indices to find a pattern, but got a tracer. Make the derivative "
+          "needs the values of its indices to find a pattern, but got a tracer. Make the "
+          "derivative "
           "outside compile, and pass the indices as arguments");
     }
     indices_.insert(index.known->inputs.begin(), index.known->inputs.end());
@@ -224,17 +229,20 @@ class PatternFinder {
 
   Abstracts run_opaque(const Graph& declared, const Abstracts& operands) {
     SetId all = independent;
-    for (const Abstract& operand : operands) all = sets_.join(all, join_all(operand.dependence, sets_));
+    for (const Abstract& operand : operands)
+      all = sets_.join(all, join_all(operand.dependence, sets_));
     Abstracts results;
     for (const TensorType& type : output_types(declared))
-      results.push_back({{type.shape, is_floating_point(type.dtype) ? all : independent}, {}, all > independent});
+      results.push_back(
+          {{type.shape, is_floating_point(type.dtype) ? all : independent}, {}, all > independent});
     return results;
   }
 
   Abstract either(const Abstract& a, const Abstract& b) {
     const bool are_same = a.known && b.known && a.known->value.defined() &&
                           Access::state(a.known->value) == Access::state(b.known->value);
-    return {joined_elements(a.dependence, b.dependence, sets_), are_same ? a.known : std::nullopt, a.is_active || b.is_active};
+    return {joined_elements(a.dependence, b.dependence, sets_), are_same ? a.known : std::nullopt,
+            a.is_active || b.is_active};
   }
 
   Abstracts run_branches(std::vector<Body>& bodies, Abstracts operands) {
@@ -269,7 +277,8 @@ class PatternFinder {
       Abstracts slices;
       for (const Abstract& stack : stacks) slices.push_back(slice_of(stack, step));
       Abstracts own = run_step(scan, body, state, slices);
-      for (size_t k = 0; k < own.size(); ++k) outputs[k][static_cast<size_t>(step)] = std::move(own[k]);
+      for (size_t k = 0; k < own.size(); ++k)
+        outputs[k][static_cast<size_t>(step)] = std::move(own[k]);
     }
     state.erase(state.begin(), state.begin() + static_cast<ptrdiff_t>(scan.constants));
     for (const Abstracts& slices : outputs)
@@ -282,7 +291,8 @@ class PatternFinder {
                                     Abstracts state) {
     Abstracts slices;
     for (const Abstract& stack : take_stacks(loop, state))
-      slices.push_back(slice_of({joined_along(stack.dependence, {0}, sets_), {}, stack.is_active}, 0));
+      slices.push_back(
+          slice_of({joined_along(stack.dependence, {0}, sets_), {}, stack.is_active}, 0));
     const auto flag = [&] {
       return loop.kind == Control::Kind::While ? state[loop.constants].literal() : Tensor();
     };

@@ -152,9 +152,12 @@ TEST(Jacobians, AHessianOfTwoArgumentsHasFourBlocks) {
   const auto f = [](const Tensor& x, const Tensor& y) { return x * x * y; };
   const Tensor x = gf::tensor(3.0), y = gf::tensor(5.0);
   const auto [value, gradient, hessian] = gf::value_and_hessian<0, 1>(f)(x, y);
-  EXPECT_TRUE(has_values(gf::stack({value, std::get<0>(gradient), std::get<1>(gradient)}), {45, 30, 9}));
+  EXPECT_TRUE(
+      has_values(gf::stack({value, std::get<0>(gradient), std::get<1>(gradient)}), {45, 30, 9}));
   for (const auto& [of_x, of_y] : {hessian, gf::hessian<0, 1>(f)(x, y)}) {
-    EXPECT_TRUE(has_values(gf::stack({std::get<0>(of_x), std::get<1>(of_x), std::get<0>(of_y), std::get<1>(of_y)}), {10, 6, 6, 0}));
+    EXPECT_TRUE(has_values(
+        gf::stack({std::get<0>(of_x), std::get<1>(of_x), std::get<0>(of_y), std::get<1>(of_y)}),
+        {10, 6, 6, 0}));
   }
 }
 

@@ -27,9 +27,11 @@ struct CeresBlocks : testing::Test {
     for (size_t i = 0; i < count; ++i) {
       targets[i] = static_cast<double>(i) / 8;
       as[i] = {targets[i] - 1.0625, 0.5};
-      ids.push_back(batches.add<2, 2, 1>(batched, new Mixed{&targets[i], &jets}, nullptr, as[i].data(), &b));
-      plain.AddResidualBlock(new ceres::AutoDiffCostFunction<Mixed, 2, 2, 1>(new Mixed{&targets[i], &others}),
-                             nullptr, as[i].data(), &b);
+      ids.push_back(
+          batches.add<2, 2, 1>(batched, new Mixed{&targets[i], &jets}, nullptr, as[i].data(), &b));
+      plain.AddResidualBlock(
+          new ceres::AutoDiffCostFunction<Mixed, 2, 2, 1>(new Mixed{&targets[i], &others}), nullptr,
+          as[i].data(), &b);
     }
   }
 
@@ -39,7 +41,8 @@ struct CeresBlocks : testing::Test {
     return jacobian.values;
   }
   void expect_equal_jacobians() {
-    EXPECT_THAT(jacobian_of(batched), testing::Pointwise(testing::DoubleNear(1e-13), jacobian_of(plain)));
+    EXPECT_THAT(jacobian_of(batched),
+                testing::Pointwise(testing::DoubleNear(1e-13), jacobian_of(plain)));
   }
 
   std::array<double, count> targets{};
@@ -54,7 +57,8 @@ struct CeresBlocks : testing::Test {
 TEST_F(CeresBlocks, HaveCeressOwnJacobiansAtEveryPoint) {
   expect_equal_jacobians();
   for (auto& a : as) a[0] = -a[0];
-  for (ceres::Problem* problem : {&batched, &plain}) problem->SetParameterBlockConstant(as[3].data());
+  for (ceres::Problem* problem : {&batched, &plain})
+    problem->SetParameterBlockConstant(as[3].data());
   expect_equal_jacobians();
   EXPECT_EQ(jets, 0);
 }
@@ -72,7 +76,8 @@ TEST_F(CeresBlocks, AreRightAwayFromThePointOfTheBatch) {
   const std::array<const double*, 2> parameters = {a.data(), &b};
   std::array<double, 2> residuals{}, in_b{};
   std::array<double*, 2> jacobians = {nullptr, in_b.data()};
-  ASSERT_TRUE(batched.GetCostFunctionForResidualBlock(ids[0])->Evaluate(parameters.data(), residuals.data(), jacobians.data()));
+  ASSERT_TRUE(batched.GetCostFunctionForResidualBlock(ids[0])->Evaluate(
+      parameters.data(), residuals.data(), jacobians.data()));
   EXPECT_EQ(in_b[0], 2);
 }
 

@@ -1,6 +1,5 @@
-#include <gradfuse/ipopt.h>
-
 #include <IpSolveStatistics.hpp>
+#include <gradfuse/ipopt.h>
 
 #include "support/support.h"
 
@@ -37,14 +36,16 @@ TEST(IpoptProblem, FollowsWhatItsFunctionsCloseOverAndPassesOnTheirErrors) {
     return gf::sum(x * x);
   };
   const Tensor x0 = gf::zeros(2);
-  const gf::IpoptProblem problem(objective, [&](const Tensor& x) { return gf::sum(x) - total; }, x0);
+  const gf::IpoptProblem problem(
+      objective, [&](const Tensor& x) { return gf::sum(x) - total; }, x0);
   const auto ipopt = quiet_ipopt();
   for (const double now : {2.0, 0.0, 6.0}) {
     total = now;
     EXPECT_TRUE(has_values(problem.solve(*ipopt, x0).x, {now / 2, now / 2}, 1e-8));
   }
   EXPECT_EQ(problem.solve(*ipopt, x0, {.upper = 1}).status, Ipopt::Infeasible_Problem_Detected);
-  EXPECT_RAISES(gf::ShapeError, problem.solve(*ipopt, x0, {.upper = gf::ones({3, 2})}), "needs the shape [2]");
+  EXPECT_RAISES(gf::ShapeError, problem.solve(*ipopt, x0, {.upper = gf::ones({3, 2})}),
+                "needs the shape [2]");
   calls_left = 3;
   EXPECT_RAISES(std::runtime_error, problem.solve(*ipopt, x0), "the sensor is gone");
 }

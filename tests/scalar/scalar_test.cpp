@@ -19,7 +19,7 @@ void expect_as_double(const Scalar& found, double wanted, const char* name) {
 
 TEST(Scalar, HasTheFunctionsOfCmath) {
   for (const double x : {-2.5, -0.3, 0.5, 1.75}) {
-#define CHECK_UNARY(name)                              \
+#define CHECK_UNARY(name)                               \
   expect_as_double(name(held(x)), std::name(x), #name); \
   expect_as_double(name(Scalar(x)), std::name(x), #name);
     GRADFUSE_UNARY_MATH(CHECK_UNARY)
@@ -47,18 +47,24 @@ TEST(Scalar, NumbersTakeTheDtypeOfWhatTheyMeet) {
 template <class T>
 Eigen::Vector3<T> turned(const Eigen::Vector4<T>& q) {
   const Eigen::Quaternion<T> rotation = Eigen::Quaternion<T>(q).normalized();
-  const Eigen::Matrix3<T> stretch = rotation.toRotationMatrix() + 3.0 * Eigen::Matrix3<T>::Identity();
+  const Eigen::Matrix3<T> stretch =
+      rotation.toRotationMatrix() + 3.0 * Eigen::Matrix3<T>::Identity();
   const Eigen::Vector3<T> axis = Eigen::Vector3d(1, 2, 3).cast<T>();
-  return stretch.inverse() * ((rotation * rotation) * axis).cross(axis) / q.norm() + Eigen::Vector3d::Ones();
+  return stretch.inverse() * ((rotation * rotation) * axis).cross(axis) / q.norm() +
+         Eigen::Vector3d::Ones();
 }
 
 TEST(Scalar, EigensMatricesAndQuaternionsGoThroughEveryTransform) {
-  const auto f = gf::with_branches(
-      [](const Tensor& q) { return gf::from_eigen(turned(gf::to_eigen<Eigen::Vector4<Scalar>>(q))); });
+  const auto f = gf::with_branches([](const Tensor& q) {
+    return gf::from_eigen(turned(gf::to_eigen<Eigen::Vector4<Scalar>>(q)));
+  });
   const Tensor qs = sample({5, 4}, gf::float64);
-  const auto by_doubles = [](const Tensor& q) { return gf::from_eigen(turned(gf::to_eigen<Eigen::Vector4d>(q))); };
+  const auto by_doubles = [](const Tensor& q) {
+    return gf::from_eigen(turned(gf::to_eigen<Eigen::Vector4d>(q)));
+  };
   EXPECT_TRUE(close(f(qs[0]), by_doubles(qs[0]), 1e-13));
-  EXPECT_TRUE(close(gf::compile(gf::vmap(f), {.fullgraph = true})(qs)[3], by_doubles(qs[3]), 1e-13));
+  EXPECT_TRUE(
+      close(gf::compile(gf::vmap(f), {.fullgraph = true})(qs)[3], by_doubles(qs[3]), 1e-13));
   gf::check_grads(gf::compile(f, {.fullgraph = true}), qs[1], 2);
 
   gf::Prepared prepared = gf::compile(gf::jacrev(f)).prepare(qs[0]);
@@ -81,7 +87,8 @@ TEST(ScalarBranches, EachExampleTakesItsOwnAndOthersAddNothingToItsDerivatives) 
   const Scalar xs(gf::tensor({5.0, 1.0, 0.0, -1.0, -4.0}));
   EXPECT_TRUE(has_values(gf::vmap(f)(xs), {2, 7, 7, 0, -3 * std::log(4)}, 1e-15));
   EXPECT_TRUE(has_values(gf::vmap(gf::grad(f))(xs), {0.25, 0, 0, 1, 0.75}, 1e-15));
-  EXPECT_TRUE(has_values(gf::vmap(gf::grad(gf::grad(f)))(xs), {-1.0 / 32, 0, 0, -1, 3.0 / 16}, 1e-15));
+  EXPECT_TRUE(
+      has_values(gf::vmap(gf::grad(gf::grad(f)))(xs), {-1.0 / 32, 0, 0, -1, 3.0 / 16}, 1e-15));
   const auto closed_over = [&](const Scalar& shared) {
     const auto g = gf::with_branches([&](const Scalar& x) { return x > 0 ? sqrt(x * shared) : x; });
     return gf::sum(gf::vmap(g)(Scalar(gf::tensor({4.0, -1.0}))).tensor());
@@ -99,10 +106,12 @@ TEST(ScalarBranches, KeepTheDtypeWhereAPathGivesANumber) {
 TEST(ScalarBranches, AreNeverFixedToOneSide) {
   EXPECT_EQ(gf::grad(piecewise<Scalar>)(Scalar(5)).item(), 0.25);
   const auto compiled = gf::compile(piecewise<Scalar>);
-  EXPECT_THAT(warnings_of([&] { EXPECT_EQ(compiled(Scalar(5)).item(), 2); }), HasSubstr("with_branches"));
+  EXPECT_THAT(warnings_of([&] { EXPECT_EQ(compiled(Scalar(5)).item(), 2); }),
+              HasSubstr("with_branches"));
   EXPECT_EQ(compiled(Scalar(0)).item(), 7);
   EXPECT_RAISES(gf::compiler::GraphCaptureError, compiled.prepare(Scalar(5)), "with_branches");
-  EXPECT_RAISES(gf::compiler::GraphCaptureError, gf::vmap(piecewise<Scalar>)(Scalar(gf::ones(2))), "with_branches");
+  EXPECT_RAISES(gf::compiler::GraphCaptureError, gf::vmap(piecewise<Scalar>)(Scalar(gf::ones(2))),
+                "with_branches");
 }
 
 TEST(ScalarBranches, RefuseLoopsEffectsAndResultsOfOtherShapes) {

@@ -21,7 +21,8 @@ TEST(Solvers, AnOdeOfAStructHasSecondDerivativesByEitherMethod) {
     const Pendulum path = swing(gf::tensor(9.0));
     const Tensor energy = gf::square(path.speed) / 2 - 9 * gf::cos(path.angle);
     EXPECT_TRUE(close(energy, gf::full_like(energy, -9 * std::cos(1)), 1e-9));
-    gf::check_grads(gf::compile(swing), gf::tensor(9.0), 2, {.atol = 1e-4, .rtol = 1e-4, .eps = 1e-4});
+    gf::check_grads(gf::compile(swing), gf::tensor(9.0), 2,
+                    {.atol = 1e-4, .rtol = 1e-4, .eps = 1e-4});
   }
 }
 
@@ -42,19 +43,26 @@ TEST(Solvers, PreparedCodeHasGradientsAndReportsAFailure) {
 TEST(Solvers, EachGivesTheSameSolutionAndDerivatives) {
   const Tensor a = gf::tensor({{4.0, 1.0}, {1.0, 3.0}}), b = gf::tensor({1.0, 2.0});
   const std::vector<std::function<Tensor(const Tensor&)>> ways = {
-      [&](const Tensor& s) { return solvers::root([&](const Tensor& x) { return s * gf::matmul(a, x) - b; }, b); },
       [&](const Tensor& s) {
-        return solvers::fixed_point([&](const Tensor& x) { return x - (s * gf::matmul(a, x) - b) / 8; }, b);
+        return solvers::root([&](const Tensor& x) { return s * gf::matmul(a, x) - b; }, b);
       },
       [&](const Tensor& s) {
-        return solvers::cg([&](const Tensor& x) { return s * gf::matmul(a, x); }, b,
-                           {.x0 = b, .preconditioner = [&](const Tensor& r) { return r / gf::diagonal(a); }});
+        return solvers::fixed_point(
+            [&](const Tensor& x) { return x - (s * gf::matmul(a, x) - b) / 8; }, b);
       },
-      [&](const Tensor& s) { return solvers::gmres([&](const Tensor& x) { return s * gf::matmul(a, x); }, b); },
       [&](const Tensor& s) {
-        return solvers::custom_root([&](const Tensor& x) { return s * gf::matmul(a, x) - b; }, b,
-                                    [&](const auto&, const Tensor&) { return gf::linalg::solve(s * a, b); },
-                                    [](const auto& g, const Tensor& y) { return solvers::gmres(g, y); });
+        return solvers::cg(
+            [&](const Tensor& x) { return s * gf::matmul(a, x); }, b,
+            {.x0 = b, .preconditioner = [&](const Tensor& r) { return r / gf::diagonal(a); }});
+      },
+      [&](const Tensor& s) {
+        return solvers::gmres([&](const Tensor& x) { return s * gf::matmul(a, x); }, b);
+      },
+      [&](const Tensor& s) {
+        return solvers::custom_root(
+            [&](const Tensor& x) { return s * gf::matmul(a, x) - b; }, b,
+            [&](const auto&, const Tensor&) { return gf::linalg::solve(s * a, b); },
+            [](const auto& g, const Tensor& y) { return solvers::gmres(g, y); });
       },
   };
   const Tensor x = gf::linalg::solve(a, b), s = gf::tensor(2.0);
@@ -62,7 +70,8 @@ TEST(Solvers, EachGivesTheSameSolutionAndDerivatives) {
     const auto both = gf::compile(gf::value_and_hessian(way), {.fullgraph = true});
     for (int call = 0; call < 2; ++call) {
       const auto [value, first, second] = both(s);
-      EXPECT_TRUE(close(gf::stack({value, first, second}), gf::stack({x / 2, -x / 4, x / 4}), 1e-7));
+      EXPECT_TRUE(
+          close(gf::stack({value, first, second}), gf::stack({x / 2, -x / 4, x / 4}), 1e-7));
     }
     EXPECT_EQ(both.stats().captures, 1);
   }
@@ -70,7 +79,8 @@ TEST(Solvers, EachGivesTheSameSolutionAndDerivatives) {
 
 TEST(Solvers, AStatusTakesThePlaceOfAnError) {
   const auto square_root = [](const Tensor& a) {
-    return solvers::root([&](const Tensor& x) { return x * x - a; }, gf::tensor(1.0), {}, solvers::with_status);
+    return solvers::root([&](const Tensor& x) { return x * x - a; }, gf::tensor(1.0), {},
+                         solvers::with_status);
   };
   const auto [x, status] = gf::vmap(square_root)(gf::tensor({4.0, -4.0}));
   EXPECT_TRUE(has_values(status.converged, {1, 0}));

@@ -60,7 +60,8 @@ TEST(Sparse, ThreadsShareItsPatterns) {
   std::vector<std::jthread> threads;
   for (int k = 0; k < 3; ++k) {
     threads.emplace_back([&, k] {
-      for (int i = 0; i < 5; ++i) EXPECT_EQ(jacobian(gf::ones(4), gf::tensor({k})).columns.item<int>(), k);
+      for (int i = 0; i < 5; ++i)
+        EXPECT_EQ(jacobian(gf::ones(4), gf::tensor({k})).columns.item<int>(), k);
     });
   }
 }

@@ -8,8 +8,9 @@
 
 namespace gradfuse::detail {
 
-/// Many functions of scalars, whose values and Jacobians are computed all at once. Those that differ
-/// only in their numbers, as the instances of one functor usually do, share one vectorised kernel.
+/// Many functions of scalars, whose values and Jacobians are computed all at once. Those that
+/// differ only in their numbers, as the instances of one functor usually do, share one vectorised
+/// kernel.
 class GRADFUSE_API ScalarBatch {
  public:
   using Function = std::function<void(const Scalar* inputs, Scalar* outputs)>;

@@ -9,33 +9,38 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from subprocess import PIPE, run
 
-from .comparison import compare
+from .comparison import Verdict, compare
 from .generator import GENERATORS, generate
 from .shrinking import shrink
+from .sparsity import compare_sparse
 
 BATCH = 250
 # A few programs outgrow the reference, which should then raise and not be killed.
 MOST_BYTES = 4 << 30
 
 
-def run_here(seeds, kind):
+def run_here(seeds, kind, compare):
     """Writes a line before and after each program, so that a crash is put down to its seed."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     for seed in seeds:
         print("started", flush=True)
         program = generate(seed, kind)
         verdict = compare(program)
+        if verdict is None:
+            print("unsuited")
+            continue
         if verdict.mismatch:
-            small = shrink(program, lambda candidate: compare(candidate).mismatch)
+            small = shrink(program, lambda candidate: (compare(candidate) or Verdict()).mismatch)
             print(f"\n{small}\n# {compare(small).mismatch}", file=sys.stderr, flush=True)
         print("mismatch" if verdict.mismatch else "unstable" if verdict.unstable else "agree")
 
 
-def run_apart(seeds, kind):
+def run_apart(seeds, kind, sparse):
     outcomes = Counter()
     while seeds:
         arguments = [str(len(seeds)), "--first", str(seeds[0]), "--here"]
         arguments += ["--kind", kind] if kind else []
+        arguments += ["--sparse"] if sparse else []
         done = run([sys.executable, "-m", __package__, *arguments], stdout=PIPE, text=True)
         lines = Counter(done.stdout.split())
         started = lines.pop("started")
@@ -53,17 +58,18 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--here", action="store_true", help="run in this process, for a debugger")
     parser.add_argument("--kind", choices=GENERATORS, help="make every program of this kind")
+    parser.add_argument("--sparse", action="store_true", help="compare sparse derivatives with dense")
     parser.add_argument("--print", action="store_true", help="print the programs, and run none")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     if options.print:
         return print(*(generate(seed, options.kind) for seed in seeds), sep="\n\n")
     if options.here:
-        return run_here(seeds, options.kind)
+        return run_here(seeds, options.kind, compare_sparse if options.sparse else compare)
     batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
     outcomes = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for counts in pool.map(partial(run_apart, kind=options.kind), batches):
+        for counts in pool.map(partial(run_apart, kind=options.kind, sparse=options.sparse), batches):
             outcomes += counts
             print(", ".join(f"{count} {name}" for name, count in outcomes.items()), flush=True)
     return 1 if outcomes["mismatch"] or outcomes["crash"] else 0

@@ -126,7 +126,9 @@ def test_trees_of_real_and_complex_states(stiff):
 @both_methods
 def test_each_example_has_its_own_steps_status_and_gradient(stiff):
     def solve(y0, rate):
-        ys, status = odeint(lambda t, y: rate * y * y, y0, [0, 0.5, 1], stiff=stiff, with_status=True)
+        ys, status = odeint(
+            lambda t, y: rate * y * y, y0, [0, 0.5, 1], stiff=stiff, with_status=True
+        )
         return ys, status
 
     starts, rate = doubles([0.1, 1.25, 0.9, -3]), doubles(1)
@@ -180,15 +182,27 @@ def decay(t, y):
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
-        (lambda: odeint(lambda t, y: y * y, doubles(2), [0, 1]), gf.ConvergenceError, r"odeint: has reached only t = 0\.5, in \d+ steps, where no step is small"),
-        (lambda: odeint(lambda t, y: -1e6 * y, doubles(1), [-3, 1], max_steps=500), gf.ConvergenceError, r"only t = -2\.99\d+ in 500 steps.*stiff"),
+        (
+            lambda: odeint(lambda t, y: y * y, doubles(2), [0, 1]),
+            gf.ConvergenceError,
+            r"odeint: has reached only t = 0\.5, in \d+ steps, where no step is small",
+        ),
+        (
+            lambda: odeint(lambda t, y: -1e6 * y, doubles(1), [-3, 1], max_steps=500),
+            gf.ConvergenceError,
+            r"only t = -2\.99\d+ in 500 steps.*stiff",
+        ),
         (lambda: odeint(decay, math.nan, [0, 1]), gf.ConvergenceError, "only t = 0, "),
         (lambda: odeint(decay, 1.0, [0, 2, 1]), gf.Error, "each time must be finite and go on"),
         (lambda: odeint(decay, 1.0, [0, math.nan]), gf.Error, "each time must be finite"),
         (lambda: odeint(decay, 1.0, 3.0), gf.ShapeError, "times must be a real vector"),
         (lambda: odeint(decay, 1.0, []), gf.ShapeError, "times must be a real vector"),
         (lambda: odeint(decay, 1, [0, 1]), gf.DTypeError, "y0 must be float32, float64 or complex"),
-        (lambda: odeint(lambda t, y: y[:1], gf.ones(2), [0, 1]), gf.ShapeError, r"odeint: the result must be float32\[2\], as in y0"),
+        (
+            lambda: odeint(lambda t, y: y[:1], gf.ones(2), [0, 1]),
+            gf.ShapeError,
+            r"odeint: the result must be float32\[2\], as in y0",
+        ),
         (lambda: odeint(lambda t, y: gf.randn(()), 1.0, [0, 1]), gf.Error, "must neither draw"),
         (lambda: odeint(decay, 1.0, [0, 1], rtol=-1), gf.Error, "rtol and atol must be"),
         (lambda: odeint(decay, 1.0, [0, 1], max_steps=0), gf.Error, "max_steps must be positive"),

@@ -26,7 +26,9 @@ SQUARE_ROOTS = {
     "root": lambda a: root(lambda x: x * x - a, doubles(1)),
     "fixed_point": lambda a: fixed_point(lambda x: (x + a / x) / 2, doubles(1)),
     "custom_root": lambda a: custom_root(lambda x: x * x - a, doubles(1), bisect),
-    "with a direct solver": lambda a: custom_root(lambda x: x * x - a, doubles(1), bisect, lambda g, y: y / g(doubles(1))),
+    "with a direct solver": lambda a: custom_root(
+        lambda x: x * x - a, doubles(1), bisect, lambda g, y: y / g(doubles(1))
+    ),
     "with an iterative one": lambda a: custom_root(lambda x: x * x - a, doubles(1), bisect, gmres),
     "cg": lambda a: cg(lambda x: gf.sqrt(a) * x, a),
     "gmres": lambda a: gmres(lambda x: gf.sqrt(a) * x, a),
@@ -44,7 +46,9 @@ def test_closed_over_values_get_derivatives_of_several_orders_in_both_modes(name
     for transform in (gf.grad, in_forward_mode, gf.grad):
         f, exact = transform(f), transform(exact)
     a = doubles([0.5, 2, 9])
-    np.testing.assert_allclose(gf.compile(gf.vmap(f), fullgraph=True)(a), gf.vmap(exact)(a), rtol=1e-9)
+    np.testing.assert_allclose(
+        gf.compile(gf.vmap(f), fullgraph=True)(a), gf.vmap(exact)(a), rtol=1e-9
+    )
 
 
 def test_the_order_has_no_limit():
@@ -100,7 +104,9 @@ def test_a_large_fixed_point_is_differentiated_without_its_matrix():
         return fixed_point(lambda x: 0.5 * gf.roll(x, 1) + source, gf.zeros_like(source))
 
     gradient = gf.compile(gf.grad(lambda source: settle(source)[5]))
-    np.testing.assert_allclose(gradient(source)[:8], [*0.5 ** np.arange(5, -1, -1), 0, 0], atol=1e-7)
+    np.testing.assert_allclose(
+        gradient(source)[:8], [*0.5 ** np.arange(5, -1, -1), 0, 0], atol=1e-7
+    )
     assert gradient.stats().arena_bytes < 200 * 8 * size
 
 
@@ -109,7 +115,9 @@ def test_linear_solvers_agree_with_a_factorisation_and_gain_from_a_preconditione
     size = 60
     noise = RNG.normal(size=(size, size)) / 20
     scales = np.sqrt(np.geomspace(1, 300, size))
-    a = doubles((np.eye(size) + (noise @ noise.T if solve is cg else noise)) * np.outer(scales, scales))
+    a = doubles(
+        (np.eye(size) + (noise @ noise.T if solve is cg else noise)) * np.outer(scales, scales)
+    )
     b, weights = doubles(RNG.normal(size=size)), doubles(RNG.normal(size=size))
 
     def by(solve):
@@ -156,7 +164,9 @@ def test_a_tangent_solve_that_relies_on_a_triangle_is_transposed():
         def substitute(g, y):
             return gf.linalg.solve_triangular(gf.jacfwd(g)(y), y[:, None], upper=False)[:, 0]
 
-        return custom_root(lambda x: lower @ x - b, b, lambda f, x: gf.linalg.solve(lower, b), substitute)
+        return custom_root(
+            lambda x: lower @ x - b, b, lambda f, x: gf.linalg.solve(lower, b), substitute
+        )
 
     np.testing.assert_allclose(gf.jacrev(solve)(doubles([1, 2])), np.linalg.inv(lower))
 
@@ -172,7 +182,9 @@ def test_a_solver_of_its_own_operator_needs_a_transposed_one():
 
     b = doubles([1, 2])
     np.testing.assert_allclose(gf.jacfwd(solve)(b), np.linalg.inv(a))
-    np.testing.assert_allclose(gf.jacrev(solve)(b, lambda _, y: gmres(lambda x: x @ a, y)), np.linalg.inv(a))
+    np.testing.assert_allclose(
+        gf.jacrev(solve)(b, lambda _, y: gmres(lambda x: x @ a, y)), np.linalg.inv(a)
+    )
     with pytest.raises(gf.AutodiffError, match="Pass a transpose_solve"):
         gf.jacrev(solve)(b)
 
@@ -210,17 +222,37 @@ def test_a_derivative_that_does_not_converge_is_never_taken_for_right():
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
-        (lambda: root(lambda x: x * x + 2, 0.0), gf.ConvergenceError, "root: makes no progress after 1 steps, and the residual is still 2"),
-        (lambda: root(gf.exp, doubles(0), max_steps=5), gf.ConvergenceError, "has not converged in 5 steps, and the residual is still 0.00674"),
+        (
+            lambda: root(lambda x: x * x + 2, 0.0),
+            gf.ConvergenceError,
+            "root: makes no progress after 1 steps, and the residual is still 2",
+        ),
+        (
+            lambda: root(gf.exp, doubles(0), max_steps=5),
+            gf.ConvergenceError,
+            "has not converged in 5 steps, and the residual is still 0.00674",
+        ),
         (lambda: root(lambda x: gf.sqrt(x) - 1, 0.0), gf.ConvergenceError, "no progress"),
         (lambda: root(lambda x: x, math.nan), gf.ConvergenceError, "still nan"),
-        (lambda: root(gf.sum, gf.ones(2)), gf.ShapeError, "as many equations as its 2 unknowns, but got 1"),
-        (lambda: fixed_point(lambda x: 2 * x, 1.0), gf.ConvergenceError, "fixed_point: makes no progress"),
+        (
+            lambda: root(gf.sum, gf.ones(2)),
+            gf.ShapeError,
+            "as many equations as its 2 unknowns, but got 1",
+        ),
+        (
+            lambda: fixed_point(lambda x: 2 * x, 1.0),
+            gf.ConvergenceError,
+            "fixed_point: makes no progress",
+        ),
         (lambda: fixed_point(lambda x: -x, 1.0), gf.ConvergenceError, "in 10000 steps"),
         (lambda: fixed_point(lambda x: [x], 1.0), gf.ShapeError, "the result must"),
         (lambda: cg(lambda x: 0 * x, gf.ones(2)), gf.ConvergenceError, "cg: makes no progress"),
         (lambda: cg(lambda x: x, gf.tensor([1, math.inf])), gf.ConvergenceError, "cg: "),
-        (lambda: gmres(lambda x: x * gf.tensor([1.0, 0]), gf.ones(2)), gf.ConvergenceError, "gmres: makes no progress"),
+        (
+            lambda: gmres(lambda x: x * gf.tensor([1.0, 0]), gf.ones(2)),
+            gf.ConvergenceError,
+            "gmres: makes no progress",
+        ),
         (lambda: gmres(lambda x: x, gf.ones(2), restart=0), gf.Error, "restart must be positive"),
         (lambda: gmres(lambda x: x, gf.ones(2), x0=gf.ones(3)), gf.ShapeError, "x0 must be"),
         (lambda: cg(lambda x: x, gf.ones(0)), gf.ShapeError, "at least one number"),

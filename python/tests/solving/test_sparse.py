@@ -43,7 +43,9 @@ def looked_up(x, steps):
 
 
 def halved(x):
-    return gf.while_loop(lambda y: gf.abs(y[0]) > 0.01, lambda y: y * y[1] / (2 + y[1] ** 2), x * x + 1)
+    return gf.while_loop(
+        lambda y: gf.abs(y[0]) > 0.01, lambda y: y * y[1] / (2 + y[1] ** 2), x * x + 1
+    )
 
 
 def integrated(x):
@@ -58,10 +60,19 @@ STRUCTURES = {
     "lookups": (lambda x: x[INDICES] * x[INDICES[::-1] // 2], 3),
     "sums into bins": (lambda x: gf.index_add(gf.zeros_like(x), 0, INDICES, x[:5] * x[5:10]), 4),
     "overwritten elements": (lambda x: gf.index_put(x, (INDICES,), x[:5] ** 2), 1),
-    "a convolution": (lambda x: gf.conv2d(x.reshape(1, 1, 4, 6), x[:4].reshape(1, 1, 2, 2) ** 2), 12),
-    "a product with a diagonal": (lambda x: gf.diag(x[:12]) @ x[12:] + gf.eye(12).to(x.dtype) @ x[:12], 2),
+    "a convolution": (
+        lambda x: gf.conv2d(x.reshape(1, 1, 4, 6), x[:4].reshape(1, 1, 2, 2) ** 2),
+        12,
+    ),
+    "a product with a diagonal": (
+        lambda x: gf.diag(x[:12]) @ x[12:] + gf.eye(12).to(x.dtype) @ x[:12],
+        2,
+    ),
     "a running sum in rows": (lambda x: gf.cumsum(x.reshape(8, 3) ** 2, 1), 3),
-    "a batch of solves": (lambda x: gf.linalg.solve(x.reshape(4, 2, 3)[..., :2], x.reshape(4, 2, 3)[..., 2:]), 6),
+    "a batch of solves": (
+        lambda x: gf.linalg.solve(x.reshape(4, 2, 3)[..., :2], x.reshape(4, 2, 3)[..., 2:]),
+        6,
+    ),
     "a transform of rows": (lambda x: gf.fft.fft(gf.exp(x * 1j).reshape(8, 3)).abs(), 3),
     "lookups in a loop": (lambda x: looked_up(x, 20), 2),
     "loops of any length": (lambda x: gf.vmap(halved)(x.reshape(12, 2)), 2),
@@ -175,10 +186,14 @@ def test_values_are_differentiated_mapped_and_exported(tmp_path):
         return tape.gradient(total, [x, scale])
 
     dense = gf.jacfwd(lambda x: bordered(x * scale))
-    for found, wanted in zip(through(lambda x: jacobian(x) @ v), through(lambda x: dense(x) @ v), strict=True):
+    for found, wanted in zip(
+        through(lambda x: jacobian(x) @ v), through(lambda x: dense(x) @ v), strict=True
+    ):
         np.testing.assert_allclose(found, wanted)
     xs = doubles(3, 30)
-    np.testing.assert_allclose(gf.vmap(lambda x: jacobian(x).to_dense())(xs), gf.vmap(dense)(xs), atol=1e-13)
+    np.testing.assert_allclose(
+        gf.vmap(lambda x: jacobian(x).to_dense())(xs), gf.vmap(dense)(xs), atol=1e-13
+    )
     gf.export_program(lambda x: jacobian(x).values, (x,)).save(tmp_path / "values.gfp")
     np.testing.assert_allclose(gf.load_program(tmp_path / "values.gfp")(v), jacobian(v).values)
 
@@ -191,7 +206,9 @@ def test_a_compiled_caller_sees_what_the_function_closes_over():
         assert values(gf.ones(2)).tolist() == [settings["factor"]] * 2
 
 
-@pytest.mark.parametrize(("triangle", "part"), [("both", np.array), ("lower", np.tril), ("upper", np.triu)])
+@pytest.mark.parametrize(
+    ("triangle", "part"), [("both", np.array), ("lower", np.tril), ("upper", np.triu)]
+)
 def test_a_hessian_with_a_dense_row_and_its_triangles(triangle, part):
     def f(x):
         return gf.sum(banded(x) ** 2) * x[0]
@@ -249,14 +266,38 @@ def test_threads_may_share_a_derivative_with_other_indices():
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
-        (lambda: sparse.jacobian(banded, gf.arange(4)), gf.DTypeError, "first argument must be float32"),
-        (lambda: sparse.jacobian(gf.argmax, gf.ones(4)), gf.DTypeError, "the result must be float32"),
-        (lambda: sparse.hessian(banded, gf.ones(4)), gf.AutodiffError, r"scalar, but returned float32\[2\]"),
+        (
+            lambda: sparse.jacobian(banded, gf.arange(4)),
+            gf.DTypeError,
+            "first argument must be float32",
+        ),
+        (
+            lambda: sparse.jacobian(gf.argmax, gf.ones(4)),
+            gf.DTypeError,
+            "the result must be float32",
+        ),
+        (
+            lambda: sparse.hessian(banded, gf.ones(4)),
+            gf.AutodiffError,
+            r"scalar, but returned float32\[2\]",
+        ),
         (lambda: sparse.hessian(gf.sum, gf.ones(4), triangle="left"), gf.Error, "triangle"),
         (lambda: sparse.jacobian(3, gf.ones(4)), TypeError, "needs a function"),
-        (lambda: sparse.jacobian(lambda x: x * x[0].item(), gf.ones(4)), gf.compiler.GraphCaptureError, "cannot read"),
-        (lambda: sparse.jacobian(banded, gf.ones(4))(gf.ones(4)) @ gf.ones(3), gf.ShapeError, "of 4 columns"),
-        (lambda: sparse.jacobian(lambda x: x[INDICES], gf.ones(4))(gf.ones(4)), gf.IndexError, "each index must be"),
+        (
+            lambda: sparse.jacobian(lambda x: x * x[0].item(), gf.ones(4)),
+            gf.compiler.GraphCaptureError,
+            "cannot read",
+        ),
+        (
+            lambda: sparse.jacobian(banded, gf.ones(4))(gf.ones(4)) @ gf.ones(3),
+            gf.ShapeError,
+            "of 4 columns",
+        ),
+        (
+            lambda: sparse.jacobian(lambda x: x[INDICES], gf.ones(4))(gf.ones(4)),
+            gf.IndexError,
+            "each index must be",
+        ),
     ],
 )
 def test_errors_name_their_cause(call, error, text):

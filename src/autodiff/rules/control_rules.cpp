@@ -149,7 +149,8 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
 
 Tensors push_forward_control(const Control& control, List operands, List tangents) {
   if (control.host) return push_forward_opaque(control, operands, tangents);
-  if (control.kind == Control::Kind::Implicit) return push_forward_root(control, operands, tangents);
+  if (control.kind == Control::Kind::Implicit)
+    return push_forward_root(control, operands, tangents);
   const Graph& body = control.bodies[0];
   Mask outputs;
   for (const NodeId id : body.outputs) outputs.push_back(is_inexact(body[id].type().dtype));

@@ -33,9 +33,9 @@ Tensors times_jacobian(const Control& root, List point, List v, bool transposes)
   const Graph& residual = root.bodies[residual_body];
   Mask unknowns(root.constants);
   unknowns.resize(point.size(), true);
-  const Tensors found =
-      transposes ? run_and_pull_back(residual, point, unknowns, v)
-                 : push_forward_graph(residual, node_values(residual, point), spread_over(unknowns, v));
+  const Tensors found = transposes ? run_and_pull_back(residual, point, unknowns, v)
+                                   : push_forward_graph(residual, node_values(residual, point),
+                                                        spread_over(unknowns, v));
   return or_zeros_like(List(found).last(v.size()), v);
 }
 
@@ -76,8 +76,8 @@ Tensors negated(List values, List models) {
 Graph passing_on(std::span<const TensorType> inputs, size_t unknowns) {
   Graph graph;
   for (const TensorType& type : inputs) graph.add_input(type);
-  for (const NodeId input : std::vector(graph.inputs().end() - static_cast<ptrdiff_t>(unknowns),
-                                        graph.inputs().end()))
+  for (const NodeId input :
+       std::vector(graph.inputs().end() - static_cast<ptrdiff_t>(unknowns), graph.inputs().end()))
     graph.outputs.push_back(graph.add(Prim::Alias, {input}));
   return graph;
 }

@@ -108,9 +108,11 @@ class Fitter {
     // complete before the kernel starts. So must the check of an index, or a bad one would be used.
     const Op& source = program_.ops[read.source];
     // An index that comes straight from a minimum is a clamped one, which has no check.
-    const bool is_clamped = position == 1 && source.kind == OpKind::Map && source.prim == Prim::Minimum;
-    if (op.kind == OpKind::Contract || (op.kind == OpKind::Fetch && !is_clamped) || op.kind == OpKind::Join ||
-        source.target || (op.kind == OpKind::Update && position == 1) || source.chunked_columns) {
+    const bool is_clamped =
+        position == 1 && source.kind == OpKind::Map && source.prim == Prim::Minimum;
+    if (op.kind == OpKind::Contract || (op.kind == OpKind::Fetch && !is_clamped) ||
+        op.kind == OpKind::Join || source.target || (op.kind == OpKind::Update && position == 1) ||
+        source.chunked_columns) {
       return false;
     }
     const bool wide_result = source.column_axes == 0 && kernel_.is_wide(source);

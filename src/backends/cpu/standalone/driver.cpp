@@ -18,8 +18,8 @@ Value is_ok(Value status) { return equal(status, static_cast<int>(Status::Ok)); 
 
 Status status_for(CheckRole role) {
   if (role == CheckRole::Converged) return Status::NotConverged;
-  const bool index =
-      role == CheckRole::Index || role == CheckRole::Label || role == CheckRole::Subscript || role == CheckRole::Pattern;
+  const bool index = role == CheckRole::Index || role == CheckRole::Label ||
+                     role == CheckRole::Subscript || role == CheckRole::Pattern;
   return index ? Status::BadIndex : Status::BadValue;
 }
 
