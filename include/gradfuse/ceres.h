@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 #include <memory_resource>
+#include <numeric>
 #include <typeindex>
 
 // Jacobians for Ceres Solver. <gradfuse/gradfuse.h> does not include this header, and the library
@@ -26,6 +27,22 @@ GRADFUSE_UNARY_MATH(GRADFUSE_FORWARD)
     return name(gradfuse::Scalar(a), gradfuse::Scalar(b));            \
   }
 GRADFUSE_BINARY_MATH(GRADFUSE_FORWARD)
+GRADFUSE_FORWARD(fdim)
+#undef GRADFUSE_FORWARD
+#define GRADFUSE_FORWARD(name) \
+  gradfuse::Condition name(const std::same_as<gradfuse::Scalar> auto& x) { return name(x); }
+GRADFUSE_FORWARD(isfinite)
+GRADFUSE_FORWARD(isinf)
+GRADFUSE_FORWARD(isnan)
+GRADFUSE_FORWARD(signbit)
+#undef GRADFUSE_FORWARD
+#define GRADFUSE_FORWARD(name)                 \
+  template <std::same_as<gradfuse::Scalar> T>  \
+  T name(const T& a, const T& b, const T& c) { \
+    return name(a, b, c);                      \
+  }
+GRADFUSE_FORWARD(fma)
+GRADFUSE_FORWARD(hypot)
 #undef GRADFUSE_FORWARD
 
 }  // namespace ceres
@@ -63,6 +80,8 @@ struct CeresKind {
   /// Those of each block in turn.
   std::vector<const double*> parameters;
   bool is_new_point = true;
+  /// Cleared once a functor could not be captured, which can take long to find out.
+  bool takes_more = true;
 };
 
 template <class Functor, int Residuals, int... Sizes>
@@ -70,17 +89,26 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
  public:
   BatchedCost(std::shared_ptr<CeresKind> kind, std::shared_ptr<Functor> functor,
               std::initializer_list<const double*> parameters)
-      : kind_(std::move(kind)), functor_(std::move(functor)), block_(kind_->blocks.size()) {
-    member_ = kind_->batch.add([functor = functor_](const Scalar* inputs, Scalar* residuals) {
-      std::array<const Scalar*, sizeof...(Sizes)> blocks{std::exchange(inputs, inputs + Sizes)...};
-      if (!call(*functor, blocks.data(), residuals)) std::fill_n(residuals, Residuals, NAN);
-    });
+      : kind_(std::move(kind)), functor_(std::move(functor)) {
+    const auto on_scalars = [functor = functor_](const Scalar* inputs, Scalar* residuals) {
+      if (!call_on(*functor, inputs, residuals)) std::fill_n(residuals, Residuals, NAN);
+    };
+    if (!kind_->takes_more) return;
+    try {
+      member_ = kind_->batch.add(on_scalars);
+    } catch (const compiler::GraphCaptureError&) {
+      kind_->takes_more = false;
+      return;
+    }
+    block_ = kind_->blocks.size();
     kind_->blocks.push_back({member_});
     kind_->parameters.insert(kind_->parameters.end(), parameters);
   }
   BatchedCost(const BatchedCost&) = delete;
   BatchedCost& operator=(const BatchedCost&) = delete;
-  ~BatchedCost() override { kind_->blocks[block_].is_in_problem = false; }
+  ~BatchedCost() override {
+    if (block_) kind_->blocks[*block_].is_in_problem = false;
+  }
 
   // Evaluating a block mostly waits for this object, unless the blocks lie side by side.
   static void* operator new(size_t bytes) { return pool().allocate(bytes, alignof(BatchedCost)); }
@@ -91,26 +119,28 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
   bool Evaluate(const double* const* parameters, double* residuals,
                 double** jacobians) const override {
     // Ceres mostly asks for the residuals alone before it asks for the Jacobians at that point.
-    const bool has_residuals = std::exchange(has_residuals_, false) && !kind_->is_new_point;
-    if (!(jacobians && has_residuals) && !call(*functor_, parameters, residuals_.data()))
-      return false;
-    has_residuals_ = !jacobians;
-    std::ranges::copy(residuals_, residuals);
-    if (!jacobians) return true;
-
-    const double* results = kind_->batch.results(member_);
-    if (!results || !is_current(parameters, results)) {
+    const bool is_known = std::exchange(has_residuals_, false) && !kind_->is_new_point;
+    if (!jacobians) {
+      has_residuals_ = call(*functor_, parameters, residuals);
+      std::copy_n(residuals, Residuals, residuals_.data());
+      return has_residuals_;
+    }
+    const double* results = block_ ? kind_->batch.results(member_) : nullptr;
+    if (!results || !is_at(parameters) || !(is_known || has_slopes(results)) ||
+        !has_residuals(results)) {
       return ceres::AutoDiffCostFunction<Functor, Residuals, Sizes...>(functor_.get(),
                                                                        ceres::DO_NOT_TAKE_OWNERSHIP)
           .Evaluate(parameters, residuals, jacobians);
     }
+    std::ranges::copy(residuals_, residuals);
     const double* columns = results + 1;
     (copy_block<Sizes>(std::exchange(columns, columns + Sizes), *jacobians++), ...);
     return true;
   }
 
  private:
-  static constexpr ptrdiff_t row_length = (1 + ... + Sizes);
+  static constexpr int input_count = (Sizes + ...);
+  static constexpr ptrdiff_t row_length = 1 + input_count;
 
   /// It is never destroyed, since a problem may be a static object.
   static std::pmr::memory_resource& pool() {
@@ -125,16 +155,52 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
     }(std::make_index_sequence<sizeof...(Sizes)>());
   }
 
-  /// Whether the batch was evaluated at this point, and the functor still gives what it gave then.
-  bool is_current(const double* const* parameters, const double* results) const {
+  /// The same, with the parameters of all the blocks in one array.
+  template <class T>
+  static bool call_on(Functor& functor, const T* inputs, T* residuals) {
+    const std::array<const T*, sizeof...(Sizes)> blocks{std::exchange(inputs, inputs + Sizes)...};
+    return call(functor, blocks.data(), residuals);
+  }
+
+  static bool is_near(double a, double b, double size) { return std::abs(a - b) <= 1e-9 * size; }
+
+  /// Whether the batch was evaluated at this point.
+  bool is_at(const double* const* parameters) const {
     const double* inputs = kind_->batch.inputs(member_);
-    bool is_same = true;
-    ((is_same &= std::equal(inputs, inputs + Sizes, *parameters++), inputs += Sizes), ...);
-    for (const double residual : residuals_) {
-      is_same &= std::abs(*results - residual) <= 1e-9 * (1 + std::abs(residual));
-      results += row_length;
+    return ((std::memcmp(std::exchange(inputs, inputs + Sizes), *parameters++,
+                         Sizes * sizeof(double)) == 0) &&
+            ...);
+  }
+
+  /// Whether the batch has the residuals that the functor gave last, and finite derivatives.
+  bool has_residuals(const double* results) const {
+    return std::ranges::all_of(residuals_, [&](double residual) {
+      const double* row = std::exchange(results, results + row_length);
+      return is_near(*row, residual, 1 + std::abs(residual)) &&
+             std::isfinite(std::reduce(row, results));
+    });
+  }
+
+  /// Runs the functor, whose data may have changed, with the derivative in one arbitrary direction.
+  /// Returns whether the batch agrees with that.
+  bool has_slopes(const double* results) const {
+    using Dual = ceres::Jet<double, 1>;
+    std::array<Dual, input_count> inputs;
+    const double* point = kind_->batch.inputs(member_);
+    for (double slope = 1; Dual & input : inputs)
+      input = {*point++, Eigen::Vector<double, 1>(slope *= -0.917)};
+    std::array<Dual, Residuals> duals;
+    if (!call_on(*functor_, inputs.data(), duals.data())) return false;
+    for (size_t i = 0; i < duals.size(); ++i) {
+      residuals_[i] = duals[i].a;
+      double slope = 0, size = 0;
+      for (++results; const Dual& input : inputs) {
+        slope += *results * input.v[0];
+        size += std::abs(*results++);
+      }
+      if (!is_near(slope, duals[i].v[0], size)) return false;
     }
-    return is_same;
+    return true;
   }
 
   template <int Size>
@@ -145,7 +211,8 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
 
   std::shared_ptr<CeresKind> kind_;
   std::shared_ptr<Functor> functor_;
-  size_t block_;
+  /// Unset if the block is not in the batch.
+  std::optional<size_t> block_;
   ScalarBatch::Member member_ = {};
   /// What the functor itself gave last, and whether that was in a call for the residuals alone.
   mutable std::array<double, Residuals> residuals_ = {};
@@ -157,7 +224,8 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
 /// Computes the Jacobians of all the residual blocks of a kind in one vectorised call.
 ///
 /// A block gets Ceres's own derivative wherever the batch does not have its point, as in a
-/// `GradientChecker`, or if its functor's data has changed since it was added.
+/// `GradientChecker`, if its functor's data has changed since it was added, or if that has too many
+/// paths.
 class CeresBatches final : public ceres::EvaluationCallback {
  public:
   /// What the problem must be made with. This object must outlive it.

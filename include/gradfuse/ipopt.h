@@ -54,6 +54,7 @@ class IpoptSolve final : public Ipopt::TNLP {
   /// Raises what a function has raised, which Ipopt would swallow.
   IpoptSolution solution(Ipopt::ApplicationReturnStatus status) {
     if (error_) std::rethrow_exception(error_);
+    if (refusal_ && status == Ipopt::Invalid_Number_Detected) std::rethrow_exception(refusal_);
     solution_.status = status;
     return solution_;
   }
@@ -157,11 +158,17 @@ class IpoptSolve final : public Ipopt::TNLP {
 
   bool guarded(const auto& work) {
     try {
-      if (!error_) work();
+      if (error_) return false;
+      work();
+      return true;
+    } catch (const ConvergenceError&) {
+      refusal_ = std::current_exception();
+    } catch (const LinAlgError&) {
+      refusal_ = std::current_exception();
     } catch (...) {
       error_ = std::current_exception();
     }
-    return !error_;
+    return false;
   }
 
   const NonlinearProgram& program_;
@@ -171,7 +178,8 @@ class IpoptSolve final : public Ipopt::TNLP {
   Tensor zeros_;
   sparse::Pattern jacobian_, hessian_;
   IpoptSolution solution_;
-  std::exception_ptr error_;
+  /// The second only says that a function has no value at one point, so Ipopt may try another.
+  std::exception_ptr error_, refusal_;
 };
 
 }  // namespace detail
@@ -196,6 +204,12 @@ class IpoptProblem {
     program_.hessian = sparse::hessian<sparse::Triangle::Lower>(
         lagrangian, x, tensor(1.0), zeros_like(program_.constraints(x)));
   }
+
+  /// A problem with nothing but bounds on x.
+  template <class Objective>
+  IpoptProblem(Objective objective, const Tensor& example)
+      : IpoptProblem(
+            std::move(objective), [](const Tensor&) { return zeros(0, {float64}); }, example) {}
 
   /// `ipopt` must have been initialised. Whether it has converged is in the solution's status.
   [[nodiscard]] IpoptSolution solve(Ipopt::IpoptApplication& ipopt, const Tensor& x0,

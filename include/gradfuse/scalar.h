@@ -9,11 +9,13 @@
 #include <span>
 
 /// The functions of <cmath> that `Scalar` has, with one argument and with two.
-#define GRADFUSE_UNARY_MATH(X)                                                                  \
-  X(abs)                                                                                        \
-  X(sqrt) X(cbrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) \
-      X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) \
-          X(lgamma) X(floor) X(ceil) X(round) X(trunc)
+#define GRADFUSE_UNARY_MATH(X)                                                                     \
+  X(abs)                                                                                           \
+  X(sqrt)                                                                                          \
+  X(cbrt)                                                                                          \
+  X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos)    \
+      X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(lgamma) X(floor) \
+          X(ceil) X(round) X(trunc)
 #define GRADFUSE_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(fmin) X(fmax) X(copysign)
 
 namespace gradfuse {
@@ -35,8 +37,8 @@ struct ScalarState {
   /// Undefined for a number.
   Tensor tensor = {};
   double number = 0;
-  /// Where `with_branches` made it: the number of the stretch between two branches, or 0.
-  uint64_t stretch = 0;
+  /// The path of `with_branches` that made it, or 0.
+  uint64_t path = 0;
   /// While a `ScalarBatch` compares functions, a scalar that is no number has only this name.
   uint32_t name = 0;
 };
@@ -58,6 +60,8 @@ class Condition {
  private:
   friend detail::Access;
   friend Scalar;
+  // Declared here too, so that it is found when both values are numbers.
+  friend Scalar where(const Condition& condition, const Scalar& a, const Scalar& b);
   explicit Condition(detail::ScalarState state) : state_(std::move(state)) {}
 
   detail::ScalarState state_;
@@ -151,7 +155,7 @@ GRADFUSE_API std::vector<Scalar> to_scalars(const Operand& tensor);
 /// A vector. Numbers take the dtype of the others, or are `float64`.
 GRADFUSE_API Tensor from_scalars(std::span<const Scalar> scalars);
 
-/// A function like `fn`, which may branch on scalars that are tracers. It then runs `fn` once for
+/// A function like `fn`, which may branch on scalars that are tracers. It then runs `fn` twice for
 /// each path through those branches, and the graph chooses between the results. A path that is not
 /// taken adds nothing to any derivative. It raises beyond 256 paths, as for a loop on a value.
 ///

@@ -42,7 +42,8 @@ struct OdeOptions {
 };
 
 struct RootOptions {
-  /// The error in x is about `atol + rtol * amax(abs(x))` at most. Unset, `atol` is 100 roundings
+  /// The error in x is about `atol + rtol * abs(x)` at most, where `fixed_point` takes the largest
+  /// element for x. Unset, `atol` is 100 roundings
   /// of 1.
   std::optional<double> rtol = {}, atol = {};
   /// Unset: 100 for `root`, and 10,000 for `fixed_point`.

@@ -90,7 +90,7 @@ def root(
 
     `f` returns any tree with as many numbers as x has.
 
-    rtol, atol: the error in x is about `atol + rtol * amax(abs(x))` at most. By default, `atol` is
+    rtol, atol: the error in x is about `atol + rtol * abs(x)` at most. By default, `atol` is
         100 roundings of 1.
     max_steps: 100 by default.
     """
@@ -109,7 +109,8 @@ def fixed_point(
 ) -> Any:
     """An x for which `f(x)` is x, by applying `f` to `x0` again and again.
 
-    The options are those of `root`, but `max_steps` is 10,000 by default.
+    The options are those of `root`, but `rtol` is relative to the largest element, and
+    `max_steps` is 10,000 by default.
     """
     solved = _core._fixed_point(
         returning_tensors(f), differentiable(x0), rtol, atol, max_steps, not with_status

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from . import _core
@@ -12,7 +13,8 @@ from ._core import Tensor
 __all__ = ["Derivative", "Matrix", "Pattern", "Sweeps", "hessian", "jacobian"]
 
 
-class Pattern(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pattern:
     """Which entries of a matrix are stored, in compressed sparse row (CSR) form.
 
     The columns of row `i` are `columns[row_starts[i] : row_starts[i + 1]]`, and rise.
@@ -24,17 +26,18 @@ class Pattern(NamedTuple):
 
     def rows(self) -> Tensor:
         """The row of each entry."""
-        return _core._sparse_rows(*self)
+        return _core._sparse_rows(self.shape, self.row_starts, self.columns)
 
     def to_svg(self) -> str:
         """A picture. In that of a large matrix, a dot stands for a block that has any entry."""
-        return _core._sparse_svg(*self)
+        return _core._sparse_svg(self.shape, self.row_starts, self.columns)
 
     def _repr_svg_(self) -> str:
         return self.to_svg()
 
 
-class Matrix(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Matrix:
     """A pattern, and the value of each of its entries. `matrix @ vector` is their product."""
 
     shape: tuple[int, int]
@@ -46,7 +49,7 @@ class Matrix(NamedTuple):
         return Pattern(self.shape, self.row_starts, self.columns)
 
     def to_dense(self) -> Tensor:
-        return _core._sparse_to_dense(*self)
+        return _core._sparse_to_dense(self.shape, self.row_starts, self.columns, self.values)
 
     def to_scipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_array`."""
@@ -54,7 +57,8 @@ class Matrix(NamedTuple):
         return importlib.import_module("scipy.sparse").csr_array(parts, self.shape, copy=True)
 
     def __matmul__(self, vector: Any) -> Tensor:
-        return _core._sparse_matmul(*self, vector)
+        given = vector if isinstance(vector, Tensor | _core.Variable) else _core.tensor(vector)
+        return _core._sparse_matmul(self.shape, self.row_starts, self.columns, self.values, given)
 
 
 class Sweeps(NamedTuple):

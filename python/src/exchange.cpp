@@ -118,9 +118,11 @@ std::optional<Tensor> tensor_of(nb::handle object) {
 Tensor make_tensor(nb::handle data, std::optional<DType> dtype) {
   const detail::OpScope op("tensor", nowhere);
   Tensor source = view_or_copy(data, dtype);
-  if (!detail::is_borrowed(source) && !nb::isinstance<Tensor>(data) &&
-      !nb::isinstance<Variable>(data))
-    return source;
+  const bool is_own = nb::isinstance<Tensor>(data) || nb::isinstance<Variable>(data);
+  if (!is_own && !detail::is_borrowed(source)) return source;
+  // With nothing to convert, the copy is a real tensor also under capture.
+  if (!is_own && dtype.value_or(source.dtype()) == source.dtype())
+    return released([&] { return detail::retained(source); });
   return released([&] { return detail::retained(source.to(dtype.value_or(source.dtype()))); });
 }
 

@@ -26,9 +26,10 @@ PureFunction::PureFunction(const std::string& name, std::span<const TensorType> 
                            TensorFunction function)
     : captured_(capture_pure(name, types, function)), closure_({&captured_}) {}
 
-Tensors PureFunction::operator()(std::span<const Tensor> arguments) const {
+Tensors PureFunction::operator()(std::span<const Tensor> arguments,
+                                 std::span<const Tensor> closed_over) const {
   Tensors no_state;
-  return closure_.run(0, arguments, closure_.constants(), no_state);
+  return closure_.run(0, arguments, closed_over, no_state);
 }
 
 }  // namespace gradfuse::detail

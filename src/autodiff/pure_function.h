@@ -16,7 +16,13 @@ class PureFunction {
   PureFunction(const PureFunction&) = delete;
   PureFunction& operator=(const PureFunction&) = delete;
 
-  Tensors operator()(std::span<const Tensor> arguments) const;
+  Tensors operator()(std::span<const Tensor> arguments) const {
+    return (*this)(arguments, closed_over());
+  }
+  /// The same with other values for what it closes over.
+  Tensors operator()(std::span<const Tensor> arguments, std::span<const Tensor> closed_over) const;
+
+  const Tensors& closed_over() const { return closure_.constants(); }
   const Captured& captured() const { return captured_; }
 
  private:

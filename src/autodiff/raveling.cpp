@@ -10,7 +10,7 @@ Dim real_count(const TensorType& type) { return type.numel() * (is_complex(type.
 
 }  // namespace
 
-Raveling::Raveling(NamedTree model, std::string role)
+Raveling::Raveling(NamedTree model, std::string role, bool may_be_empty)
     : model_(std::move(model)), role_(std::move(role)) {
   if (!model_.description.number_paths.empty())
     fail<DTypeError>("{} must hold tensors, but got a plain number in it", role_);
@@ -25,7 +25,8 @@ Raveling::Raveling(NamedTree model, std::string role)
     type_.dtype = promote_types(type_.dtype, to_real(type.dtype));
     count += real_count(type);
   }
-  if (count == 0) fail<ShapeError>("{} must hold at least one number, but got none", role_);
+  if (leaves_.empty() || (!may_be_empty && count == 0))
+    fail<ShapeError>("{} must hold at least one number, but got none", role_);
   type_.shape = {count};
 }
 

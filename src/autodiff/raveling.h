@@ -15,7 +15,7 @@ class Raveling {
  public:
   /// `role` is what messages call the model. Raises if a leaf has fewer than 32 bits or is no
   /// float.
-  Raveling(NamedTree model, std::string role);
+  Raveling(NamedTree model, std::string role, bool may_be_empty = false);
 
   const TensorType& type() const { return type_; }
   /// The model's own values.

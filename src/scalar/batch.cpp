@@ -18,7 +18,14 @@ namespace {
 std::vector<Scalar> outputs_of(const ScalarBatch::Function& function,
                                std::span<const Scalar> inputs, size_t count) {
   std::vector<Scalar> outputs(count);
-  function(inputs.data(), outputs.data());
+  try {
+    function(inputs.data(), outputs.data());
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception&) {
+    // This may be a path that is never taken.
+    outputs.assign(count, NAN);
+  }
   const Condition always = inputs[0] == inputs[0];
   for (Scalar& output : outputs) output = where(always, output, output);
   return outputs;

@@ -1,6 +1,7 @@
 #include "scalar/path.h"
 
 #include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/factories.h>
 
 #include "autodiff/named_trees.h"
 #include "autodiff/pure_function.h"
@@ -26,7 +27,8 @@ class Explorer {
   /// The result over all paths that start with these decisions.
   NamedTree from(const std::vector<bool>& start) {
     if (++paths_ > most_paths) raise_too_many_paths();
-    std::optional<ScalarPath> path(std::in_place, start, survey_, substitutes_);
+    const size_t first_number = substitutes_ ? substitutes_->next : 0;
+    std::optional<ScalarPath> path(std::in_place, start, Tensor(), survey_, substitutes_);
     NamedTree result = function_();
     std::vector<bool> decisions = path->decisions();
     const std::vector<Tensor> conditions = path->conditions();
@@ -35,6 +37,12 @@ class Explorer {
       fail(
           "with_branches needs a function that does the same each time, but it took other "
           "branches");
+    if (!survey_ && !decisions.empty()) {
+      // Only now is it known where the path is taken, so it runs again. Its work is merged later.
+      if (substitutes_) substitutes_->next = first_number;
+      const ScalarPath again(decisions, all_hold(conditions, decisions), nullptr, substitutes_);
+      result = function_();
+    }
     while (decisions.size() > start.size()) {
       decisions.back() = false;
       choose(conditions[decisions.size() - 1], result, from(decisions));
@@ -44,6 +52,14 @@ class Explorer {
   }
 
  private:
+  static Tensor all_hold(const std::vector<Tensor>& conditions,
+                         const std::vector<bool>& decisions) {
+    Tensor all = full({}, true);
+    for (size_t i = 0; i < conditions.size(); ++i)
+      all = all & (decisions[i] ? conditions[i] : ~conditions[i]);
+    return all;
+  }
+
   static void choose(const Tensor& condition, NamedTree& result, NamedTree other) {
     std::vector<tree::Leaf>& leaves = result.flat.leaves;
     // A scalar that is a number has become a float64.
@@ -67,8 +83,12 @@ class Explorer {
 
 }  // namespace
 
-ScalarPath::ScalarPath(std::vector<bool> decisions, ScalarSurvey* survey, Substitutes* substitutes)
-    : decisions_(std::move(decisions)), survey_(survey), substitutes_(substitutes) {}
+ScalarPath::ScalarPath(std::vector<bool> decisions, Tensor is_taken, ScalarSurvey* survey,
+                       Substitutes* substitutes)
+    : decisions_(std::move(decisions)),
+      is_taken_(std::move(is_taken)),
+      survey_(survey),
+      substitutes_(substitutes) {}
 
 const Tensor* ScalarPath::next_substitute() const {
   if (!substitutes_) return nullptr;
@@ -78,7 +98,7 @@ const Tensor* ScalarPath::next_substitute() const {
 }
 
 Tensor ScalarPath::gated(const ScalarState& scalar) const {
-  if (scalar.stretch == stretch_ || !is_taken_.defined() || scalar.tensor.dtype() == bool_)
+  if (scalar.path == id_ || !is_taken_.defined() || scalar.tensor.dtype() == bool_)
     return scalar.tensor;
   return where(is_taken_, scalar.tensor, detach(scalar.tensor));
 }
@@ -94,9 +114,6 @@ bool ScalarPath::decide(const ScalarState& condition) {
   }
   if (condition.tensor.dim() != 0)
     fail<ShapeError>("a branch needs one truth value, but got {}", type_of(condition.tensor));
-  const Tensor holds = decision ? condition.tensor : logical_not(condition.tensor);
-  is_taken_ = is_taken_.defined() ? logical_and(is_taken_, holds) : holds;
-  stretch_ = fresh_id();
   return decision;
 }
 

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "core/tensor_state.h"
 #include "core/thread_state.h"
 
 namespace gradfuse::detail {
@@ -27,15 +28,17 @@ struct Substitutes {
 class ScalarPath {
  public:
   /// The first branches go as `decisions` says, and any further one is taken. With a `survey`,
-  /// operations compute nothing, and are only listed there.
-  ScalarPath(std::vector<bool> decisions, ScalarSurvey* survey, Substitutes* substitutes);
+  /// operations compute nothing, and are only listed there. `is_taken` is undefined unless an
+  /// earlier run has found where this path is taken.
+  ScalarPath(std::vector<bool> decisions, Tensor is_taken, ScalarSurvey* survey,
+             Substitutes* substitutes);
 
   ScalarSurvey* survey() const { return survey_; }
-  uint64_t stretch() const { return stretch_; }
+  uint64_t id() const { return id_; }
   /// What takes the place of the next number, or null if numbers stay as they are.
   const Tensor* next_substitute() const;
-  /// The scalar's tensor. It passes gradients back only where this path is taken, since the zero
-  /// that an untaken path gets could meet an infinite slope.
+  /// The scalar's tensor. One from outside the path gets gradients only where the path is taken.
+  /// Elsewhere they start as zeros, which could meet an infinite slope.
   Tensor gated(const ScalarState& scalar) const;
 
   /// Whether the branches of the current capture are this path's to decide.
@@ -50,9 +53,8 @@ class ScalarPath {
   const CaptureHooks* capture_ = thread_state.capture;
   std::vector<bool> decisions_;
   std::vector<Tensor> conditions_;
-  /// Whether all the decisions so far hold. Undefined before the first.
   Tensor is_taken_;
-  uint64_t stretch_ = 0;
+  uint64_t id_ = fresh_id();
   ScalarSurvey* survey_;
   Substitutes* substitutes_;
 };

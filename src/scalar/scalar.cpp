@@ -129,8 +129,7 @@ ScalarState apply_scalar(ScalarOp op, std::initializer_list<const ScalarState*> 
   // Two numbers would otherwise be of the default dtype.
   if (op == ScalarOp::Where && is_number(in[1]) && is_number(in[2]))
     given[1] = full({}, given[1], {float64});
-  return {.tensor = on_tensors(op, given[0], given[1], given[2]),
-          .stretch = path ? path->stretch() : 0};
+  return {.tensor = on_tensors(op, given[0], given[1], given[2]), .path = path ? path->id() : 0};
 }
 
 bool decide(const ScalarState& condition) {

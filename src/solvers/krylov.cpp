@@ -45,7 +45,8 @@ Outcome conjugate_gradients(const LinearSystem& system, const Tensor& tolerance,
                  State{first_guess(system), residual, length(residual), zeros_like(residual),
                        ones_like(tolerance), zeros({}, {int64})},
                  {.max_steps = max_steps});
-  return {last.x, {last.norm <= tolerance, last.steps, last.norm}};
+  // Rounding may keep the true residual above the one that the recurrence has.
+  return {last.x, {last.norm <= tolerance, last.steps, length(system.b - system.a(last.x))}};
 }
 
 /// One cycle of GMRES, with the preconditioner on the right, so that it minimises the true

@@ -2,12 +2,11 @@
 // derivatives are those of the accepted steps, with their lengths held fixed.
 
 #include <gradfuse/control_flow.h>
-#include <gradfuse/transforms.h>
 
 #include "autodiff/raveling.h"
 #include "ops/primitives.h"
 #include "solvers/convergence.h"
-#include "solvers/steppers.h"
+#include "solvers/probe.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -23,8 +22,7 @@ struct OdeState {
   Tensor t;
   OdePoint point;
   std::optional<Piece> piece;
-  /// A small disturbance of `point`, of size 1 at most. Its error stands for that of derivatives.
-  std::optional<OdePoint> probe;
+  std::optional<Probe> probe;
   /// The length of the next step, which is positive.
   Tensor h;
   Tensor steps;
@@ -41,11 +39,10 @@ Tree either(const Tensor& first, const Tree& a, const Tree& b) {
   return tree::map([&](const Tensor& x, const Tensor& y) { return where(first, x, y); }, a, b);
 }
 
-Tensor mean_square(const Tensor& x) { return mean(square(x)); }
-
 class Integrator {
  public:
-  Integrator(Field f, const Tensor& times, const solvers::OdeOptions& options, DType dtype)
+  Integrator(const Equations& f, const Tensor& times, const solvers::OdeOptions& options,
+             DType dtype)
       : f_(f),
         stepper_(options.stiff ? rodas : dormand_prince),
         options_(options),
@@ -60,15 +57,14 @@ class Integrator {
     atol_ = std::max(atol_, std::sqrt(finfo(dtype).smallest_normal));
   }
 
-  OdeState start(const Tensor& t, const Tensor& y, bool has_probe) const {
+  OdeState start(const Tensor& t, const Tensor& y, const std::optional<Probe>& probe) const {
     const OdePoint point{y, f_(t, y)};
-    OdeState state{t, point, {}, {}, first_step(detach(t), detached(point)), zeros({}, {int64})};
+    OdeState state{t, point, {}, probe, first_step(detach(t), detached(point)), zeros({}, {int64})};
     if (stepper_.bends > 0) {
       // At its start, which is all that can be asked for, this has the right value and slope.
       state.piece = {t, ones_like(t), y, std::vector(stepper_.bends, zeros_like(y))};
       state.piece->bends[0] = point.slope;
     }
-    if (has_probe) state.probe = first_probe(t, y);
     return state;
   }
 
@@ -115,51 +111,32 @@ class Integrator {
     return options_.longest_step ? minimum(h, *options_.longest_step) : h;
   }
 
-  /// Nothing, if the function has no forward mode.
-  std::optional<OdePoint> first_probe(const Tensor& t, const Tensor& y) const {
-    // Multiples of the golden angle have no pattern that the equations are likely to share.
-    const Tensor direction = cos(arange(y.size(0), {y.dtype()}) * 2.399963 + 0.5);
-    try {
-      const auto slope = [&](const Tensor& x) { return f_(t, x); };
-      return OdePoint{direction, detach(jvp(slope, y, direction).second)};
-    } catch (const AutodiffError&) {
-      return std::nullopt;
-    }
-  }
-
   /// A step that has no derivatives.
   struct Trial {
     OdeStep step;
-    std::optional<OdePoint> probe;
+    std::optional<Probe> probe;
     /// The square of its error over what is allowed. It is infinite if the step is not finite.
     Tensor excess;
   };
 
   Trial try_step(const OdeState& state, const Tensor& h) const {
-    const auto step_from = [&](const OdePoint& point) {
-      return stepper_.step(f_, state.t, point, h);
-    };
     Trial trial;
     Tensor of_probe = zeros({}, {state.point.y.dtype()});
     if (state.probe) {
-      const auto [step, change] = jvp(step_from, state.point, *state.probe);
-      trial.step = detached(step);
-      const Tensor size = maximum(largest_magnitude(change.end.y), 1);
-      const Tensor shrink = 1 / size;
-      // Ten times the tolerance seldom shortens a step of a solution that moves.
-      const Tensor excess = mean_square(change.error * (shrink * (0.1 / std::max(rtol_, atol_))));
-      // Where a slope is infinite, as that of a square root at zero, the probe starts again.
-      const Tensor is_usable = isfinite(excess + size + sum(change.end.slope));
-      of_probe = where(is_usable, excess, 0);
-      trial.probe = detached(OdePoint{where(is_usable, change.end.y * shrink, state.probe->y),
-                                      where(is_usable, change.end.slope * shrink, 0)});
+      const Equations::Probed probed =
+          f_.step_with(*state.probe, stepper_, state.t, state.point, h);
+      trial = {detached(probed.step), detached(probed.probe), {}};
+      // Ten times the tolerance seldom shortens a step of a solution that moves. And the probe
+      // never shortens one until the time no longer moves.
+      const double tolerance = 10 * std::max(rtol_, atol_);
+      of_probe = where(state.t + h / 1024 == state.t, 0, probed.error / tolerance / tolerance);
     } else {
-      trial.step = detached(step_from(state.point));
+      trial.step = detached(stepper_.step(f_, state.t, state.point, h));
     }
     const OdePoint& end = trial.step.end;
     const Tensor scale = atol_ + rtol_ * maximum(abs(state.point.y), abs(end.y));
     // A product with zero is NaN where its factor is not finite.
-    const Tensor excess = mean_square(trial.step.error / scale + 0 * end.y + 0 * end.slope);
+    const Tensor excess = mean(square(trial.step.error / scale + 0 * end.y + 0 * end.slope));
     trial.excess = detach(where(isnan(excess), HUGE_VAL, maximum(excess, of_probe)));
     return trial;
   }
@@ -188,18 +165,19 @@ class Integrator {
     return next;
   }
 
-  Field f_;
+  const Equations& f_;
   const Stepper& stepper_;
   const solvers::OdeOptions& options_;
   double rtol_, atol_;
   Tensor end_, direction_;
 };
 
-/// The times in a floating-point dtype, through a check that they are in order.
-Tensor checked_times(const Tensor& given, DType dtype) {
+/// The times, through a check that they are in order. They are `float64`, since a step across a
+/// jump of the function may have to be far shorter than a rounding of `float32`.
+Tensor checked_times(const Tensor& given) {
   if (given.dim() != 1 || given.size(0) < 1 || is_complex(given.dtype()))
     fail<ShapeError>("times must be a real vector that is not empty, but got {}", type_of(given));
-  const Tensor times = given.to(promote_types(given.dtype(), dtype));
+  const Tensor times = given.to(float64);
   const Tensor gaps = diff(times);
   const Tensor in_order = logical_or(all(gaps >= 0), all(gaps <= 0));
   return if_in_range(times, logical_and(in_order, all(isfinite(times))), Range::Times);
@@ -212,28 +190,29 @@ Solved run_odeint(OdeFunction f, const NamedTree& y0, const Tensor& times,
   const OpScope op("odeint", call.where);
   const Origin origin = current_origin();
   const Raveling unknowns(y0, "y0");
-  const Tensor targets = checked_times(times, unknowns.type().dtype);
+  const Tensor targets = checked_times(times);
+  const DType dtype = unknowns.type().dtype;
+  const DType time_dtype =
+      is_floating_point(times.dtype()) ? promote_types(times.dtype(), dtype) : float64;
   const PureFunction function("the function of odeint",
-                              std::array{TensorType{targets.dtype()}, unknowns.type()},
+                              std::array{TensorType{time_dtype}, unknowns.type()},
                               [&](std::span<const Tensor> in) {
                                 const NamedTree slope = f(in[0], unknowns.argument(in[1]));
                                 const OpScope again(origin);
                                 return Tensors{unknowns.vector(slope, "result")};
                               });
-  const auto field = [&](const Tensor& t, const Tensor& y) {
-    return function(std::array{t, y})[0];
-  };
-  const Integrator integrator(field, targets, options, unknowns.type().dtype);
-  // Whether an opaque function has a derivative shows only when that runs.
-  const bool has_probe =
-      options.control_derivatives && host_calls_in(function.captured().graph) == HostCalls::None;
+  Equations equations(function, time_dtype);
+  const Integrator integrator(equations, targets, options, dtype);
+  const Tensor t0 = targets[0], start = unknowns.vector();
+  const auto probe = options.control_derivatives ? equations.start_probe(t0, start) : std::nullopt;
   const auto [last, ys] =
       scan([&](const OdeState& state,
                const Tensor& target) { return integrator.advance(state, target); },
-           integrator.start(targets[0], unknowns.vector(), has_probe), targets);
+           integrator.start(t0, start, probe), targets);
 
-  const Outcome outcome{
-      ys, {logical_not(integrator.is_before(last.t, targets[-1])), last.steps, detach(last.t)}};
+  const Outcome outcome{ys,
+                        {logical_not(integrator.is_before(last.t, targets[-1])), last.steps,
+                         detach(last.t).to(time_dtype)}};
   return {unknowns.tree(call.raises ? if_converged(outcome, options.max_steps,
                                                    Shortfall::Reason::OutOfTimeSteps,
                                                    Shortfall::Reason::StepTooSmall, origin)

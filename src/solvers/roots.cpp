@@ -58,52 +58,69 @@ Iterate search_line(VectorFunction f, const Iterate& from, const Tensor& step,
 Outcome newton(VectorFunction f, const Tensor& x0, const Accuracy& accuracy) {
   struct State {
     Iterate point;
+    /// The magnitudes of the last step.
+    Tensor moved;
     Tensor converged, stalled, steps;
-    GRADFUSE_FIELDS(point, converged, stalled, steps)
+    GRADFUSE_FIELDS(point, moved, converged, stalled, steps)
   };
   const auto step = [&](const State& state) {
     const Iterate& from = state.point;
     const Tensor jacobian = jacfwd(f)(from.x);
     const Tensor change = -linalg::solve_ex(jacobian, from.residual).result;
+    const Tensor moved = abs(change), size = abs(from.x);
     // An infinite slope gives a step of zero, far from any root.
-    const Tensor is_last = logical_and(accuracy.allows(largest_magnitude(change), from.x + change),
-                                       all(isfinite(jacobian)));
+    const Tensor is_sound = all(isfinite(jacobian)) & all(isfinite(size));
+    // Steps are also small near a pole, but there they grow.
+    const Tensor has_settled =
+        (moved <= accuracy.atol + accuracy.rtol * size) & (moved <= 0.9 * state.moved);
+    const Tensor is_last = is_sound & all(has_settled | (moved <= finfo(size.dtype()).eps * size));
     const Iterate next = search_line(f, from, change, is_last);
     const Tensor falls = next.norm < from.norm;
+    // The roundings of the largest element can keep a small one from settling.
+    const Tensor is_rounding = is_sound & ~falls & accuracy.allows(amax(moved), from.x);
     const auto better = [&](const Tensor& a, const Tensor& b) { return where(falls, a, b); };
-    return State{tree::map(better, next, from), logical_or(is_last, next.norm == 0),
-                 logical_not(falls), state.steps + 1};
+    return State{tree::map(better, next, from), moved, is_last | is_rounding | (next.norm == 0),
+                 ~falls, state.steps + 1};
   };
   const Iterate first = Iterate::at(f, x0);
   const State last = while_loop(
-      [](const State& state) { return logical_not(logical_or(state.converged, state.stalled)); },
-      step, State{first, first.norm == 0, zeros({}, {bool_}), zeros({}, {int64})},
+      [](const State& state) { return ~(state.converged | state.stalled); }, step,
+      State{first, zeros_like(x0), first.norm == 0, zeros({}, {bool_}), zeros({}, {int64})},
       {.max_steps = accuracy.max_steps});
   return {last.point.x, {last.converged, last.steps, detach(last.point.norm)}};
 }
 
 Outcome iterate_to_rest(VectorFunction f, const Tensor& x0, const Accuracy& accuracy) {
   struct State {
-    Tensor x, change, converged, steps;
-    GRADFUSE_FIELDS(x, change, converged, steps)
+    Tensor x, change, first_change, least_change, step_of_least, converged, steps;
+    GRADFUSE_FIELDS(x, change, first_change, least_change, step_of_least, converged, steps)
   };
   const auto step = [&](const State& state) {
     const Tensor x = f(state.x);
     const Tensor change = largest_magnitude(x - state.x);
-    // The changes to come add up as a geometric series. Its ratio is taken to be at least 0.9,
-    // since a slow part of the error can hide behind a quick one.
-    const Tensor ratio = fmax(fmin(change / state.change, 0.9999), 0.9);
-    const Tensor is_rounding =
-        logical_and(change <= 2 * finfo(x.dtype()).eps * largest_magnitude(x), isfinite(change));
-    return State{x, change, logical_or(accuracy.allows(change / (1 - ratio), x), is_rounding),
+    const Tensor first = where(state.steps == 0, change, state.first_change);
+    // The changes to come add up as a geometric series. Its last ratio may be spoilt by rounding,
+    // so the mean one counts too. And it is at least 0.9, since a slow part can hide behind a quick
+    // one.
+    const Tensor mean_ratio = exp(log(change / first) / state.steps.to(x.dtype()));
+    const Tensor ratio = fmax(fmin(fmax(change / state.change, mean_ratio), 0.99999), 0.9);
+    const Tensor is_least = (state.steps == 0) | (change < state.least_change);
+    const Tensor step_of_least = where(is_least, state.steps, state.step_of_least);
+    const Tensor is_rounding = (change <= 16 * finfo(x.dtype()).eps * largest_magnitude(x)) &
+                               isfinite(change) & (3 * state.steps > 4 * step_of_least);
+    return State{x,
+                 change,
+                 first,
+                 where(is_least, change, state.least_change),
+                 step_of_least,
+                 accuracy.allows(change / (1 - ratio), x) | is_rounding,
                  state.steps + 1};
   };
-  const auto goes_on = [](const State& state) {
-    return logical_and(logical_not(state.converged), isfinite(state.change));
-  };
-  const State last = while_loop(
-      goes_on, step, State{x0, zeros({}, {x0.dtype()}), zeros({}, {bool_}), zeros({}, {int64})},
-      {.max_steps = accuracy.max_steps});
+  const Tensor zero = zeros({}, {x0.dtype()}), no_steps = zeros({}, {int64});
+  const State last =
+      while_loop([](const State& state) { return ~state.converged & isfinite(state.change); }, step,
+                 State{x0, zero, zero, zero, no_steps, zeros({}, {bool_}), no_steps},
+                 {.max_steps = accuracy.max_steps});
   return {last.x, {last.converged, last.steps, detach(last.change)}};
 }
 

@@ -70,8 +70,11 @@ OdeStep rodas_step(Field f, const Tensor& t, const OdePoint& start, const Tensor
        -6.058818238834054},
   }};
   const Tensor width = h.to(start.y.dtype());
-  const Tensor jacobian = jacfwd([&](const Tensor& y) { return f(t, y); })(start.y);
-  const Tensor drift = jvp([&](const Tensor& now) { return f(now, start.y); }, t, h).second;
+  // An infinite slope would make every stage zero, and the estimate of the error too.
+  const auto if_finite = [](const Tensor& slopes) { return where(isfinite(slopes), slopes, 0); };
+  const Tensor jacobian = if_finite(jacfwd([&](const Tensor& y) { return f(t, y); })(start.y));
+  const Tensor drift =
+      if_finite(jvp([&](const Tensor& now) { return f(now, start.y); }, t, h).second);
   const Tensor matrix = eye(start.y.size(0), {width.dtype()}) / gamma - width * jacobian;
   // The compiler merges the factorisations.
   const auto solve = [&](const Tensor& side) { return linalg::solve_ex(matrix, side).result; };

@@ -75,7 +75,7 @@ GraphCall capture_call(const NamedTree& x, const tree::Flat& others, SparseCore:
             (leaves.size() != 1 || leaves[0].dim() != 0 || !is_floating_point(leaves[0].dtype())))
           fail<AutodiffError>("the function must return a floating-point scalar, but returned {}",
                               leaves.size() == 1 ? to_string(type_of(leaves[0])) : "a tree");
-        return Tensors{Raveling(result, "the result").vector()};
+        return Tensors{Raveling(result, "the result", /*may_be_empty=*/true).vector()};
       });
   if (std::ranges::any_of(captured.feeds.variables, &Feeds::VariableUse::assigned))
     fail("the function must not assign to a variable, but does");

@@ -11,7 +11,7 @@ struct Mixed {
 
   template <class T>
   bool operator()(const T* a, const T* b, T* residuals) const {
-    if constexpr (!std::is_same_v<T, double> && !std::is_same_v<T, gf::Scalar>) ++*runs_with_jets;
+    if constexpr (std::is_same_v<T, ceres::Jet<double, 3>>) ++*runs_with_jets;
     if (b[0] < -100.0) return false;
     const T size = a[0] > 0.0 ? ceres::sqrt(a[0]) : ceres::pow(a[0], 2.0);
     residuals[0] = size * b[0] - *target;
@@ -96,6 +96,40 @@ TEST_F(CeresBlocks, CanBeAddedAndRemovedBetweenEvaluations) {
   a.reset();
   expect_equal_jacobians();
   EXPECT_EQ(jets, 0);
+}
+
+/// The derivative at `x` of a functor with one number and one residual, after `meanwhile` has run.
+template <class Functor>
+double slope_of(const Functor& functor, double x, const std::function<void()>& meanwhile = [] {}) {
+  gf::CeresBatches batches;
+  ceres::Problem problem(batches.problem_options());
+  batches.add<1, 1>(problem, new Functor(functor), nullptr, &x);
+  meanwhile();
+  return CeresBlocks::jacobian_of(problem).at(0);
+}
+
+TEST(CeresFunctors, MayBeWeightedAgainWhereTheirResidualIsZero) {
+  double weight = 1;
+  const auto prior = [&](const auto* x, auto* residual) {
+    *residual = weight * (*x - 2.0);
+    return ceres::isfinite(*residual) ? true : weight < 0;
+  };
+  EXPECT_EQ(slope_of(prior, 2, [&] { weight = 100; }), 100);
+}
+
+TEST(CeresFunctors, MayLoopOnAValueOrThrow) {
+  const auto wrapped = [](const auto* x, auto* residual) {
+    for (*residual = 3.0 * *x; *residual > 1.0;) *residual -= 2.0;
+    return true;
+  };
+  EXPECT_EQ(slope_of(wrapped, 5), 3);
+  const auto guarded = [](const auto* x, auto* residual) {
+    if (*x < 0.0) throw std::domain_error("negative");
+    *residual = ceres::sqrt(*x);
+    return true;
+  };
+  EXPECT_EQ(slope_of(guarded, 4), 0.25);
+  EXPECT_THROW(slope_of(guarded, -4), std::domain_error);
 }
 
 }  // namespace

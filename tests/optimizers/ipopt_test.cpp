@@ -50,4 +50,16 @@ TEST(IpoptProblem, FollowsWhatItsFunctionsCloseOverAndPassesOnTheirErrors) {
   EXPECT_RAISES(std::runtime_error, problem.solve(*ipopt, x0), "the sensor is gone");
 }
 
+TEST(IpoptProblem, NeedsNoConstraintsAndStepsBackFromWhereASolverFails) {
+  const auto objective = [](const Tensor& a) {
+    const Tensor root =
+        gf::solvers::root([&](const Tensor& r) { return r * r - a; }, gf::tensor(1.0));
+    return gf::sum(a - gf::log(root));
+  };
+  const Tensor x0 = gf::tensor(8.0);
+  const gf::IpoptSolution found = gf::IpoptProblem(objective, x0).solve(*quiet_ipopt(), x0);
+  EXPECT_EQ(found.status, Ipopt::Solve_Succeeded);
+  EXPECT_TRUE(has_values(found.x, {0.5}, 1e-7));
+}
+
 }  // namespace

@@ -96,6 +96,15 @@ TEST(ScalarBranches, EachExampleTakesItsOwnAndOthersAddNothingToItsDerivatives) 
   EXPECT_EQ(gf::grad(closed_over)(Scalar(1)).item(), 1);
 }
 
+TEST(ScalarBranches, WorkBeforeABranchThatOnlyAnUntakenPathUsesAddsNothing) {
+  const auto f = gf::with_branches([](const Scalar& w) {
+    const Scalar angle = sqrt(w * w);
+    return angle < 1e-9 ? w / 2 : sin(angle / 2) / angle * w;
+  });
+  EXPECT_TRUE(has_values(gf::vmap(gf::grad(f))(Scalar(gf::tensor({0.0, 2.0}))),
+                         {0.5, std::cos(1) / 2}, 1e-15));
+}
+
 TEST(ScalarBranches, KeepTheDtypeWhereAPathGivesANumber) {
   const auto f = gf::compile(gf::with_branches(piecewise<Scalar>), {.fullgraph = true});
   EXPECT_TRUE(close(f(Scalar(gf::tensor(5.0F))), gf::tensor(2.0F)));

@@ -24,7 +24,8 @@ class GRADFUSE_API ScalarBatch {
   ScalarBatch& operator=(const ScalarBatch&) = delete;
   ~ScalarBatch();
 
-  /// Runs the function on each of its paths, and keeps the numbers that it uses.
+  /// Runs the function on each of its paths, and keeps the numbers that it uses. A path on which it
+  /// throws gives NaN. Raises a `GraphCaptureError` if it cannot be captured.
   Member add(const Function& function);
   /// Where a function's inputs go. It is valid until the next `add`.
   double* inputs(Member member);

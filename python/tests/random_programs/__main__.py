@@ -58,7 +58,9 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--here", action="store_true", help="run in this process, for a debugger")
     parser.add_argument("--kind", choices=GENERATORS, help="make every program of this kind")
-    parser.add_argument("--sparse", action="store_true", help="compare sparse derivatives with dense")
+    parser.add_argument(
+        "--sparse", action="store_true", help="compare sparse derivatives with dense"
+    )
     parser.add_argument("--print", action="store_true", help="print the programs, and run none")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
@@ -69,7 +71,9 @@ def main():
     batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
     outcomes = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for counts in pool.map(partial(run_apart, kind=options.kind, sparse=options.sparse), batches):
+        for counts in pool.map(
+            partial(run_apart, kind=options.kind, sparse=options.sparse), batches
+        ):
             outcomes += counts
             print(", ".join(f"{count} {name}" for name, count in outcomes.items()), flush=True)
     return 1 if outcomes["mismatch"] or outcomes["crash"] else 0

@@ -42,9 +42,11 @@ def difference(f, example, point, tolerance):
 
 def compare_sparse(program):
     """None for a program that is too large, or has no dense derivative in its first input."""
+    if all(x.place for x in program.inputs):
+        return None
     sizes = tuple(min(size, 4 + position) for position, size in enumerate(program.sizes[0]))
     variable, first, *others = program.arguments(sizes)
-    tolerances = [1e-9]
+    tolerances = [1e-9, TOLERANCES.get(first.dtype, 0)]
 
     def note_dtype(x):
         tolerances.append(TOLERANCES.get(x.dtype, 0))

@@ -92,6 +92,35 @@ def test_derivatives_are_right_at_an_equilibrium(stiff):
     np.testing.assert_allclose(gf.jacrev(last)(doubles([0, 0])), [[c, s], [-s, c]], atol=1e-5)
 
 
+@both_methods
+@pytest.mark.parametrize("level", [0, 1])
+def test_derivatives_are_right_in_controls_that_switch_between_equal_values(level, stiff):
+    def last(controls):
+        field = lambda t, y: controls[gf.clamp(10 * t, 0, 9).to(gf.int64)] - y  # noqa: E731
+        return odeint(field, doubles(0), [0, 1], stiff=stiff)[-1]
+
+    exact = np.diff(np.exp(np.linspace(-1, 0, 11)))
+    np.testing.assert_allclose(gf.grad(last)(doubles([level] * 10)), exact, rtol=1e-3)
+
+
+def test_derivatives_are_right_in_a_quick_term_whose_factor_is_zero():
+    slope = gf.grad(lambda a: odeint(lambda t, y: a * gf.cos(40 * t), doubles(0), [0, 3])[-1])
+    assert slope(doubles(0)).item() == pytest.approx(math.sin(120) / 40, abs=1e-6)
+
+
+@both_methods
+def test_a_start_with_an_infinite_slope(stiff):
+    found = odeint(lambda t, h: 1 - gf.sqrt(h), doubles(0), [0, 2], stiff=stiff)[-1].item()
+    assert -2 * (math.sqrt(found) + math.log(1 - math.sqrt(found))) == pytest.approx(2, rel=1e-6)
+
+
+def test_float32_crosses_late_jumps_and_takes_large_integer_times():
+    late = odeint(lambda t, y: gf.where(t < 900, 0.0, 100.0), 0.0, gf.tensor([0.0, 901]))
+    assert late[-1].item() == pytest.approx(100, rel=1e-3)
+    found = odeint(lambda t, y: -y, 1.0, 1_700_000_000 + gf.arange(3))
+    np.testing.assert_allclose(found, np.exp(-np.arange(3)), rtol=1e-4)
+
+
 def test_steps_are_long_at_an_equilibrium_if_derivatives_do_not_matter():
     def steps(control):
         options = {"control_derivatives": control, "with_status": True}

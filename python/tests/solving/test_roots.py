@@ -91,6 +91,37 @@ def test_untaken_examples_add_nothing_to_a_shared_gradient():
     assert gf.grad(gf.grad(total))(doubles(1)).item() == pytest.approx(-1.25)
 
 
+@pytest.mark.parametrize(
+    ("f", "x0", "wanted"),
+    [
+        (lambda x: gf.log(x) - 1, 1e-7, math.e),
+        (lambda x: 1 / x - 1, 1e-6, 1),
+        (lambda x: 1 / (x - 1) - 1, doubles(1 + 1e-9), 2),
+        (lambda x: x * x, doubles(1), 0),
+        (lambda x: x * x - 2, doubles(math.sqrt(2)), math.sqrt(2)),
+        (
+            lambda x: [x[0] - 1e5, gf.exp(40 * x[1]) * 1e-12 - 1],
+            gf.tensor([0.0, 1]),
+            [1e5, 0.3 * math.log(10)],
+        ),
+        (lambda x: [x[0] + x[1] - 1000.1, x[0] / 3 - x[1] - 1000.1 / 3], gf.ones(2), [1000.1, 0]),
+    ],
+)
+def test_small_steps_end_the_search_only_at_a_root(f, x0, wanted):
+    np.testing.assert_allclose(root(f, x0), wanted, rtol=1e-5, atol=1e-4)
+
+
+def test_roundings_neither_end_a_slow_fixed_point_early_nor_keep_it_going():
+    assert fixed_point(lambda x: 0.999 * x + 1, 0.0, max_steps=20_000).item() == pytest.approx(
+        1000, rel=1e-4
+    )
+    a = gf.tensor(np.linalg.qr(RNG.normal(size=(20, 20)))[0].astype(np.float32)) * 0.98
+    x = fixed_point(lambda x: a @ x + 1, gf.zeros(20))
+    np.testing.assert_allclose(
+        x, np.linalg.solve(np.eye(20) - a.numpy(), np.ones(20)), rtol=1e-3, atol=1e-3
+    )
+
+
 def test_a_slow_fixed_point_meets_its_tolerance():
     x = fixed_point(lambda x: 0.995 * x + 0.005, doubles(0), rtol=1e-6)
     assert x.item() == pytest.approx(1, rel=2e-6)

@@ -22,7 +22,9 @@ def doubles(*shape):
 def stored(derivative):
     """The pattern as a dense array of bools."""
     pattern = derivative.pattern()
-    return sparse.Matrix(*pattern, gf.ones(pattern.columns.shape)).to_dense().numpy() != 0
+    dense = np.zeros(pattern.shape, bool)
+    dense[pattern.rows().numpy(), pattern.columns.numpy()] = True
+    return dense
 
 
 def banded(x):
@@ -246,6 +248,38 @@ def test_more_than_64_colours_and_none():
     np.testing.assert_allclose(sparse.jacobian(lambda x: weights @ x, x)(x).to_dense(), weights)
     empty = sparse.hessian(gf.sum, x)(x)
     assert empty.values.shape == (0,) and not (empty @ x).any()
+
+
+def test_a_result_with_no_numbers_has_no_rows():
+    assert sparse.jacobian(lambda x: x[:0], gf.ones(3))(gf.ones(3)).to_dense().shape == (0, 3)
+
+
+def test_a_matrix_multiplies_arrays_and_is_no_tuple():
+    matrix = sparse.jacobian(lambda x: 2 * x, gf.ones(2))(gf.ones(2))
+    assert (matrix @ np.array([1.0, 3.0])).tolist() == [2, 6]
+    with pytest.raises(TypeError):
+        2 * matrix
+
+
+def test_a_mask_that_is_closed_over_picks_rows_and_is_live():
+    masks = {"free": np.array([True, False, True])}
+    jacobian = sparse.jacobian(lambda x: x[masks["free"]], gf.ones(3))
+    assert jacobian(gf.ones(3)).columns.tolist() == [0, 2]
+    masks["free"][1] = True
+    assert jacobian(gf.ones(3)).columns.tolist() == [0, 1, 2]
+    for values in ([False, True, False], [False, False, True]):
+        masks["free"] = gf.tensor(values)
+        assert jacobian(gf.ones(3)).columns.tolist() == [values.index(True)]
+
+
+def test_a_compiled_caller_notices_a_change_in_borrowed_indices():
+    array = np.array([0, 1])
+    index = gf.from_dlpack(array)
+    jacobian = sparse.jacobian(lambda x: x[index] ** 2, gf.ones(3))
+    dense = gf.compile(lambda x: jacobian(x).to_dense())
+    assert dense(gf.ones(3)).tolist() == [[2, 0, 0], [0, 2, 0]]
+    array[0] = 2
+    assert dense(gf.ones(3)).tolist() == [[0, 0, 2], [0, 2, 0]]
 
 
 def test_threads_may_share_a_derivative_with_other_indices():

@@ -13,6 +13,7 @@
 #include "runtime/capture/capture.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
+#include "runtime/isolation.h"
 
 namespace gradfuse {
 
@@ -206,14 +207,21 @@ class Subscripts {
       x_ = flatten(x_, axis_, axis_ + mask.dim() - 1);
     for (int64_t merged = 1; merged < mask.dim(); ++merged)
       place_.strides.erase_at(static_cast<size_t>(axis_));
-    // Lists the positions where the mask is true. The k-th of them is scattered to place k,
-    // counting from 1. All the others go to place 0, which is then dropped.
+    gather_by(positions_in(mask));
+  }
+
+  static Tensor positions_in(const Tensor& mask) {
+    // A mask that a captured function closes over can be counted without ending the capture.
+    std::optional<Isolation> eagerly;
+    if (current_capture() && !is_tracer(mask) && !may_change(mask)) eagerly.emplace();
+    // The k-th true element is scattered to place k, counting from 1. All the others go to place 0,
+    // which is then dropped.
     const Tensor chosen = flatten(mask);
     const Dim count = sum(chosen).item<int64_t>();
     const Tensor places = where(chosen, cumsum(chosen, 0), 0);
     const Tensor positions =
         scatter(constant({int64, count + 1}, false), 0, places, positions_along(chosen.shape(), 0));
-    gather_by(sliced(positions, 0, 1, count));
+    return sliced(positions, 0, 1, count);
   }
 
   void gather_by(Tensor indices) {

@@ -69,6 +69,7 @@ class LoopRunner final : public Runner {
     if (!options.is_for_strip && Lookahead::pays(fetched, sizes_[loop.iterations],
                                                  frame_.step_count(), options.target->caches))
       lookahead_.emplace(fetched / frame_.step_count());
+    distance_ = Lookahead::distance(fetched);
   }
 
   int64_t bytes() const override {
@@ -92,7 +93,8 @@ class LoopRunner final : public Runner {
     const int64_t iterations = sizes_[loop_.iterations];
     for (int64_t i = 0; i < iterations && (!loop_.has_condition || is_true(carries_[0])); ++i) {
       arguments.place_iteration(loop_, i, spare_.data(), carries_.data(), frame_.places());
-      if (lookahead_ && i + 1 < iterations) look_ahead(*lookahead_, arguments, i + 1);
+      if (lookahead_ && i + distance_ < iterations)
+        look_ahead(*lookahead_, arguments, i + distance_);
       frame_.run(
           {.tallies = tallies, .again = i > 0, .lookahead = lookahead_ ? &*lookahead_ : nullptr});
     }
@@ -124,6 +126,7 @@ class LoopRunner final : public Runner {
   std::vector<void*> carries_, spare_;
   /// Set for a scan whose stacks do not fit in the cache.
   std::optional<Lookahead> lookahead_;
+  int64_t distance_ = 1;
   /// The slices that it fetches, and their bytes.
   std::vector<std::pair<const MovingPlace*, int64_t>> fetched_slices_;
 };

@@ -12,7 +12,7 @@
 
 namespace gradfuse::detail::cpu {
 
-/// Prefetches the memory that a scan's next iteration will use, while this iteration computes. A
+/// Prefetches the memory that a scan's coming iterations will use, while this iteration computes. A
 /// core can wait for only a few cache lines at once, so a share of them is requested before each
 /// kernel.
 class Lookahead {
@@ -30,6 +30,9 @@ class Lookahead {
     return bytes > caches.second / std::max<int64_t>(iterations, 1) &&
            bytes <= kernels * largest_share;
   }
+
+  /// How many iterations ahead to fetch. One that uses few `bytes` ends before memory has answered.
+  static int64_t distance(int64_t bytes) { return std::clamp<int64_t>(8192 / (bytes + 1), 1, 8); }
 
   /// `share` is the bytes that each `advance` asks for.
   explicit Lookahead(int64_t share) : share_((share / line + 1) * line) {}

@@ -1,0 +1,86 @@
+#include "solvers/probe.h"
+
+#include <gradfuse/transforms.h>
+
+#include "ops/primitives.h"
+#include "solvers/convergence.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using Disturbed = std::pair<OdePoint, Tensor>;
+
+/// Multiples of the golden angle have no pattern that the equations are likely to share.
+Tensor patternless_like(const Tensor& x, size_t which) {
+  const Tensor angles =
+      arange(x.numel(), {float64}) * 2.399963 + (0.5 + static_cast<double>(which));
+  return reshape(cos(angles), x.shape()).to(x.dtype());
+}
+
+}  // namespace
+
+Equations::Equations(const PureFunction& function, DType time_dtype)
+    : function_(function), time_dtype_(time_dtype) {}
+
+Tensor Equations::operator()(const Tensor& t, const Tensor& y) const {
+  return function_(std::array{t.to(time_dtype_), y})[0];
+}
+
+Tensor Equations::shifted_by(const Tensor& shift, const Tensor& t, const Tensor& y) const {
+  Tensors values = function_.closed_over();
+  for (size_t i = 0; i < directions_.size(); ++i) {
+    if (directions_[i].defined())
+      values[i] = with_slope_of(values[i], shift.to(values[i].dtype()) * directions_[i]);
+  }
+  return function_(std::array{t.to(time_dtype_), y}, values)[0];
+}
+
+std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y) {
+  // Whether an opaque function has a derivative shows only when that runs.
+  if (host_calls_in(function_.captured().graph) != HostCalls::None) return std::nullopt;
+  for (const Tensor& value : function_.closed_over()) {
+    const Tensor size = is_floating_point(value.dtype()) ? abs(detach(value)) : Tensor();
+    directions_.push_back(size.defined() ? where(size > 0, size, 1) *
+                                               patternless_like(value, 1 + directions_.size())
+                                         : Tensor());
+  }
+  const std::pair direction(patternless_like(y, 0), ones({}, {y.dtype()}));
+  const auto slope = [&](const std::pair<Tensor, Tensor>& x) {
+    return shifted_by(x.second, t, x.first);
+  };
+  // A custom rule has no derivative in what it closes over, so the second try moves only the start.
+  for (int tries = 0; tries < 2; ++tries) {
+    try {
+      const Tensor change =
+          jvp(slope, std::pair(y, zeros_like(direction.second)), direction).second;
+      return Probe{{direction.first, detach(change)}, direction.second};
+    } catch (const AutodiffError&) {
+      directions_.clear();
+    }
+  }
+  return std::nullopt;
+}
+
+Equations::Probed Equations::step_with(const Probe& probe, const Stepper& stepper, const Tensor& t,
+                                       const OdePoint& start, const Tensor& h) const {
+  const auto step_from = [&](const Disturbed& x) {
+    const auto field = [&](const Tensor& now, const Tensor& y) {
+      return shifted_by(x.second, now, y);
+    };
+    return stepper.step(field, t, x.first, h);
+  };
+  const auto [step, change] =
+      jvp(step_from, Disturbed{start, zeros_like(probe.gain)}, Disturbed{probe.point, probe.gain});
+  const Tensor size = maximum(largest_magnitude(change.end.y), 1);
+  const Tensor shrink = 1 / size;
+  const Tensor error = mean(square(change.error * shrink));
+  // Where a slope is infinite, as that of a square root at zero, the probe starts again.
+  const Tensor is_usable = isfinite(error + size + sum(change.end.slope));
+  return {step,
+          {{where(is_usable, change.end.y * shrink, probe.point.y),
+            where(is_usable, change.end.slope * shrink, 0)},
+           where(is_usable, probe.gain * shrink, probe.gain)},
+          where(is_usable, error, 0)};
+}
+
+}  // namespace gradfuse::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "autodiff/pure_function.h"
+#include "solvers/steppers.h"
+
+namespace gradfuse::detail {
+
+/// The derivative of a solution in one arbitrary direction, which moves both its start and all that
+/// its equations close over. Steps that are accurate for this are so for other derivatives too.
+struct Probe {
+  /// Its elements are 1 at most.
+  OdePoint point;
+  /// How far it moves what the equations close over, which shrinks whenever `point` is scaled down.
+  Tensor gain;
+  GRADFUSE_FIELDS(point, gain)
+};
+
+/// The right-hand side of a differential equation. Times are `float64`.
+class Equations {
+ public:
+  Equations(const PureFunction& function, DType time_dtype);
+
+  Tensor operator()(const Tensor& t, const Tensor& y) const;
+
+  /// Nothing, if the function has no forward mode.
+  std::optional<Probe> start_probe(const Tensor& t, const Tensor& y);
+
+  struct Probed {
+    OdeStep step;
+    Probe probe;
+    /// The mean square of the probe's error.
+    Tensor error;
+  };
+  Probed step_with(const Probe& probe, const Stepper& stepper, const Tensor& t,
+                   const OdePoint& start, const Tensor& h) const;
+
+ private:
+  /// The same value, whose derivative in `shift` is that along `directions_`.
+  Tensor shifted_by(const Tensor& shift, const Tensor& t, const Tensor& y) const;
+
+  const PureFunction& function_;
+  DType time_dtype_;
+  /// For each value that the function closes over. It is undefined for one that stays as it is.
+  Tensors directions_;
+};
+
+}  // namespace gradfuse::detail
