@@ -18,14 +18,14 @@
 #include <gradfuse/handles.h>
 #include <gradfuse/marks.h>
 #include <gradfuse/nested.h>
+#include <gradfuse/numerics/scalar.h>
+#include <gradfuse/numerics/solvers.h>
+#include <gradfuse/numerics/sparse.h>
 #include <gradfuse/operand.h>
 #include <gradfuse/ops.h>
 #include <gradfuse/phase.h>
 #include <gradfuse/prepared.h>
-#include <gradfuse/scalar.h>
 #include <gradfuse/settings.h>
-#include <gradfuse/solvers.h>
-#include <gradfuse/sparse.h>
 #include <gradfuse/status.h>
 #include <gradfuse/stop.h>
 #include <gradfuse/tape.h>

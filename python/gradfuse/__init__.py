@@ -18,10 +18,20 @@ from . import (  # noqa: F401
     special,
     tree,
 )
+from ._autodiff.custom import checkpoint as checkpoint
+from ._autodiff.custom import custom_jvp as custom_jvp
+from ._autodiff.custom import custom_vjp as custom_vjp
+from ._autodiff.scan import scan as scan
+from ._autodiff.transforms import check_grads as check_grads
+from ._autodiff.transforms import grad as grad
+from ._autodiff.transforms import hessian as hessian
+from ._autodiff.transforms import jacfwd as jacfwd
+from ._autodiff.transforms import jacrev as jacrev
+from ._autodiff.transforms import jvp as jvp
+from ._autodiff.transforms import value_and_grad as value_and_grad
+from ._autodiff.transforms import vjp as vjp
+from ._autodiff.vmap import vmap as vmap
 from ._core import *  # noqa: F403
-from ._custom import checkpoint as checkpoint
-from ._custom import custom_jvp as custom_jvp
-from ._custom import custom_vjp as custom_vjp
 from ._errors import AutodiffError as AutodiffError
 from ._errors import ConvergenceError as ConvergenceError
 from ._errors import DTypeError as DTypeError
@@ -34,16 +44,6 @@ from ._errors import ShapeError as ShapeError
 from ._export import ExportedProgram as ExportedProgram
 from ._export import export_program as export_program
 from ._export import load_program as load_program
-from ._scan import scan as scan
-from ._transforms import check_grads as check_grads
-from ._transforms import grad as grad
-from ._transforms import hessian as hessian
-from ._transforms import jacfwd as jacfwd
-from ._transforms import jacrev as jacrev
-from ._transforms import jvp as jvp
-from ._transforms import value_and_grad as value_and_grad
-from ._transforms import vjp as vjp
-from ._vmap import vmap as vmap
 from .compiler import compile as compile
 from .compiler import compile_nested_output as compile_nested_output
 from .linalg import cholesky_solve as cholesky_solve

@@ -17,7 +17,7 @@ struct Pausing {
 Tree tree_of(nb::handle object) { return {nb::borrow(object)}; }
 
 nb::object tape_functions(const char* name) {
-  return nb::module_::import_("gradfuse._tape_functions").attr(name);
+  return nb::module_::import_("gradfuse._autodiff.tape_functions").attr(name);
 }
 
 uintptr_t address_of(const detail::Recorder& recording) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <gradfuse/numerics/solvers.h>
 #include <gradfuse/ops.h>
-#include <gradfuse/solvers.h>
 
 #include "core/origin.h"
 #include "ir/checks.h"

@@ -1,6 +1,6 @@
 #include "solvers/implicit.h"
 
-#include <gradfuse/solvers.h>
+#include <gradfuse/numerics/solvers.h>
 #include <gradfuse/transforms.h>
 #include <gradfuse/vmap.h>
 

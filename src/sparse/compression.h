@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/sparse.h>
+#include <gradfuse/numerics/sparse.h>
 
 #include <map>
 

@@ -1,5 +1,5 @@
+#include <gradfuse/numerics/sparse.h>
 #include <gradfuse/ops.h>
-#include <gradfuse/sparse.h>
 
 #include <algorithm>
 

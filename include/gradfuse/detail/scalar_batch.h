@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/scalar.h>
+#include <gradfuse/numerics/scalar.h>
 
 #include <functional>
 #include <map>

@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _core, tree
-from ._arguments import chosen, map_floats, pair
-from ._errors import AutodiffError
-from ._wrapper import Rebuild, Wrapper, wrap
+from .. import _core, tree
+from .._arguments import chosen, map_floats, pair
+from .._errors import AutodiffError
+from .._wrapper import Rebuild, Wrapper, wrap
 
 
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import _core, tree
-from ._arguments import as_tensors
-from ._errors import ShapeError
-from ._wrapper import wrap
+from .. import _core, tree
+from .._arguments import as_tensors
+from .._errors import ShapeError
+from .._wrapper import wrap
 
 
 def _leaf_axes(option: str, axes: Any, value: Any) -> list[int | None]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import _core
-from ._arguments import as_tensors
-from ._errors import ShapeError
+from .. import _core
+from .._arguments import as_tensors
+from .._errors import ShapeError
 
 
 def scan(

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _core
-from ._arguments import Call, differentiable
-from ._errors import AutodiffError
-from ._wrapper import wrap
+from .. import _core
+from .._arguments import Call, differentiable
+from .._errors import AutodiffError
+from .._wrapper import wrap
 
 
 def value_and_grad(

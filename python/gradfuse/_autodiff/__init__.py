@@ -1,0 +1,1 @@
+"""Transforms, loops and custom derivatives."""
