@@ -25,7 +25,8 @@ bool is_internal(const std::filesystem::path& file) {
   return file.string().ends_with("_internal_test.cpp");
 }
 
-/// One program has the files of internal tests, and another has all the others.
+/// One program has the files of internal tests, and another has all the others but for those that
+/// need an optimiser's library.
 std::string files_without_tests() {
   std::set<std::filesystem::path> used;
   for (const testing::TestInfo* test : all_tests())
@@ -35,7 +36,7 @@ std::string files_without_tests() {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(TEST_FOLDER)) {
     const std::filesystem::path file = std::filesystem::weakly_canonical(entry.path());
     if (file.string().ends_with("_test.cpp") && is_internal(file) == internal &&
-        !used.contains(file))
+        file.parent_path().filename() != "optimizers" && !used.contains(file))
       problems += file.string() + " has no test in this program. Add one, or delete the file.\n";
   }
   return problems;
