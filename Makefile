@@ -1,7 +1,7 @@
 # Each target installs the packages that it lacks, and then calls the CMake presets. A build folder
 # is configured for the parts that the target needs, so that the demo needs no test library.
 
-SOURCES = $(shell find bench examples include mpi python src tests -name '*.[ch]' -o -name '*.cpp')
+SOURCES = $(shell find bench command examples include mpi python src tests -name '*.[ch]' -o -name '*.cpp')
 
 # These depend on the interpreter's internals, so they also run on the newer Python that the peers have.
 INTERPRETER_TESTS = python/tests/test_protocols.py python/tests/test_trees.py \
@@ -10,8 +10,8 @@ INTERPRETER_TESTS = python/tests/test_protocols.py python/tests/test_trees.py \
 MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
-.PHONY: demo demo-c gpt2 examples test test-release test-sanitize test-threads test-python \
-  soak fuzz oracle bench bench-peers bench-library bench-sparse bench-odeint bench-gpt2 race scaling sweep \
+.PHONY: demo demo-c gpt2 minilm examples test test-release test-sanitize test-threads test-python \
+  soak fuzz oracle published bench bench-peers bench-library bench-sparse bench-odeint bench-gpt2 race scaling sweep \
   extension docs lint format clean
 
 demo: examples
@@ -25,6 +25,10 @@ demo-c: examples
 gpt2: examples
 	build/release/examples/gpt2 $(or $(ARGS),generate "The best way to learn is") --model "$$($(DOWNLOAD))"
 
+minilm: examples
+	build/release/examples/minilm --output build/minilm.gfp $(ARGS) \
+	  --model "$$(scripts/download-model Xenova/all-MiniLM-L6-v2 vocab.txt onnx/model.onnx)"
+
 examples:
 	@scripts/install-packages build demo mpi
 	cmake --preset release -DBUILD_TESTING=OFF -DGRADFUSE_BUILD_PYTHON=OFF -DGRADFUSE_BUILD_BENCHMARKS=OFF
@@ -37,6 +41,7 @@ test-release test-sanitize test-threads: test-%: build/venv/ready
 	cmake --workflow --preset $*
 
 test-python: extension
+	cmake --build --preset release --target gradfuse_command
 	PYTHONPATH=build/release/python GRADFUSE_CACHE_DIR=build/release/tests/cache \
 	  build/venv/bin/python -B -m pytest --numprocesses=auto python/tests $(ARGS)
 
@@ -51,8 +56,12 @@ fuzz:
 oracle: build/venv/ready
 	@scripts/install-packages build demo test mpi bench
 	cmake --preset release
-	cmake --build --preset release --target gpt2
+	cmake --build --preset release --target gpt2 minilm
 	scripts/beside-peers -m pytest --numprocesses=auto python/oracle $(INTERPRETER_TESTS)
+
+published:
+	@scripts/install-packages build python
+	scripts/beside-peers -m pytest -m published python/oracle/test_imported_models.py $(ARGS)
 
 bench:
 	@scripts/install-packages build demo bench
@@ -115,7 +124,9 @@ lint: build/venv/ready
 	  $(CURDIR)/scripts/*.py $(CURDIR)/bench/*.py $(CURDIR)/bench/race/*.py $(CURDIR)/examples/*.py $(CURDIR)/examples/*/*.py
 	cmake --preset lint
 	build/release/examples/fashion_mnist --epochs 1 --emit build/lint/model.o
-	clang-tidy-22 -quiet examples/plain_c/main.c -- -std=c11 -isystem build/lint
+	PYTHONPATH=build/release/python build/venv/bin/python -B -c 'import gradfuse as gf; \
+	  gf.export_program(gf.relu, gf.ones(2), dynamic=True).emit_object("build/lint/resnet.o")'
+	clang-tidy-22 -quiet examples/plain_c/*.c -- -std=c11 -isystem build/lint
 	run-clang-tidy-22 -quiet -p build/lint -source-filter '(?!.*/site-packages/|.*/manual.cpp).*'
 
 format: build/venv/ready

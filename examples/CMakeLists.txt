@@ -4,7 +4,7 @@ find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 include(../cmake/optimizers.cmake)
 
-foreach(example bundle_adjustment burgers cart_pole fashion_mnist fluid gpt2 hmc ilqr mpc)
+foreach(example bundle_adjustment burgers cart_pole fashion_mnist fluid gpt2 hmc ilqr minilm mpc)
   file(GLOB sources CONFIGURE_DEPENDS ${example}/*.cpp)
   add_executable(${example} ${sources})
   target_include_directories(${example} PRIVATE .)

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # The extension holds the whole library, so a wheel is one binary with one exported symbol.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN gradfuse ${sources})
-target_link_libraries(_core PRIVATE gradfuse_objects)
+target_link_libraries(_core PRIVATE gradfuse_objects command_line)
 target_include_directories(_core PRIVATE src)
 compile_in_batches(_core EXCEPT src/ops/catalog.cpp)
 file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };\n")

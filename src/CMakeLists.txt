@@ -6,7 +6,7 @@ set_target_properties(gradfuse_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(gradfuse_objects PUBLIC . ../include)
 target_include_directories(gradfuse_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIR}
-  ${ZIP_INCLUDE_DIR})
+  ${ZIP_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(gradfuse_objects PUBLIC fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
   ${ZIP_LIBRARY} ${GRADFUSE_LLVM_LIBRARIES} LAPACK::LAPACK ${FORTRAN_LIBRARY})
 # LAPACK's calls of these go to ops/linalg/shared_blas.cpp.

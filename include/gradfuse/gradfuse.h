@@ -21,6 +21,7 @@
 #include <gradfuse/numerics/scalar.h>
 #include <gradfuse/numerics/solvers.h>
 #include <gradfuse/numerics/sparse.h>
+#include <gradfuse/onnx.h>
 #include <gradfuse/operand.h>
 #include <gradfuse/ops.h>
 #include <gradfuse/phase.h>

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     io,
     linalg,
     nn,
+    onnx,
     optim,
     solvers,
     sparse,
@@ -44,6 +45,7 @@ from ._errors import ShapeError as ShapeError
 from ._export import ExportedProgram as ExportedProgram
 from ._export import export_program as export_program
 from ._export import load_program as load_program
+from ._torch import from_torch as from_torch
 from .compiler import compile as compile
 from .compiler import compile_nested_output as compile_nested_output
 from .linalg import cholesky_solve as cholesky_solve

@@ -10,10 +10,18 @@ from typing import Any
 
 from ._core import Variable
 from ._errors import DTypeError
+from ._sealed import Sealed
 
 _ATOMS = frozenset({str, bytes, int, float, complex, bool, types.NoneType})
-# Each of these leads to most of the program, and none owns a model's weights.
-_NOT_ENTERED = (type, types.ModuleType, types.FrameType, types.BuiltinFunctionType, logging.Logger)
+# Each of these leads to much of the program, and none owns a model's weights.
+_NOT_ENTERED = (
+    type,
+    types.ModuleType,
+    types.FrameType,
+    types.BuiltinFunctionType,
+    logging.Logger,
+    Sealed,
+)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,36 +6,17 @@ import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from PIL import Image
+from published import ROOT, download, timm, transformers
 
-try:
-    import torchvision  # noqa: F401
-except RuntimeError:
-    # PyPI's operators do not load beside conda-forge's PyTorch. Nothing here calls them, but the
-    # import needs their names.
-    for name in [name for name in sys.modules if name.startswith("torchvision")]:
-        del sys.modules[name]
-    for name in ("nms", "qnms"):
-        torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")
-
-import timm
-import transformers
-
-ROOT = Path(__file__).parents[2]
 GPT2 = ROOT / "build" / "release" / "examples" / "gpt2"
 TEXT = "It's 9:45 — and they'll say “héllo”,  twice.\n\n"
 TEXT += "\tПривет, 世界! ٣٤ नमस्ते 🙂<|endoftext|> The end "
-
-
-def download(model, *files):
-    command = [ROOT / "scripts" / "download-model", model, *files]
-    return Path(subprocess.check_output(command, text=True).strip())
 
 
 @pytest.fixture(scope="module")

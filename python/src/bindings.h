@@ -152,6 +152,7 @@ void bind_backends(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_marks(nb::module_& module);
 void bind_export(nb::module_& module);
+void bind_importing(nb::module_& module);
 
 void bind_function_transforms(nb::module_& module);
 void bind_solvers(nb::module_& module);

@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {
   bind_tape(module);
   bind_context(module);
   bind_export(module);
+  bind_importing(module);
   module.def("set_num_threads", &gradfuse::set_num_threads, "count"_a,
              "Sets how many threads run a kernel. Results do not depend on it.");
   module.def("get_num_threads", &gradfuse::get_num_threads, "How many threads run a kernel.");

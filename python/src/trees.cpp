@@ -48,6 +48,8 @@ constexpr std::tuple natives = {
 
 /// The attribute in which a module has the phase that `train()` or `eval()` gave it.
 constexpr const char* mode_attribute = "_own_phase";
+/// The attribute of an imported model whose keys are whole paths, with no prefix of its own.
+constexpr std::string_view unprefixed_attribute = "_unprefixed";
 
 class Writer {
  public:
@@ -266,7 +268,12 @@ class Writer {
       const bool outer = std::exchange(in_key_, true);
       write(key);
       in_key_ = outer;
-      write_child(std::string(nb::str(key).c_str()), value);
+      const std::string name = nb::str(key).c_str();
+      if (name == unprefixed_attribute && first_setting == 0) {
+        write(value);
+      } else {
+        write_child(name, value);
+      }
     }
     takes_settings_ = took_settings;
   }

@@ -35,6 +35,7 @@ HEAD = """#include <gradfuse/training/dist.h>
 
 #include <iostream>
 
+#include "onnx/writer.h"
 #include "support/support.h"
 
 struct Manual : testing::Test {

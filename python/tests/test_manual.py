@@ -6,9 +6,11 @@ from manual import BLOCK, PAGES, blocks
 import gradfuse as gf
 
 ROOT = PAGES[0].parents[1]
+# The oracle, which has PyTorch, runs that page.
+WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.name != "torch.md"]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda p: p.name)
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"gf": gf}

@@ -43,6 +43,20 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
   return file.commit(OutputFile::Durability::Cached);
 }
 
+std::optional<fs::path> file_beside(const fs::path& file, std::string_view relative) {
+  std::error_code error;
+  const fs::path given = fs::absolute(file, error), name(relative);
+  const fs::path found = fs::weakly_canonical(given.parent_path() / name, error);
+  if (error || name.is_absolute() || relative.find('\0') != std::string_view::npos)
+    return std::nullopt;
+  for (const fs::path& folder :
+       {fs::canonical(given.parent_path(), error), fs::canonical(given, error).parent_path()}) {
+    const fs::path way = found.lexically_relative(folder);
+    if (!way.empty() && *way.begin() != "..") return found;
+  }
+  return std::nullopt;
+}
+
 MappedFile map_file(const fs::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);

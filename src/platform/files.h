@@ -12,6 +12,11 @@ namespace gradfuse::detail {
 bool is_folder(const std::filesystem::path& path);
 bool path_exists(const std::filesystem::path& path);
 
+/// The file that `relative` names from the folder of `file`, or nothing if that lies outside this
+/// folder. If `file` is a link, the folder that it leads to counts as inside.
+std::optional<std::filesystem::path> file_beside(const std::filesystem::path& file,
+                                                 std::string_view relative);
+
 /// The whole file, or nothing if it cannot be read or has more than `most_bytes`.
 std::optional<std::string> read_file(const std::filesystem::path& path, uintmax_t most_bytes);
 

@@ -8,6 +8,7 @@
 
 #include "codegen/cache/disk_cache.h"
 #include "core/support/hash.h"
+#include "onnx/writer.h"
 
 namespace {
 
@@ -151,6 +152,28 @@ Seeds program_seeds(const fs::path& scratch) {
   return seeds;
 }
 
+void read_onnx(std::string_view input, const fs::path& scratch) {
+  written(scratch / "data", "0123456789abcdef");
+  unless_refused([&] {
+    for (const auto& [name, x] : gf::onnx::load(written(scratch / "x", input)).weights()) touch(x);
+  });
+}
+
+Seeds onnx_seeds(const fs::path&) {
+  using namespace onnx_writer;
+  const auto holding = [](const std::string& initializers) {
+    return model(graph({node("Identity", {"w"}, {"y"})}, {}, {port("y")}) + initializers);
+  };
+  const std::string named = message({{8, "w"}, {1, int64_t{4}}});
+  const std::string elsewhere =
+      message({{2, int64_t{1}}, {14, int64_t{1}}, {13, message({{1, "location"}, {2, "data"}})}});
+  const std::string sparse =
+      message({{1, tensor("w", gf::ones(2))}, {2, tensor("", gf::arange(2))}, {3, int64_t{5}}});
+  return {classifier(), with_control_flow(), holding(repeated(5, {named + elsewhere})),
+          holding(repeated(5, {named + message({{2, int64_t{23}}, {9, "ab"}})})),
+          holding(repeated(15, {sparse}))};
+}
+
 fs::path stored_entry(const gf::detail::codegen::DiskCache& cache, const fs::path& scratch) {
   cache.store("key", "object");
   return *fs::directory_iterator(scratch / "kernels");
@@ -223,6 +246,7 @@ std::map<std::string, FuzzTarget> fuzz_targets() {
           {"idx", {read_idx, idx_seeds}},
           {"npy", {read_npy, npy_seeds}},
           {"npz", {read_npz, npz_seeds}},
+          {"onnx", {read_onnx, onnx_seeds}},
           {"program", {read_program, program_seeds}},
           {"safetensors", {read_safetensors, safetensors_seeds}}};
 }

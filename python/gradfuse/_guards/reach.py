@@ -22,6 +22,7 @@ import numpy as np
 from .. import _core
 from .._callables import cells_of
 from .._modules.module import Module
+from .._sealed import Sealed
 from . import snapshot
 from .purity import (
     IMPURE_METHODS,
@@ -188,6 +189,8 @@ class Reach:
         kind = type(value)
         if kind is _core.Tensor and _core._is_borrowed(value):
             raise Unknowable(f"{name} shares its memory with another library")
+        if issubclass(kind, Sealed):
+            return
         if not (is_named or callable(value) or issubclass(kind, _CONTAINERS) or _is_record(value)):
             return
         if kind is types.FunctionType:
