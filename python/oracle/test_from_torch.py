@@ -16,7 +16,7 @@ BATCH = [{0: torch.export.Dim("batch", max=100)}]
 def seeded():
     torch.manual_seed(0)
     with warnings.catch_warnings():
-        for kind in (DeprecationWarning, FutureWarning):
+        for kind in (DeprecationWarning, FutureWarning, UserWarning):
             warnings.simplefilter("ignore", kind)
         yield
 
@@ -50,7 +50,7 @@ def test_compiled_second_derivatives():
         assert_close(
             hessian(gf.tensor(x)), torch.autograd.functional.hessian(lambda x: module(x).sum(), x)
         )
-    assert "skip" in hessian.explain(gf.tensor(x)).check
+    assert "not entered" in hessian.explain(gf.tensor(x)).check
 
 
 def test_buffers_are_updated_and_the_mode_can_change():

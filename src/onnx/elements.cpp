@@ -96,7 +96,9 @@ Tensor converted(const Tensor& x, const ElementType& type, const Rounding& round
   if (is_integer(dtype)) {
     const int64_t count = int64_t{1} << type.bits;
     const int64_t lowest = static_cast<int64_t>(type.largest) + 1 - count;
-    return (remainder(x.to(int64) - lowest, count) + lowest).to(dtype);
+    const Tensor whole = x.to(int64), wrapped = remainder(whole - lowest, count) + lowest;
+    // A float that is out of range has no defined result. ONNX's own tests expect 0.
+    return (is_floating_point(x.dtype()) ? where(wrapped == whole, whole, 0) : wrapped).to(dtype);
   }
   const auto round_to = type.float8 == Float8::E8M0 ? to_power_of_two : to_narrow_float;
   return round_to(x.to(float64), type, rounding).to(dtype);

@@ -30,7 +30,7 @@ _SAME = """
     mm mul mv nan_to_num ne neg nextafter nonzero permute pixel_shuffle pixel_unshuffle polar
     polygamma pow prod reciprocal remainder round rsqrt scatter_add scatter_reduce searchsorted
     select sigmoid sign signbit sin sinh sqrt stack sum tan tanh topk transpose tril triu trunc
-    unbind unfold unsqueeze view_as_complex view_as_real xlogy
+    unbind unsqueeze view_as_complex view_as_real xlogy
     full full_like ones ones_like zeros zeros_like
     gelu glu hardsigmoid hardswish hardtanh leaky_relu linear mish relu silu softplus
     scaled_dot_product_attention
@@ -194,6 +194,7 @@ _SHAPES: dict[str, Function] = {
     "copy": lambda x, source, *_: gf.expand(source, x.shape),
     "expand": lambda x, size, implicit=False: gf.expand(x, size),
     "repeat": gf.tile,
+    "unfold": Tensor.unfold,
     "slice": _slice,
     "split_with_sizes": lambda x, sizes, dim=0: gf.split(x, sizes, dim) if len(sizes) > 1 else [x],
     "squeeze": lambda x, dim=None: x if dim == [] else gf.squeeze(x, dim),

@@ -69,6 +69,7 @@ class _CompiledGraph:
         bases = dict.fromkeys(each.base for each in self._results if isinstance(each, _View))
         self._computed = [base for base in bases if base.op != "placeholder"]
         self._orders = [stride_order(base.meta["val"]) for base in self._computed]
+        self._own_views = list(map(_view_of, self._computed))
         self._generator = _core.Generator(0)
         translator = Translator(self._generator, draws=not fallback_random)
         self._program = translator.program(module, self._computed)
@@ -157,7 +158,7 @@ class _CompiledGraph:
                 each.offset.value(symbols),
             )
 
-        return [evaluated(_view_of(base))[:2] for base in self._computed], list(
+        return [evaluated(view)[:2] for view in self._own_views], list(
             map(evaluated, self._results)
         )
 
@@ -204,10 +205,9 @@ def _viewed(base: torch.Tensor, shape: Any, strides: Any, offset: int) -> torch.
 class _Graph:
     """What PyTorch calls. It runs the graph in PyTorch if gradfuse turns out to be unable to."""
 
-    _boxed_call = True
-
     def __init__(self, module: GraphModule, _: Sequence[Any], **settings: Any) -> None:
         self._module = module
+        self._boxed_call = True  # It takes a list, which it may clear.
         try:
             self._compiled: _CompiledGraph | None = _CompiledGraph(module, **settings)
         except Untranslatable as reason:

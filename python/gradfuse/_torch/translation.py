@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 
 from .. import _core
@@ -32,7 +33,8 @@ def shared(tensor: torch.Tensor) -> _core.Tensor:
 
 
 def copied(tensor: torch.Tensor) -> _core.Tensor:
-    return _core.from_dlpack(shared(tensor.detach().cpu().contiguous()), copy=True)
+    with unset_fake_temporarily():
+        return _core.from_dlpack(shared(tensor.detach().cpu().contiguous()), copy=True)
 
 
 def keys_of(target: Any) -> tuple[str, ...]:

@@ -166,7 +166,7 @@ def test_it_is_a_module_like_any_other(tmp_path):
 
     losses = [step(x).item() for _ in range(30)]
     assert losses[-1] < losses[0] / 5
-    assert "skip" in step.explain(x).check
+    assert "not entered" in step.explain(x).check
     np.testing.assert_allclose(untouched(x), dense_by_hand(floats(5, 3)), 1e-5)
     assert set(gf.grad(lambda own: gf.sum(own(x)))(model).state_dict()) == {"weight", "bias"}
     gf.check_grads(gf.nn.cast(untouched, gf.float64), (x.to(gf.float64),), order=2)

@@ -20,8 +20,10 @@ Results run_pow(const Call& call) {
   const Tensor base = call[0];
   const DType dtype = base.dtype();
   if (is_floating_point(dtype)) return pow(base, call.operand(1)).to(dtype);
-  const DType wide = is_floating_point(call.value(1).dtype()) ? float64 : dtype;
-  return pow(base.to(wide), call[1].to(wide)).to(dtype);
+  if (!is_floating_point(call.value(1).dtype())) return pow(base, call[1].to(dtype));
+  // A whole result must not be rounded down for its last bit.
+  const Tensor power = pow(base.to(float64), call[1].to(float64)), whole = round(power);
+  return where(isclose(power, whole, {1e-14, 0}), whole, power).to(dtype);
 }
 
 Results run_clip(const Call& call) {

@@ -33,31 +33,42 @@ std::vector<Index> indices_by_axis(const Tensor& indices, int64_t batch_axes) {
   return all;
 }
 
-/// Nothing if an update replaces its element.
-std::optional<Combine> combination_of(const Call& call) {
-  const std::string_view how = call.choice("reduction", {"none", "add", "mul", "max", "min"});
-  if (how == "none") return std::nullopt;
-  return how == "add"   ? Combine::Sum
-         : how == "mul" ? Combine::Prod
-         : how == "max" ? Combine::Amax
-                        : Combine::Amin;
+std::string_view reduction_of(const Call& call) {
+  return call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+}
+
+Tensor scattered(const Call& call, const Tensor& x, int64_t axis, const Tensor& index,
+                 const Tensor& updates) {
+  const std::string_view how = reduction_of(call);
+  if (how == "none") return scatter(x, axis, index, updates);
+  if (how == "mean") {
+    const DType wide = is_integer(x.dtype()) ? int64 : float64;
+    const Tensor sums = scatter_add(x.to(wide), axis, index, updates.to(wide));
+    const Tensor counts = scatter_add(ones_like(sums), axis, index, ones_like(updates, {wide}));
+    return (wide == int64 ? floor_divide(sums, counts) : sums / counts).to(x.dtype());
+  }
+  return scatter_reduce(x, axis, index, updates,
+                        how == "add"   ? Combine::Sum
+                        : how == "mul" ? Combine::Prod
+                        : how == "max" ? Combine::Amax
+                                       : Combine::Amin);
 }
 
 Results run_scatter_elements(const Call& call) {
   const Tensor x = call[0];
   const int64_t axis = call.axis(0);
-  const Tensor index = from_start(call[1], x.size(axis));
-  const std::optional<Combine> how = combination_of(call);
-  return how ? scatter_reduce(x, axis, index, call[2], *how) : scatter(x, axis, index, call[2]);
+  return scattered(call, x, axis, from_start(call[1], x.size(axis)), call[2]);
 }
 
 Results run_scatter_nd(const Call& call) {
-  const Tensor x = call[0];
+  const Tensor x = call[0], updates = call[2];
   const std::vector<Index> indices = indices_by_axis(call[1], 0);
-  const std::optional<Combine> how = combination_of(call);
-  if (!how || how == Combine::Sum) return index_put(x, indices, call[2], {how.has_value()});
-  const Tensor places = reshape(arange(x.numel()), x.shape()).index(indices);
-  return reshape(scatter_reduce(ravel(x), 0, ravel(places), ravel(call[2]), *how), x.shape());
+  const std::string_view how = reduction_of(call);
+  if (!indices.empty() && (how == "none" || how == "add"))
+    return index_put(x, indices, updates, {how == "add"});
+  const Tensor places =
+      expand(reshape(arange(x.numel()), x.shape()).index(indices), updates.shape());
+  return reshape(scattered(call, ravel(x), 0, ravel(places), ravel(updates)), x.shape());
 }
 
 Results run_tensor_scatter(const Call& call) {

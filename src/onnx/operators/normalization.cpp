@@ -85,7 +85,8 @@ Results run_lp_norm(const Call& call) {
 
 Results run_mean_variance_norm(const Call& call) {
   const Tensor x = at_least_single(call[0]);
-  const Axes given = call.integers("axes"), axes = given.empty() ? Axes{0, 2, 3} : given;
+  const Axes axes =
+      call.step().find<std::vector<int64_t>>("axes") ? call.integers("axes") : Axes{0, 2, 3};
   const Tensor spread = gradfuse::std(x, axes, {true, 0}) + call.real("epsilon", 1e-9F);
   return ((x - mean(x, axes, {true})) / spread).to(call.value(0).dtype());
 }

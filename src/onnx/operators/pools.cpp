@@ -89,6 +89,10 @@ Results run_average_pool(const Call& call) {
   }
   WindowLayout window = with_last_window(call, given);
   const Tensor sums = window_sums(window.padded(at_least_single(x)), window);
+  // Whether what "ceil_mode" adds counts as padding is not specified. It does not in PyTorch, whose
+  // pools have no dilation, and it does in ONNX's own test of a pool with one.
+  if (counts_padding && product(given.dilation) != 1)
+    return (sums / product(given.kernel)).to(x.dtype());
   for (size_t i = 0; i < window.rank() && counts_padding; ++i) {
     counted[i] += given.before[i] + given.after[i];
     window.before[i] = 0;
@@ -108,22 +112,13 @@ Results run_lp_pool(const Call& call) {
 Results run_max_unpool(const Call& call) {
   const Tensor x = call[0];
   const Shape image = image_sizes(x);
-  WindowLayout window = pool_layout(call, image);
+  const WindowLayout window = pool_layout(call, image);
   Shape shape = {x.size(0), x.size(1)};
   for (size_t i = 0; i < image.size(); ++i)
     shape.push_back((image[i] - 1) * window.stride[i] + window.kernel[i] - window.before[i] -
                     window.after[i]);
-  const Tensor y =
-      reshape(scatter(zeros(product(shape), {x.dtype()}), 0, ravel(call[1]), ravel(x)), shape);
-  if (!call.has(2)) return y;
-  const Shape wanted = call.sizes(2);
-  if (wanted.size() != shape.size())
-    fail<ShapeError>("needs {} sizes, but got {}", shape.size(), wanted);
-  for (size_t i = 0; i < image.size(); ++i) {
-    window.before[i] = 0;
-    window.after[i] = wanted[i + 2] - shape[i + 2];
-  }
-  return window.padded(y);
+  if (call.has(2)) shape = call.sizes(2);
+  return reshape(scatter(zeros(product(shape), {x.dtype()}), 0, ravel(call[1]), ravel(x)), shape);
 }
 
 Axes image_axes(const Call& call) { return axes_between(2, of_rank(call[0], 3, INT32_MAX).dim()); }

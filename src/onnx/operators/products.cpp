@@ -5,8 +5,8 @@ namespace {
 
 Results run_gemm(const Call& call) {
   const auto matrix = [&](size_t input, std::string_view flag) {
-    const Tensor x = of_rank(call[input], 2, 2);
-    return call.flag(flag) ? transpose(x, 0, 1) : x;
+    const Tensor x = input == 0 ? call[0] : of_rank(call[input], 2, 2);
+    return call.flag(flag) && x.dim() > 1 ? transpose(x, -2, -1) : x;
   };
   const auto scaled = [&](const Tensor& x, std::string_view name) {
     const double factor = call.real(name, 1);

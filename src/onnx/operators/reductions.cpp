@@ -98,6 +98,17 @@ Results over_classes(const Call& call) {
   return reshape(Function(flatten(x, call.axis(1)), -1), x.shape());
 }
 
+/// Unlike `log_softmax`, it keeps the digits of a logarithm that is close to 0, as ONNX requires.
+Tensor exact_log_softmax(const Operand& input, int64_t axis) {
+  const Tensor x = at_least_single(input.tensor());
+  if (x.size(axis) == 0) return input.tensor();
+  const Tensor shifted = x - amax(detach(x), axis, {true}),
+               is_largest = (shifted == 0).to(x.dtype());
+  const Tensor others =
+      sum(exp(shifted) - is_largest, axis, {true}) + (sum(is_largest, axis, {true}) - 1);
+  return (shifted - log1p(others)).to(input.tensor().dtype());
+}
+
 Tensor hardmax(const Operand& input, int64_t axis) {
   const Tensor x = input.tensor();
   const int64_t own = from_front(axis, x.shape().size());
@@ -114,7 +125,7 @@ Tensor likelihood_loss(const Call& call, const Tensor& log_probabilities) {
 }
 
 Results run_cross_entropy(const Call& call) {
-  const Tensor log_probabilities = log_softmax(call[0], 1);
+  const Tensor log_probabilities = exact_log_softmax(call[0], 1);
   return {likelihood_loss(call, log_probabilities), log_probabilities};
 }
 
@@ -142,7 +153,7 @@ Operators reduction_operators() {
       {"LogCumSumExp", [](C c) -> Results { return logcumsumexp(c[0], c.axis(0)); }},
       {"TopK", run_top_k, Small, with_axes},
       {"Softmax", over_classes<softmax>},
-      {"LogSoftmax", over_classes<log_softmax>},
+      {"LogSoftmax", over_classes<exact_log_softmax>},
       {"Hardmax", over_classes<hardmax>},
       {"NegativeLogLikelihoodLoss", [](C c) -> Results { return likelihood_loss(c, c[0]); }, Other,
        labelled},

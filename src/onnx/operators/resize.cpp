@@ -84,8 +84,7 @@ Tensor source_places(const ResizedAxis& own, std::string_view mode) {
   const auto unscaled = [&](const Tensor& x) {
     return own.scale ? x / *own.scale : x * own.from / own.to;
   };
-  const Tensor length =
-      own.scale ? full({}, own.from, {float64}) * *own.scale : full({}, own.to, {float64});
+  const Tensor length = full({}, own.to, {float64});
   if (mode == "asymmetric") return unscaled(i);
   if (mode == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
   if (mode == "align_corners") return where(length == 1, 0, i * (own.from - 1) / (length - 1));
@@ -94,7 +93,7 @@ Tensor source_places(const ResizedAxis& own, std::string_view mode) {
     return (own.start + share * (own.end - own.start)) * (own.from - 1);
   }
   const Tensor middles = unscaled(i + 0.5) - 0.5;
-  if (mode == "half_pixel_symmetric") return middles + (1 - own.to / length) * own.from / 2;
+  if (mode == "half_pixel_symmetric") return middles + (own.from - unscaled(length)) / 2;
   return mode == "pytorch_half_pixel" ? where(length == 1, 0, middles) : middles;
 }
 

@@ -145,9 +145,14 @@ Results run_pad(const Call& call) {
   Shape pairs;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = from_front(axes[i], x.shape().size());
-    const Dim &before = widths[i], &after = widths[i + axes.size()];
+    Dim before = widths[i], after = widths[i + axes.size()];
     if (is(before, 0) && is(after, 0)) continue;
-    if (mode != "constant") x = padded_by_index(x, axis, before, after, mode);
+    if (mode != "constant") {
+      x = padded_by_index(x, axis, before, after, mode);
+    } else if (std::min(before, after) < -x.size(axis)) {
+      // All of the axis is cropped, and some of the padding too.
+      after += std::exchange(before, -x.size(axis)) + x.size(axis);
+    }
     const auto place = static_cast<size_t>(2 * (x.dim() - 1 - axis));
     pairs.resize(std::max(pairs.size(), place + 2), 0);
     pairs[place] = before;
