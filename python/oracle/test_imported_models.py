@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import safetensors.torch
@@ -46,20 +47,48 @@ def minilm(name):
     return download("Xenova/all-MiniLM-L6-v2", "vocab.txt", f"onnx/{name}.onnx")
 
 
-# A quantised value that lies near a tie may round the other way, and later layers carry that on.
-@pytest.mark.parametrize(("name", "tolerance"), [("model", 1e-5), ("model_quantized", 5e-2)])
-def test_minilm(name, tolerance):
-    path = minilm(name) / "onnx" / f"{name}.onnx"
+def session_for(path):
+    """It runs the nodes as they are written."""
     options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(path, options)
-    compiled = gf.compile(gf.onnx.load(path), dynamic=True, fullgraph=True)
+    return onnxruntime.InferenceSession(path, options)
+
+
+def beside_onnx_runtime(path):
+    """The inputs, and both lists of results, for several sizes."""
+    session, compiled = (
+        session_for(path),
+        gf.compile(gf.onnx.load(path), dynamic=True, fullgraph=True),
+    )
     for batch, length in ((2, 9), (5, 31), (3, 64)):
         tokens, mask = (x.numpy() for x in sentences(batch, length))
         named = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * mask}
-        found = compiled({key: gf.tensor(x) for key, x in named.items()})
-        assert_close(found, session.run(None, named)[0], tolerance)
+        found, _ = gf.tree.flatten(compiled({key: gf.tensor(x) for key, x in named.items()}))
+        yield named, [x.numpy() for x in found], session.run(None, named)
     assert compiled.stats().captures == 1
+
+
+def test_minilm():
+    for _, [found], [wanted] in beside_onnx_runtime(minilm("model") / "onnx" / "model.onnx"):
+        assert_close(found, wanted, 1e-5)
+
+
+def test_quantised_minilm(tmp_path):
+    """One value that rounds the other way changes all later layers, so ONNX Runtime's results with
+    and without its optimisations differ by a tenth. The first products can be compared exactly."""
+    model = onnx.load(minilm("model_quantized") / "onnx" / "model_quantized.onnx")
+    products = [node.output[0] for node in model.graph.node if node.op_type == "MatMulInteger"]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in products[:3])
+    onnx.save(model, tmp_path / "model.onnx")
+    unquantised = session_for(minilm("model") / "onnx" / "model.onnx")
+    for named, found, wanted in beside_onnx_runtime(tmp_path / "model.onnx"):
+        for own, theirs in zip(found[1:], wanted[1:], strict=True):
+            assert np.mean((own == theirs).all(-1)) > 0.9
+        [truth] = unquantised.run(None, named)
+        own_error, their_error = (np.linalg.norm(x[0] - truth) for x in (found, wanted))
+        assert own_error == pytest.approx(their_error, rel=0.1)
+        assert np.linalg.norm(found[0] - wanted[0]) < their_error
 
 
 def test_the_example_fine_tunes_minilm(tmp_path):

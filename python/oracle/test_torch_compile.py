@@ -148,7 +148,9 @@ def test_what_it_cannot_take_runs_in_pytorch_and_is_logged(caplog):
         assert_close(
             (found, torch.autograd.grad(found, x)), (wanted, torch.autograd.grad(wanted, x))
         )
-    assert "oracle.scaled.default runs in PyTorch: gradfuse has no such operation" in logged(caplog)
+    assert "oracle.scaled.default runs in PyTorch: the table of operators lacks it" in logged(
+        caplog
+    )
 
 
 def test_a_graph_that_it_cannot_take_runs_in_pytorch_and_is_logged(caplog):

@@ -178,6 +178,7 @@ void bench(const Request& request) {
   std::ranges::sort(times);
   compiler::Explanation explanation = compiled.explain(inputs);
   explanation.guards.clear();
+  explanation.graph.clear();
   explanation.check.clear();
   std::cout << to_string(explanation);
   Rows given;

@@ -136,6 +136,17 @@ def _check(holds: Any, message: str = "a check of sizes fails") -> None:
         raise ValueError(message)
 
 
+def _check_value(holds: Tensor, message: str = "") -> None:
+    """A graph can raise only through an operation, such as a lookup that is out of range."""
+    gf.index_select(gf.zeros(1), 0, gf.ravel(holds == 0).to(gf.DType.int64))
+
+
+def _pdist(x: Tensor, p: float = 2) -> Tensor:
+    count = x.shape[0]
+    pairs = gf.nonzero(gf.triu(gf.ones(count, count), 1), size=count * (count - 1) // 2)
+    return linalg.vector_norm(x[pairs[:, 0]] - x[pairs[:, 1]], p, 1)
+
+
 def _while_loop(condition: Function, body: Function, carried: Any, others: Any) -> Any:
     return gf.while_loop(
         lambda state: condition(*state, *others)[0],
@@ -170,6 +181,10 @@ def _uniform(x: Tensor, low: float = 0, high: float = 1, *, generator: Any) -> T
 # These take a `generator` too.
 DRAWS: dict[str, Function] = {
     "bernoulli": _bernoulli,
+    "exponential": lambda x, rate=1, *, generator: gf.exponential(
+        gf.full_like(x, rate), generator=generator
+    ),
+    "normal": gf.normal,
     "multinomial": gf.multinomial,
     "native_dropout": _dropout,
     "normal_functional": lambda x, mean=0, std=1, *, generator: (
@@ -219,6 +234,7 @@ _SHAPES: dict[str, Function] = {
 _FACTORIES: dict[str, Function] = {
     "arange": gf.arange,
     "empty": gf.zeros,
+    "_efficientzerotensor": gf.zeros,
     "empty_like": gf.zeros_like,
     "empty_permuted": lambda size, _, *, dtype: gf.zeros(size, dtype=dtype),
     "empty_strided": lambda size, _, *, dtype: gf.zeros(size, dtype=dtype),
@@ -229,6 +245,8 @@ _FACTORIES: dict[str, Function] = {
 _MATH: dict[str, Function] = {
     "add": _scaled(gf.add),
     "sub": _scaled(gf.sub),
+    "true_divide": gf.div,
+    "prims::convert_element_type": lambda x, dtype: x,
     "where.self": gf.where,
     "any": _over_listed(gf.any),
     "all": _over_listed(gf.all),
@@ -247,6 +265,7 @@ _MATH: dict[str, Function] = {
     "_safe_softmax": _safe_softmax,
     "_cdist_forward": lambda a, b, p, mode: gf.cdist(a, b, p),
     "_conj": gf.conj,
+    "_pdist_forward": _pdist,
     "_conj_physical": gf.conj,
     "_neg_view": gf.neg,
     "_fft_r2c": _real_fourier,
@@ -269,7 +288,7 @@ _WHOLE: dict[str, Function] = {
     "einsum": lambda equation, tensors, path=None: gf.einsum(equation, *tensors),
     **{
         f"linalg_{name}": getattr(linalg, name)
-        for name in ("cholesky", "det", "eigh", "eigvalsh", "inv", "slogdet", "solve")
+        for name in ("cholesky", "det", "eigh", "eigvalsh", "inv", "qr", "slogdet", "solve")
     },
     "linalg_svd": lambda a, full_matrices=True, driver=None: linalg.svd(a, full_matrices),
     "linalg_svdvals": lambda a, driver=None: linalg.svdvals(a),
@@ -288,6 +307,7 @@ _SIZES_AND_CHECKS: dict[str, Function] = {
     "_sym_sqrt": lambda size: size**0.5,
     "_local_scalar_dense": lambda x: x.item(),
     "_assert_scalar": _check,
+    "_assert_async": _check_value,
     **dict.fromkeys(
         ["_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size"],
         lambda *_, **__: None,

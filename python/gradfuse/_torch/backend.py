@@ -21,10 +21,9 @@ from .translation import (
     Translator,
     Untranslatable,
     base_of,
-    further_decompositions,
+    decompositions,
     shared,
     stride_order,
-    without_table,
 )
 
 # PyTorch has guarded the graph already. Further captures are for comparisons of symbolic sizes.
@@ -140,7 +139,8 @@ class _CompiledGraph:
             return (
                 compiler.mark_dynamic(_core.zeros(()).expand((value,)), 0) if is_symbolic else value
             )
-        tensor = shared(value)
+        # The token that orders effects is traced as an empty tensor, and passed as None.
+        tensor = _core.zeros(0) if value is None else shared(value)
         for axis in self._dynamic_axes[position]:
             tensor = compiler.mark_dynamic(tensor, axis)
         return tensor
@@ -191,6 +191,8 @@ def _laid_out(tensor: torch.Tensor, order: list[int], shape: Any, strides: Any) 
     if tensor.shape == shape and tensor.stride() == strides and order == sorted(order):
         return tensor
     own = tensor.permute([order.index(axis) for axis in range(len(order))])
+    if any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
+        return own  # Only memory that was never written can overlap itself.
     if all(size < 2 or a == b for size, a, b in zip(shape, own.stride(), strides, strict=True)):
         return torch.empty(0, dtype=own.dtype).set_(own.untyped_storage(), 0, shape, strides)
     return torch.empty_strided(shape, strides, dtype=own.dtype).copy_(own)
@@ -228,8 +230,7 @@ class _Graph:
 
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
-    usual = torch._decomp.core_aten_decompositions() | further_decompositions()
-    return without_table(usual.items()) | leaner_backward_operators()
+    return decompositions() | leaner_backward_operators()
 
 
 def compile_graph(

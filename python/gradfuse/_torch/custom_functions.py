@@ -5,6 +5,7 @@ operator, which gradfuse runs as the identity and refuses to differentiate.
 """
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -23,26 +24,36 @@ _library.define("from_function(Tensor result, Tensor[] inputs, str name) -> Tens
 _library.impl("from_function", lambda result, *_: result.clone(), "CompositeExplicitAutograd")
 
 
-@contextlib.contextmanager
-def marking_custom_functions() -> Iterator[None]:
-    """On this thread alone."""
-    base: Any = torch.autograd.function._SingleLevelFunction
-    thread = threading.get_ident()
+def _kinds_under(kind: type) -> list[Any]:
+    return [own for child in kind.__subclasses__() for own in (child, *_kinds_under(child))]
 
-    def apply(kind: Any, *args: Any, **kwargs: Any) -> Any:
-        results = super(base, kind).apply(*args, **kwargs)
-        inputs = [x for x in args if torch.is_tensor(x) and x.is_floating_point()]
+
+def _marking(kind: Any) -> Any:
+    forward, thread = kind.forward, threading.get_ident()
+
+    def is_real(value: Any) -> bool:
+        return torch.is_tensor(value) and bool(value.is_floating_point())
+
+    @functools.wraps(forward)
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        results, inputs = forward(*args, **kwargs), list(filter(is_real, args))
         if threading.get_ident() != thread or not inputs:
             return results
         mark = torch.ops.gradfuse.from_function
-        return pytree.tree_map_only(
-            lambda y: torch.is_tensor(y) and y.is_floating_point(),
-            lambda y: mark(y, inputs, kind.__name__),
-            results,
+        return pytree.tree_map(
+            lambda y: mark(y, inputs, kind.__name__) if is_real(y) else y, results
         )
 
-    # Every function's `apply` ends in this class's, also if it was looked up earlier.
-    with mock.patch.object(base, "apply", classmethod(apply)):
+    return staticmethod(marked)
+
+
+@contextlib.contextmanager
+def marking_custom_functions() -> Iterator[None]:
+    """On this thread alone. PyTorch's own functions, such as its checkpoints, need no mark."""
+    with contextlib.ExitStack() as patches:
+        for kind in _kinds_under(torch.autograd.Function):
+            if "forward" in vars(kind) and kind.__module__.partition(".")[0] != "torch":
+                patches.enter_context(mock.patch.object(kind, "forward", _marking(kind)))
         yield
 
 

@@ -23,9 +23,8 @@ from .translation import (
     Translator,
     Untranslatable,
     copied,
-    further_decompositions,
+    decompositions,
     hint_of,
-    without_table,
 )
 
 
@@ -118,8 +117,7 @@ class _Export:
 
     def __init__(self, exported: torch.export.ExportedProgram, weights: Mapping[str, Any]) -> None:
         _detach_without_grad(exported.graph_module)
-        usual = torch.export.default_decompositions().materialize() | further_decompositions()
-        exported = exported.run_decompositions(without_table(usual.items()))
+        exported = exported.run_decompositions(decompositions())
         signature, translator = exported.graph_signature, Translator()
         self._program = translator.program(exported.graph_module)
         self._assigned = [self._assigned_by(spec) for spec in signature.output_specs]

@@ -188,6 +188,38 @@ def _embedding_backward(cotangent: Tensor, index: Tensor, rows: int, *settings: 
     return _backward_of(_embedding)(cotangent, table, index, *settings)
 
 
+def _embedding_bag(
+    weight: Tensor,
+    index: Tensor,
+    offsets: Tensor,
+    by_frequency: bool = False,
+    mode: int = 0,
+    _: bool = False,
+    factors: Tensor | None = None,
+    has_last_offset: bool = False,
+    padding: int = -1,
+) -> Any:
+    def for_backward() -> Tensor:
+        raise NotImplementedError("PyTorch's backward pass needs its own results")
+
+    rows = _embedding(weight, index, padding, by_frequency)
+    rows = rows if factors is None else rows * factors[:, None]
+    # What belongs to no bag goes to one more, which is dropped.
+    count = offsets.shape[0] - has_last_offset
+    bags = gf.searchsorted(offsets, gf.arange(index.shape[0], dtype=offsets.dtype), right=True) - 1
+    places = gf.expand(gf.where(index == padding, count, bags)[:, None], rows.shape)
+    empty = gf.zeros((count + 1, weight.shape[1]), dtype=weight.dtype)
+    combined = gf.scatter_reduce(
+        empty, 0, places, rows, ("sum", "mean", "amax")[mode], include_self=False
+    )
+    return combined[:count], for_backward, for_backward, for_backward
+
+
+def _adaptive_max_pool_backward(rank: int, cotangent: Tensor, x: Tensor, places: Tensor) -> Tensor:
+    flat = [gf.flatten(each, -rank) for each in (gf.zeros_like(x), places, cotangent)]
+    return gf.reshape(gf.scatter_add(flat[0], -1, flat[1], flat[2]), x.shape)
+
+
 def _by_rank(rank: int) -> dict[str, _Function]:
     max_pool, avg_pool = functools.partial(_max_pool, rank), functools.partial(_avg_pool, rank)
     adaptive_max_pool = getattr(gf, f"adaptive_max_pool{rank}d")
@@ -200,10 +232,8 @@ def _by_rank(rank: int) -> dict[str, _Function]:
         f"_adaptive_avg_pool{rank}d_backward": functools.partial(_adaptive_avg_pool_backward, rank),
         f"adaptive_max_pool{rank}d": functools.partial(adaptive_max_pool, return_indices=True),
         f"grid_sampler_{rank}d": _grid_sample,
+        f"adaptive_max_pool{rank}d_backward": functools.partial(_adaptive_max_pool_backward, rank),
         f"grid_sampler_{rank}d_backward": _grid_sample_backward,
-        f"replication_pad{rank}d_backward": _backward_of(
-            functools.partial(gf.pad, mode="replicate")
-        ),
     }
 
 
@@ -223,6 +253,11 @@ TABLE: dict[str, _Function] = {
         _batch_norm(x, weight, bias, mean, var, False, *settings)[:3]
     ),
     "embedding": _embedding,
+    **dict.fromkeys(["_embedding_bag", "_embedding_bag_forward_only"], _embedding_bag),
+    **dict.fromkeys(
+        [f"replication_pad{rank}d_backward" for rank in (1, 2, 3)],
+        _backward_of(functools.partial(gf.pad, mode="replicate")),
+    ),
     "embedding_dense_backward": _embedding_backward,
     "upsample_nearest2d.vec": functools.partial(_upsample, "nearest"),
     "upsample_bilinear2d.vec": functools.partial(_upsample, "bilinear"),

@@ -125,7 +125,7 @@ class Program(Sealed):
     def _result(self, step: Step, args: Any, kwargs: dict[str, Any], symbols: Symbols) -> Any:
         try:
             if step.function is None:
-                raise NotImplementedError("gradfuse has no such operation")
+                raise NotImplementedError("the table of operators lacks it")
             return _conformed(step.function(*args, **kwargs), step.result)
         except (Error, TypeError, ValueError, NotImplementedError) as error:
             if self.substitute is None:

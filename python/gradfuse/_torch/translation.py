@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -27,6 +27,8 @@ class Untranslatable(Exception):
 
 def shared(tensor: torch.Tensor) -> _core.Tensor:
     """A tensor over the same memory."""
+    if tensor._is_zerotensor():
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
     return _core.from_dlpack(torch.utils.dlpack.to_dlpack(tensor))
@@ -41,7 +43,7 @@ def keys_of(target: Any) -> tuple[str, ...]:
     """Those under which the table may have a node's target."""
     if isinstance(target, torch._ops.OpOverload):
         name = target.overloadpacket.__name__
-        if target.namespace == "gradfuse":
+        if target.namespace in ("gradfuse", "prims"):
             return (target.name(),)
         is_pure = target.namespace == "aten" and not target._schema.is_mutable
         return (f"{name}.{target._overloadname}", name) if is_pure else ()
@@ -53,20 +55,18 @@ def is_in(table: Mapping[str, Any], target: Any) -> bool:
     return any(key in table for key in keys_of(target))
 
 
-def without_table(decompositions: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-    """Those of the operators that the table lacks."""
-    return {target: function for target, function in decompositions if not is_in(TABLE, target)}
-
-
-def further_decompositions() -> dict[Any, Any]:
-    """For operators that are in Core ATen, or that PyTorch does not take apart by default."""
+def decompositions() -> dict[Any, Any]:
+    """PyTorch's own, for the operators that the table lacks."""
+    # These are in Core ATen, or are not taken apart by default.
     names = """
-        _pdist_forward addmv addbmm col2im diagonal_scatter index_reduce logaddexp2 nansum
-        native_batch_norm _batch_norm_no_update _batch_norm_with_update_functional
-        batch_norm_backward new_empty_strided upsample_bicubic2d upsample_trilinear3d
-        upsample_nearest2d_backward adaptive_max_pool2d_backward
+        addmv batch_norm_backward col2im diagonal_scatter dist logaddexp2 nansum narrow_copy
+        native_batch_norm new_empty_strided permute_copy tril_indices triu_indices unbind_copy
+        upsample_bicubic2d upsample_nearest2d_backward upsample_trilinear3d view_copy
+        _batch_norm_no_update _batch_norm_with_update_functional
     """.split()  # noqa: SIM905
-    return dict(torch._decomp.get_decompositions([getattr(torch.ops.aten, n) for n in names]))
+    further = torch._decomp.get_decompositions([getattr(torch.ops.aten, name) for name in names])
+    every = [*torch.export.default_decompositions().items(), *further.items()]
+    return {target: function for target, function in every if not is_in(TABLE, target)}
 
 
 def type_of(value: Any) -> Any:
