@@ -119,8 +119,8 @@ def by_casadi(
     calls: list[Callable[[], Any]] = []
     for mapped in (compiled.map(stages), compiled.map(stages, "thread", gf.get_num_threads())):
         buffer, call = mapped.buffer()
-        buffer.set_arg(0, memoryview(given))
-        buffer.set_res(0, memoryview(values.ravel()))
+        buffer.set_arg(0, given.data)
+        buffer.set_res(0, values.ravel().data)
         calls.append(lambda call=call, kept=(mapped, buffer, given): call())  # type: ignore[misc]
     return calls, lambda: values
 
@@ -134,7 +134,9 @@ def race(problem: Problem, folder: Path) -> bool:
     calls, blocks = by_casadi(problem, folder)
     set_up = middle - start, time.perf_counter() - middle
     ours, *theirs = medians([lambda: jacobian(x), *calls])
-    np.testing.assert_allclose(np.sort(found.values), np.sort(blocks().ravel()), 1e-9, 1e-12)
+    np.testing.assert_allclose(
+        np.sort(found.values.numpy()), np.sort(blocks().ravel()), 1e-9, 1e-12
+    )
     lead = min(theirs) / ours
     figures = f"{1e3 * ours:10.3f}{1e3 * min(theirs):10.3f}{lead:7.2f}"
     print(f"{problem.label:24}{figures}{set_up[0]:12.2f}{set_up[1]:8.2f}  {jacobian.sweeps()}")

@@ -27,6 +27,8 @@ int run_command(const std::vector<std::string>& arguments) {
         if (mark == std::string::npos ||
             !CLI::detail::lexical_cast(size.substr(mark + 1), request.sizes[size.substr(0, mark)]))
           throw CLI::ValidationError("--size", "needs NAME=NUMBER, but got " + size);
+        if (size[mark + 1] == '-')
+          throw CLI::ValidationError("--size", "cannot be negative, but got " + size);
       }
       action(request);
     });

@@ -64,7 +64,7 @@ def outline_of(tree: Any, leaves: Iterator[int] | None = None) -> Outline:
 
 
 @functools.lru_cache(256)
-def _record(fields: tuple[str, ...]) -> Any:
+def record_with(fields: tuple[str, ...]) -> Any:
     return collections.namedtuple("Record", fields, rename=True)
 
 
@@ -83,5 +83,5 @@ def rebuilt(outline: Outline, leaves: Sequence[_core.Tensor]) -> Any:
         case Kind.DICT:
             return dict(zip(outline.keys, children, strict=True))
         case Kind.RECORD:
-            return _record(tuple(map(str, outline.keys)))(*children)
+            return record_with(tuple(map(str, outline.keys)))(*children)
     return None

@@ -55,7 +55,7 @@ class Model(Imported):
         """
         network = self._network
         if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-            inputs, named = (), {**inputs[0], **named}
+            return self.forward(**inputs[0], **named)
         given = list(map(as_tensor, inputs))
         if named:
             names = [port.name for port in network.inputs]

@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from manual import PAGES, blocks
 from torch import nn
 
@@ -31,7 +32,7 @@ class Applying(nn.Module):
 
 
 def assert_close(found, wanted):
-    np.testing.assert_allclose(found, wanted.detach(), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(found.numpy(), wanted.detach().numpy(), 1e-4, 1e-5, strict=True)
 
 
 def assert_gradients(module, x):
@@ -130,8 +131,45 @@ def test_sizes_that_the_graph_was_not_made_for():
         ours(gf.ones(5, 3))
     with pytest.raises(gf.DTypeError, match="must be float32"):
         ours(gf.ones(4, 3, dtype=gf.float64))
-    with pytest.raises(gf.ShapeError, match="to 100, but got 101"):
-        gf.from_torch(nn.Linear(3, 2), torch.ones(4, 3), BATCH)(gf.ones(101, 3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda layer, x: layer(F.pad(x, (0, 0, 0, 4 - x.shape[0] % 4)) if x.shape[0] % 4 else x),
+        lambda layer, x: layer(x) * (2 if x.shape[0] > 1 else 3),
+        lambda layer, x: layer(x).sum(1, keepdim=True).squeeze(),
+    ],
+)
+def test_sizes_for_which_the_code_does_something_else(function):
+    module = Applying(function)
+    ours = gf.from_torch(module, torch.ones(8, 3), [({0: torch.export.Dim.AUTO},)])
+    compiled = gf.compile(ours, dynamic=True, fullgraph=True)
+    for size in (8, 6, 1, 12, 7):
+        x = torch.randn(size, 3)
+        assert_close(compiled(gf.tensor(x)), module(x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.binary_cross_entropy(x.sigmoid(), torch.ones(4)),
+        lambda x: F.binary_cross_entropy_with_logits(x, torch.ones(4)),
+        lambda x: F.cross_entropy(x[None], torch.tensor([0])),
+        lambda x: F.smooth_l1_loss(x, x.detach(), beta=0),
+        *(F.celu, F.selu, F.elu, F.logsigmoid, F.softplus, F.mish, F.softsign, torch.sinc),
+    ],
+)
+def test_gradients_at_extremes(function):
+    x = torch.tensor([0.0, 20, 100, -120], requires_grad=True)
+    ours = gf.from_torch(Applying(lambda _, x: function(x).sum()), x.detach())
+    assert_close(gf.grad(ours)(gf.tensor(x.detach())), *torch.autograd.grad(function(x).sum(), x))
+
+
+def test_arguments_by_position_or_by_keyword():
+    module, x = nn.Linear(3, 2), torch.randn(3)
+    assert_close(gf.from_torch(module, x)(input=x), module(x))
+    assert_close(gf.from_torch(module, (), kwargs={"input": x})(x), module(x))
 
 
 def test_branches_and_sizes_that_depend_on_values():

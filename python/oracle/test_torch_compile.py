@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +98,16 @@ def test_dropout_follows_the_seed_and_its_gradient_follows_the_mask(caplog):
     assert not torch.equal(first, second)
     assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.02)
     assert_close(torch.autograd.grad(first.sum(), x)[0], first.detach())
+    assert not logged(caplog)
+
+
+def test_a_checkpoint_with_dropout(caplog):
+    def function(x):
+        return checkpoint(lambda x: F.dropout(x * x, 0.5), x, use_reentrant=False)
+
+    x = torch.full((1000,), 3.0, requires_grad=True)
+    y = compiled(function, fullgraph=True)(x)
+    assert_close(torch.autograd.grad(y.sum(), x)[0], y.detach() * 2 / 3)
     assert not logged(caplog)
 
 

@@ -72,7 +72,7 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& given, const Por
     }
   }
   if (named.size() + unnamed.size() != ports.size())
-    fail("needs {} inputs ({}), but got {}", ports.size(), port_names(ports),
+    fail("needs the inputs {}, but got {} in all", port_names(ports),
          named.size() + unnamed.size());
   std::vector<Tensor> inputs;
   auto next = unnamed.begin();
@@ -112,7 +112,7 @@ void save_tensors(const Path& path, const io::NamedTensors& tensors) {
   if (path.extension() == ".safetensors") return io::save(path, tensors);
   if (path.extension() == ".npz") return io::save_npz(path, tensors);
   if (path.extension() != ".npy" || tensors.size() != 1) {
-    fail("{} tensors need a file that ends in {}.safetensors or .npz, but got {}", tensors.size(),
+    fail("the outputs need a file that ends in {}.safetensors or .npz, but got {}",
          tensors.size() == 1 ? ".npy, " : "", path.string());
   }
   io::save_npy(path, tensors.begin()->second);
@@ -171,6 +171,13 @@ void bench(const Request& request) {
     compiled(inputs);
     return watch.seconds();
   };
+  Rows given;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    given.emplace_back(model.inputs()[i].name, type_name(inputs[i]));
+  print_section(
+      request.inputs.empty() ? "Inputs, made up. --size changes their free sizes" : "Inputs",
+      given);
+  std::cout << "\n" << std::flush;
   const double first = timed_call();
   std::vector<double> times;
   for (const Timer watch; times.size() < 3 || watch.seconds() < request.seconds;)
@@ -181,10 +188,6 @@ void bench(const Request& request) {
   explanation.graph.clear();
   explanation.check.clear();
   std::cout << to_string(explanation);
-  Rows given;
-  for (size_t i = 0; i < inputs.size(); ++i)
-    given.emplace_back(model.inputs()[i].name, type_name(inputs[i]));
-  print_section("Inputs", given);
   print_section(fmt::format("Time on {} threads", get_num_threads()),
                 {{"first call", fmt::format("{:.3f} s", first)},
                  {"later calls", fmt::format("{:.3f} ms, the median of {}",
@@ -204,7 +207,14 @@ void convert(const Request& request) {
 void emit(const Request& request) {
   if (request.output.extension() != ".o")
     fail("needs a file that ends in .o, but got {}", request.output.string());
-  ModelFile(request.model).program(request.sizes).emit_object(request.output, request.emit);
+  EmitOptions options = request.emit;
+  if (options.name.empty()) {
+    options.name = request.output.stem().string();
+    std::ranges::replace_if(
+        options.name, [](char letter) { return letter == '-' || letter == '.' || letter == ' '; },
+        '_');
+  }
+  ModelFile(request.model).program(request.sizes).emit_object(request.output, options);
 }
 
 }  // namespace gradfuse::detail::command

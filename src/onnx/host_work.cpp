@@ -25,9 +25,16 @@ Results run_aside(const Call& call, ValueList inputs) {
   return results;
 }
 
+bool has_symbols(std::span<const Value> values) {
+  return std::ranges::any_of(
+      values, [](const Value& each) { return each.sizes() && each.sizes()->is_symbolic(); });
+}
+
 /// An operator that only moves elements is run on their positions, and so keeps symbolic ones.
 std::optional<Results> move_sizes(const Call& call) {
   const size_t moved = call.step().op->name == "Concat" ? call.inputs().size() : 1;
+  if (!call.step().may_fix_sizes && has_symbols(std::span(call.inputs()).subspan(moved)))
+    return std::nullopt;
   const SizeTensor* first = call.value(0).sizes();
   Shape pool;
   ValueList inputs;
@@ -97,6 +104,7 @@ std::optional<Results> run_on_host(const Call& call) {
   if (kind == Operator::Kind::Moves && call.value(0).sizes()) {
     if (std::optional<Results> moved = move_sizes(call)) return moved;
   }
+  if (!call.step().may_fix_sizes && has_symbols(call.inputs())) return std::nullopt;
   ValueList inputs;
   for (const Value& input : call.inputs()) {
     // An input that is not on the host only gives its dtype.

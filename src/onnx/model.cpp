@@ -115,8 +115,8 @@ Outputs Model::forward(const std::vector<Tensor>& inputs) const {
   const Network& network = *network_;
   const detail::OpScope op("onnx.Model", detail::Place());
   if (inputs.size() != network.inputs.size()) {
-    fail<ShapeError>("needs {} inputs ({}), but got {}", network.inputs.size(),
-                     names_of(network.inputs), inputs.size());
+    fail<ShapeError>("needs the inputs {}, but got {} in all", names_of(network.inputs),
+                     inputs.size());
   }
   Frame frame(network, std::vector<Tensor>(weights_.begin(), weights_.end()));
   std::map<std::string_view, Dim> named;

@@ -34,6 +34,8 @@ struct Step {
   std::vector<Slot> last_uses;
   /// Whether a later step wants its results on the host, as `Reshape` wants a shape.
   bool is_host_work = false;
+  /// Whether that step cannot do with a tensor. Only then is it worth fixing a symbolic size.
+  bool may_fix_sizes = false;
 
   /// Null if it has none of this name and type.
   template <class T>

@@ -120,6 +120,7 @@ class Roles {
     };
     spread(inputs_where(is_needed), [&](Slot slot, const Origin& origin) {
       if (origin.body) origin.body->wants_inputs_on_host = true;
+      origin.step->may_fix_sizes = true;
       return !varies_[slot];
     });
     const auto is_wanted = [&](const Step& step, size_t i) {

@@ -25,12 +25,12 @@ TEST_F(Onnx, TakesInputsInOrderOrByName) {
   EXPECT_TRUE(close(model({{"pixels", x}}), wanted, 1e-6));
   EXPECT_TRUE(close(model(Tensors{x}).at("scores"), wanted, 1e-6));
   EXPECT_EQ(model.inputs()[0].shape, (std::vector<gf::onnx::Port::Size>{"batch", 2, 2}));
-  EXPECT_RAISES(model(x, x), gf::ShapeError, "needs 1 inputs (\"pixels\"), but got 2");
-  EXPECT_RAISES(model({{"pixel", x}}), gf::ShapeError,
+  EXPECT_RAISES(gf::ShapeError, model(x, x), "needs the inputs \"pixels\", but got 2");
+  EXPECT_RAISES(gf::ShapeError, model({{"pixel", x}}),
                 "the inputs are \"pixels\", but got \"pixel\"");
-  EXPECT_RAISES(model(x[0]), gf::ShapeError, "must be float32[batch, 2, 2], but got float32[2, 2]");
-  EXPECT_RAISES(model(x.to(gf::float64)), gf::DTypeError, "but got float64[5, 2, 2]");
-  EXPECT_RAISES(model(x).at("score"), gf::IndexError, "the outputs are \"scores\"");
+  EXPECT_RAISES(gf::ShapeError, model(x[0]), "must be float32[batch, 2, 2], but got float32[2, 2]");
+  EXPECT_RAISES(gf::DTypeError, model(x.to(gf::float64)), "but got float64[5, 2, 2]");
+  EXPECT_RAISES(gf::IndexError, model(x).at("score"), "the outputs are \"scores\"");
 }
 
 TEST_F(Onnx, OneGraphServesEveryBatchSize) {
@@ -87,8 +87,8 @@ TEST_F(Onnx, ExportsWithItsFreeSizes) {
     EXPECT_TRUE(close(program(x), model(x), 1e-6));
   }
   EXPECT_TRUE(program.weights().contains("out.weight"));
-  EXPECT_RAISES(model.to_program({{"batch", 3}})(sample({4, 2, 2})), gf::ShapeError, "3");
-  EXPECT_RAISES(model.to_program({{"bach", 3}}), gf::ShapeError, "the free sizes are [\"batch\"]");
+  EXPECT_RAISES(gf::ShapeError, model.to_program({{"batch", 3}})(sample({4, 2, 2})), "3");
+  EXPECT_RAISES(gf::ShapeError, model.to_program({{"bach", 3}}), "the free sizes are [\"batch\"]");
 }
 
 TEST_F(Onnx, LoopsBranchesAndFunctionsStayInTheGraph) {
@@ -113,7 +113,7 @@ TEST_F(Onnx, EveryCutOfAFileIsRefused) {
   const std::string whole = onnx_writer::classifier();
   for (size_t length = 0; length < whole.size(); ++length)
     EXPECT_THROW(loaded(whole.substr(0, length)), gf::FormatError) << length;
-  EXPECT_RAISES(loaded(whole.substr(0, 100)), gf::FormatError, "cut short");
+  EXPECT_RAISES(gf::FormatError, loaded(whole.substr(0, 100)), "cut short");
 }
 
 }  // namespace

@@ -1,11 +1,11 @@
 """What the models that come from ONNX and from PyTorch share."""
 
-import collections
 import functools
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _core
+from .._outline import record_with
 from .module import Module
 
 
@@ -31,7 +31,7 @@ def as_tensor(value: Any) -> Any:
 @functools.cache
 def named_outputs(names: tuple[str, ...]) -> Any:
     """A named tuple that can also be indexed by these names, which need not be identifiers."""
-    base: Any = collections.namedtuple("Outputs", names, rename=True)
+    base = record_with(names)
 
     def item(self: Any, key: Any) -> Any:
         if isinstance(key, str) and key not in names:

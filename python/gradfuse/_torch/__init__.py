@@ -20,6 +20,6 @@ def from_torch(
     args, kwargs: example arguments, as for `torch.export.export`. One tensor needs no tuple.
     dynamic_shapes: which sizes may differ from the example's, as for `torch.export.export`.
     """
-    from .exported import TorchModule
+    from .module import TorchModule
 
     return TorchModule(module, args, dict(kwargs or {}), dynamic_shapes)

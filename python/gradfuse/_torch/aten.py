@@ -32,8 +32,8 @@ _SAME = """
     select sigmoid sign signbit sin sinh sqrt stack sum tan tanh topk transpose tril triu trunc
     unbind unsqueeze view_as_complex view_as_real xlogy
     full full_like ones ones_like zeros zeros_like
-    gelu glu hardsigmoid hardswish hardtanh leaky_relu linear mish relu silu softplus
-    scaled_dot_product_attention
+    celu gelu glu hardsigmoid hardswish hardtanh leaky_relu linear logit mish relu silu sinc
+    softplus scaled_dot_product_attention
 """.split()  # noqa: SIM905
 
 
@@ -106,7 +106,7 @@ def _sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | Non
 def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
     if scale == input_scale == 1:
         return gf.elu(x, alpha)
-    return scale * gf.where(x > 0, x, gf.elu(gf.clamp_max(x, 0) * input_scale, alpha))
+    return scale * gf.where(x > 0, x, gf.elu(x * input_scale, alpha))
 
 
 def _softmax(function: Function) -> Function:
@@ -283,6 +283,36 @@ _MATH: dict[str, Function] = {
     "cholesky_solve": linalg.cholesky_solve,
 }
 
+_REDUCTIONS = ("none", "mean", "sum")
+
+
+def _loss(function: Function, *names: str) -> Function:
+    """`names` are those of the arguments after the target. A reduction comes as a number."""
+
+    def loss(x: Tensor, target: Tensor, *more: Any) -> Any:
+        options = dict(zip(names, more, strict=False))
+        options["reduction"] = _REDUCTIONS[options.get("reduction", 1)]
+        return function(
+            *gf.broadcast_tensors(x, target) if "ignore_index" not in names else (x, target),
+            **options,
+        )
+
+    return loss
+
+
+# The derivatives of their decompositions are NaN where a prediction is certain, or exact.
+_LOSSES: dict[str, Function] = {
+    "binary_cross_entropy": _loss(gf.binary_cross_entropy, "weight", "reduction"),
+    "binary_cross_entropy_with_logits": _loss(
+        gf.binary_cross_entropy_with_logits, "weight", "pos_weight", "reduction"
+    ),
+    "cross_entropy_loss": _loss(
+        gf.cross_entropy, "weight", "reduction", "ignore_index", "label_smoothing"
+    ),
+    "smooth_l1_loss": _loss(gf.smooth_l1_loss, "reduction", "beta"),
+    "log_sigmoid": gf.logsigmoid,
+}
+
 # `torch.export` can leave these whole, which a graph with a backward pass has taken apart.
 _WHOLE: dict[str, Function] = {
     "einsum": lambda equation, tensors, path=None: gf.einsum(equation, *tensors),
@@ -322,6 +352,7 @@ TABLE: dict[str, Function] = {
     **_FACTORIES,
     **_MATH,
     **_WHOLE,
+    **_LOSSES,
     **_SIZES_AND_CHECKS,
     **layers.TABLE,
     **DRAWS,

@@ -3,6 +3,7 @@ one compiled function."""
 
 import contextlib
 import functools
+import operator
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from .. import _core, compiler
+from .aten import DRAWS
 from .fallback import InPytorch, log
 from .lean import leaner_backward_operators
 from .program import TensorType
@@ -22,6 +24,7 @@ from .translation import (
     Untranslatable,
     base_of,
     decompositions,
+    is_in,
     shared,
     stride_order,
 )
@@ -228,6 +231,16 @@ class _Graph:
         return self._module(*args)
 
 
+def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """A checkpoint keeps its random numbers, since only PyTorch could draw the same ones again."""
+    for node in joint.graph.nodes:
+        if is_in(DRAWS, node.target) and node.meta.pop("recompute", None):
+            parts = [user for user in node.users if user.target is operator.getitem]
+            for kept in parts or [node]:
+                kept.meta["recompute"] = torch.utils.checkpoint.CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
+
+
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
     return decompositions() | leaner_backward_operators()
@@ -253,6 +266,6 @@ def compile_graph(
     backend = aot_autograd(
         fw_compiler=compile_one,
         decompositions=_decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
     )
     return backend(module, example_inputs)  # type: ignore[no-any-return]

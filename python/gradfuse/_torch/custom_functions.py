@@ -24,7 +24,7 @@ _library.define("from_function(Tensor result, Tensor[] inputs, str name) -> Tens
 _library.impl("from_function", lambda result, *_: result.clone(), "CompositeExplicitAutograd")
 
 
-def _kinds_under(kind: type) -> list[Any]:
+def _kinds_under(kind: Any) -> list[Any]:
     return [own for child in kind.__subclasses__() for own in (child, *_kinds_under(child))]
 
 

@@ -1,10 +1,9 @@
-"""What `from_torch` returns."""
+"""One result of `torch.export`, as a function of gradfuse's tensors."""
 
 import collections
 import contextlib
 import dataclasses
 import operator
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,13 +11,11 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from .. import _core, compiler
+from .. import _core
 from .._errors import DTypeError, Error, ShapeError
-from .._modules.imported import Imported, as_tensor, named_outputs
-from .._sealed import Sealed
-from .custom_functions import marking_custom_functions
+from .._modules.imported import as_tensor, named_outputs
 from .program import Program, Step, TensorType, Use, mapped
-from .sizes import Symbols
+from .sizes import Size, Symbols, size_of
 from .translation import (
     Translator,
     Untranslatable,
@@ -59,7 +56,7 @@ def _gather(template: Any, given: Any, leaves: dict[int, Any]) -> None:
         return
     if isinstance(template, dict):
         if not isinstance(given, Mapping) or given.keys() != template.keys():
-            found = sorted(given) if isinstance(given, Mapping) else type(given).__name__
+            found: Any = sorted(given) if isinstance(given, Mapping) else type(given).__name__
             raise ShapeError(f"from_torch: needs the names {sorted(template)}, but got {found}")
         template, given = template.values(), [given[key] for key in template]
     elif not isinstance(given, Sequence) or len(given) != len(template):
@@ -112,8 +109,28 @@ def _refuse_unsupported(programs: Sequence[Program], inputs: Sequence[Any]) -> N
         raise Error(f"from_torch: the module has what is not supported:{lines}")
 
 
-class _Export:
-    """The graph of one mode, and where its inputs come from and its outputs go."""
+def _guards_of(exported: torch.export.ExportedProgram, fakes: Sequence[Any]) -> list[Size]:
+    """What the module's code has assumed of the sizes. PyTorch also takes each to be at least 2."""
+    sizes = [
+        size
+        for x in fakes
+        if torch.is_tensor(x)
+        for size in x.shape
+        if isinstance(size, torch.SymInt)
+    ]
+    guards = [Size("GreaterThan", (size_of(size), Size(2))) for size in sizes]
+    for known in {id(size.node.shape_env): size.node.shape_env for size in sizes}.values():
+        guards += [size_of(known.replace(guard.expr)) for guard in known.guards]
+    free = {symbol for size in sizes for symbol in size.node.expr.free_symbols}
+    for symbol, limits in exported.range_constraints.items():
+        for relation, limit in (("GreaterThan", limits.lower), ("LessThan", limits.upper)):
+            if symbol in free and limit.is_Integer:
+                guards.append(Size(relation, (size_of(symbol), Size(int(limit)))))
+    return list(dict.fromkeys(guards))
+
+
+class Export:
+    """The graph for one mode and some sizes, and where its inputs come from and its outputs go."""
 
     def __init__(self, exported: torch.export.ExportedProgram, weights: Mapping[str, Any]) -> None:
         _detach_without_grad(exported.graph_module)
@@ -142,10 +159,9 @@ class _Export:
             _template(spec, map(Use, range(spec.num_leaves)))
             for spec in (exported.call_spec.in_spec, exported.call_spec.out_spec)
         )
-        self._ranges = {
-            str(s): (float(r.lower), float(r.upper)) for s, r in exported.range_constraints.items()
-        }
         fakes = [node.meta.get("val") for node in exported.graph.find_nodes(op="placeholder")]
+        self._guards = _guards_of(exported, fakes)
+        self._example_shapes = [tuple(map(hint_of, x.shape)) for x in fakes if torch.is_tensor(x)]
         _refuse_unsupported(
             translator.programs, list(map(self._example, fakes, self._program.inputs))
         )
@@ -184,7 +200,8 @@ class _Export:
             )
         return given
 
-    def run(self, weights: Mapping[str, _core.Variable], args: Any, kwargs: Any) -> Any:
+    def inputs(self, weights: Mapping[str, _core.Variable], args: Any, kwargs: Any) -> list[Any]:
+        """Those of the graph. It raises for arguments that are not like the example."""
         leaves: dict[int, Any] = {}
         _gather(self._arguments, (args, kwargs), leaves)
         inputs = []
@@ -198,13 +215,34 @@ class _Export:
             inputs.append(
                 self._input(source, described, leaves) if isinstance(source, Use) else source
             )
-        for symbol, size in self._program.bind(inputs).items():
-            least, most = self._ranges.get(symbol, (0, float("inf")))
-            # PyTorch traces as if a size were at least 2, and still takes smaller ones.
-            if (least > 2 and size < int(least)) or (most < float("inf") and size > int(most)):
-                raise ShapeError(
-                    f"from_torch: a size must be from {least:.0f} to {most:.0f}, but got {size}"
-                )
+        return inputs
+
+    def free_axes(self, inputs: Sequence[Any]) -> dict[int, dict[int, Any]]:
+        """For each leaf of the arguments, the size of each axis that the graph does not fix."""
+        self._program.bind(inputs)
+        return {
+            source.number: {
+                axis: x.shape[axis]
+                for axis, size in enumerate(kind.shape)
+                if type(size.head) is str
+            }
+            for source, (_, kind), x in zip(
+                self._sources, self._program.inputs, inputs, strict=True
+            )
+            if isinstance(source, Use) and isinstance(kind, TensorType)
+        }
+
+    def serves(self, inputs: Sequence[Any]) -> bool:
+        """Whether the module's code would do for these sizes what it did for the example's."""
+        try:
+            symbols = self._program.bind(inputs)
+        except ShapeError:
+            return False
+        if all(guard.is_known(symbols) and guard.value(symbols) for guard in self._guards):
+            return True
+        return [x.shape for x in inputs if isinstance(x, _core.Tensor)] == self._example_shapes
+
+    def run(self, weights: Mapping[str, _core.Variable], inputs: Sequence[Any]) -> Any:
         results = list(zip(self._assigned, self._program.run(*inputs), strict=True))
         for name, value in results:
             if name is not None:
@@ -213,73 +251,3 @@ class _Export:
 
     def assigned(self) -> list[str]:
         return [name for name in self._assigned if name is not None]
-
-
-class _Source(Sealed):
-    """PyTorch's module and its example. Each mode is exported when it is first needed."""
-
-    def __init__(
-        self, module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
-    ) -> None:
-        def example(value: Any) -> Any:
-            return torch.from_dlpack(value, copy=True) if isinstance(value, _core.Tensor) else value
-
-        self.module = module
-        self._example = pytree.tree_map(
-            example, (tuple(args) if isinstance(args, tuple | list) else (args,), kwargs)
-        )
-        self._dynamic_shapes = dynamic_shapes
-        self._lock = threading.Lock()
-        self._exports = {module.training: self._export()}
-
-    def _export(self) -> _Export:
-        with marking_custom_functions():
-            exported = torch.export.export(
-                self.module, *self._example, dynamic_shapes=self._dynamic_shapes
-            )
-        try:
-            return _Export(exported, self.module.state_dict())
-        except Untranslatable as reason:
-            raise Error(f"from_torch: the module is not supported: {reason}") from None
-
-    def export_for(self, training: bool) -> _Export:
-        if training in self._exports:
-            return self._exports[training]
-        with self._lock, compiler.disable_capture():
-            modes = {part: part.training for part in self.module.modules()}
-            try:
-                self.module.train(training)
-                return self._exports.setdefault(training, self._export())
-            finally:
-                for part, mode in modes.items():
-                    part.training = mode
-
-
-class TorchModule(Imported):
-    """A module of PyTorch as a function of public operations, so every transform takes it."""
-
-    def __init__(
-        self, module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
-    ) -> None:
-        if not isinstance(module, torch.nn.Module):
-            raise TypeError(
-                f"from_torch: needs a torch.nn.Module, but got a {type(module).__name__}"
-            )
-        self._source = _Source(module, args, kwargs, dynamic_shapes)
-        tensors = {n: x for n, x in module.state_dict(keep_vars=True).items() if torch.is_tensor(x)}
-        for name in self._source.export_for(module.training).assigned():
-            tensors.setdefault(name, operator.attrgetter(name)(module))
-        # Tied weights stay one variable.
-        distinct = {id(tensor): tensor for tensor in tensors.values()}
-        variables = {
-            key: _core.Variable(copied(x), trainable=x.requires_grad) for key, x in distinct.items()
-        }
-        super().__init__({name: variables[id(tensor)] for name, tensor in tensors.items()})
-        self.train(module.training)
-
-    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._source.export_for(self.is_training()).run(self._unprefixed, args, kwargs)
-
-    def __repr__(self) -> str:
-        name = type(self._source.module).__name__
-        return f"from_torch({name}, with {len(self._unprefixed)} weights)"

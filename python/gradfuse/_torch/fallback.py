@@ -56,7 +56,7 @@ class InPytorch:
             own_args, own_kwargs = torch.fx.map_arg(
                 (node.args, node.kwargs), lambda n: _value(n, values)
             )
-            results = node.target(*own_args, **own_kwargs)  # type: ignore[operator]
+            results = node.target(*own_args, **own_kwargs)
             found = pytree.tree_leaves(results) if types else wanted
             return [copied(x) for x, kind in zip(found, wanted, strict=True) if kind]
 

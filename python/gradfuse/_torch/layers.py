@@ -92,7 +92,7 @@ def _attention_backward(cotangent: Tensor, q: Tensor, k: Tensor, v: Tensor, *set
     return _gradients(lambda q, k, v: _attention(q, k, v, *settings), cotangent, q, k, v)
 
 
-def _wide(x: Tensor) -> Tensor:
+def _wide(x: Tensor) -> Any:
     return x if x.dtype == gf.DType.float64 else x.to(gf.DType.float32)
 
 

@@ -90,6 +90,11 @@ class Program(Sealed):
                 for size, value in zip(kind.shape, x.shape, strict=False):
                     if size.is_symbol:
                         symbols.setdefault(size.head, value)
+        for (_, kind), x in pairs:
+            for size, value in (
+                zip(kind.shape, x.shape, strict=False) if isinstance(kind, TensorType) else ()
+            ):
+                symbols = size.solved(value) | symbols
         for (name, kind), x in pairs:
             if isinstance(kind, TensorType):
                 # Comparing sizes also tells a capture which of its symbols are one.

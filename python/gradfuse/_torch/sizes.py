@@ -22,6 +22,15 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "TruncToInt": math.trunc,
     **dict.fromkeys(["FloorToInt", "floor"], math.floor),
     **dict.fromkeys(["CeilToInt", "ceiling"], math.ceil),
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
+    "And": lambda *parts: all(parts),
+    "Or": lambda *parts: any(parts),
+    "Not": operator.not_,
 }
 
 
@@ -40,6 +49,13 @@ class Size(NamedTuple):
             return self.head in _FUNCTIONS and all(part.is_known(symbols) for part in self.parts)
         return not self.is_symbol or self.head in symbols
 
+    def solved(self, value: Any) -> dict[str, Any]:
+        """The symbol that gives this value, if the size is a multiple of one plus a number."""
+        if len(self.parts) != 2 or type(self.parts[0].head) is not int:
+            return {self.head: value} if self.is_symbol else {}
+        inverse = {"Add": operator.sub, "Mul": operator.floordiv}.get(self.head)
+        return self.parts[1].solved(inverse(value, self.parts[0].head)) if inverse else {}
+
     def value(self, symbols: Symbols) -> Any:
         if self.parts:
             return _FUNCTIONS[self.head](*(part.value(symbols) for part in self.parts))
@@ -53,6 +69,8 @@ def size_of(size: Any) -> Size:
     expression = size.node.expr if hasattr(size, "node") else size
     if expression.is_Symbol:
         return Size(expression.name)
+    if expression.is_Boolean and not expression.args:
+        return Size(bool(expression))
     if expression.is_Number:
         return Size(int(expression) if expression.is_Integer else float(expression))
     return Size(type(expression).__name__, tuple(map(size_of, expression.args)) or (Size(0),))

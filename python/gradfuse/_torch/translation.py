@@ -101,6 +101,10 @@ def base_of(node: Node) -> Node:
     return base_of(source) if is_plain else node
 
 
+def _left_to_pytorch(*_: Any, **__: Any) -> None:
+    raise NotImplementedError("it is to draw from one of PyTorch's generators")
+
+
 def _places(size: Any, stride: Any, offset: int) -> _core.Tensor:
     places = _core.full((), offset, dtype=_core.DType.int64)
     for count, step in zip(size, stride, strict=True):
@@ -200,7 +204,7 @@ class Translator:
             return None
         if is_in(DRAWS, target):
             if not self._draws or kwargs.get("generator") is not None:
-                return None
+                return _left_to_pytorch
             self.has_draws = True
             kwargs["generator"] = self._generator
         arguments = target._schema.arguments if hasattr(target, "_schema") else ()

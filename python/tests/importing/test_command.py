@@ -75,10 +75,13 @@ def test_run_takes_inputs_in_order_or_by_name():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("run two.onnx a.npy", 'needs 2 inputs ("a", "b"), but got 1'),
+        ("run two.onnx a.npy", 'needs the inputs "a", "b", but got 1'),
         ("run two.onnx a.npy c=b.npy", 'the inputs are "a", "b", but got "c"'),
         ("run two.onnx a.npy a.npy", 'the input "b" must be int64[n], but got float32[2]'),
-        ("run two.onnx a.npy b.npy -o out.npy", "2 tensors need a file that ends in .safetensors"),
+        (
+            "run two.onnx a.npy b.npy -o out.npy",
+            "the outputs need a file that ends in .safetensors",
+        ),
         ("run gone.onnx", "gone.onnx cannot be opened"),
         ("run x.npy", "but an .npy file"),
         ("convert model.onnx model.onnx", "writes a program to a .gfp file"),

@@ -32,9 +32,11 @@ CONSTANTS = {
     "zero": ints(0), "one": ints(1), "two": ints(2), "three": ints(3), "four": ints(4),
     "last": ints(-1), "end": ints(2**63 - 1), "start": ints(-(2**63) + 1), "i0": np.int64(0),
     "i1": np.int64(1), "i2": np.int64(2), "pairs": ints(-1, 2), "half": np.float32([0.5, 1.5]),
-    "f3": np.float32(3), "yes": np.bool_(True),
+    "f3": np.float32(3), "yes": np.bool_(True), "table": np.arange(77) % 3,
 }  # fmt: skip
 WORK_ON_SHAPES = {
+    "lookup": """hw = Slice(s, two, four)\n index = Expand(i1, hw)\n h = Slice(s, two, three)
+        some = Slice(table, zero, h)\n a = Gather(x, index)\n y = Gather<axis = 3>(a, some)""",
     "reshape": """n = Gather(s, i0)\n h = Gather(s, i2)\n m = Mul(n, h)\n u = Unsqueeze(m, zero)
         t = Concat<axis = 0>(u, last)\n y = Reshape(x, t)""",
     "expand": """r = Shape(s)\n ones = ConstantOfShape<value = int64[1] {1}>(r)
@@ -45,7 +47,8 @@ WORK_ON_SHAPES = {
     "slice": """w = Slice(s, three, four)\n m = Div(w, two)\n y = Slice(x, m, end, three)""",
     "pad": """w = Slice(s, three, four)\n m = Mod(w, four)\n p = Concat<axis = 0>(zero, m, one, w)
         r = Reshape(p, pairs)\n f = Slice(r, last, start, zero, last)\n t = Transpose(f)
-        pads = Reshape(t, last)\n axes = Concat<axis = 0>(two, three)\n y = Pad(x, pads, "", axes)""",
+        pads = Reshape(t, last)\n axes = Concat<axis = 0>(two, three)
+        y = Pad(x, pads, "", axes)""",
     "floats": """hw = Slice(s, two, four)\n f = Cast<to = 1>(hw)\n m = Mul(f, half)
         d = Div(m, f3)\n c = Ceil(d)\n i = Cast<to = 7>(c)\n nc = Slice(s, zero, two)
         t = Concat<axis = 0>(i, nc)\n y = ConstantOfShape<value = float[1] {2}>(t)""",

@@ -38,10 +38,12 @@ class Fields {
   float real() { return take(pbf_wire_type::fixed32).get_float(); }
 
   /// A repeated number may come alone, or packed with others.
-  void append(std::vector<int64_t>& integers) {
+  void append(std::vector<int64_t>& integers, bool are_elements = false) {
     if (!is_packed()) return integers.push_back(integer());
-    for (const int64_t value : take(pbf_wire_type::length_delimited).get_packed_int64())
+    for (const int64_t value : take(pbf_wire_type::length_delimited).get_packed_int64()) {
+      if (!are_elements) source_.spend(2 * sizeof value);
       integers.push_back(value);
+    }
   }
   template <class Real>
   void append_bytes(std::string& out) {
@@ -177,7 +179,7 @@ Attribute read_attribute(ModelSource& source, Bytes bytes) {
     if (field.is(21)) attribute.reference = field.text();
     if (field.is(20)) attribute.kind = static_cast<Attribute::Kind>(field.integer());
   }
-  source.spend(sizeof attribute + 2 * floats.size() + 8 * attribute.integers.size());
+  source.spend(sizeof attribute + 2 * floats.size());
   for (size_t i = 0; i + sizeof(float) <= floats.size(); i += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, &floats[i], sizeof value);
@@ -192,7 +194,7 @@ Tensor read_tensor(ModelSource& source, Bytes bytes) {
     if (field.is(1)) field.append(tensor.sizes);
     if (field.is(2)) tensor.element = field.integer();
     if (field.is(4)) field.append_bytes<float>(tensor.floats);
-    if (field.is(5) || field.is(7) || field.is(11)) field.append(tensor.integers);
+    if (field.is(5) || field.is(7) || field.is(11)) field.append(tensor.integers, true);
     if (field.is(8)) tensor.name = field.text();
     if (field.is(9)) tensor.raw = field.bytes();
     if (field.is(10)) field.append_bytes<double>(tensor.floats);
