@@ -25,8 +25,9 @@
   X(tan)                                                                                       \
   X(asin)                                                                                      \
   X(acos)                                                                                      \
-  X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(lgamma) X(floor) \
-      X(ceil) X(round) X(trunc)
+  X(atan)                                                                                      \
+  X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(lgamma) X(floor) X(ceil) \
+      X(round) X(trunc)
 #define GRADFUSE_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(fmin) X(fmax) X(copysign)
 
 namespace gradfuse {

@@ -161,7 +161,6 @@ class Export:
         )
         fakes = [node.meta.get("val") for node in exported.graph.find_nodes(op="placeholder")]
         self._guards = _guards_of(exported, fakes)
-        self._example_shapes = [tuple(map(hint_of, x.shape)) for x in fakes if torch.is_tensor(x)]
         _refuse_unsupported(
             translator.programs, list(map(self._example, fakes, self._program.inputs))
         )
@@ -217,14 +216,18 @@ class Export:
             )
         return inputs
 
-    def free_axes(self, inputs: Sequence[Any]) -> dict[int, dict[int, Any]]:
-        """For each leaf of the arguments, the size of each axis that the graph does not fix."""
-        self._program.bind(inputs)
+    def free_axes(self, inputs: Sequence[Any], fixes_all: bool) -> dict[int, dict[int, int | None]]:
+        """For each leaf of the arguments, the axes that the graph does not fix.
+
+        Those that a guard objects to, or else all, have their sizes. The others have None.
+        """
+        symbols = self._program.bind(inputs)
+        blamed = {name for guard in self._failing(symbols) for name in guard.names()}
         return {
             source.number: {
-                axis: x.shape[axis]
+                axis: int(x.shape[axis]) if fixes_all or size.names() & blamed else None
                 for axis, size in enumerate(kind.shape)
-                if type(size.head) is str
+                if size.names()
             }
             for source, (_, kind), x in zip(
                 self._sources, self._program.inputs, inputs, strict=True
@@ -232,15 +235,15 @@ class Export:
             if isinstance(source, Use) and isinstance(kind, TensorType)
         }
 
+    def _failing(self, symbols: Symbols) -> list[Size]:
+        return [g for g in self._guards if not (g.is_known(symbols) and g.value(symbols))]
+
     def serves(self, inputs: Sequence[Any]) -> bool:
         """Whether the module's code would do for these sizes what it did for the example's."""
         try:
-            symbols = self._program.bind(inputs)
+            return not self._failing(self._program.bind(inputs))
         except ShapeError:
             return False
-        if all(guard.is_known(symbols) and guard.value(symbols) for guard in self._guards):
-            return True
-        return [x.shape for x in inputs if isinstance(x, _core.Tensor)] == self._example_shapes
 
     def run(self, weights: Mapping[str, _core.Variable], inputs: Sequence[Any]) -> Any:
         results = list(zip(self._assigned, self._program.run(*inputs), strict=True))

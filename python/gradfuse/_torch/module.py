@@ -56,7 +56,7 @@ class _Source(Sealed):
             raise Error(f"from_torch: the module is not supported: {reason}") from None
 
     def _exported_again(self, training: bool, sizes: Mapping[int, Mapping[int, Any]]) -> Export:
-        """`sizes` has those of the free axes of each leaf, or None for the example's."""
+        """`sizes` has those of the free axes of each leaf, or None for one that stays free."""
         leaves, structure = pytree.tree_flatten(self._example)
         dynamic_shapes = torch.export.ShapesCollection()
         for leaf, own in sizes.items():
@@ -66,7 +66,7 @@ class _Source(Sealed):
             ]
             leaves[leaf] = x.new_ones(shape)
             dynamic_shapes[leaves[leaf]] = {
-                axis: torch.export.Dim.AUTO for axis in own if shape[axis] > 1
+                axis: torch.export.Dim.AUTO for axis, size in own.items() if size is None
             }
         with self._lock, compiler.disable_capture():
             modes = {part: part.training for part in self.module.modules()}
@@ -93,13 +93,8 @@ class _Source(Sealed):
         for export in tuple(self._exports[training]):
             if export.serves(inputs := export.inputs(weights, *arguments)):
                 return export.run(weights, inputs)
-        free = self.first.free_axes(self.first.inputs(weights, *arguments))
-        # Reading a symbolic size fixes it, so the example's sizes are tried first in place of those.
-        for chosen in (lambda size: size if type(size) is int else None, int):
-            sizes = {
-                leaf: {axis: chosen(size) for axis, size in own.items()}
-                for leaf, own in free.items()
-            }
+        for fixes_all in (False, True):
+            sizes = self.first.free_axes(self.first.inputs(weights, *arguments), fixes_all)
             export = self._exported_again(training, sizes)
             if export.serves(inputs := export.inputs(weights, *arguments)):
                 break

@@ -44,6 +44,10 @@ class Size(NamedTuple):
     def is_symbol(self) -> bool:
         return isinstance(self.head, str) and not self.parts
 
+    def names(self) -> set[str]:
+        """Those of its symbols."""
+        return {self.head} if self.is_symbol else {name for p in self.parts for name in p.names()}
+
     def is_known(self, symbols: Symbols) -> bool:
         if self.parts:
             return self.head in _FUNCTIONS and all(part.is_known(symbols) for part in self.parts)
