@@ -167,6 +167,7 @@ class BatchedCost final : public ceres::SizedCostFunction<Residuals, Sizes...> {
   /// Whether the batch was evaluated at this point.
   bool is_at(const double* const* parameters) const {
     const double* inputs = kind_->batch.inputs(member_);
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the bits must be the same.
     return ((std::memcmp(std::exchange(inputs, inputs + Sizes), *parameters++,
                          Sizes * sizeof(double)) == 0) &&
             ...);

@@ -98,8 +98,9 @@ std::vector<Tensor> made_up_inputs(const Ports& ports, const onnx::Sizes& sizes)
                       : shape.empty()         ? 1
                                               : 64);
     }
-    inputs.push_back(is_floating_point(*port.dtype) ? randn(shape, {port.dtype})
-                                                    : contiguous(ones(shape, {port.dtype})));
+    inputs.push_back(is_floating_point(port.dtype.value_or(float32))
+                         ? randn(shape, {port.dtype})
+                         : contiguous(ones(shape, {port.dtype})));
   }
   for (const auto& [name, size] : sizes) {
     if (!used.contains(name))

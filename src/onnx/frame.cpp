@@ -47,6 +47,7 @@ ValueList Frame::run(const Block& block, std::span<const Value> inputs) {
 void Frame::run(const Step& step) {
   const Operator& op = *step.op;
   // The operations in a loop's body are named after their own nodes.
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the name is a literal.
   const OriginScope origin(Origin{op.name.data(), thread_state.foreign_place});
   ValueList inputs;
   for (size_t i = 0; i < step.inputs.size(); ++i) {

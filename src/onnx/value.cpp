@@ -25,7 +25,8 @@ std::optional<SizeTensor> as_size_tensor(const Tensor& tensor, const std::vector
   for (const Number& number : numbers) {
     if (is_real && !(std::abs(to_double(number)) <= largest_exact)) return std::nullopt;
     while (is_real && scaled(number) != std::floor(scaled(number))) {
-      if ((sizes.divisor *= 2) > largest_divisor) return std::nullopt;
+      if (sizes.divisor == largest_divisor) return std::nullopt;
+      sizes.divisor *= 2;
     }
   }
   for (const Number& number : numbers)

@@ -46,7 +46,7 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
 std::optional<fs::path> file_beside(const fs::path& file, std::string_view relative) {
   std::error_code error;
   const fs::path given = fs::absolute(file, error), name(relative);
-  const fs::path found = fs::weakly_canonical(given.parent_path() / name, error);
+  fs::path found = fs::weakly_canonical(given.parent_path() / name, error);
   if (error || name.is_absolute() || relative.find('\0') != std::string_view::npos)
     return std::nullopt;
   for (const fs::path& folder :

@@ -26,6 +26,7 @@ std::vector<Scalar> outputs_of(const ScalarBatch::Function& function,
     // This may be a path that is never taken.
     outputs.assign(count, NAN);
   }
+  // NOLINTNEXTLINE(misc-redundant-expression): unlike `true`, this is no constant.
   const Condition always = inputs[0] == inputs[0];
   for (Scalar& output : outputs) output = where(always, output, output);
   return outputs;

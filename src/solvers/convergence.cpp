@@ -25,7 +25,7 @@ Tensor shortfall_bits(const Tensor& reason, const Tensor& steps, const Tensor& f
 double default_rtol(DType dtype) { return dtype == float64 ? 1e-8 : 1e-5; }
 
 void check_tolerances(double rtol, double atol, const Dim& max_steps) {
-  if (!(rtol >= 0 && atol >= 0 && rtol + atol > 0 && std::isfinite(rtol + atol)))
+  if (!std::isfinite(rtol + atol) || rtol < 0 || atol < 0 || rtol + atol == 0)
     fail("rtol and atol must be finite and at least 0, and not both 0, but got {} and {}", rtol,
          atol);
   if (max_steps < 1) fail("max_steps must be positive, but got {}", max_steps);

@@ -145,7 +145,10 @@ Solved run_root(TreeFunction f, const NamedTree& x0, const solvers::RootOptions&
   const auto residual = of_vector(function);
   const Outcome outcome = newton(residual, detach(unknowns.vector()), accuracy);
   const Tensor x = call.raises ? if_converged(outcome, accuracy.max_steps, origin) : outcome.x;
-  return {unknowns.tree(as_root(residual, x, &solve_densely)), outcome.status};
+  const auto solve = [](VectorFunction linear, const Tensor& y) {
+    return solve_densely(linear, y);
+  };
+  return {unknowns.tree(as_root(residual, x, solve)), outcome.status};
 }
 
 Solved run_fixed_point(TreeFunction f, const NamedTree& x0, const solvers::RootOptions& options,

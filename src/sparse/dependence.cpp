@@ -240,7 +240,7 @@ Dependence of_factorization(Prim prim, std::span<Dependence> in, const Shape& sh
   const auto rank = std::ssize(in[0].shape());
   Shape batch = shape;
   std::fill(batch.begin() + (rank - 2), batch.end(), 1);
-  const Dependence matrices = never_zero(
+  Dependence matrices = never_zero(
       expanded(in_shape(joined_along(in[0], {rank - 2, rank - 1}, sets), batch), shape), sets);
   if (prim != Prim::Solve && prim != Prim::SolveLower) return matrices;
   return joined_elements(matrices, expanded(joined_along(in[1], {rank - 2}, sets), shape), sets);

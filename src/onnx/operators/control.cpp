@@ -1,5 +1,7 @@
 #include <gradfuse/control_flow.h>
 
+#include <ranges>
+
 #include "core/stop.h"
 #include "core/tensor_state.h"
 #include "onnx/operators/table.h"
@@ -66,9 +68,8 @@ class LoopRun {
     if (!call_.has(1)) return true;
     const auto is_true = [](const Value& value) { return value.number() == Number(true); };
     Slot slot = body_.outputs[0];
-    for (auto step = body_.steps.rbegin(); step != body_.steps.rend(); ++step) {
-      if (step->op->name == "Identity" && step->outputs == std::vector{slot})
-        slot = step->inputs[0];
+    for (const Step& step : std::views::reverse(body_.steps)) {
+      if (step.op->name == "Identity" && step.outputs == std::vector{slot}) slot = step.inputs[0];
     }
     return is_true(first_[0]) && ((body_.inputs.size() > 1 && slot == body_.inputs[1]) ||
                                   is_true(call_.frame().value(slot)));

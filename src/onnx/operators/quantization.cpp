@@ -71,7 +71,7 @@ Tensor per_filter(const Call& call, size_t input, int64_t axis) {
 Tensor centered(const Call& call, size_t input, size_t zero,
                 FunctionRef<Tensor(const Tensor&)> shaped) {
   const DType wide = is_integer(call.value(input).dtype()) ? int32 : float32;
-  const Tensor x = call[input].to(wide);
+  Tensor x = call[input].to(wide);
   if (!call.has(zero)) return x;
   return x - (call[zero].numel() == 1 ? reshape(call[zero], {}) : shaped(call[zero])).to(wide);
 }
@@ -108,7 +108,7 @@ struct Packing {
     for (; std::ssize(digits) < count; power = checked_multiply(power, radix))
       digits.push_back(power);
     base = radix;
-    width = std::bit_width(static_cast<uint64_t>(power - 1));
+    width = 64 - std::countl_zero(static_cast<uint64_t>(power - 1));
   }
 
   /// The value of each digit of a group.

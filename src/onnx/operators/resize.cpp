@@ -23,7 +23,8 @@ struct ResizedAxis {
 /// `floor(size * scale)`, which stays symbolic for a scale such as 2 or 0.25.
 Dim scaled_size(const Dim& size, double scale) {
   constexpr int64_t parts = 1024;
-  if (!(scale > 0 && scale < 1e9)) fail<ShapeError>("a scale must be positive, but got {}", scale);
+  if (std::isnan(scale) || scale <= 0 || scale >= 1e9)
+    fail<ShapeError>("a scale must be positive, but got {}", scale);
   if (const double whole = scale * parts; whole == std::floor(whole)) {
     const int64_t common = std::gcd(static_cast<int64_t>(whole), parts);
     return size * (static_cast<int64_t>(whole) / common) / (parts / common);

@@ -6,8 +6,9 @@ namespace gradfuse::detail::importer {
 
 /// How a window moves along the axes after the batch and the channels.
 struct WindowLayout {
-  /// From a node's attributes. `image` has the sizes that "auto_pad" suits the padding to.
-  WindowLayout(const Call& call, Shape kernel, const Shape& image = {});
+  /// From the kernel's sizes and a node's attributes. `image` has the sizes that "auto_pad" suits
+  /// the padding to.
+  WindowLayout(const Call& call, Shape sizes, const Shape& image = {});
 
   size_t rank() const { return kernel.size(); }
   /// How many elements a window reaches over.

@@ -165,13 +165,13 @@ class Linker {
       if (attribute.reference.empty()) {
         attributes[attribute.name] = attribute;
       } else if (argument != scope.arguments.end()) {
-        attributes[attribute.name] = spent_on(argument->second);
+        attributes[attribute.name] = copy_of(argument->second);
       }
     }
     return attributes;
   }
 
-  const proto::Attribute& spent_on(const proto::Attribute& copied) {
+  proto::Attribute copy_of(const proto::Attribute& copied) {
     source_.spend(8 * (copied.integers.size() + copied.reals.size()));
     if (copied.kind == proto::Attribute::Kind::Text) source_.spend(copied.bytes.size());
     for (const Bytes text : copied.texts) source_.spend(sizeof(std::string) + text.size());

@@ -1,5 +1,6 @@
 #include "onnx/reading/ordering.h"
 
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -48,10 +49,10 @@ std::vector<Slot> trace_uses(Block& block) {
   std::set<Slot> own(block.inputs.begin(), block.inputs.end());
   for (const Step& step : block.steps) own.insert(step.outputs.begin(), step.outputs.end());
   std::set<Slot> used(block.outputs.begin(), block.outputs.end());
-  for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
-    for (const auto* slots : {&step->outputs, &step->inputs, &step->captures}) {
+  for (Step& step : std::views::reverse(block.steps)) {
+    for (const auto* slots : {&step.outputs, &step.inputs, &step.captures}) {
       for (const Slot slot : *slots) {
-        if (used.insert(slot).second && own.contains(slot)) step->last_uses.push_back(slot);
+        if (used.insert(slot).second && own.contains(slot)) step.last_uses.push_back(slot);
       }
     }
   }
