@@ -128,7 +128,7 @@ def _batch_norm(x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, *setting
     axes = _all_but_channels(x)
     count = math.prod(x.shape[axis] for axis in axes)
 
-    def moved(old: Tensor, new: Tensor) -> Tensor:
+    def moved(old: Tensor, new: Tensor) -> Any:
         return (1 - momentum) * old + momentum * gf.detach(new)
 
     return (

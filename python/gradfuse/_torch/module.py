@@ -41,15 +41,15 @@ class _Source(Sealed):
         parameters = inspect.signature(module.forward).parameters.values()
         self._names = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
         self._lock = threading.Lock()
-        self.first = self._exported(*self._example, dynamic_shapes)
+        self.first = self._exported(self._example, dynamic_shapes)
         self._exports: dict[bool, collections.deque[Export]] = {
             mode: collections.deque([self.first] * (mode == module.training), _MOST_EXPORTS)
             for mode in (False, True)
         }
 
-    def _exported(self, args: Any, kwargs: Any, dynamic_shapes: Any) -> Export:
+    def _exported(self, example: Any, dynamic_shapes: Any) -> Export:
         with marking_custom_functions():
-            exported = torch.export.export(self.module, args, kwargs, dynamic_shapes=dynamic_shapes)
+            exported = torch.export.export(self.module, *example, dynamic_shapes=dynamic_shapes)
         try:
             return Export(exported, self.module.state_dict())
         except Untranslatable as reason:
@@ -73,7 +73,7 @@ class _Source(Sealed):
             try:
                 if training != self.module.training:
                     self.module.train(training)
-                export = self._exported(*pytree.tree_unflatten(leaves, structure), dynamic_shapes)
+                export = self._exported(pytree.tree_unflatten(leaves, structure), dynamic_shapes)
             finally:
                 for part, mode in modes.items():
                     part.training = mode

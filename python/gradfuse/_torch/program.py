@@ -83,18 +83,15 @@ class Program(Sealed):
         """The value of each symbol. It raises for a tensor that the graph was not made for."""
         symbols: dict[str, Any] = {}
         pairs = list(zip(self.inputs, inputs, strict=True))
+        sizes: list[tuple[Size, Any]] = []
         for (_, kind), x in pairs:
-            if isinstance(kind, Size) and kind.is_symbol:
-                symbols.setdefault(kind.head, x)
-            elif isinstance(kind, TensorType):
-                for size, value in zip(kind.shape, x.shape, strict=False):
-                    if size.is_symbol:
-                        symbols.setdefault(size.head, value)
-        for (_, kind), x in pairs:
-            for size, value in (
-                zip(kind.shape, x.shape, strict=False) if isinstance(kind, TensorType) else ()
-            ):
-                symbols = size.solved(value) | symbols
+            if isinstance(kind, TensorType):
+                sizes += zip(kind.shape, x.shape, strict=False)
+            elif isinstance(kind, Size):
+                sizes.append((kind, x))
+        # A size that is a symbol goes before one that has to be solved for it.
+        for size, value in sorted(sizes, key=lambda pair: not pair[0].is_symbol):
+            symbols = size.solved(value) | symbols
         for (name, kind), x in pairs:
             if isinstance(kind, TensorType):
                 # Comparing sizes also tells a capture which of its symbols are one.
