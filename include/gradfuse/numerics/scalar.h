@@ -8,27 +8,13 @@
 #include <limits>
 #include <span>
 
+// clang-format off
 /// The functions of <cmath> that `Scalar` has, with one argument and with two.
-#define GRADFUSE_UNARY_MATH(X)                                                                  \
-  X(abs)                                                                                        \
-  X(sqrt)                                                                                       \
-  X(cbrt)                                                                                       \
-  X(exp)                                                                                        \
-  X(exp2)                                                                                       \
-  X(expm1)                                                                                      \
-  X(log)                                                                                        \
-  X(log2)                                                                                       \
-  X(log10)                                                                                      \
-  X(log1p)                                                                                      \
-  X(sin)                                                                                        \
-  X(cos)                                                                                        \
-  X(tan)                                                                                        \
-  X(asin)                                                                                       \
-  X(acos)                                                                                       \
-  X(atan)                                                                                       \
-  X(sinh)                                                                                       \
-  X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(lgamma) X(floor) X(ceil) X(round) \
-      X(trunc)
+#define GRADFUSE_UNARY_MATH(X) \
+  X(abs) X(sqrt) X(cbrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) \
+  X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) \
+  X(erf) X(erfc) X(lgamma) X(floor) X(ceil) X(round) X(trunc)
+// clang-format on
 #define GRADFUSE_BINARY_MATH(X) X(pow) X(atan2) X(hypot) X(fmod) X(fmin) X(fmax) X(copysign)
 
 namespace gradfuse {
