@@ -15,7 +15,7 @@
 namespace gradfuse::detail::command {
 namespace {
 
-using importer::printable;
+using importer::names_of, importer::printable;
 using Ports = std::vector<onnx::Port>;
 using Path = std::filesystem::path;
 using Rows = std::vector<std::pair<std::string, std::string>>;
@@ -34,12 +34,6 @@ Rows rows_of(const Ports& ports) {
   return rows;
 }
 
-std::string port_names(const Ports& ports) {
-  std::vector<std::string> names;
-  for (const onnx::Port& port : ports) names.push_back(importer::in_quotes(port.name));
-  return comma_list(names);
-}
-
 /// NumPy's default is `float64`, and some tokenisers give `int32`. Neither is worth an error.
 Tensor suited(const Tensor& x, const onnx::Port& port) {
   const DType dtype = port.dtype.value_or(x.dtype());
@@ -53,7 +47,7 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& given, const Por
   std::vector<Tensor> unnamed;
   const auto add = [&](const std::string& name, const Tensor& x) {
     if (std::ranges::find(ports, name, &onnx::Port::name) == ports.end())
-      fail("the inputs are {}, but got {}", port_names(ports), importer::in_quotes(name));
+      fail("the inputs are {}, but got {}", names_of(ports), importer::in_quotes(name));
     if (!named.emplace(name, x).second) fail("got the input {} twice", importer::in_quotes(name));
   };
   for (const std::string& text : given) {
@@ -72,8 +66,7 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& given, const Por
     }
   }
   if (named.size() + unnamed.size() != ports.size())
-    fail("needs the inputs {}, but got {} in all", port_names(ports),
-         named.size() + unnamed.size());
+    fail("needs the inputs {}, but got {} in all", names_of(ports), named.size() + unnamed.size());
   std::vector<Tensor> inputs;
   auto next = unnamed.begin();
   for (const onnx::Port& port : ports)

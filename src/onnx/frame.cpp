@@ -52,7 +52,7 @@ void Frame::run(const Step& step) {
   ValueList inputs;
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const Value& value = values_[step.inputs[i]];
-    const bool stays = step.is_host_work || (i < 32 && (op.inputs.on_host >> i & 1U) != 0);
+    const bool stays = step.is_host_work || is_among(op.inputs.on_host, i);
     inputs.push_back(stays ? value : in_actual_dtype(value));
   }
   const Call call(step, std::move(inputs), this);

@@ -65,8 +65,7 @@ std::optional<Results> move_sizes(const Call& call) {
 bool are_on_host(const Call& call) {
   const uint32_t types_only = call.step().op->inputs.types_only;
   for (size_t i = 0; i < call.inputs().size(); ++i) {
-    if (call.has(i) && !call.value(i).is_on_host() && (i >= 32 || (types_only >> i & 1U) == 0))
-      return false;
+    if (call.has(i) && !call.value(i).is_on_host() && !is_among(types_only, i)) return false;
   }
   return true;
 }

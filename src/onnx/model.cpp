@@ -18,6 +18,12 @@ std::string type_of_port(const onnx::Port& port) {
   return fmt::format("{}[{}]", text, comma_list(sizes));
 }
 
+std::string names_of(const std::vector<onnx::Port>& ports) {
+  std::vector<std::string> names;
+  for (const onnx::Port& port : ports) names.push_back(in_quotes(port.name));
+  return comma_list(names);
+}
+
 std::string describe_refusals(const Network& network) {
   constexpr size_t most_named = 20;
   std::string text;
@@ -30,12 +36,6 @@ std::string describe_refusals(const Network& network) {
 }
 
 namespace {
-
-std::string names_of(const std::vector<onnx::Port>& ports) {
-  std::vector<std::string> names;
-  for (const onnx::Port& port : ports) names.push_back(in_quotes(port.name));
-  return comma_list(names);
-}
 
 /// Raises unless the tensor is as the file declares it. `named` has the free sizes so far.
 void check_input(const onnx::Port& port, const Tensor& x, const Frame& frame,

@@ -105,5 +105,7 @@ void assign_roles(Network& network);
 
 /// Such as `float32[batch, 3]`.
 std::string type_of_port(const onnx::Port& port);
+/// Their names in quotes, with commas between them.
+std::string names_of(const std::vector<onnx::Port>& ports);
 
 }  // namespace gradfuse::detail::importer

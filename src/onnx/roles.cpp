@@ -8,10 +8,6 @@ namespace {
 
 using Marks = std::vector<bool>;
 
-bool is_among(uint32_t positions, size_t position) {
-  return position < 32 && (positions >> position & 1U) != 0;
-}
-
 bool can_be_on_host(const Initializer& initializer) {
   return initializer.tensor.numel() <= most_host_elements;
 }

@@ -24,6 +24,7 @@ from .translation import (
     Untranslatable,
     base_of,
     decompositions,
+    inverse_of,
     is_in,
     shared,
     stride_order,
@@ -193,7 +194,7 @@ def _laid_out(tensor: torch.Tensor, order: list[int], shape: Any, strides: Any) 
     """A tensor with these strides, from one whose axes are in the `order` of its memory."""
     if tensor.shape == shape and tensor.stride() == strides and order == sorted(order):
         return tensor
-    own = tensor.permute([order.index(axis) for axis in range(len(order))])
+    own = tensor.permute(inverse_of(order))
     if any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
         return own  # Only memory that was never written can overlap itself.
     if all(size < 2 or a == b for size, a, b in zip(shape, own.stride(), strides, strict=True)):

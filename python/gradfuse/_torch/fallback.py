@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from .. import _core, compiler
 from .program import Step, TensorType, mapped
 from .sizes import Symbols
-from .translation import Untranslatable, copied, stride_order
+from .translation import Untranslatable, copied, inverse_of, stride_order
 
 log = logging.getLogger("gradfuse")
 
@@ -23,7 +23,7 @@ def _for_pytorch(value: _core.Tensor, fake: Any) -> Any:
         return value.item()
     order = stride_order(fake)
     own = torch.from_dlpack(_core.permute(value, order), copy=True).contiguous()
-    return own.permute([order.index(axis) for axis in range(fake.ndim)])
+    return own.permute(inverse_of(order))
 
 
 class InPytorch:

@@ -90,6 +90,11 @@ def stride_order(value: torch.Tensor) -> list[int]:
     return sorted(range(value.ndim), key=lambda axis: -hint_of(value.stride(axis)))
 
 
+def inverse_of(order: list[int]) -> list[int]:
+    """The permutation that undoes this one."""
+    return [order.index(axis) for axis in range(len(order))]
+
+
 def base_of(node: Node) -> Node:
     """The node whose memory this one is a plain view of, which may be itself."""
     view = node.args[0] if node.target is operator.getitem else node
@@ -120,7 +125,7 @@ def _strided(order: list[int], x: _core.Tensor, *arguments: Any) -> _core.Tensor
     if not source:
         return flat[places]
     changed = _core.reshape(_core.index_put(flat, (places,), source[0]), in_memory.shape)
-    return _core.permute(changed, [order.index(axis) for axis in range(x.ndim)])
+    return _core.permute(changed, inverse_of(order))
 
 
 class Translator:

@@ -13,6 +13,10 @@ constexpr uint32_t at(Positions... positions) {
   return (0U | ... | (1U << positions));
 }
 
+constexpr bool is_among(uint32_t positions, size_t position) {
+  return position < 32 && (positions >> position & 1U) != 0;
+}
+
 struct Operator {
   enum class Kind : uint8_t {
     Other,
