@@ -90,6 +90,12 @@ void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride) {
   view.strides.insert_at(axis, stride);
 }
 
+std::pair<View, View> split_axes(const View& view, size_t count) {
+  const auto [sizes, strides] = std::pair(view.sizes.begin() + count, view.strides.begin() + count);
+  return {{Shape(view.sizes.begin(), sizes), Shape(view.strides.begin(), strides), view.offset},
+          {Shape(sizes, view.sizes.end()), Shape(strides, view.strides.end())}};
+}
+
 View permuted(const View& view, const Axes& order) {
   View result{.offset = view.offset};
   for (const int64_t axis : order) {

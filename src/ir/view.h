@@ -28,6 +28,9 @@ inline Axes in_order(size_t rank) { return moved_last(rank, {}); }
 
 void insert_axis(View& view, size_t axis, const Dim& size, const Dim& stride);
 
+/// The first `count` axes, which keep the offset, and the others.
+std::pair<View, View> split_axes(const View& view, size_t count);
+
 View permuted(const View& view, const Axes& order);
 
 /// The order that undoes `order`.

@@ -17,6 +17,8 @@ namespace {
 /// A sweep of reverse mode over one of forward mode. It has to keep values, and to add up fan-outs.
 constexpr double cost_of_reverse = 1.5;
 
+constexpr auto always = [](auto) { return true; };
+
 /// The rows that are left to the other mode are those with more entries than `longest`.
 struct RowSplit {
   size_t longest;
@@ -82,11 +84,14 @@ Colors color_lines(const Rows& lines, const auto& is_wanted, const auto& counts)
 /// The colours of the columns, and those of the long rows.
 std::pair<Colors, Colors> color_split(const Rows& rows, const Rows& columns, size_t longest) {
   const auto is_short = [&](auto row) { return rows[static_cast<size_t>(row)].size() <= longest; };
-  const auto always = [](auto) { return true; };
   return {color_lines(columns, always, is_short), color_lines(rows, std::not_fn(is_short), always)};
 }
 
 }  // namespace
+
+Colors color_columns(const Rows& pattern) {
+  return color_lines(pattern.transposed(), always, always);
+}
 
 Coloring color(const Rows& pattern) {
   const Rows transposed = pattern.transposed();

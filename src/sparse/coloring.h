@@ -26,5 +26,7 @@ struct Coloring {
 
 /// Takes time in proportion to the entries, for each 64 colours.
 Coloring color(const Rows& pattern);
+/// The same for forward mode alone.
+Colors color_columns(const Rows& pattern);
 
 }  // namespace gradfuse::detail

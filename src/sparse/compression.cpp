@@ -14,7 +14,7 @@
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 #include "runtime/isolation.h"
-#include "sparse/coloring.h"
+#include "sparse/stages.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -90,13 +90,11 @@ Graph with_colors(const Graph& sweep) {
   return result;
 }
 
-/// The results of a sweep for each of `count` colours, one after another.
-Tensor sweep_colors(const Graph& sweep, List inputs, const Tensor& colors, int64_t count) {
-  Batch batch{followed_by(inputs, std::array{colors, arange(count, {int32})}),
-              Mask(inputs.size() + 1)};
+/// The results of a sweep whose last input is a colour, for each of `count`, one after another.
+Tensor sweep_colors(const Graph& sweep, List inputs, int64_t count) {
+  Batch batch{followed_by(inputs, std::array{arange(count, {int32})}), Mask(inputs.size())};
   batch.mapped.push_back(true);
-  return flatten(
-      evaluate_batched(with_colors(sweep), batch, Dim(count)).with_mapped_axis(Dim(count))[0]);
+  return flatten(evaluate_batched(sweep, batch, Dim(count)).with_mapped_axis(Dim(count))[0]);
 }
 
 /// The backend of the compiled function that the graph calls.
@@ -108,35 +106,76 @@ BackendPointer backend_for(const Graph& function) {
   return eager_backend();
 }
 
-Rows triangle_of(Rows pattern, sparse::Triangle triangle) {
-  if (triangle == sparse::Triangle::Both) return pattern;
-  Rows part{pattern.width};
-  for (size_t row = 0; row < pattern.size(); ++row) {
-    std::ranges::copy_if(pattern[row], std::back_inserter(part.columns), [&](int64_t column) {
-      return triangle == sparse::Triangle::Lower ? column <= static_cast<int64_t>(row)
-                                                 : column >= static_cast<int64_t>(row);
-    });
-    part.starts.push_back(std::ssize(part.columns));
+/// A pattern, and where each entry is among the results of the forward sweeps, and then those of
+/// the reverse ones.
+struct PlacedEntries {
+  Rows rows;
+  std::vector<int64_t> places = {};
+};
+
+PlacedEntries triangle_of(PlacedEntries all, sparse::Triangle triangle) {
+  if (triangle == sparse::Triangle::Both) return all;
+  PlacedEntries part{{all.rows.width}};
+  auto place = all.places.begin();
+  for (size_t row = 0; row < all.rows.size(); ++row) {
+    for (const int64_t column : all.rows[row]) {
+      if (triangle == sparse::Triangle::Lower ? std::cmp_less_equal(column, row)
+                                              : std::cmp_greater_equal(column, row)) {
+        part.rows.columns.push_back(column);
+        part.places.push_back(*place);
+      }
+      ++place;
+    }
+    part.rows.starts.push_back(std::ssize(part.rows.columns));
   }
   return part;
 }
 
-/// Where each entry is among the results of the forward sweeps, and then those of the reverse ones.
-Tensor places_of_entries(const Rows& entries, const Coloring& coloring) {
-  const auto height = static_cast<int64_t>(entries.size());
-  const int64_t forward = coloring.columns.count * height;
-  std::vector<int64_t> places;
-  places.reserve(entries.columns.size());
-  for (size_t row = 0; row < entries.size(); ++row) {
-    for (const int64_t column : entries[row]) {
-      const auto at = static_cast<size_t>(column);
-      places.push_back(coloring.is_forward(row, at)
-                           ? coloring.columns.of[at] * height + static_cast<int64_t>(row)
-                           : forward + coloring.rows.of[row] * entries.width + column);
-    }
+/// `place(row, column)` is called for the entries in order.
+PlacedEntries placed(Rows rows, FunctionRef<int64_t(size_t, size_t)> place) {
+  PlacedEntries entries{std::move(rows)};
+  entries.places.reserve(entries.rows.columns.size());
+  for (size_t row = 0; row < entries.rows.size(); ++row) {
+    for (const int64_t column : entries.rows[row])
+      entries.places.push_back(place(row, static_cast<size_t>(column)));
   }
-  return tensor(places,
-                {forward + coloring.rows.count * entries.width > INT32_MAX ? int64 : int32});
+  return entries;
+}
+
+/// How the entries of a Jacobian are computed.
+struct SweepPlan {
+  PlacedEntries entries;
+  sparse::Sweeps sweeps;
+  std::set<size_t> indices;
+  /// It takes the function's inputs, then the first of `colors` if there are any, and a colour.
+  Graph forward;
+  /// Those of the columns and of the rows, unless the seeds are constants.
+  Tensors colors = {};
+};
+
+SweepPlan plan_sweeps(const Graph& forward, List inputs) {
+  std::optional<Stages> stages = Stages::of(forward);
+  FoundPattern found = find_pattern(stages ? stages->by_slots() : forward, inputs);
+  const auto height = static_cast<int64_t>(found.rows.size());
+  std::vector<int32_t> colors;
+  if (stages) std::tie(found.rows, colors) = stages->color(found.rows);
+  if (stages && !colors.empty()) {
+    auto next = colors.begin();
+    const auto place = [&](size_t row, size_t) { return *next++ * height + static_cast<int64_t>(row); };
+    return {placed(std::move(found.rows), place), {stages->color_count(), 0}, found.indices,
+            stages->with_constant_seeds()};
+  }
+  const Coloring coloring = color(found.rows);
+  const auto place = [&, width = found.rows.width](size_t row, size_t column) {
+    return coloring.is_forward(row, column)
+               ? coloring.columns.of[column] * height + static_cast<int64_t>(row)
+               : coloring.columns.count * height + coloring.rows.of[row] * width + static_cast<int64_t>(column);
+  };
+  return {placed(std::move(found.rows), place),
+          {coloring.columns.count, coloring.rows.count},
+          found.indices,
+          with_colors(forward),
+          {tensor(coloring.columns.of), tensor(coloring.rows.of)}};
 }
 
 }  // namespace
@@ -146,17 +185,15 @@ Compression::Compression(Graph function, List inputs, std::optional<sparse::Tria
   const Isolation isolation;
   const Graph flat = flatten_calls(function_);
   const Graph vector = hessian ? gradient_of(flat) : flat;
-  const Graph forward = sweep_of(vector, Direction::Forward);
-  FoundPattern found = find_pattern(forward, inputs);
-  for (const size_t input : found.indices) indices_[input] = retained(inputs[input]);
-  const Coloring coloring = color(found.rows);
-  const Rows entries = triangle_of(std::move(found.rows), hessian.value_or(sparse::Triangle::Both));
-  pattern_ = {{static_cast<int64_t>(entries.size()), entries.width},
-              tensor(entries.starts),
-              tensor(entries.columns)};
-  sweeps_ = {coloring.columns.count, coloring.rows.count};
-  tables_ = {tensor(coloring.columns.of), tensor(coloring.rows.of),
-             places_of_entries(entries, coloring)};
+  SweepPlan plan = plan_sweeps(sweep_of(vector, Direction::Forward), inputs);
+  for (const size_t input : plan.indices) indices_[input] = retained(inputs[input]);
+  const auto [entries, entry_places] =
+      triangle_of(std::move(plan.entries), hessian.value_or(sparse::Triangle::Both));
+  const auto height = static_cast<int64_t>(entries.size());
+  pattern_ = {{height, entries.width}, tensor(entries.starts), tensor(entries.columns)};
+  sweeps_ = plan.sweeps;
+  const int64_t swept = sweeps_.forward * height + sweeps_.reverse * entries.width;
+  tables_ = followed_by(plan.colors, std::array{tensor(entry_places, {swept > INT32_MAX ? int64 : int32})});
 
   std::vector<TensorType> types = input_types(vector);
   const DType dtype = promote_types(types[0].dtype, output_types(vector)[0].dtype);
@@ -165,15 +202,15 @@ Compression::Compression(Graph function, List inputs, std::optional<sparse::Tria
     const List own = in.first(inputs.size()), tables = in.subspan(inputs.size());
     std::vector<Tensor> results;
     if (sweeps_.forward > 0)
-      results.push_back(sweep_colors(forward, own, tables[0], sweeps_.forward));
+      results.push_back(sweep_colors(plan.forward, in.first(inputs.size() + plan.colors.size() / 2), sweeps_.forward));
     if (sweeps_.reverse > 0) {
       results.push_back(
-          sweep_colors(sweep_of(vector, Direction::Reverse), own, tables[1], sweeps_.reverse));
+          sweep_colors(with_colors(sweep_of(vector, Direction::Reverse)), followed_by(own, tables.subspan(1, 1)), sweeps_.reverse));
     }
     if (results.empty()) return Tensors{zeros(0, {dtype})};
     const Tensor all = results.size() == 1 ? results[0] : concat(results);
     // Clamping changes no place, but saves their check.
-    const Tensor places = minimum(maximum(tables[2].to(int64), 0), all.size(0) - 1);
+    const Tensor places = minimum(maximum(tables.back().to(int64), 0), all.size(0) - 1);
     return Tensors{apply(Prim::Gather, {all, places}, attr::Along{0}).to(dtype)};
   });
   region_ = std::make_shared<const Region>(hessian ? "sparse.hessian" : "sparse.jacobian",
