@@ -6,8 +6,20 @@
 
 namespace gradfuse::detail::codegen {
 
-/// The layout into which a contraction (a matrix product) copies its right operand: panels of a few
-/// columns each, so that its inner loop reads consecutive memory.
+/// How a contraction (a matrix product) uses its vectors.
+enum class ProductForm : uint8_t {
+  /// Each lane is a column of the result. The right operand is usually packed into panels.
+  Panels,
+  /// The lanes run along the depth, in which both operands are contiguous. Nothing is packed, so it
+  /// suits a product with few rows.
+  Dots,
+  /// As `Panels`, but each lane adds two products at once. The left operand is `int16`, contiguous
+  /// and padded with zeros to an even depth. The right one has 8 bits.
+  Pairs,
+};
+
+/// The layout into which a contraction copies its right operand: panels of a few columns each,
+/// so that its inner loop reads consecutive memory.
 struct Panel {
   /// The columns that lie side by side.
   int64_t columns;
@@ -60,13 +72,20 @@ struct TargetPolicy {
 
   struct Contractions {
     /// How to pack the right operand of a product whose result has this shape and dtype.
-    std::function<Panel(const Shape&, DType)> panel;
+    std::function<Panel(const Shape&, DType, ProductForm)> panel;
     /// A convolution with fewer output channels in a group is a plain reduction.
     int64_t least_tiled_channels;
     /// A convolution may copy out its windows only if each image has at least this many.
     int64_t least_copied_windows;
     /// And only if the result has this many channels for each element of a window.
     int64_t channels_per_copied_element;
+    /// A right operand with fewer elements is small enough to be widened in memory, and to be
+    /// packed in each call.
+    int64_t least_large_elements;
+    /// The most rows for `ProductForm::Dots`, and for which packing is kept between calls.
+    int64_t most_rows_by_dots, most_rows_with_kept_panels;
+    /// The most terms of a convolution's sum that is a plain reduction in `float32`.
+    int64_t longest_short_sum;
   } contractions;
 
   /// The elements of memory in which Cholesky or LU factorises a batch of matrices of this shape.

@@ -17,6 +17,8 @@ struct Target {
   int vector_registers = 16;
   bool fused_multiply_add = false;
   bool converts_float16 = false;
+  /// Whether a product with a subnormal result takes a hundred cycles, as on Intel's processors.
+  bool underflows_slowly = false;
   /// Which loads and stores can take a mask: none, those with lanes of 4 or 8 bytes, or all.
   enum class Masks : uint8_t { None, Words, All } masks = Masks::None;
   Caches caches = {};

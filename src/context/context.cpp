@@ -1,3 +1,4 @@
+#include "core/kept_work.h"
 #include "core/context.h"
 
 #include <gradfuse/context/context.h>
@@ -208,11 +209,14 @@ void ExecutionContext::clear_session() {
 }
 
 MemoryInfo ExecutionContext::memory_info() {
-  return {live_bytes(), cached_bytes(), codegen::loaded_code_bytes(), peak_live_bytes(),
-          PlanBytes::total()};
+  const int64_t kept = kept_bytes();
+  return {live_bytes(), cached_bytes(), codegen::loaded_code_bytes(), peak_live_bytes(), PlanBytes::total(), kept};
 }
 
-int64_t ExecutionContext::collect_garbage() { return free_cached_memory(); }
+int64_t ExecutionContext::collect_garbage() {
+  drop_all_kept_work();
+  return free_cached_memory();
+}
 
 ExecutionContext& current_context() {
   ThreadContexts& contexts = per_thread<ThreadContexts>();

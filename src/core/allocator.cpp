@@ -16,10 +16,12 @@ namespace {
 constexpr size_t smallest_cached = size_t{16} << 10;  // Below this, malloc keeps its pages.
 /// A larger request (over 64 TiB) fails at once, which also keeps `size_class` from overflowing.
 constexpr size_t largest_possible = size_t{1} << 46;
-/// Bounds the freed memory that the process keeps from the system.
+/// Bounds the freed memory that the process keeps from the system, apart from `RepeatedDemand`s.
 constexpr size_t cache_bytes_limit = size_t{256} << 20;
+/// Enough for a forward pass, a backward pass and an optimiser that take turns.
+constexpr size_t most_demands = 4;
 /// Bounds the time of a lookup, which searches the blocks one by one.
-constexpr size_t cache_blocks_limit = 1024;
+constexpr size_t cache_blocks_limit = 4096;
 
 /// Rounds a size up to one of eight steps between powers of two, so that similar sizes share blocks
 /// and at most an eighth is wasted.
@@ -35,11 +37,6 @@ class BlockCache {
   /// Prefers the block that was freed last, which is the likeliest to be in the processor's cache.
   void* take(size_t capacity) {
     const Lock lock(mutex_);
-    if (capacity > cache_bytes_limit) {
-      if (capacity == large_.size) return std::exchange(large_, {}).memory;
-      free_large();
-      return nullptr;
-    }
     const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), capacity, &Block::size);
     if (found == blocks_.rend()) return nullptr;
     void* memory = found->memory;
@@ -50,35 +47,35 @@ class BlockCache {
 
   void put(void* memory, size_t capacity) {
     const Lock lock(mutex_);
+    if (capacity > limit_) return std::free(memory);
     blocks_.push_back({memory, capacity});
     bytes_ += capacity;
-    while (bytes_ > cache_bytes_limit || blocks_.size() > cache_blocks_limit) free_oldest();
+    trim();
+    if (bytes_ > cache_bytes_limit) offer_pages(memory, capacity);
   }
 
-  void put_large(void* memory, size_t capacity, const BufferOwner* owner) {
-    offer_pages(memory, capacity);
+  /// Replaces the demand of `owner`, or with 0 bytes removes it.
+  void expect(const RepeatedDemand* owner, size_t bytes) {
     const Lock lock(mutex_);
-    free_large();
-    large_ = {memory, capacity};
-    owner_of_large_ = owner;
-  }
-
-  void forget(const BufferOwner* owner) {
-    const Lock lock(mutex_);
-    if (owner == owner_of_large_) free_large();
+    std::erase_if(demands_, [&](const Demand& demand) { return demand.owner == owner; });
+    if (bytes > 0) demands_.insert(demands_.begin(), {owner, bytes});
+    demands_.resize(std::min(demands_.size(), most_demands));
+    limit_ = cache_bytes_limit;
+    // Sizes are rounded up by at most an eighth.
+    for (const Demand& demand : demands_) limit_ += demand.bytes + demand.bytes / 8;
+    trim();
   }
 
   size_t clear() {
     const Lock lock(mutex_);
-    const size_t freed = bytes_ + large_.size;
-    free_large();
+    const size_t freed = bytes_;
     while (!blocks_.empty()) free_oldest();
     return freed;
   }
 
   size_t bytes() {
     const Lock lock(mutex_);
-    return bytes_ + large_.size;
+    return bytes_;
   }
 
  private:
@@ -87,7 +84,14 @@ class BlockCache {
     size_t size;
   };
 
-  void free_large() { std::free(std::exchange(large_, {}).memory); }
+  struct Demand {
+    const RepeatedDemand* owner;
+    size_t bytes;
+  };
+
+  void trim() {
+    while (bytes_ > limit_ || blocks_.size() > cache_blocks_limit) free_oldest();
+  }
 
   void free_oldest() {
     std::free(blocks_.front().memory);
@@ -97,10 +101,9 @@ class BlockCache {
 
   std::mutex mutex_;
   std::vector<Block> blocks_;
-  size_t bytes_ = 0;
-  /// Apart from those, at most one block that is over the limit by itself.
-  Block large_ = {};
-  const BufferOwner* owner_of_large_ = nullptr;
+  size_t bytes_ = 0, limit_ = cache_bytes_limit;
+  /// The latest is first.
+  std::vector<Demand> demands_;
 };
 
 constinit Lazy<BlockCache> cache;
@@ -121,7 +124,9 @@ int64_t free_cached_memory() {
   return static_cast<int64_t>(freed);
 }
 
-BufferOwner::~BufferOwner() { cache.get().forget(this); }
+RepeatedDemand::~RepeatedDemand() { cache.get().expect(this, 0); }
+
+void RepeatedDemand::expect_much(size_t bytes) const { cache.get().expect(this, bytes); }
 
 Buffer::Buffer(size_t bytes) : capacity_(bytes) {
   if (bytes < smallest_cached) {
@@ -141,9 +146,7 @@ Buffer::Buffer(size_t bytes) : capacity_(bytes) {
 }
 
 void Buffer::release() {
-  if (capacity_ > cache_bytes_limit && owner_) {
-    cache.get().put_large(block_, capacity_, owner_);
-  } else if (capacity_ < smallest_cached || capacity_ > cache_bytes_limit) {
+  if (capacity_ < smallest_cached) {
     std::free(block_);
   } else {
     cache.get().put(block_, capacity_);

@@ -32,14 +32,25 @@ int64_t cached_bytes();
 /// Returns how many bytes were cached.
 int64_t free_cached_memory();
 
-/// Something that asks for the same buffer again and again, as a plan does for its arena. Of those
-/// that are too large for the cache, the last is kept for as long as its owner lives. The system
-/// may still take its pages.
-struct BufferOwner {
-  BufferOwner() = default;
-  BufferOwner(const BufferOwner&) = delete;
-  BufferOwner& operator=(const BufferOwner&) = delete;
-  ~BufferOwner();
+/// Something that asks for the same buffers again and again, as a plan does. For as long as it lives,
+/// the cache may hold that much more. The system may still take those pages.
+class RepeatedDemand {
+ public:
+  RepeatedDemand() = default;
+  RepeatedDemand(const RepeatedDemand&) = delete;
+  RepeatedDemand& operator=(const RepeatedDemand&) = delete;
+  ~RepeatedDemand();
+
+  /// Says how much it has just asked for.
+  void expect(size_t bytes) const {
+    if (bytes >= least_bytes) expect_much(bytes);
+  }
+
+ private:
+  /// The cache has room for many that are smaller.
+  static constexpr size_t least_bytes = size_t{32} << 20;
+
+  void expect_much(size_t bytes) const;
 };
 
 /// Memory aligned to a cache line. Fresh pages cost more than most kernels that fill them, so large
@@ -51,17 +62,13 @@ class Buffer {
   Buffer() = default;
   /// Raises if the memory cannot be had.
   explicit Buffer(size_t bytes);
-  /// `owner` must outlive the buffer.
-  Buffer(size_t bytes, const BufferOwner& owner) : Buffer(bytes) { owner_ = &owner; }
   Buffer(Buffer&& other) noexcept
       : block_(std::exchange(other.block_, nullptr)),
         capacity_(other.capacity_),
-        owner_(other.owner_),
         live_(std::move(other.live_)) {}
   Buffer& operator=(Buffer&& other) noexcept {
     std::swap(block_, other.block_);
     std::swap(capacity_, other.capacity_);
-    std::swap(owner_, other.owner_);
     std::swap(live_, other.live_);
     return *this;
   }
@@ -76,7 +83,6 @@ class Buffer {
 
   void* block_ = nullptr;
   size_t capacity_ = 0;
-  const BufferOwner* owner_ = nullptr;
   LiveBytes live_;
 };
 

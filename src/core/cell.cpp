@@ -5,6 +5,7 @@
 
 #include "core/capture_hooks.h"
 #include "core/diagnostics.h"
+#include "core/kept_work.h"
 #include "platform/mutex.h"
 
 namespace gradfuse::detail {
@@ -193,6 +194,8 @@ void Transaction::commit(std::span<Tensor> values) {
            claimed_[i]->type);
     values[i] = retained(values[i]);
   }
+  // A value that was updated in place has the old one's memory. No reader may see it before this.
+  if (overwriting_) drop_work_kept_from(values);
   {
     const Lock lock(cells_mutex);
     const int64_t now = ++clock;
@@ -210,6 +213,7 @@ void Transaction::commit(std::span<Tensor> values) {
   if (overwriting_) overwriting_here = nullptr;
   overwriting_.reset();
   announce_release();
+  drop_work_kept_from(values);
 }
 
 Transaction::Pause::Pause() : paused_(std::exchange(overwriting_here, nullptr)) {

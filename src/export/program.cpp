@@ -124,7 +124,8 @@ std::optional<std::pair<size_t, size_t>> Overload::source_of(const Dim& symbol) 
   return std::nullopt;
 }
 
-RegionPointer region_for(const std::string& entry_point, Graph graph) {
+RegionPointer region_for(const std::string& entry_point, Graph graph, const Feeds& feeds) {
+  graph.steady = feeds.steady_inputs();
   return std::make_shared<const Region>(entry_point, std::move(graph), native_backend({}));
 }
 

@@ -38,7 +38,7 @@ struct ProgramState {
   std::map<std::string, Variable> weights;
 };
 
-RegionPointer region_for(const std::string& entry_point, Graph graph);
+RegionPointer region_for(const std::string& entry_point, Graph graph, const Feeds& feeds);
 
 /// Raises for a program that has been moved from.
 const ProgramState& state_of(const ExportedProgram& program);

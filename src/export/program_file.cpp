@@ -170,8 +170,9 @@ class ProgramReader {
     Overload overload{outline_from_json(json.at("arguments"), arguments), {}};
     for (const Json& each : list_in(json.at("cases"))) {
       ProgramCase& made = overload.cases.emplace_back();
-      made.region = region_for(name, reader.graph(each.at("graph")));
-      made.feeds = read_feeds(each, made.graph(), arguments);
+      Graph graph = reader.graph(each.at("graph"));
+      made.feeds = read_feeds(each, graph, arguments);
+      made.region = region_for(name, std::move(graph), made.feeds);
       made.result = outline_from_json(each.at("result"), made.result_types().size());
       for (const Json& guard : list_in(each.at("guards")))
         made.guards.push_back(reader.guard(guard));

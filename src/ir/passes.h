@@ -12,18 +12,23 @@ enum class Keep : uint8_t {
   RealComposites,  // The loops, the branches, and the named composites that are real.
 };
 
-/// A backend's own way to compute a call of a named composite: a graph with the call's inputs and
-/// outputs, in the caller's symbols. Named composites inside it are computed in the plain way, and
-/// so is the call if this gives nothing.
-using Decompose = std::optional<Graph> (*)(const attr::Call& call);
+/// A backend's own ways to compute a call of a named composite. If neither applies, the call is
+/// computed in the plain way.
+struct Decompose {
+  /// It may give a graph with the call's inputs and outputs, in the caller's symbols. Named
+  /// composites inside that are computed in the plain way.
+  std::optional<Graph> (*to_graph)(const attr::Call& call) = nullptr;
+  /// Whether the backend has a kernel for the call, which then stays as it is.
+  bool (*has_kernel)(const attr::Call& call) = nullptr;
+};
 
 /// Replaces each call that is not to be kept by its callee's nodes. A node with several results is
 /// then followed by all of them, in order.
-Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls, Decompose decompose = nullptr);
+Graph flatten_calls(const Graph& graph, Keep keep = Keep::Controls, Decompose decompose = {});
 
 /// What a backend compiles: flattened and simplified at every depth, with loops that do not repeat
 /// work on their constants or stack what nothing reads.
-Graph optimize(const Graph& graph, Decompose decompose = nullptr);
+Graph optimize(const Graph& graph, Decompose decompose = {});
 
 /// Whether a node fails for some values of its operands, such as a bad index.
 bool can_raise(const Node& node);

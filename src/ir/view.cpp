@@ -96,6 +96,11 @@ std::pair<View, View> split_axes(const View& view, size_t count) {
           {Shape(sizes, view.sizes.end()), Shape(strides, view.strides.end())}};
 }
 
+bool has_symbols(const View& view) {
+  return view.offset.is_symbolic() || std::ranges::any_of(view.sizes, &Dim::is_symbolic) ||
+         std::ranges::any_of(view.strides, &Dim::is_symbolic);
+}
+
 View permuted(const View& view, const Axes& order) {
   View result{.offset = view.offset};
   for (const int64_t axis : order) {

@@ -45,6 +45,8 @@ View without_repeats(View view);
 
 bool same(const View& a, const View& b);
 
+bool has_symbols(const View& view);
+
 /// The same walk over as few axes as possible.
 View coalesced(const View& view);
 

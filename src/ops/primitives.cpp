@@ -144,6 +144,68 @@ Tensor if_in_range(const Tensor& x, const Tensor& holds, Range range) {
   return unless_faulty(x, where(holds, 0, static_cast<int64_t>(range)), CheckRole::Range);
 }
 
+namespace {
+
+/// Whether `by_phases` suits. The alternative stores every window, which costs little only beside a
+/// product over many channels.
+bool has_few_phases(const Tensor& y, const Shape& taps, const attr::Convolve& form) {
+  constexpr int64_t most_phases = 8, most_channels = 16;
+  int64_t phases = 1;
+  for (size_t i = 0; i < taps.size(); ++i) {
+    if (form.dilations[i] != 1 || taps[i].is_symbolic() || hint(taps[i]) < form.strides[i]) return false;
+    phases *= form.strides[i];
+  }
+  return phases > 1 && phases <= most_phases && hint(y.shape()[2]) <= most_channels && y.dim() + std::ssize(taps) < 16;
+}
+
+/// The elements of the result whose positions leave the same remainder by the stride come from the
+/// same few taps. So each such *phase* is a convolution with no stride. The result has its groups
+/// and channels last, and two axes for each of the image's from `axis` on, with the phase second.
+Tensor by_phases(const Tensor& y, const Tensor& filters, const attr::Convolve& form, size_t axis) {
+  const size_t rank = form.sizes.size();
+  if (axis == rank) {
+    attr::Convolve dense{form.dilations, form.dilations, {}};
+    Shape spread = y.shape()[1];
+    Axes order = 1;
+    for (size_t i = 0; i < rank; ++i) {
+      dense.sizes.push_back(divide_up(form.sizes[i], form.strides[i]));
+      spread.push_back(dense.sizes[i]);
+      spread.push_back(1);
+      order.push_back(static_cast<int64_t>(3 + i));
+    }
+    for (const size_t last : {0U, 1U}) spread.push_back(filters.shape()[last]);
+    for (const int64_t last : {0, 2}) order.push_back(last);
+    return with_shape(permute(apply(Prim::Convolve, {y, filters}, dense), order), spread);
+  }
+  const size_t own = 3 + axis;
+  const int64_t stride = form.strides[axis], taps = hint(filters.shape()[own]);
+  Tensors phases;
+  for (int64_t phase = 0; phase < stride; ++phase) {
+    const Dim count = divide_up(taps - phase, stride), unused = divide_up(taps, stride) - count;
+    const Tensor some = strided(sliced(filters, own, phase, taps - phase), own, count, stride);
+    phases.push_back(by_phases(sliced(y, own, unused, y.shape()[own] - unused), flipped(some, own), form, axis + 1));
+  }
+  return joined(phases, 2 + 2 * axis);
+}
+
+Tensor transposed_by_phases(Tensor y, const Tensor& weight, const attr::Convolve& form) {
+  const size_t rank = form.sizes.size();
+  Shape whole = y.shape()[1];
+  Axes order = {std::ssize(form.sizes) + 1, 0, std::ssize(form.sizes) + 2};
+  for (size_t i = 0; i < rank; ++i) {
+    const Dim count = divide_up(form.sizes[i], form.strides[i]);
+    y = padded(y, 3 + i, divide_up(weight.shape()[3 + i], form.strides[i]) - 1, count - y.shape()[3 + i]);
+    whole.push_back(count * form.strides[i]);
+    order.push_back(static_cast<int64_t>(1 + i));
+  }
+  for (const size_t last : {0U, 2U}) whole.push_back(weight.shape()[last]);
+  Tensor image = permute(with_shape(by_phases(y, transpose(weight, 1, 2), form, 0), whole), order);
+  for (size_t i = 0; i < rank; ++i) image = sliced(image, 3 + i, 0, form.sizes[i]);
+  return image;
+}
+
+}  // namespace
+
 Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Convolve& form) {
   const auto& [strides, dilations, sizes] = form;
   const size_t rank = sizes.size();
@@ -161,6 +223,7 @@ Tensor convolve_transposed(const Tensor& y, const Tensor& weight, const attr::Co
     }
     return apply(Prim::Convolve, {image, filters}, form);
   }
+  if (has_few_phases(y, taps, form)) return transposed_by_phases(y, weight, form);
 
   // Otherwise each position's window is a row of a product, and the windows add up.
   const Dim groups = y.shape()[0];

@@ -44,8 +44,8 @@ void adam_step(const Group& group, std::span<const Tensor> slopes, const Tensor&
     const Variable& exp_avg_sq = group.state.at("exp_avg_sq")[i];
     auto [value, g] = value_and_gradient(group, i, slopes[i], Decoupled ? 0 : decay);
     if (Decoupled && decay != 0) value = value * (1 - detach(group.lr) * decay).to(value.dtype());
-    const Tensor mean = beta1 * detach(exp_avg) + (1 - beta1) * g;
-    const Tensor mean_square = beta2 * detach(exp_avg_sq) + (1 - beta2) * g * g;
+    const Tensor mean = decayed(exp_avg, beta1, (1 - beta1) * g, Tiny::BecomesZero);
+    const Tensor mean_square = decayed(exp_avg_sq, beta2, (1 - beta2) * g * g, Tiny::Stays);
     const Tensor spread =
         sqrt(mean_square) * spread_scale.to(value.dtype()) + group.settings.at("eps");
     updates.add(exp_avg, mean);

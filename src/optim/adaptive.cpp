@@ -14,15 +14,15 @@ void rmsprop_step(const Group& group, std::span<const Tensor> slopes, const Tens
                   Updates& updates) {
   const double alpha = group.settings.at("alpha"), momentum = group.settings.at("momentum");
   for (size_t i = 0; i < slopes.size(); ++i) {
-    const auto advanced = [&](const char* name, double kept, const Tensor& term) {
+    const auto advanced = [&](const char* name, double kept, const Tensor& term, Tiny tiny = Tiny::BecomesZero) {
       const Variable& state = group.state.at(name)[i];
-      Tensor next = kept * detach(state) + term;
+      Tensor next = decayed(state, kept, term, tiny);
       updates.add(state, next);
       return next;
     };
     const auto [value, g] =
         value_and_gradient(group, i, slopes[i], group.settings.at("weight_decay"));
-    Tensor spread = advanced("square_avg", alpha, (1 - alpha) * g * g);
+    Tensor spread = advanced("square_avg", alpha, (1 - alpha) * g * g, Tiny::Stays);
     // Rounding could take the variance of a steady gradient below zero.
     if (group.settings.at("centered") != 0)
       spread = relu(spread - square(advanced("grad_avg", alpha, (1 - alpha) * g)));

@@ -59,6 +59,15 @@ void check_gradients(std::string_view name, const std::vector<Variable>& paramet
 
 DType state_dtype(const Variable& parameter) { return promote_types(parameter.dtype(), float32); }
 
+Tensor decayed(const Variable& state, double kept, const Tensor& term, Tiny tiny) {
+  const Tensor old = detach(state);
+  // It leaves room for the product with a learning rate.
+  const double least = state.dtype() == float64 ? 0x1p-996 : 0x1p-100;
+  const Tensor is_spent = logical_and(term == 0, abs(old) < least);
+  const Tensor next = kept * where(is_spent, 0, old) + term;
+  return tiny == Tiny::Stays && kept != 0 ? where(is_spent, old, next) : next;
+}
+
 Variable scalar_state(double value) { return Variable(tensor(value), {.trainable = false}); }
 
 std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters) {

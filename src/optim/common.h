@@ -27,6 +27,12 @@ Variable scalar_state(double value);
 /// Untrainable zeros, shaped like each parameter.
 std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters);
 
+/// `kept * state + term`. Where terms stay zero, a state would decay into the subnormal numbers, on
+/// which many processors are slow. So a tiny one becomes 0 there or, if steps are divided by it,
+/// stays as it is.
+enum class Tiny : uint8_t { BecomesZero, Stays };
+Tensor decayed(const Variable& state, double kept, const Tensor& term, Tiny tiny);
+
 /// The name of the state that has 16-bit parameters with all their digits. Small updates would
 /// vanish without it. Checkpoints may lack it.
 inline constexpr const char* exact_copy = "float32_copy";

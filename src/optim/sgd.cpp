@@ -34,7 +34,7 @@ void SGD::step(const std::vector<Tensor>& gradients) const {
               value_and_gradient(group, i, slopes[i], group.settings.at("weight_decay"));
           if (momentum != 0) {
             const Variable& buffer = group.state.at("momentum_buffer")[i];
-            const Tensor velocity = momentum * detach(buffer) + direction;
+            const Tensor velocity = decayed(buffer, momentum, direction, Tiny::BecomesZero);
             updates.add(buffer, velocity);
             direction =
                 group.settings.at("nesterov") != 0 ? direction + momentum * velocity : velocity;

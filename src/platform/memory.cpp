@@ -22,7 +22,11 @@ void* allocate_aligned(size_t bytes, size_t alignment) {
   return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
 }
 
-void offer_pages(void* memory, size_t bytes) { madvise(memory, bytes, MADV_FREE); }
+void offer_pages(void* memory, size_t bytes) {
+  // Offering a part of a huge page would split it.
+  if (reinterpret_cast<uintptr_t>(memory) % huge_page == 0 && bytes >= huge_page)
+    madvise(memory, bytes / huge_page * huge_page, MADV_FREE);
+}
 
 void trim_heap() {
 #ifdef __GLIBC__

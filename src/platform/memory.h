@@ -13,7 +13,7 @@ void advise_huge_pages(void* memory, size_t bytes);
 /// Returns null if there is no memory. `std::free` releases it.
 void* allocate_aligned(size_t bytes, size_t alignment);
 
-/// Lets the system take these whole pages if it runs short, until they are next written. Their
+/// Lets the system take the whole huge pages of this memory if it runs short, until they are next written. Their
 /// contents are then lost.
 void offer_pages(void* memory, size_t bytes);
 

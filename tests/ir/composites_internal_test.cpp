@@ -51,10 +51,10 @@ TEST(NamedComposites, TheirGradientAndTheirBatchedFormAreOneNodeToo) {
 
 TEST(NamedComposites, AShortGradientSharesTheWeightsAndALongOneComputesThemAgain) {
   const auto gradient = [](const Tensor& x) { return gf::grad(attention_loss)(x); };
-  EXPECT_EQ(count_nodes(optimize(captured(16, gradient), cpu::decompose_for_cpu), Prim::Exp), 1);
+  EXPECT_EQ(count_nodes(optimize(captured(16, gradient), {cpu::decompose_for_cpu}), Prim::Exp), 1);
   const Graph many_keys = captured(1024, gradient);
   EXPECT_EQ(count_nodes(optimize(many_keys), Prim::Exp), 1);
-  EXPECT_EQ(count_nodes(optimize(many_keys, cpu::decompose_for_cpu), Prim::Exp), 2 * 4);
+  EXPECT_EQ(count_nodes(optimize(many_keys, {cpu::decompose_for_cpu}), Prim::Exp), 2 * 4);
 }
 
 }  // namespace

@@ -8,7 +8,8 @@ namespace gradfuse::detail {
 int64_t cached_bytes() { return 0; }
 int64_t free_cached_memory() { return 0; }
 
-BufferOwner::~BufferOwner() { free_cached_memory(); }
+RepeatedDemand::~RepeatedDemand() { free_cached_memory(); }
+void RepeatedDemand::expect_much(size_t /*bytes*/) const {}
 
 Buffer::Buffer(size_t bytes) : block_(map_guarded(bytes)), capacity_(bytes) {
   if (!block_) fail("out of memory: could not allocate {} bytes", bytes);

@@ -30,6 +30,9 @@ struct MemoryInfo {
   int64_t peak_bytes = 0;
   /// An estimate for the graphs and plans of compiled functions and of eager operations.
   int64_t plan_bytes = 0;
+  /// What compiled functions have computed from variables alone, such as packed weights, and keep
+  /// until one of those is assigned. It is a part of `live_bytes`.
+  int64_t kept_bytes = 0;
 };
 
 /// Says how a thread's operations run and who hears of them. It has the members of `ContextBase`

@@ -61,7 +61,10 @@ Derived make_sweep(const Region& region, bool from_inputs, const Mask& seeded, S
 
   const Tensors found = sweep(graph, replay(graph, std::move(values)), seeds);
   std::optional<NamedComposite> composite;
-  if (region.composite()) composite.emplace(*region.composite()).is_derivative = true;
+  if (const NamedComposite* own = region.composite()) {
+    composite = {own->name, own->settings, own->input_count, /*is_derivative=*/true};
+    if (!from_inputs && !own->is_derivative) composite->gradients = defined_among(found);
+  }
   return {capture.finish_closed(those_defined(found), graph.symbols,
                                 derivatives_backend(region.backend()),
                                 composite ? &*composite : nullptr),

@@ -1,5 +1,6 @@
 #include "backends/cpu/attention.h"
 
+#include "codegen/lower/attending.h"
 #include "core/sizes/polynomial.h"
 #include "ir/composites.h"
 
@@ -9,6 +10,8 @@ namespace {
 /// With fewer keys than this, a head's attention weights fit in the second cache, and keeping them
 /// for the gradient is quicker than computing them again.
 constexpr int64_t least_recomputed_keys = 512;
+/// With fewer, the plain products are small enough to fuse with their neighbours.
+constexpr int64_t least_tiled_keys = 48;
 /// How many blocks causal attention cuts its queries into. Four skip three eighths of the scores.
 /// More would approach a half, but each block has code of its own to compile.
 constexpr int64_t causal_blocks = 4;
@@ -118,6 +121,16 @@ class BlockedCall {
 };
 
 }  // namespace
+
+bool has_attention_kernel(const attr::Call& call) {
+  const NamedComposite& composite = *call.callee->composite();
+  if (composite.name != Attention::name || !codegen::Attending::suits(call)) return false;
+  // The kernel reads dropout's factors from memory, where they would be quadratic in the length.
+  const Graph& graph = call.callee->graph();
+  const bool has_dropout = graph[graph.inputs()[codegen::Attending::Factors]].type().rank() > 0;
+  const int64_t keys = hint(call.sizes[Attention::keys]);
+  return keys >= least_tiled_keys && (!has_dropout || keys < least_recomputed_keys);
+}
 
 std::optional<Graph> decompose_for_cpu(const attr::Call& call) {
   const NamedComposite& composite = *call.callee->composite();

@@ -4,7 +4,10 @@
 
 namespace gradfuse::detail::cpu {
 
-/// The CPU's `Decompose`. It rewrites attention over many keys, and returns nothing for other
+/// Whether the call is attention, or its gradient, in a form and at sizes that suit its kernel.
+bool has_attention_kernel(const attr::Call& call);
+
+/// For attention with no kernel, as in a higher derivative or a program file. It rewrites attention over many keys, and returns nothing for other
 /// calls:
 ///
 /// - A derivative reads its inputs through barriers, which stop the optimiser from sharing its

@@ -18,7 +18,7 @@ struct NativeBackend final : Backend {
 }  // namespace
 
 const Backend& native_backend() {
-  static constexpr NativeBackend backend({.follows_sizes = false});
+  static constexpr NativeBackend backend({.follows_sizes = false, .is_eager = true});
   return backend;
 }
 

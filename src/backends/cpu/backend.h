@@ -12,6 +12,7 @@ struct NativeOptions {
   /// Whether a call whose sizes are far from the graph's hints gets a plan of its own. This is off
   /// for eager operations, whose graphs are already cached by size class.
   bool follows_sizes = true;
+  bool is_eager = false;
 };
 
 /// Turns graphs into fused, vectorised, threaded machine code. This one runs eager operations.

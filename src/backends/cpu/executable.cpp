@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/attention.h"
+#include "backends/cpu/passes.h"
 #include "backends/cpu/autotune.h"
 #include "backends/cpu/inspection.h"
 #include "codegen/plan/input_layouts.h"
@@ -15,7 +15,7 @@ using List = std::span<const Tensor>;
 using SymbolList = std::span<const int64_t>;
 
 NativeExecutable::NativeExecutable(const Graph& graph, const NativeOptions& options)
-    : graph_(optimize(graph, decompose_for_cpu)),
+    : graph_(optimize_for_cpu(graph)),
       options_(options),
       has_closed_call_(find_closed_callee(graph_) != nullptr) {
   verify(graph_);
@@ -31,7 +31,9 @@ const NativeExecutable& NativeExecutable::for_sizes(SymbolList sizes) const {
   return *other_scales_.find_or_make(scale, [&] {
     NativeOptions options = options_;
     options.follows_sizes = false;
-    return std::make_shared<const NativeExecutable>(with_hints(graph_, sizes), options);
+    Graph graph = with_hints(graph_, sizes);
+    graph.steady = graph_.steady;
+    return std::make_shared<const NativeExecutable>(graph, options);
   });
 }
 
@@ -97,6 +99,7 @@ const LoadedPlan& NativeExecutable::dense_plan(List inputs, SymbolList sizes) co
 
 PlanOptions NativeExecutable::options_for(List inputs, SymbolList sizes) const {
   PlanOptions options{options_.threads, options_.keep_buffers};
+  options.holds_results = !options_.is_eager;
   if (options_.autotune) options.choices = fastest_choices(graph_, inputs, sizes, options);
   return options;
 }
@@ -104,7 +107,7 @@ PlanOptions NativeExecutable::options_for(List inputs, SymbolList sizes) const {
 std::shared_ptr<const LoadedPlan> NativeExecutable::make_plan(List inputs, SymbolList sizes) const {
   const Layouts layouts = layouts_of(graph_, inputs);
   return std::make_shared<const LoadedPlan>(
-      Plan(ScheduledProgram(graph_, {layouts.views}, options_for(inputs, sizes)), layouts.symbols));
+      Plan(ScheduledProgram(graph_, {.layouts = layouts.views, .steady = graph_.steady}, options_for(inputs, sizes)), layouts.symbols));
 }
 
 }  // namespace gradfuse::detail::cpu

@@ -11,7 +11,7 @@ Inspection::Inspection(const Graph& graph, std::span<const Tensor> inputs,
       inputs_(inputs),
       layouts_(layouts_of(graph, inputs)),
       values_(sizes.begin(), sizes.end()),
-      scheduled_(graph, {layouts_.views}, options),
+      scheduled_(graph, {.layouts = layouts_.views, .steady = graph.steady}, options),
       plan_(Plan(scheduled_, layouts_.symbols)) {
   layout_key(inputs, values_);
   sizes_ = Substitution(layouts_.symbols, Shape(values_.begin(), values_.end()));

@@ -31,6 +31,8 @@ struct PlanOptions {
   bool is_for_strip = false;
   /// It must outlive the plan.
   const Target* target = &host_target();
+  /// Whether the allocator should hold freed memory for its results, as it does for its arena.
+  bool holds_results = false;
 
   int usable_threads() const;
   PlanOptions within_strip() const { return {1, false, choices, true, target}; }

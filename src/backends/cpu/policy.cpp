@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "backends/cpu/kernels/factorizations.h"
-#include "backends/cpu/kernels/tiles.h"
+#include "backends/cpu/kernels/products/tiles.h"
 #include "codegen/loop/conversions.h"
 
 namespace gradfuse::detail::cpu {
@@ -36,9 +36,9 @@ int64_t scattered_copies(const Shape& table, size_t axis, const Dim& count) {
 
 TargetPolicy cpu_policy(const PlanOptions& options) {
   const Target& target = *options.target;
-  const auto panel = [&target](const Shape& shape, DType dtype) {
-    const Tile tile = choose_tile(shape, register_scalar(dtype), target);
-    return Panel{tile.columns(), tile.lanes};
+  const auto panel = [&target](const Shape& shape, DType dtype, ProductForm form) {
+    const Tile tile = choose_tile(shape, register_scalar(dtype), target, form);
+    return Panel{tile.columns(), tile.depth_unit()};
   };
   const bool has_masks = target.masks != Target::Masks::None;
   return {
@@ -60,7 +60,9 @@ TargetPolicy cpu_policy(const PlanOptions& options) {
       // Below 4 channels, most lanes of a register tile would be idle. Copied windows are the
       // columns of a product, and 64 of them fill the widest tile.
       // Copying them writes and reads each once, so it pays if they are half the result or less.
-      .contractions = {panel, 4, 64, 2},
+      // Packing takes about as long as multiplying 8 rows, and more if it has to transpose. A short
+      // sum is as long as one pass of a contraction.
+      .contractions = {panel, 4, 64, 2, 4096, 64, 512, 512},
       .factorization_workspace =
           [&target](const Shape& shape, DType dtype) {
             return factorization_workspace(shape, dtype, target);

@@ -124,9 +124,17 @@ class Fitter {
            (is(rows, 1) || is(view->strides[0], 1));
   }
 
+  /// A product's columns stay one axis.
+  bool split_rows_of_product(const View& view) {
+    const std::optional<Shape> split = common_split(kernel_.rows, coalesced(view).sizes);
+    if (!split || split->size() < 2 || !same(split->back(), kernel_.rows.back())) return false;
+    kernel_.rows = *split;
+    return true;
+  }
+
   /// Splits the kernel's axes further, if `view` needs it.
   bool split_axes(const Op& op, const View& view) {
-    if (kernel_.contraction) return kernel_.over_axes(op, view).has_value();
+    if (kernel_.contraction) return kernel_.over_axes(op, view) || split_rows_of_product(view);
     const bool wide = kernel_.is_wide(op);
     const Shape axes = wide ? joined(kernel_.rows, kernel_.columns) : kernel_.rows;
     Shape runs = coalesced(view).sizes;

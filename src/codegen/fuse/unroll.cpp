@@ -10,16 +10,11 @@ namespace {
 
 using Limits = TargetPolicy::Unrolling;
 
-bool is_fixed(const View& view) {
-  return !view.offset.is_symbolic() && std::ranges::none_of(view.sizes, &Dim::is_symbolic) &&
-         std::ranges::none_of(view.strides, &Dim::is_symbolic);
-}
-
 /// About how many instructions the op takes when unrolled, or nothing if it cannot be unrolled.
 std::optional<int64_t> unrolled_cost(const Program& program, const Op& op, const Limits& limits) {
   const bool computes =
       op.kind == OpKind::Map || op.kind == OpKind::Transpose || op.kind == OpKind::Reduce;
-  const bool multiplies = op.kind == OpKind::Contract && op.reads.size() == 2 &&
+  const bool multiplies = op.kind == OpKind::Contract && op.reads.size() == 2 && op.form == ProductForm::Panels &&
                           program.ops[op.reads[1].source].kind != OpKind::Pack;
   // The parts of a long concatenation share one kernel's code as they are, for any number of them.
   const bool places =
@@ -27,8 +22,8 @@ std::optional<int64_t> unrolled_cost(const Program& program, const Op& op, const
       op.column_axes == 0 && op.target &&
       hint(program.ops[program.owner(op.target->source)].rows()) <= limits.most_terms;
   if (!(computes || multiplies || places) || op.has_check() || op.chunked_columns ||
-      (op.target && !is_fixed(op.target->view)) ||
-      !std::ranges::all_of(op.reads, is_fixed, &Read::view))
+      (op.target && has_symbols(op.target->view)) ||
+      std::ranges::any_of(op.reads, [](const Read& read) { return has_symbols(read.view); }))
     return std::nullopt;
   const int64_t elements = hint(op.rows());
   const int64_t terms = hint(multiplies ? op.reads[0].view.sizes.back() : op.columns());

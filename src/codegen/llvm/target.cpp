@@ -39,6 +39,7 @@ void describe_x86(Target& target) {
   const auto has = [&](llvm::StringRef name) { return features.lookup(name); };
   target.fused_multiply_add = has("fma");
   target.converts_float16 = has("f16c");
+  target.underflows_slowly = !target.cpu.starts_with("znver");
   if (has("avx512bw") && has("avx512vl")) {
     target.vector_bytes = 64;
     target.vector_registers = 32;

@@ -90,7 +90,7 @@ Read Lowering::shared(Op op) {
   std::vector<OpId>& known = shared_[read.source];
   for (const OpId id : known) {
     const Op& other = program_.ops[id];
-    if (other.kind == op.kind && !other.is_overwritten && same(other.space, op.space) &&
+    if (other.kind == op.kind && other.form == op.form && other.dtype == op.dtype && !other.is_overwritten && same(other.space, op.space) &&
         same(other.reads[0].view, read.view))
       return {id, View::row_major(op.space)};
   }

@@ -43,12 +43,15 @@ Lowering::Lowering(const Graph& graph, const TargetPolicy& policy)
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
   program_.values.resize(graph_.size());
+  program_.keeps_work = !inputs.steady.empty();
+  steadiness_ = find_steady_nodes(graph_, inputs.steady);
   for (size_t i = 0; i < inputs.layouts.size(); ++i) {
     node_ = graph_.inputs()[i];
     set_value(node_, {add({OpKind::Input, graph_[node_].type().dtype}).source, inputs.layouts[i]});
     memory_[i].is_updated_input = std::ranges::count(inputs.updated, i) > 0;
     program_.ops.back().is_invariant = is_loop_body_ && inputs.invariant[i];
   }
+  for (const size_t input : inputs.steady) program_.ops[input].is_invariant = true;
 
   std::unordered_map<NodeId, std::shared_ptr<const StripLoop>> loops;
   for (size_t i = 0; strips && i < strips->loops.size(); ++i) {
@@ -112,15 +115,15 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case Expand:
     case Permute:
     case Reshape:
-    case Slice:
     case Flip:
     case Window: return view(in[0], node.prim, at);
+    case Slice: return slice(node, in[0]);
     case Sum: return sum(node, in);
     case Prod: return reduce(Prim::Mul, dtype, in, at.as<attr::Reduce>().axes);
     case Max:
     case FirstMax: return reduce(Prim::Maximum, dtype, in, at.as<attr::Reduce>().axes);
     case Min: return reduce(Prim::Minimum, dtype, in, at.as<attr::Reduce>().axes);
-    case Contract: return cast(contract(in[0], in[1], node.type()), dtype);
+    case Contract: return cast(contract(in, node.type()), dtype);
     case Convolve: return cast(convolve(in[0], in[1], node), dtype);
     case Gather: return gather(in[0], in[1], at.axis());
     case Scatter: return scatter(in, at.axis(), Prim::Alias);
@@ -137,13 +140,14 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
     case OverlapAdd: return cast(overlap_add(cast(in[0], summing_dtype(dtype)), node), dtype);
     case CumSum:
     case Recurrence: return scan(in, at.axis());
-    case ArgSort: return sort(in[0], at.as<attr::Sort>().descending);
+    case ArgSort: return sort(in[0], at.as<attr::Sort>().descending, node.type().shape.back());
     case Cholesky:
     case Lu: return factorize(node, in[0]);
     case Solve:
     case SolveLower: return solve(node, in);
     case LogDet: return log_det(in[1], in[2]);
     case Call:
+      if (node.callee()->composite()) return attend(node, in);
       return dynamic_cast<const ScalarKernel*>(node.callee()) ? scalars(node, in) : call(node, in);
     case Result: return result_of(node, in[0]);
     case Input: break;
@@ -151,10 +155,24 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
   fail("internal error: an input needs no lowering");
 }
 
-Read Lowering::sort(const Read& rows, bool descending) {
+/// The start of a sorted order is found by selection. The whole sort is then unused, unless
+/// something else reads it.
+Read Lowering::slice(const Node& node, const Read& whole) {
+  const auto& [axis, start, length] = node.as<attr::Slice>();
+  if (graph_[node.operands[0]].prim == Prim::ArgSort && source(whole).kind == OpKind::Sort &&
+      axis + 1 == node.type().rank() && is(start, 0) && 4 * hint(length) <= hint(whole.view.sizes[axis])) {
+    const Read rows = source(whole).reads[0];
+    if (!source(rows).is_overwritten) return sort(rows, std::get<bool>(source(whole).value), length);
+  }
+  return view(whole, node.prim, node.attributes());
+}
+
+Read Lowering::sort(const Read& rows, bool descending, const Dim& count) {
+  Shape space = rows.view.sizes;
+  space.back() = count;
   return add({.kind = OpKind::Sort,
               .dtype = int64,
-              .space = rows.view.sizes,
+              .space = space,
               .reads = {in_memory(rows)},
               .value = descending});
 }
@@ -204,7 +222,7 @@ Read Lowering::scalars(const Node& node, Reads in) {
 Read Lowering::result_of(const Node& node, const Read& whole) {
   const size_t position = node.as<attr::Result>().position;
   const Node& maker = graph_[node.operands[0]];
-  if (maker.prim != Prim::Call) return results_.at(node.operands[0])[position];
+  if (results_.contains(node.operands[0])) return results_.at(node.operands[0])[position];
   return filled(whole, Read(source(whole).reads[maker.operands.size() + position]));
 }
 

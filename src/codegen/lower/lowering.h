@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "codegen/lower/program.h"
+#include "codegen/lower/steady.h"
 #include "codegen/lower/strip_loop.h"
 
 namespace gradfuse::detail::codegen {
@@ -23,7 +24,8 @@ class Lowering {
   void lower_node(NodeId id);
   void set_value(NodeId id, const Read& value);
   Read value_of(const Node& node, const Reads& in);
-  Read sort(const Read& rows, bool descending);
+  Read sort(const Read& rows, bool descending, const Dim& count);
+  Read slice(const Node& node, const Read& whole);
   Read call(const Node& node, Reads in);
   Read scalars(const Node& node, Reads in);
   Read result_of(const Node& node, const Read& whole);
@@ -44,6 +46,7 @@ class Lowering {
   // In maps.cpp.
   const Op& source(const Read& read) const { return program_.ops[read.source]; }
   Read add(Op op);
+  bool is_invariant(const Op& op) const;
   Read constant(const TensorType& type, const Number& value);
 
   Read view(const Read& read, Prim prim, const Attributes& attributes);
@@ -76,11 +79,32 @@ class Lowering {
   // In reductions.cpp.
   Read reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares = false);
   Read sum(const Node& node, const Reads& in);
-  Read contract(Read a, Read b, const TensorType& type);
-  /// Adds a contraction. In a loop, an invariant right operand is packed once, by an op of its own.
+  /// `op` needs no space yet. It stays a short sum only if it has few enough terms.
+  Read reduce(Op op, const Axes& axes);
+
+  // In products.cpp.
+  /// An operand of the node that is being lowered. If it is a view of a widening cast, this is the
+  /// same view of the value before the cast.
+  Read before_widening(size_t operand);
+  Read in_pairs(const Read& left);
+  bool suits_dots(const Shape& shape, const Read& right) const;
+  Read packed(const Op& product, const Read& right);
+  Read contract(const Reads& in, const TensorType& type);
+  /// Adds a contraction. An invariant right operand is packed once, by an op of its own.
   Read multiply(DType dtype, const Shape& shape, Reads reads);
+
+  // In convolutions.cpp.
   Read convolve(Read image, Read weight, const Node& node);
+  Read windows_of(Read image, const Read& weight, const Node& node);
+  Read convolve_by_sums(Read image, Read weight, const Node& node);
+  Read with_groups_innermost(const Read& read);
   Read by_copied_windows(Read windows, Read filters, const Shape& shape);
+
+  // In attention.cpp.
+  Read attend(const Node& node, const Reads& in);
+  /// The op `whole` has `given` inputs. `turn` is the order in which it took the queries' axes.
+  Reads attended_results(const Node& node, const Read& whole, size_t given, const std::optional<Axes>& turn);
+  Read join_attended_parts(const Read& parts, const Read& largest, const Read& totals);
 
   // In joins.cpp.
   /// Lowers a concatenation to a `Join`. Returns nothing if that is impossible or saves no copy.
@@ -128,6 +152,7 @@ class Lowering {
   /// For a primitive with several results, those.
   std::unordered_map<NodeId, Reads> results_;
   bool is_loop_body_ = false;
+  std::vector<Steadiness> steadiness_;
   Program program_;
   std::unordered_map<OpId, std::vector<OpId>> shared_;
   Origin origin_;

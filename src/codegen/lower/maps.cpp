@@ -17,12 +17,24 @@ Dim one_unless_empty(const Dim& size) {
 
 }  // namespace
 
+bool Lowering::is_invariant(const Op& op) const {
+  const auto is_fixed = [&](const Read& read) {
+    return source(read).is_invariant && (is_loop_body_ || !has_symbols(read.view));
+  };
+  if (op.kind == OpKind::Nested || !std::ranges::all_of(op.reads, is_fixed)) return false;
+  const bool is_written = op.kind == OpKind::Empty || op.target;
+  if (is_loop_body_) return !is_written;
+  if (!program_.keeps_work || op.size.is_symbolic() || std::ranges::any_of(op.space, &Dim::is_symbolic))
+    return false;
+  if (op.is_free()) return true;
+  return steadiness_[node_] == Steadiness::Value ? !op.target || source(*op.target).is_invariant
+                                                 : steadiness_[node_] == Steadiness::Weights && !is_written;
+}
+
 Read Lowering::add(Op op) {
   op.origin = origin_;
   op.node = node_;
-  op.is_invariant =
-      is_loop_body_ && op.kind != OpKind::Empty && op.kind != OpKind::Nested && !op.target &&
-      std::ranges::all_of(op.reads, [&](const Read& read) { return source(read).is_invariant; });
+  op.is_invariant = is_invariant(op);
   const size_t kept = op.space.size() - op.column_axes;
   const View view = View::row_major(Shape(op.space.begin(), op.space.begin() + kept));
   const OpId id = program_.add(std::move(op));

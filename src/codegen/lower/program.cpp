@@ -30,7 +30,7 @@ std::string describe(const Program& program, OpId id) {
   constexpr std::array kinds = {"input",     "empty",   "constant",  "size",   "index",
                                 "map",       "fetch",   "join",      "reduce", "contract",
                                 "update",    "scan",    "transpose", "pack",   "sort",
-                                "factorize", "scalars", "nested",    "filled"};
+                                "factorize", "attend", "scalars", "nested",    "filled"};
   const Op& op = program.ops[id];
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
   if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);

@@ -13,6 +13,7 @@
 namespace gradfuse::detail::codegen {
 
 class ScalarKernel;
+struct Attending;
 struct StripLoop;
 struct Strips;
 
@@ -52,13 +53,16 @@ enum class OpKind : uint8_t {
   // Each of these is a kernel of its own.
   Transpose,  // A copy whose source is contiguous along another axis than the last.
   Pack,       // A right operand as panels: [batch..., panels, depth and padding, width].
-  Sort,       // The order of each row, descending if `value` is true.
+  // The order of each row, descending if `value` is true. If the result's rows are shorter than the
+  // operand's, they are the start of that order.
+  Sort,
   // `prim` on matrices with any strides. Cholesky takes (a, workspace), and Lu (a, workspace,
   // memory for the pivots). Solve takes (factors, b, pivots), and SolveLower (a, b).
   Factorize,
+  Attend,   // See `Attending`.
   Scalars,  // (inputs..., memory for each result...): runs `scalars`
   Nested,   // (inputs..., memory for each result...): runs `call` or `strips`
-  Filled,   // (op): a result that one of the three above has written into `target`
+  Filled,   // (op): a result that one of the four above has written into `target`
 };
 
 /// One loop of a program. It visits each position of `space`, and stores its result in row-major
@@ -91,12 +95,20 @@ struct Op {
   std::shared_ptr<const attr::Call> call = {};
   std::shared_ptr<const StripLoop> strips = {};
   std::shared_ptr<const ScalarKernel> scalars = {};
+  std::shared_ptr<const Attending> attending = {};
+  /// Of a contraction, and of the `Pack` for one.
+  ProductForm form = ProductForm::Panels;
+  /// Whether a loop uses the contraction's right operand again and again.
+  bool is_right_cached = false;
+  /// Whether it is a sum of so few products that it can be kept in `float32`.
+  bool is_short_sum = false;
   attr::Solve solve = {};
   /// Whether a later op writes over its result.
   bool is_overwritten = false;
   /// For a sum of one operand: whether it adds the squares, which it forms in `float64`.
   bool squares = false;
-  /// In a loop's body: whether its result is the same in every iteration.
+  /// Whether its result is the same in every iteration of a loop's body, or else in every call that
+  /// has the same steady inputs.
   bool is_invariant = false;
   /// Whether it is kept from fusing with its users. They may run much later, and its large operand
   /// would stay in memory until then.
@@ -151,6 +163,8 @@ struct Program {
   /// `owner` for each op. It is stored because following the targets each time would be slow: a
   /// concatenation of n parts is a chain of n updates.
   std::vector<OpId> owners;
+  /// Whether its invariant ops are kept between calls, and not between iterations.
+  bool keeps_work = false;
 
   OpId add(Op op);
   /// The ops that run whether or not another reads them: the outputs and the unread checks.
@@ -173,6 +187,8 @@ struct Inputs {
   UpdatedInputs updated = {};
   /// Whether it is the body of a `StripLoop`, whose totals are written over as they are read.
   bool is_strip = false;
+  /// The `Graph::steady` inputs, if work on them is to be kept.
+  std::vector<size_t> steady = {};
 };
 
 /// Turns a graph, which must be simplified, into a program. If `strips` is given, each of its loops

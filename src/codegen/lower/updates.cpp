@@ -58,7 +58,7 @@ Read Lowering::take_over(const Read& read, std::vector<OpId>& after) {
 
 Read Lowering::update(Op op, Read target, const Axes& columns, const View& result) {
   // The update changes the target's memory, so a loop has to compute the target in every iteration.
-  program_.ops[target.source].is_invariant = false;
+  if (steadiness_[node_] != Steadiness::Value) program_.ops[target.source].is_invariant = false;
   Axes order = moved_last(target.view.sizes.size(), columns);
   const size_t count = order.size() - columns.size();
   Axes rows = memory_order(permuted(target.view, order), count);

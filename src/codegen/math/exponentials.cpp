@@ -56,6 +56,23 @@ struct Reduced {
 
 Value exp(Value x) { return Reduced(min(max(x, lowest(x)), highest(x))).exp(); }
 
+Value normal_exp_of_negative(Value x) {
+  const double least = (2 - exponent_bias(x)) * std::numbers::ln2;
+  const Reduced reduced(max(x, least));
+  const Value scale = reduced.power_of_two(reduced.biased);
+  return select(x < least, like(x, 0), multiply_add(scale, reduced.fraction, scale));
+}
+
+Value exp_without_underflow(Value x) {
+  const int shift = exponent_bias(x) + fraction_bits(x) - 1;
+  const Value is_tiny = x < (1 - exponent_bias(x)) * std::numbers::ln2;
+  Reduced reduced(min(max(x, -(shift + 2) * std::numbers::ln2), highest(x)));
+  reduced.biased = reduced.biased + select(is_tiny, like(reduced.biased, shift), 0);
+  // A tiny result is now scaled so that its nearest integer is the bits of the subnormal.
+  const Value result = reduced.exp(), whole = like(x, std::ldexp(1.0, fraction_bits(x)));
+  return select(is_tiny, bitcast(bits_of(result + whole) - bits_of(whole), x.type().scalar), result);
+}
+
 Value expm1(Value x) {
   const Reduced reduced(min(max(x, -2 * saturation(x)), highest(x)));
   return unless_tiny(x, select(x > 2 * saturation(x), reduced.exp(), reduced.expm1()));

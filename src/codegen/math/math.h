@@ -11,6 +11,10 @@ loop::Value floor(loop::Value x);
 
 // In exponentials.cpp.
 loop::Value exp(loop::Value x);
+/// The same bits, but no step has a subnormal result.
+loop::Value exp_without_underflow(loop::Value x);
+/// For `x <= 0`, in fewer steps. A result that would be nearly subnormal is 0.
+loop::Value normal_exp_of_negative(loop::Value x);
 loop::Value expm1(loop::Value x);
 loop::Value sinh(loop::Value x);
 loop::Value cosh(loop::Value x);

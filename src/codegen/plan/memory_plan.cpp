@@ -50,6 +50,23 @@ class Arena {
   std::vector<uint32_t> free_;
 };
 
+/// For each op's memory, whether an invariant kernel writes it and another kind of kernel uses it.
+/// It then has to last from one run to the next.
+std::vector<bool> find_lasting(const Program& program, const Schedule& schedule) {
+  std::vector<bool> is_written(program.ops.size()), is_used(program.ops.size());
+  for (const Kernel& kernel : schedule.kernels) {
+    const bool is_invariant = kernel.is_invariant(program);
+    for (const OpId id : kernel.ops) {
+      if (is_invariant)
+        is_written[program.owner(id)] = true;
+      else
+        program.ops[id].for_each_source([&](OpId source) { is_used[program.owner(source)] = true; });
+    }
+  }
+  for (size_t id = 0; id < is_used.size(); ++id) is_used[id] = is_used[id] && is_written[id];
+  return is_used;
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t inputs) {
@@ -70,6 +87,7 @@ MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t 
     }
   }
 
+  const std::vector<bool> lasts = find_lasting(program, schedule);
   Arena arena;
   std::vector<std::vector<uint32_t>> freed_after(schedule.kernels.size());
   for (size_t step = 0; step < schedule.kernels.size(); ++step) {
@@ -78,10 +96,10 @@ MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t 
       if (plan.places[own] == nowhere) {
         const Op& op = program.ops[own];
         const Dim bytes = op.rows() * itemsize(op.dtype);
-        if (schedule.kernels[step].is_invariant(program)) {
-          // It has to last from one iteration of a loop to the next, so its block is not shared.
+        if (lasts[own]) {
           plan.places[own] = next + static_cast<uint32_t>(plan.blocks.size());
-          plan.blocks.push_back(bytes);
+          plan.blocks.push_back(program.keeps_work ? 0 : bytes);
+          if (program.keeps_work) plan.kept.push_back({plan.places[own], hint(bytes)});
         } else {
           const uint32_t block = arena.take(bytes, plan.blocks);
           plan.places[own] = next + block;

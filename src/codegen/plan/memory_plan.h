@@ -14,6 +14,13 @@ struct MemoryPlan {
   std::vector<uint32_t> places;
   /// The bytes of each block.
   Shape blocks = {};
+  /// The blocks with work that is kept between calls. They lie outside the arena, so their entries in
+  /// `blocks` are 0.
+  struct KeptBlock {
+    uint32_t place;
+    int64_t bytes;
+  };
+  std::vector<KeptBlock> kept = {};
 };
 
 MemoryPlan plan_memory(const Program& program, const Schedule& schedule, size_t inputs);

@@ -56,7 +56,7 @@ KernelSummary summarize(const Program& program, const Schedule& schedule, const 
     }
     if (op.target) {
       note(*op.target);
-    } else if (schedule.stored[id] && op.kind < OpKind::Scalars) {
+    } else if (schedule.stored[id] && op.kind < OpKind::Attend) {
       elements[id] = op.rows();
     }
   }

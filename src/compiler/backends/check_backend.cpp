@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/attention.h"
+#include "backends/cpu/passes.h"
 #include "backends/reference/reference.h"
 #include "compiler/explain.h"
 #include "core/number.h"
@@ -110,7 +110,7 @@ class Checker {
 class CheckedExecutable final : public Executable {
  public:
   explicit CheckedExecutable(const Graph& graph)
-      : graph_(optimize(graph, cpu::decompose_for_cpu)) {}
+      : graph_(cpu::optimize_for_cpu(graph)) {}
 
   void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
            Tensors& outputs) const override {

@@ -15,7 +15,7 @@ class UserExecutable final : public Executable {
   UserExecutable(EntryPointer entry, compiler::Options options, const Graph& graph)
       : entry_(std::move(entry)),
         options_(std::move(options)),
-        graph_(optimize(graph, cpu::decompose_for_cpu)),
+        graph_(optimize(graph, {cpu::decompose_for_cpu})),
         serves_all_sizes_(entry_->capabilities.dynamic_shapes && inputs_give_all_sizes(graph_)) {}
 
   void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,

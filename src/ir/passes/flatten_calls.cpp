@@ -17,7 +17,11 @@ struct Splice {
   bool is_in_composite = false;
 };
 
-bool stays_a_call(const Subgraph& callee, Keep keep) {
+bool stays_a_call(const attr::Call& call, const Splice& how) {
+  const Subgraph& callee = *call.callee;
+  const Keep keep = how.keep;
+  if (callee.composite() && how.decompose.has_kernel && how.decompose.has_kernel({call.callee, how.sizes(call.sizes)}))
+    return true;
   if (callee.composite())
     return keep == Keep::Controls || (keep == Keep::RealComposites && callee.is_real());
   const Control* control = callee.control();
@@ -35,9 +39,9 @@ std::vector<NodeId> inline_call(Graph& result, const Node& node, std::span<const
   const Subgraph& callee = *call.callee;
   Splice inner{
       outer.keep, outer.decompose, {}, node.origin, outer.is_in_composite || callee.composite()};
-  if (callee.composite() && outer.decompose) {
-    if (const std::optional<Graph> own = outer.decompose(call)) {
-      inner.decompose = nullptr;
+  if (callee.composite() && outer.decompose.to_graph) {
+    if (const std::optional<Graph> own = outer.decompose.to_graph(call)) {
+      inner.decompose = {};
       return splice(result, *own, operands, inner);
     }
   }
@@ -62,7 +66,7 @@ std::vector<NodeId> splice(Graph& result, const Graph& graph, std::span<const No
       renamed[id] = arguments[next_argument++];
     } else if (node.prim == Prim::Result) {
       renamed[id] = results[node.operands[0]][node.as<attr::Result>().position];
-    } else if (node.callee() && !stays_a_call(*node.callee(), how.keep)) {
+    } else if (node.callee() && !stays_a_call(node.as<attr::Call>(), how)) {
       results[id] = inline_call(result, node, renamed, how);
     } else {
       renamed[id] = result.add_copy(node, renamed, how.sizes);

@@ -51,7 +51,7 @@ Graph with_optimized_bodies(Graph flat, Decompose decompose) {
   std::map<NodeId, std::vector<size_t>> outputs;
   for (NodeId id = 0; id < flat.size(); ++id) {
     const Node& node = flat[id];
-    if (node.prim == Prim::Call && !node.callee()->is_closed()) {
+    if (node.prim == Prim::Call && node.callee()->control() && !node.callee()->is_closed()) {
       outputs.try_emplace(id);
       for (size_t carry = 0; carry < node.callee()->control()->carries; ++carry)
         outputs[id].push_back(carry);

@@ -67,19 +67,29 @@ Tensor per_filter(const Call& call, size_t input, int64_t axis) {
   return along(call[input], axis, call[0].dim());
 }
 
+using Shaping = FunctionRef<Tensor(const Tensor&)>;
+
+Tensor zero_point(const Call& call, size_t zero, Shaping shaped) {
+  return call[zero].numel() == 1 ? reshape(call[zero], {}) : shaped(call[zero]);
+}
+
 /// An input less its zero point, in a dtype in which sums of products are exact.
-Tensor centered(const Call& call, size_t input, size_t zero,
-                FunctionRef<Tensor(const Tensor&)> shaped) {
-  const DType wide = is_integer(call.value(input).dtype()) ? int32 : float32;
-  Tensor x = call[input].to(wide);
-  if (!call.has(zero)) return x;
-  return x - (call[zero].numel() == 1 ? reshape(call[zero], {}) : shaped(call[zero])).to(wide);
+Tensor centered(const Call& call, size_t input, size_t zero, Shaping shaped) {
+  const DType given = call.value(input).dtype(), wide = is_integer(given) ? int32 : float32;
+  if (!call.has(zero)) return call[input].to(wide);
+  // A product is quickest if it can see that its operand fits 16 bits.
+  const DType own = is_integer(given) && itemsize(given) == 1 ? int16 : wide;
+  return (call[input].to(own) - zero_point(call, zero, shaped).to(own)).to(wide);
 }
 
 /// The arguments are the positions of the operands and of their zero points.
 Tensor integer_product(const Call& call, size_t a, size_t a_zero, size_t b, size_t b_zero) {
-  return matmul(centered(call, a, a_zero, [](const Tensor& x) { return per_row(x); }),
-                centered(call, b, b_zero, [](const Tensor& x) { return as_given(x); }));
+  const Tensor left = centered(call, a, a_zero, [](const Tensor& x) { return per_row(x); });
+  const auto plain = [](const Tensor& x) { return as_given(x); };
+  if (!call.has(b_zero) || left.dtype() != int32 || left.dim() < 2 || call[b].dim() < 2)
+    return matmul(left, centered(call, b, b_zero, plain));
+  // The weights keep their 8 bits, and their zero point is taken off afterwards.
+  return matmul(left, call[b].to(int32)) - sum(left, -1, {.keepdim = true}).to(int32) * zero_point(call, b_zero, plain).to(int32);
 }
 
 Tensor integer_convolution(const Call& call, size_t x_zero, size_t w, size_t w_zero,

@@ -36,8 +36,8 @@ Sorted topk(const Operand& x, const Dim& k, int64_t dim, const TopkOptions& opti
     const Tensor value = x.tensor();
     const Dim size = with_an_axis(value).size(dim);
     if (k < 0 || k > size) fail<IndexError>("k must be in [0, {}], but got {}", size, k);
-    const Tensor order = argsort(value, dim, {.descending = options.largest});
-    const Tensor indices = value.dim() == 0 ? order : narrow(order, dim, 0, k);
+    const Tensor order = argsort(transpose(value, dim, -1), -1, {.descending = options.largest});
+    const Tensor indices = value.dim() == 0 ? order : transpose(narrow(order, -1, 0, k), dim, -1);
     return {gather(value, dim, indices), indices};
   });
 }

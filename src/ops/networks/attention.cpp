@@ -2,6 +2,7 @@
 #include <gradfuse/ops/assembly.h>
 #include <gradfuse/ops/attention.h>
 #include <gradfuse/ops/elementwise.h>
+#include <gradfuse/ops/rearranging.h>
 #include <gradfuse/ops/reductions.h>
 #include <gradfuse/ops/shape.h>
 
@@ -97,13 +98,38 @@ Tensors with_one_batch(Tensors all) {
   return all;
 }
 
-/// `x` with each head repeated for its group of the query's heads.
-Tensor for_each_head(const Tensor& x, const Tensor& query) {
+/// How many of the query's heads share each head of `x`.
+Dim group_of(const Tensor& x, const Tensor& query) {
   if (x.dim() < 3 || query.dim() < 3 || is_zero(x.size(-3)) || query.size(-3) % x.size(-3) != 0) {
     fail<ShapeError>("enable_gqa needs heads that divide those of {}, but got {}", type_of(query),
                      type_of(x));
   }
-  return repeat_interleave(x, query.size(-3) / x.size(-3), -3);
+  return query.size(-3) / x.size(-3);
+}
+
+/// Gives the heads of a group an axis of their own, along which its keys and values broadcast.
+/// Returns whether it did, which it need not if no heads are shared.
+bool group_heads(Tensor& query, Tensor& key, Tensor& value) {
+  const Dim of_keys = group_of(key, query), of_values = group_of(value, query);
+  if (of_keys != of_values) {
+    key = repeat_interleave(key, of_keys, -3);
+    value = repeat_interleave(value, of_values, -3);
+  }
+  if (of_keys != of_values || is(of_keys, 1)) return false;
+  query = unflatten(query, -3, {key.size(-3), of_keys});
+  key = unsqueeze(key, -3);
+  value = unsqueeze(value, -3);
+  return true;
+}
+
+/// The user's mask has one axis for all the heads.
+Tensor mask_for(const Tensor& mask, const Shape& scores, bool is_grouped) {
+  Shape given = scores;
+  if (is_grouped) {
+    given[given.size() - 4] *= given[given.size() - 3];
+    given.erase_at(given.size() - 3);
+  }
+  return with_shape(broadcast_checked("mask", mask, given), scores);
 }
 
 }  // namespace
@@ -112,9 +138,7 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
                                     const AttentionOptions& given) {
   const AttentionOptions options = with_variables_read(given);
   return operation("scaled_dot_product_attention", {query, key, value, options}, [&] {
-    const Tensor q = query.tensor();
-    const Tensor k = options.enable_gqa ? for_each_head(key.tensor(), q) : key.tensor();
-    const Tensor v = options.enable_gqa ? for_each_head(value.tensor(), q) : value.tensor();
+    Tensor q = query.tensor(), k = key.tensor(), v = value.tensor();
     require_floating(q);
     if (k.dtype() != q.dtype() || v.dtype() != q.dtype()) {
       fail<DTypeError>("needs one dtype, but got {}, {} and {}", type_of(q), type_of(k),
@@ -134,17 +158,19 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
       fail<DTypeError>("the mask must be bool or {}, but got {}", q.dtype(), type_of(attn_mask));
     }
 
+    const bool is_grouped = options.enable_gqa && group_heads(q, k, v);
     const Tensors in = with_one_batch({q, k, v});
     TensorType scores{working_dtype(q.dtype()), in[0].shape()};
     scores.shape.back() = k.size(-2);
     const Tensor scale = options.scale ? setting(q, "scale", *options.scale)
                                        : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
     const Tensor mask =
-        attn_mask.defined() ? broadcast_checked("mask", attn_mask, scores.shape) : scale;
+        attn_mask.defined() ? mask_for(attn_mask, scores.shape, is_grouped) : scale;
     const Tensor factors = options.dropout_p == 0 ? scale
                                                   : dropout(constant(scores, true),
                                                             options.dropout_p, {.training = true});
-    return call_attention({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
+    const Tensor mixed = call_attention({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
+    return is_grouped ? flatten(mixed, -4, -3) : mixed;
   });
 }
 

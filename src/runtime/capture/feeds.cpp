@@ -141,6 +141,14 @@ const Variable& Feeds::VariableUse::in(Leaves arguments) const {
   return leaf ? *arguments[*leaf].variable() : *closed_over;
 }
 
+std::vector<size_t> Feeds::steady_inputs() const {
+  std::vector<size_t> steady;
+  for (const VariableUse& use : variables) {
+    if (use.input && !use.assigned) steady.push_back(*use.input);
+  }
+  return steady;
+}
+
 Tensors Feeds::peek(Leaves leaves) const {
   InputList inputs = plain_inputs(*this, leaves, /*takes_draws=*/false);
   for (const VariableUse& use : variables) {

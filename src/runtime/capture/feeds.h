@@ -57,6 +57,9 @@ struct Feeds {
   /// `disable_capture`. Each call tells the tapes, since no gradient can flow back to those.
   std::set<uint64_t> hidden;
 
+  /// The inputs for `Graph::steady`.
+  std::vector<size_t> steady_inputs() const;
+
   /// Gathers the inputs of one call and passes them to `run`. The last outputs of `run` are
   /// assigned to their variables, and the others are returned.
   Tensors feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)> run) const;

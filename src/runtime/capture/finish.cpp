@@ -90,8 +90,9 @@ Captured Capture::finish_script(std::vector<NodeId> results, bool fills_stored) 
 
   const Shape& symbols = options_.scripts->symbols;
   captured_.script = builder_.finish(std::move(outputs), [&](Graph graph) {
-    return std::make_shared<const Region>(options_.name, finished(std::move(graph), symbols),
-                                          options_.backend);
+    graph = finished(std::move(graph), symbols);
+    graph.steady = captured_.feeds.steady_inputs();
+    return std::make_shared<const Region>(options_.name, std::move(graph), options_.backend);
   });
   const Script& script = *captured_.script;
   if (script.region->graph().symbols.size() > symbols.size()) limit_to(level_.outer->id);

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/kernels/kernel_builder.h"
 #include "backends/cpu/kernels/scalar_order.h"
-#include "backends/cpu/kernels/tiles.h"
+#include "backends/cpu/kernels/products/tiles.h"
 #include "backends/cpu/kernels/vector_axis.h"
 #include "codegen/loop/conversions.h"
 #include "codegen/lower/strip_loop.h"
@@ -27,7 +27,7 @@ constexpr double cost_of_uncached_element = 1.5;
 double amount(const Dim& size) { return static_cast<double>(hint(size)); }
 
 double estimate_contraction(const KernelSource& source, const Op& op) {
-  const Tile tile = choose_tile(op.space, register_scalar(op.dtype), source.target);
+  const Tile tile = choose_tile(op.space, register_scalar(op.dtype), source.target, op.form);
   const double batch = amount(product(std::span(op.space).first(op.space.size() - 2)));
   const double rows = amount(op.space[op.space.size() - 2]);
   const double columns = amount(op.space.back());
@@ -72,7 +72,7 @@ std::vector<double> estimate_nodes(const Program& program, const Schedule& sched
                                    const Target& target) {
   std::vector<double> costs(nodes);
   for (const Kernel& kernel : schedule.kernels) {
-    if (program.ops[kernel.ops[0]].kind >= OpKind::Scalars || kernel.is_invariant(program))
+    if (program.ops[kernel.ops[0]].kind >= OpKind::Attend || kernel.is_invariant(program))
       continue;
     const double total =
         cost_of_launch + estimate_kernel({program, schedule.stored, kernel, target});

@@ -65,7 +65,7 @@ class FactorizationKernel {
         width_(builder_.integer(layout_.width)),
         strips_(builder_.size(layout_.strips)),
         packed_(builder_.reserve_scratch(layout_.width * layout_.width * bytes_of(tile_.scalar))),
-        multiply_(builder_.routine(multiply_routine(tile_))) {}
+        multiply_(builder_.routine(multiply_routine(tile_, source.target))) {}
 
   KernelCode emit() {
     const Dim phases = layout_.strips + 1;
@@ -215,7 +215,7 @@ class FactorizationKernel {
       });
     });
     builder_.repeat(top, side_, builder_.integer(tile_.rows), [&](Value row) {
-      call_multiply(multiply_, {row_of(source, row), packed_, row_of(target, row), width_, one,
+      call_routine<MultiplyArguments>(multiply_, {row_of(source, row), packed_, row_of(target, row), width_, one,
                                 min(side_ - row, tile_.rows), columns, depth, packed.panel_stride,
                                 packed.row_stride, width_, one});
     });

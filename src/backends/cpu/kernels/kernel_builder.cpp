@@ -216,6 +216,8 @@ Value KernelBuilder::map(const Op& op, const Values& operands) const {
 
 Value KernelBuilder::map(Prim prim, DType given, DType dtype, const Values& operands) const {
   if (prim == Prim::Cast) return cast(operands[0], given, dtype, source_.target);
+  if (prim == Prim::Exp && source_.target.underflows_slowly)
+    return cast(math::exp_without_underflow(operands[0]), dtype, source_.target);
   const double exponent = prim == Prim::Pow ? operands[1].real_constant().value_or(0) : 0;
   const bool multiplies = source_.target.fused_multiply_add && exponent != 0 &&
                           exponent == std::trunc(exponent) &&
@@ -227,7 +229,7 @@ Value KernelBuilder::map(Prim prim, DType given, DType dtype, const Values& oper
 
 Value KernelBuilder::as_term(const Op& reduction, Value term, Scalar total) const {
   const DType given = source_.program.ops[reduction.reads[0].source].dtype;
-  return given == bool_ || is_unsigned(given) ? convert_unsigned(term, total)
+  return !is_float(term.type().scalar) && (given == bool_ || is_unsigned(given)) ? convert_unsigned(term, total)
                                               : convert(term, total);
 }
 

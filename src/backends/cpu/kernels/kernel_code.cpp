@@ -12,6 +12,7 @@ KernelCode emit_kernel(const KernelSource& source, const PlanOptions& options) {
     case OpKind::Factorize:
       return first.prim == Prim::Cholesky || first.prim == Prim::Lu ? emit_factorization(source)
                                                                     : emit_solve(source);
+    case OpKind::Attend: return emit_attention(source);
     case OpKind::Scalars: return emit_scalars(source);
     case OpKind::Filled: return {.tasks = 0};
     default:

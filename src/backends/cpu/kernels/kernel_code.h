@@ -67,6 +67,7 @@ KernelCode emit_sort(const KernelSource& source);
 KernelCode emit_factorization(const KernelSource& source);
 KernelCode emit_solve(const KernelSource& source);
 KernelCode emit_scalars(const KernelSource& source);
+KernelCode emit_attention(const KernelSource& source);
 KernelCode emit_packing(const KernelSource& source);
 
 }  // namespace gradfuse::detail::cpu

@@ -22,6 +22,8 @@ constexpr int64_t steps_per_task = 4096;
 /// How many bytes ahead a product with a vector asks for its matrix. The processor's own
 /// prefetching stops at the end of each page.
 constexpr int64_t ahead_along_a_row = 4096, ahead_across_rows = 256;
+/// A row of a convolution's window is unrolled up to this length.
+constexpr int64_t most_unrolled_terms = 7;
 
 /// When each op of a kernel runs. An even stage is work on whole rows, and an odd stage is one pass
 /// over the columns. A reduction's result is there from the stage after its own.
@@ -244,6 +246,15 @@ class RowKernel {
       end = min(end, builder_.size(all) - at.index[0] * end);
       if (divide_exactly(extent, lanes)) extent = all;
     }
+    if (level + 1 == column_order_.size() && lanes == 1 && ops.size() == 1 && op(ops[0]).is_short_sum &&
+        end.constant().value_or(INT64_MAX) <= most_unrolled_terms) {
+      Values sums = totals;
+      for (int64_t term = 0; term < hint(extent); ++term) {
+        at.index[axis] = builder_.integer(term);
+        sums = emit_step(ops, at, sums);
+      }
+      return sums;
+    }
     const VectorRange range{builder_.integer(0), end, extent, lanes, ops};
     return builder_.fold_vectors(range, totals,
                                  [&](Value index, Value active, const Values& so_far) {
@@ -280,6 +291,7 @@ class RowKernel {
   }
 
   Value identity(const Op& reduction) {
+    if (reduction.is_short_sum) return builder_.real(0, Scalar::F32);
     return identity_of(builder_, reduction.prim, reduction.dtype);
   }
 
@@ -288,8 +300,16 @@ class RowKernel {
     if (reduction.reads.size() > 1) {
       const int64_t ahead =
           at.vector_axis >= kernel_.rows.size() ? ahead_along_a_row : ahead_across_rows;
-      for (const Read& read : reduction.reads) builder_.prefetch(reduction, read, at, ahead);
-      term = term * builder_.operand(reduction, reduction.reads[1], at);
+      for (const Read& read : reduction.reads) {
+        if (!reduction.is_short_sum) builder_.prefetch(reduction, read, at, ahead);
+      }
+      // One factor may be a narrow integer.
+      Value factor = builder_.operand(reduction, reduction.reads[1], at);
+      if (is_float(factor.type().scalar)) term = convert(term, factor.type().scalar);
+      factor = convert(factor, term.type().scalar);
+      if (reduction.is_short_sum && !(at.vector_axis >= kernel_.rows.size() && at.active))
+        return multiply_add(term, factor, total);
+      term = term * factor;
     }
     term = builder_.as_term(reduction, term, total.type().scalar);
     if (at.vector_axis >= kernel_.rows.size() && at.active)

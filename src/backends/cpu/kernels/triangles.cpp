@@ -99,7 +99,7 @@ void PanelLoops::substitute(const System& in) const {
   };
   builder_.repeat(zero, in.rows, builder_.integer(tile_.rows), [&](Value first) {
     const Value rows = min(in.rows - first, tile_.rows);
-    call_multiply(in.multiply, {moved(in.a.data, first * in.a.row_stride), in.x.data, sums,
+    call_routine<MultiplyArguments>(in.multiply, {moved(in.a.data, first * in.a.row_stride), in.x.data, sums,
                                 in.a.row_stride, in.a.column_stride, rows, in.columns, first,
                                 in.x.panel_stride, in.x.row_stride, width, zero});
     count(first, first + rows, [&](Value row) {
@@ -135,6 +135,7 @@ class SolveKernel {
       : id_(source.kernel.ops[0]),
         op_(source.program.ops[id_]),
         batch_axes_(op_.space.size() - 2),
+        target_(source.target),
         tile_(choose_tile(op_.space, register_scalar(op_.dtype), source.target)),
         width_(hint(round_up(std::clamp<int64_t>(hint(op_.space.back()), 1,
                                                  bytes_of_solved_row / bytes_of(tile_.scalar)),
@@ -159,7 +160,7 @@ class SolveKernel {
       loops_.copy_in(b, x, rows_, columns);
       const PanelLoops::System lower{
           matrix(0, task), builder_.integer(0, Scalar::Bool),         x,     rows_,
-          columns,         builder_.routine(multiply_routine(tile_)), width_};
+          columns,         builder_.routine(multiply_routine(tile_, target_)), width_};
       op_.prim == Prim::Solve ? solve_with_factors(lower, task) : loops_.substitute(lower);
       loops_.count(builder_.integer(0), rows_, [&](Value row) {
         Values corner = task;
@@ -224,6 +225,7 @@ class SolveKernel {
   OpId id_;
   const Op& op_;
   size_t batch_axes_;
+  const Target& target_;
   Tile tile_;
   int64_t width_;
   KernelBuilder builder_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/kernel_builder.h"
-#include "backends/cpu/kernels/tiles.h"
+#include "backends/cpu/kernels/products/tiles.h"
 
 /// What factorisations and solves share: blocks of a matrix in scratch memory, and substitution.
 namespace gradfuse::detail::cpu {

@@ -179,6 +179,29 @@ int lanes_for(const Dim& extent, const Target& target) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(hint(extent))));
 }
 
+int interleaved_lanes(const KernelSource& source, const Dim& extent, int lanes) {
+  constexpr int64_t least_steps = int64_t{1} << 17;
+  constexpr int most_lanes = 32, least_cost = 20, most_cost = 150;
+  const Kernel& kernel = source.kernel;
+  if (lanes * 4 != source.target.vector_bytes ||
+      hint(product(kernel.rows)) * hint(product(kernel.columns)) < least_steps)
+    return lanes;
+  int cost = 0;
+  bool has_short_sum = false;
+  for (const OpId id : kernel.ops) {
+    const Op& op = source.program.ops[id];
+    if (op.kind == OpKind::Scan || op.kind == OpKind::Fetch || (itemsize(op.dtype) == 8 && !op.is_short_sum))
+      return lanes;
+    cost += KernelBuilder::cost(op);
+    has_short_sum = has_short_sum || op.is_short_sum;
+  }
+  int times = has_short_sum ? 4 : 1;
+  if (cost >= least_cost) times = cost <= most_cost ? 2 : 1;
+  const auto wastes = [&](int wide) { return 16 * hint(round_up(extent, wide)) > 17 * hint(round_up(extent, lanes)); };
+  while (times > 1 && (times * lanes > most_lanes || wastes(times * lanes))) times /= 2;
+  return times * lanes;
+}
+
 VectorAxis choose_vector_axis(const KernelSource& source) {
   const Kernel& kernel = source.kernel;
   Shape axes = kernel.rows;
@@ -204,6 +227,8 @@ VectorAxis choose_vector_axis(const KernelSource& source) {
     const std::optional<double> together = cost_of_rows_together(source, axis);
     if (together && *together < best.cost) best = {axis, lanes, *together, true};
   }
+  if (!best.sums_rows_together && !axes.empty())
+    best.lanes = interleaved_lanes(source, axes[best.axis], best.lanes);
   return best;
 }
 

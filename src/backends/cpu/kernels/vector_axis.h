@@ -23,6 +23,10 @@ VectorAxis choose_vector_axis(const KernelSource& source);
 /// Enough lanes for a register of 32-bit elements, or fewer for a short axis.
 int lanes_for(const Dim& extent, const Target& target);
 
+/// Lanes for several registers at once, if that pays for a large kernel along an axis of this
+/// extent. Their chains of dependent instructions then overlap.
+int interleaved_lanes(const KernelSource& source, const Dim& extent, int lanes);
+
 /// Whether a read with this stride loads two whole vectors and keeps every other element, which is
 /// faster than a gather.
 inline bool loads_pairs(const Dim& stride, DType dtype, const Target& target) {

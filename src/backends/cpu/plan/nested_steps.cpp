@@ -123,15 +123,35 @@ Shape symbols_of_strip(const StripLoop& loop, std::span<const View> layouts) {
   return symbols;
 }
 
+/// Whether all the threads should share each strip in turn. That is if they far outnumber the loop's
+/// tasks, and the body's kernels are large enough to divide.
+bool is_better_in_turn(const StripLoop& loop, const Plan& body, const PlanOptions& options) {
+  constexpr int64_t least_work_of_thread = 4000;
+  const int64_t tasks = loop.partial_sums > 0 ? loop.partial_sums : hint(loop.split.strips());
+  int64_t work = 0;
+  for (const Step& step : body.steps) {
+    const auto* kernel = std::get_if<KernelLaunch>(&step.work);
+    if (!kernel) return false;
+    work += hint(kernel->work);
+  }
+  return options.usable_threads() >= 2 * tasks && work >= 2 * tasks * least_work_of_thread * std::ssize(body.steps);
+}
+
 StripsStep describe_strips(Step& step, const Program& program, const Op& op,
                            const PlanOptions& options) {
   const StripLoop& loop = *op.strips;
   const Inputs inputs = inputs_of_strip(loop, op);
   step.sizes = symbols_of_strip(loop, inputs.layouts);
   step.bodies.emplace_back(ScheduledProgram(loop.body, inputs, options.within_strip()), step.sizes);
+  const bool in_turn = is_better_in_turn(loop, step.bodies[0], options);
+  if (in_turn) {
+    PlanOptions shared = options.within_strip();
+    shared.threads = options.threads;
+    step.bodies[0] = Plan(ScheduledProgram(loop.body, inputs, shared), step.sizes);
+  }
   if (loop.length.is_symbolic()) step.sizes[0] = loop.split.length;
   StripsStep strips{step.add_size(loop.split.units), loop.split.length, loop.partial_sums,
-                    loop.length.is_symbolic() ? std::optional<size_t>(0) : std::nullopt};
+                    loop.length.is_symbolic() ? std::optional<size_t>(0) : std::nullopt, in_turn};
   for (size_t i = 0; i < op.reads.size(); ++i) {
     const auto& [source, view] = op.reads[i];
     const bool is_input = i < loop.inputs.size();

@@ -104,6 +104,8 @@ Plan::Plan(const ScheduledProgram& scheduled, Shape symbols)
       symbols(std::move(symbols)),
       input_count(scheduled.input_count),
       blocks(scheduled.memory.blocks),
+      kept(scheduled.memory.kept),
+      steady(scheduled.steady),
       element_counts(scheduled.element_counts),
       overwriting(scheduled.program, scheduled.schedule, input_count) {
   const Program& program = scheduled.program;

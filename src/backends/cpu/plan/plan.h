@@ -91,6 +91,8 @@ struct StripsStep {
   /// Set if the last strip may be short. It says which of the step's sizes tells the body the
   /// length of its strip.
   std::optional<size_t> own_length;
+  /// Whether the strips run one after another, and the threads share out each one's kernels.
+  bool in_turn;
   std::vector<MovingPlace> slices = {};
   std::vector<Total> totals = {};
 };
@@ -153,6 +155,9 @@ struct Plan {
   std::vector<TensorType> outputs;
   /// The bytes of each block of the arena.
   Shape blocks;
+  /// The blocks that the invariant steps fill from the `steady` inputs, and later runs reuse.
+  std::vector<MemoryPlan::KeptBlock> kept;
+  std::vector<size_t> steady;
   /// The symbolic element counts of the graph's values. Standalone code refuses sizes at which one
   /// would overflow, even if that value is never stored.
   Shape element_counts;

@@ -3,10 +3,20 @@
 #include "backends/cpu/kernels/estimates.h"
 #include "backends/cpu/policy.h"
 #include "backends/cpu/strips/search.h"
+#include "core/kept_work.h"
 
 namespace gradfuse::detail::cpu {
+namespace {
 
-ScheduledProgram::ScheduledProgram(const Graph& graph, const Inputs& inputs,
+int64_t bytes_to_keep(const MemoryPlan& memory) {
+  int64_t total = 0;
+  for (const MemoryPlan::KeptBlock& block : memory.kept) total += block.bytes;
+  return total;
+}
+
+}  // namespace
+
+ScheduledProgram::ScheduledProgram(const Graph& graph, Inputs inputs,
                                    const PlanOptions& options)
     : options(options), input_count(inputs.layouts.size()) {
   const TargetPolicy policy = cpu_policy(options);
@@ -24,10 +34,14 @@ ScheduledProgram::ScheduledProgram(const Graph& graph, const Inputs& inputs,
   };
   if (!inputs.is_strip) scalarized = scalarize(graph, {node_costs, program_cost});
   if (scalarized || program.ops.empty()) make(lowered(graph));
-  const Strips strips =
-      find_strips(lowered(graph), program, schedule, options.target->caches, !options.is_for_strip);
+  if (!inputs.steady.empty() && bytes_to_keep(plan_memory(program, schedule, input_count)) > most_kept_bytes()) {
+    inputs.steady.clear();
+    make(lowered(graph));
+  }
+  const Strips strips = find_strips(lowered(graph), program, schedule, options.target->caches, !options.is_for_strip);
   if (!strips.loops.empty()) make(lowered(graph), &strips);
   memory = plan_memory(program, schedule, input_count);
+  if (!memory.kept.empty()) steady = inputs.steady;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Dim count = graph[id].type().numel();
     const auto is_count = [&](const Dim& known) { return same(known, count); };

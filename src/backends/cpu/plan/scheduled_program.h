@@ -10,7 +10,7 @@ namespace gradfuse::detail::cpu {
 /// the passes that all targets share end, and the generation of kernels for the CPU begins.
 struct ScheduledProgram {
   /// `graph` must be optimised.
-  ScheduledProgram(const Graph& graph, const Inputs& inputs, const PlanOptions& options);
+  ScheduledProgram(const Graph& graph, Inputs inputs, const PlanOptions& options);
 
   /// The graph that the program was lowered from, given the one that this was made with.
   const Graph& lowered(const Graph& graph) const { return scalarized ? scalarized->graph : graph; }
@@ -22,6 +22,8 @@ struct ScheduledProgram {
   /// Set if parts of the graph run on scalars.
   std::optional<ScalarizedGraph> scalarized;
   size_t input_count;
+  /// The inputs from which work is kept.
+  std::vector<size_t> steady;
   Program program;
   Schedule schedule;
   MemoryPlan memory;

@@ -75,7 +75,7 @@ size_t LoadedPlan::Frame::first_kernel_to_overwrite(Donations donations) const {
 }
 
 void LoadedPlan::Frame::allocate() {
-  if (bytes_ > 0) arena_ = Buffer(static_cast<size_t>(bytes_), plan_.arena_owner_);
+  if (bytes_ > 0) arena_ = Buffer(static_cast<size_t>(bytes_));
   place(arena_.data());
 }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backends/cpu/plan/addressing.h"
 #include "codegen/cache/code_cache.h"
 
 namespace gradfuse::detail::cpu {
@@ -42,6 +43,8 @@ LoadedPlan::LoadedPlan(const Plan& plan) : LoadedPlan(plan, *std::make_unique<Su
 LoadedPlan::LoadedPlan(const Plan& plan, Supply& supply)
     : options_(plan.options),
       sizes_(plan.symbols),
+      kept_blocks_(plan.kept),
+      steady_(plan.steady),
       symbol_count_(plan.symbols.size()),
       input_count_(plan.input_count),
       overwriting_(plan.overwriting),
@@ -82,7 +85,8 @@ LoadedPlan::LoadedStep LoadedPlan::load_step(const Step& step, Supply& supply) {
     uint32_t address = 0;
     if (kind == PointerArgument::Kind::Memory) {
       address = id;
-      if (address < input_count_ + outputs_.size())
+      if (address < input_count_ + outputs_.size() ||
+          std::ranges::binary_search(kept_blocks_, address, {}, &MemoryPlan::KeptBlock::place))
         passed_pointers_.push_back(static_cast<uint32_t>(pointer_arguments_.size()));
     } else if (kind == PointerArgument::Kind::Routine) {
       address = place_count_ + static_cast<uint32_t>(fixed_addresses_.size());
@@ -136,6 +140,7 @@ void LoadedPlan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& o
   const size_t earliest = donations.empty() ? 0 : frame.first_kernel_to_overwrite(donations);
   for (size_t i = 0; i < inputs.size(); ++i) frame.places()[i] = state_of(inputs[i]).elements.data;
   outputs.reserve(outputs.size() + outputs_.size());
+  size_t bytes = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const bool offered = !donations.empty() && donations[0].output == i;
     const bool overwrites =
@@ -146,8 +151,25 @@ void LoadedPlan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& o
                                  : allocate_tensor(outputs_[i].dtype, frame.shape_of(outputs_[i])));
     if (offered) donations = donations.subspan(1);
     frame.places()[input_count_ + i] = state_of(outputs.back()).elements.data;
+  if (options_.holds_results && !overwrites) bytes += bytes_in(outputs.back()).size();
   }
-  frame.run(own);
+  demand_.expect(static_cast<size_t>(frame.bytes()) + bytes);
+  if (steady_.empty()) return frame.run(own);
+  run_with_kept(frame, inputs, own);
+}
+
+void LoadedPlan::run_with_kept(Frame& frame, std::span<const Tensor> inputs, Watch watch) const {
+  SmallVector<Tensor, 32> values;
+  for (const size_t input : steady_) values.push_back(inputs[input]);
+  int64_t bytes = 0;
+  for (const MemoryPlan::KeptBlock& block : kept_blocks_) bytes += room_for(block.bytes);
+  std::shared_ptr<const Buffer> memory = kept_.find(values);
+  watch.again = memory != nullptr;
+  if (!memory) memory = std::make_shared<const Buffer>(static_cast<size_t>(bytes));
+  void* next = memory->data();
+  for (const MemoryPlan::KeptBlock& block : kept_blocks_) frame.places()[block.place] = take_block(next, block.bytes);
+  frame.run(watch);
+  if (!watch.again) kept_.keep(values, std::move(memory), bytes);
 }
 
 CodeStats LoadedPlan::stats() const {

@@ -8,6 +8,7 @@
 #include "backends/cpu/run/tally.h"
 #include "codegen/llvm/machine_code.h"
 #include "core/allocator.h"
+#include "core/kept_work.h"
 #include "core/sizes/size_table.h"
 #include "core/stop.h"
 #include "ir/backend.h"
@@ -88,19 +89,24 @@ class LoadedPlan {
   LoadedStep load_step(const Step& step, Supply& supply);
   void run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& outputs, const Watch* watch,
               Donations donations) const;
+  /// Runs the frame with the work that is kept from these inputs, or else makes and keeps that.
+  void run_with_kept(Frame& frame, std::span<const Tensor> inputs, Watch watch) const;
 
   PlanOptions options_;
   SizeTable sizes_;
   std::vector<Output> outputs_;
   std::vector<Slot> block_bytes_;
+  std::vector<MemoryPlan::KeptBlock> kept_blocks_;
+  std::vector<size_t> steady_;
+  KeptWork kept_;
   size_t symbol_count_, input_count_;
   Overwriting overwriting_;
   uint32_t place_count_ = 0;
   std::vector<void*> fixed_addresses_;
   std::vector<LoadedStep> steps_;
   /// `pointer_arguments_` has the pointers of all steps, as indices into a frame's `Addresses`.
-  /// `passed_pointers_` says which of them are inputs or outputs, and so are set again for each
-  /// run.
+  /// `passed_pointers_` says which of them are inputs, outputs or kept blocks, and so are set
+  /// again for each run.
   std::vector<uint32_t> pointer_arguments_, passed_pointers_;
   std::vector<Slot> size_arguments_;
   std::vector<KernelSummary> summaries_;
@@ -108,7 +114,7 @@ class LoadedPlan {
   int64_t compiled_ = 0;
   PlanBytes counted_;
   mutable std::atomic<int64_t> largest_arena_ = 0;
-  BufferOwner arena_owner_;
+  RepeatedDemand demand_;
   /// Whether a run may need temporary memory: for blocks, scratch or nested steps.
   bool needs_arena_ = false;
   /// The last run's frame, which this plan owns and reuses if the sizes are the same. A frame with

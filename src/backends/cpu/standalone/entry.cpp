@@ -1,6 +1,6 @@
 #include "backends/cpu/standalone/entry.h"
 
-#include "backends/cpu/attention.h"
+#include "backends/cpu/passes.h"
 #include "backends/cpu/standalone/driver.h"
 #include "codegen/plan/input_layouts.h"
 #include "ir/passes.h"
@@ -62,7 +62,7 @@ Entry::Entry(const Procedure& procedure, const Target& target, Parts& parts)
     : procedure_(procedure), parts_(parts), buffers_(procedure.inputs) {
   buffers_.insert(buffers_.end(), procedure.outputs.begin(), procedure.outputs.end());
   for (const Procedure::Case& each : procedure.cases) {
-    const Graph graph = optimize(to_real_graph(each.graph), decompose_for_cpu);
+    const Graph graph = optimize_for_cpu(to_real_graph(each.graph));
     const PlanOptions options = PlanOptions{.target = &target}.within_strip();
     parts.add(plans_.emplace_back(ScheduledProgram(graph, {dense_layouts(graph).views}, options),
                                   procedure.symbols));

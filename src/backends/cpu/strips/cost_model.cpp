@@ -82,7 +82,7 @@ int64_t CostModel::run_bytes(NodeId id, const Cut& cut, const Split& split) cons
 bool CostModel::admits(NodeId id, const Cut& cut, const Split& split) const {
   const Graph& graph = facts_.graph();
   const Node& node = graph[id];
-  if (facts_.is_literal(id) || !suits(split, graph, id, cut)) return false;
+  if (facts_.is_literal(id) || facts_.is_kept(id) || !suits(split, graph, id, cut)) return false;
   // A value that only repeats is the same in each strip, and would tie unrelated work together.
   if (node.prim == Prim::Expand && cut.operands[0] == uncut) return false;
   const int64_t strips = hint(split.strips());

@@ -22,6 +22,11 @@ class NodeFacts {
   /// Whether it is computed in a few steps from constants and positions alone, as a causal mask is.
   /// A loop's body computes such a value for itself instead of taking it as an input.
   bool is_literal(NodeId id) const { return nodes_[id].literal_steps >= 0; }
+  /// Whether it widens a value that nothing else uses, or is a view of such a node, and is not
+  /// stored. A loop's body takes the narrow value, and computes this for itself too.
+  bool is_widened(NodeId id) const { return nodes_[id].is_widened; }
+  /// Whether work on it is kept between calls, which a loop over strips would have to repeat.
+  bool is_kept(NodeId id) const { return nodes_[id].is_kept; }
   /// Whether it is a view that needs no copy.
   bool is_view(NodeId id) const;
   const View& layout(NodeId id) const { return program_.values[id].view; }
@@ -36,10 +41,12 @@ class NodeFacts {
     int64_t stored_bytes = 0;
     int64_t passed_bytes = 0;
     int literal_steps = -1;
-    bool is_output = false;
+    bool is_output = false, is_widened = false, is_kept = false;
     std::vector<NodeId> users = {};
     mutable std::optional<std::vector<Cut>> cuts = {};
   };
+
+  bool feeds_product(NodeId id) const;
 
   const Graph& graph_;
   const Program& program_;

@@ -50,7 +50,7 @@ class LoopBuilder {
 
   /// The cut with which the body can compute a literal (see `NodeFacts::is_literal`) for itself.
   std::optional<Cut> cut_of_literal(NodeId id, int axis) const {
-    if (!facts_.is_literal(id)) return std::nullopt;
+    if (!facts_.is_literal(id) && !facts_.is_widened(id)) return std::nullopt;
     if (axis == uncut) {
       Cut none{uncut};
       none.operands.resize(graph_[id].operands.size(), uncut);

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/blocking.h"
+#include "backends/cpu/kernels/products/blocking.h"
 
 #include <algorithm>
 #include <bit>
@@ -59,11 +59,13 @@ Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
                          const Caches& caches, const PlanOptions& options) {
   const int threads = options.usable_threads();
   const int64_t item = bytes_of(tile.scalar);
-  const Axis passes(depth, tile.lanes, depth_bytes(caches) / item);
-  const auto column_bytes = std::bit_ceil(static_cast<size_t>(hint(passes.typical().size) * item));
+  // Dots end each pass with sums across lanes, so their passes are as long as the cache allows.
+  const int64_t longer = tile.form == ProductForm::Dots ? 8 / tile.rows : tile.depth_step();
+  const Axis passes(depth, tile.depth_unit(), longer * depth_bytes(caches) / item);
+  const auto column_bytes = std::bit_ceil(static_cast<size_t>(hint(passes.typical().size) * bytes_of(tile.right_scalar())));
   const int64_t width = std::clamp(
       caches.second / options.choices.blocks_per_cache / static_cast<int64_t>(column_bytes),
-      least_width_bytes / item, most_columns);
+      tile.form == ProductForm::Dots ? tile.columns() : least_width_bytes / item, most_columns);
   Axis columns(shape.back(), tile.columns(), width);
   // With several passes, the block's sums need room in the cache too.
   Axis rows(shape[shape.size() - 2], tile.rows,

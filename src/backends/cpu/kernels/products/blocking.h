@@ -2,7 +2,7 @@
 
 #include <gradfuse/dim.h>
 
-#include "backends/cpu/kernels/tiles.h"
+#include "backends/cpu/kernels/products/tiles.h"
 #include "backends/cpu/options.h"
 
 namespace gradfuse::detail::cpu {

@@ -1,0 +1,116 @@
+#include <algorithm>
+
+#include "codegen/lower/lowering.h"
+
+// Lowers matrix products. A large right operand of a narrow dtype is read as it is, and widened by
+// the kernel. A product with a vector is usually lowered as a reduction.
+
+namespace gradfuse::detail::codegen {
+
+Read Lowering::before_widening(size_t operand) {
+  const NodeId given = graph_[node_].operands[operand];
+  NodeIds views;
+  NodeId id = given;
+  for (; info(graph_[id].prim).kind == PrimKind::View; id = graph_[id].operands[0]) views.push_back(id);
+  if (!is_widening(graph_, graph_[id]) || !is_lowered_[id]) return program_.values[given];
+  Read narrow = program_.values[graph_[id].operands[0]];
+  if (source(narrow).is_overwritten || source(narrow).is_free()) return program_.values[given];
+  for (size_t i = views.size(); i-- > 0;)
+    narrow = view(narrow, graph_[views[i]].prim, graph_[views[i]].attributes());
+  return narrow;
+}
+
+Read Lowering::in_pairs(const Read& left) {
+  const Shape sizes = left.view.sizes;
+  const Read narrow = in_memory(cast(left, int16));
+  if (divide_exactly(sizes.back(), 2)) return is(narrow.view.strides.back(), 1) ? narrow : copy(narrow);
+  Shape even = sizes;
+  even.back() = round_up(sizes.back(), 2);
+  Read target = copy(constant({int16, even}, false));
+  target.view.sizes = sizes;
+  return update({.kind = OpKind::Update, .dtype = int16, .reads = {narrow}}, target, {}, target.view);
+}
+
+bool Lowering::suits_dots(const Shape& shape, const Read& right) const {
+  const size_t row = shape.size() - 2;
+  const int64_t rows = hint(shape[row]), depth = hint(right.view.sizes[row]);
+  const bool is_packed_once = is_loop_body_ && source(right).is_invariant && rows > 1;
+  return is(right.view.strides[row], 1) && !is_packed_once && !is(shape.back(), 1) &&
+         rows <= policy_.contractions.most_rows_by_dots && depth >= std::max<int64_t>(4 * rows, 32) &&
+         depth * hint(shape.back()) >= policy_.contractions.least_large_elements;
+}
+
+Read Lowering::packed(const Op& product, const Read& right) {
+  const size_t column = product.space.size() - 1;
+  const Panel panel = policy_.contractions.panel(product.space, product.dtype, product.form);
+  const Dim rows = round_up(right.view.sizes[column - 1], panel.depth_step) + 1;
+  Op pack{.kind = OpKind::Pack,
+          .dtype = product.form == ProductForm::Pairs ? source(right).dtype : product.dtype,
+          .space = without_repeats(right.view).sizes,
+          .reads = {right},
+          .form = product.form};
+  pack.space[column - 1] = divide_up(product.space[column], panel.columns);
+  pack.space[column] = rows;
+  pack.space.push_back(panel.columns);
+  for (size_t axis = 0; axis + 1 < column; ++axis) pack.reads[0].view.sizes[axis] = pack.space[axis];
+  Read panels = shared(pack);
+  panels.view.sizes = right.view.sizes;
+  panels.view.strides.pop_back();
+  panels.view.strides[column - 1] = panel.columns;
+  panels.view.strides[column] = rows;
+  for (size_t axis = 0; axis + 1 < column; ++axis) {
+    if (is(pack.space[axis], 1)) panels.view.strides[axis] = 0;
+  }
+  return panels;
+}
+
+Read Lowering::multiply(DType dtype, const Shape& shape, Reads reads) {
+  Op op{OpKind::Contract, dtype, shape, std::move(reads)};
+  Read &left = op.reads[0], &right = op.reads[1];
+  const TargetPolicy::Contractions& limits = policy_.contractions;
+  const int64_t rows = hint(shape[shape.size() - 2]);
+  op.is_right_cached = is_loop_body_ && source(right).is_invariant;
+  if (dtype == int32 && source(left).dtype == int16) {
+    op.form = ProductForm::Pairs;
+  } else if (op.reads.size() == 2 && is_floating_point(dtype) && suits_dots(shape, right)) {
+    op.form = ProductForm::Dots;
+    if (!is(left.view.strides.back(), 1)) left = copy(left);
+    return add(std::move(op));
+  }
+  const View weights = without_repeats(right.view);
+  const bool is_kept = steadiness_[node_] == Steadiness::Weights && source(right).is_invariant &&
+                       !has_symbols(weights) && rows <= limits.most_rows_with_kept_panels &&
+                       hint(product(weights.sizes)) >= limits.least_large_elements &&
+                       (source(right).dtype == dtype || op.form == ProductForm::Pairs);
+  if (op.is_right_cached || is_kept) right = packed(op, right);
+  return add(std::move(op));
+}
+
+Read Lowering::contract(const Reads& in, const TensorType& type) {
+  const DType dtype = summing_dtype(type.dtype);
+  const size_t rank = type.rank();
+  const Dim depth = in[0].view.sizes.back();
+  Reads narrow = {before_widening(0), before_widening(1)};
+  const auto stays_narrow = [&](size_t i) {
+    const Shape& sizes = narrow[i].view.sizes;
+    return dtype == float32 && hint(depth) > 1 &&
+           hint(sizes[rank - 2] * sizes.back()) >= policy_.contractions.least_large_elements;
+  };
+  const auto operand = [&](size_t i) { return stays_narrow(i) ? narrow[i] : cast(in[i], dtype); };
+  const DType left = source(narrow[0]).dtype;
+  const bool by_pairs = dtype == int32 && (itemsize(left) == 1 || left == int16) &&
+                        itemsize(source(narrow[1]).dtype) == 1 && hint(depth) > 1 &&
+                        hint(depth * type.shape.back()) >= policy_.contractions.least_large_elements;
+  if (by_pairs) return multiply(dtype, type.shape, {in_pairs(narrow[0]), in_memory(narrow[1])});
+  Read b = operand(1);
+  const bool thin = is(type.shape[rank - 2], 1) || is(type.shape.back(), 1);
+  if ((!thin && !is(depth, 0) && !is(depth, 1)) || (source(b).dtype != dtype && suits_dots(type.shape, b)))
+    return multiply(dtype, type.shape, {in_memory(cast(in[0], dtype)), in_memory(b)});
+  // Nothing is reused, so register tiles would gain nothing over a sum of products.
+  Read a = source(b).dtype == dtype ? operand(0) : cast(in[0], dtype);
+  insert_axis(a.view, rank, type.shape.back(), 0);
+  insert_axis(b.view, rank - 2, type.shape[rank - 2], 0);
+  return reduce(Prim::Add, dtype, {a, b}, rank - 1);
+}
+
+}  // namespace gradfuse::detail::codegen
