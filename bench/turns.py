@@ -20,9 +20,9 @@ def _seconds_of(call: Callable[[], Any]) -> float:
     return statistics.median(times)
 
 
-def medians(calls: Sequence[Callable[[], Any]]) -> list[float]:
+def medians(calls: Sequence[Callable[[], Any]], rounds: int = ROUNDS) -> list[float]:
     """The seconds of each call. They take turns, since a shared machine's speed drifts."""
     for call in calls:
         call()
-    rounds = [[_seconds_of(call) for call in calls] for _ in range(ROUNDS)]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+    times = [[_seconds_of(call) for call in calls] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]

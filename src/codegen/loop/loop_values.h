@@ -81,6 +81,12 @@ inline Value shuffle(const Values& from, int lanes, FunctionRef<int(int)> source
   return from[0].builder->emit(Opcode::Shuffle, {from[0].type().scalar, lanes}, from, sources);
 }
 
+/// The lanes of `a` and of `b` in turns.
+inline Value interleave(Value a, Value b) {
+  const int lanes = a.type().lanes;
+  return shuffle({a, b}, 2 * lanes, [&](int lane) { return lane / 2 + lane % 2 * lanes; });
+}
+
 /// Transposes a square by swapping the off-diagonal blocks of ever smaller squares within it.
 inline void transpose(Values& rows) {
   const auto lanes = static_cast<int>(rows.size());

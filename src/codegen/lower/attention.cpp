@@ -10,7 +10,7 @@ namespace gradfuse::detail::codegen {
 namespace {
 
 /// Parts are made until there are about this many tasks, but each keeps this many keys or queries.
-constexpr int64_t wanted_tasks = 64, least_of_part = 256;
+constexpr int64_t wanted_tasks = 64, least_of_part = 512;
 /// Each part of a gradient has its own copy of the keys' and the values'.
 constexpr int64_t most_gradient_parts = 8;
 /// About how many queries one task of the forward pass takes.

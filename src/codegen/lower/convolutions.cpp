@@ -37,7 +37,7 @@ Read Lowering::convolve_by_sums(Read image, Read weight, const Node& node) {
   };
   const bool across_groups = hint(shape[0]) >= policy_.layouts.least_transposed_side &&
       (has_groups_innermost(image) || has_groups_innermost(weight) ||
-       hint(image.view.sizes.back()) < policy_.layouts.short_axis);
+       hint(image.view.sizes.back()) < policy_.layouts.short_axis || !ends_row_major_[node_]);
   if (across_groups) {
     image = with_groups_innermost(image);
     weight = with_groups_innermost(weight);
@@ -93,13 +93,19 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
   if (hint(shape[2]) < limits.least_tiled_channels || is(count, 1) || is(depth, 0))
     return convolve_by_sums(image, weight, node);
 
-  const Read windows = windows_of(image, weight, node);
+  Read windows = windows_of(image, weight, node);
   const attr::NewShape filters{{shape[0], shape[2], depth}};
   if (ends_row_major_[node_] && limits.channels_per_copied_element * hint(depth) <= hint(shape[2]) &&
       hint(count) >= limits.least_copied_windows * hint(shape[1]))
     return by_copied_windows(windows, view(weight, Prim::Reshape, filters), shape);
 
   if (dtype == float32 && hint(depth * shape[2]) >= limits.least_large_elements) weight = before_widening(1);
+  if (is(image.view.strides[2], 1) && hint(weight.view.sizes[2]) >= policy_.layouts.short_axis &&
+      (source(weight).is_invariant || hint(count) >= limits.most_rows_with_kept_panels)) {
+    // The depth then runs through each pixel's channels in turn, at the price of a copy of the weights.
+    windows.view = permuted(windows.view, moved_last(3 + 2 * rank, Axes(2 + rank)));
+    weight.view = permuted(weight.view, moved_last(3 + rank, Axes(2)));
+  }
   const Read right = view(view(in_memory(weight), Prim::Reshape, filters), Prim::Permute, attr::Permute{{0, 2, 1}});
   const Shape sizes = {shape[0], count, shape[2]}, matrix = {shape[0], count, depth};
   const auto [rows, depths] = split_axes(split_axes(windows.view, 1).second, 1 + rank);

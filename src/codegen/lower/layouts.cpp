@@ -90,13 +90,29 @@ Read Lowering::shared(Op op) {
   std::vector<OpId>& known = shared_[read.source];
   for (const OpId id : known) {
     const Op& other = program_.ops[id];
-    if (other.kind == op.kind && other.form == op.form && other.dtype == op.dtype && !other.is_overwritten && same(other.space, op.space) &&
+    if (other.kind == op.kind && other.reads.size() == 1 && other.form == op.form && other.dtype == op.dtype && !other.is_overwritten && same(other.space, op.space) &&
         same(other.reads[0].view, read.view))
       return {id, View::row_major(op.space)};
   }
   const Read result = add(std::move(op));
   known.push_back(result.source);
   return result;
+}
+
+std::optional<Read> Lowering::interleaved_transposes(const Node& node, const Reads& parts) {
+  const Shape& shape = node.type().shape;
+  if (parts.size() != 2 || node.attributes().axis() + 1 != shape.size() || !is(shape.back(), 2)) return std::nullopt;
+  Op both{OpKind::Transpose, node.type().dtype, source(parts[0]).space};
+  for (const Read& part : parts) {
+    const Op& op = source(part);
+    if (op.kind != OpKind::Transpose || op.reads.size() > 1 || !is_sequential(part.view) || op.is_overwritten ||
+        !is(part.view.sizes.back(), 1) || source(op.reads[0]).is_overwritten || memory_[part.source].uses_left > 1 ||
+        !same(op.reads[0].view, source(parts[0]).reads[0].view))
+      return std::nullopt;
+    both.reads.push_back(op.reads[0]);
+  }
+  both.space.push_back(2);
+  return Read{add(std::move(both)).source, View::row_major(shape)};
 }
 
 Read Lowering::without_gathers(const Read& read) {

@@ -43,15 +43,14 @@ Lowering::Lowering(const Graph& graph, const TargetPolicy& policy)
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
   program_.values.resize(graph_.size());
-  program_.keeps_work = !inputs.steady.empty();
-  steadiness_ = find_steady_nodes(graph_, inputs.steady);
+  steadiness_ = inputs.steady ? find_steady_nodes(graph_, *inputs.steady) : std::vector<Steadiness>(graph_.size());
+  program_.keeps_work = std::ranges::count(steadiness_, Steadiness::None) < std::ssize(steadiness_);
   for (size_t i = 0; i < inputs.layouts.size(); ++i) {
     node_ = graph_.inputs()[i];
     set_value(node_, {add({OpKind::Input, graph_[node_].type().dtype}).source, inputs.layouts[i]});
     memory_[i].is_updated_input = std::ranges::count(inputs.updated, i) > 0;
-    program_.ops.back().is_invariant = is_loop_body_ && inputs.invariant[i];
+    program_.ops.back().is_invariant = is_loop_body_ ? inputs.invariant[i] : steadiness_[node_] == Steadiness::Value;
   }
-  for (const size_t input : inputs.steady) program_.ops[input].is_invariant = true;
 
   std::unordered_map<NodeId, std::shared_ptr<const StripLoop>> loops;
   for (size_t i = 0; strips && i < strips->loops.size(); ++i) {
@@ -134,7 +133,8 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
                   dtype);
     }
     case Concat: {
-      const std::optional<Read> joined = join(node_, in);
+      std::optional<Read> joined = interleaved_transposes(node, in);
+      if (!joined) joined = join(node_, in);
       return joined ? *joined : concat(node_);
     }
     case OverlapAdd: return cast(overlap_add(cast(in[0], summing_dtype(dtype)), node), dtype);

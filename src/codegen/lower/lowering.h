@@ -67,6 +67,8 @@ class Lowering {
   Read copy(const Read& read) { return add(copy_of(read)); }
   /// Adds an op that rearranges its one operand, unless there is such an op already.
   Read shared(Op op);
+  /// Lowers a concatenation of two transposed copies, such as the parts of complex numbers, to one.
+  std::optional<Read> interleaved_transposes(const Node& node, const Reads& parts);
   /// Replaces a strided read by a read of a contiguous copy, where that is quicker than gathering.
   Read without_gathers(const Read& read);
   /// Chooses the loop order for the first `axes` axes of some operands. It prefers the order in

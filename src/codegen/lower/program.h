@@ -51,7 +51,9 @@ enum class OpKind : uint8_t {
   Scan,  // (b) or (a, b): writes into `target` each step of y = a * y + b along the columns
 
   // Each of these is a kernel of its own.
-  Transpose,  // A copy whose source is contiguous along another axis than the last.
+  // A copy whose source is contiguous along another axis than the last. With two reads, which have
+  // the same view, it interleaves their copies along one more axis.
+  Transpose,
   Pack,       // A right operand as panels: [batch..., panels, depth and padding, width].
   // The order of each row, descending if `value` is true. If the result's rows are shorter than the
   // operand's, they are the start of that order.
@@ -187,8 +189,8 @@ struct Inputs {
   UpdatedInputs updated = {};
   /// Whether it is the body of a `StripLoop`, whose totals are written over as they are read.
   bool is_strip = false;
-  /// The `Graph::steady` inputs, if work on them is to be kept.
-  std::vector<size_t> steady = {};
+  /// Set to `Graph::steady` if work may be kept between calls.
+  std::optional<std::vector<size_t>> steady = {};
 };
 
 /// Turns a graph, which must be simplified, into a program. If `strips` is given, each of its loops

@@ -84,7 +84,7 @@ Read Lowering::reduce(Op op, const Axes& axes) {
   }
   const int64_t chunk = chunk_columns(op, policy_);
   const bool has_chunks = chunk > 0 && split_into_chunks(op, chunk);
-  op.is_short_sum = op.is_short_sum && !op.columns().is_symbolic() &&
+  op.is_short_sum = (op.is_short_sum || (has_chunks && op.reads.size() > 1 && dtype == float32)) && !op.columns().is_symbolic() &&
                     hint(op.columns()) <= policy_.contractions.longest_short_sum;
   if (!has_chunks) return add_in_memory_order(std::move(op));
   if ((combine == Prim::Add || combine == Prim::Mul) && is_floating_point(dtype) && !op.is_short_sum)

@@ -146,6 +146,9 @@ std::vector<size_t> Feeds::steady_inputs() const {
   for (const VariableUse& use : variables) {
     if (use.input && !use.assigned) steady.push_back(*use.input);
   }
+  for (const auto& [input, value] : outside) {
+    if (!is_tracer(value) && !is_meta(value) && !may_change(value)) steady.push_back(input);
+  }
   return steady;
 }
 

@@ -307,8 +307,7 @@ bool KernelBuilder::emit_interleaved(OpId id, Value value, const Position& at) {
   values_[id] = broadcast(to_memory(value, op.dtype, source_.target), at.lanes);
   if (*partner > id) return true;
   const Read target = source_.program.ops[*partner].target.value_or(Read());
-  const Value both = shuffle({values_.at(*partner), values_[id]}, 2 * at.lanes,
-                             [&](int lane) { return lane / 2 + lane % 2 * at.lanes; });
+  const Value both = interleave(values_.at(*partner), values_[id]);
   store(address(memory(target.source), op.dtype, over_axes(op, target.view), at.index), both,
         at.active ? at.active * 2 : Value());
   return true;

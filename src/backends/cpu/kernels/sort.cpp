@@ -80,15 +80,19 @@ class Sorter {
     builder_.repeat(builder_.integer(0), end, builder_.integer(1), body);
   }
 
-  /// The keys of `lanes` elements of a row, from `column` on. Lanes past its end have any key.
+  /// The keys of `lanes` elements of a row, which include all that it has from `column` on.
   Value keys_at(Value row, Value column, int lanes = 1) {
     const Dim& stride = read_.view.strides.back();
-    const Value left = builder_.size(read_.view.sizes.back()) - column;
+    const Dim& length = read_.view.sizes.back();
+    // The last vector of a long row overlaps the one before it, and so needs no mask.
+    const bool is_whole = lanes == 1 || (!length.is_symbolic() && hint(length) >= lanes);
+    if (is_whole && lanes > 1) column = min(column, hint(length) - lanes);
+    const Value left = builder_.size(length) - column;
     const Type type{memory_scalar(dtype_), lanes};
     const bool gathers = lanes > 1 && !is(stride, 1);
     if (gathers) column = column + min(builder_.lane_index({I64, lanes}), left - 1);
     const Value stored = builder_.read(offset(row, column * builder_.size(stride), type.scalar), type,
-                                       gathers || lanes == 1 ? Value() : min(left, lanes));
+                                       gathers || is_whole ? Value() : min(left, lanes));
     const Value key = key_of(comparable(from_memory(stored, dtype_, source_.target), dtype_));
     return std::get<bool>(op_.value) ? key ^ -1 : key;
   }

@@ -20,7 +20,9 @@ KernelCode emit_transposition(const KernelSource& source) {
   const OpId id = source.kernel.ops[0];
   const Op& op = source.program.ops[id];
   const View from = coalesced(op.reads[0].view);
-  const View to = View::row_major(from.sizes);
+  const int parts = static_cast<int>(op.reads.size());
+  View to = View::row_major(from.sizes);
+  for (Dim& stride : to.strides) stride *= parts;
   // Vectors are read along one axis, and written along the other.
   const size_t along = densest_axis(from).value_or(0);
   const size_t last = from.sizes.size() - 1;
@@ -44,20 +46,22 @@ KernelCode emit_transposition(const KernelSource& source) {
       return builder.active_lanes(corner[axis], builder.size(from.sizes[axis]), from.sizes[axis],
                                   lanes);
     };
-    Values square;
-    for (int lane = 0; lane < lanes; ++lane) {
-      const Value start =
-          builder.address(builder.memory(op.reads[0].source), op.dtype, from, line(last, lane));
-      square.push_back(is(from.strides[along], 1)
-                           ? builder.read(start, {scalar, lanes}, active(along))
-                           : builder.read_every_other(start, {scalar, lanes}, active(along)));
+    std::vector<Values> squares;
+    for (const Read& read : op.reads) {
+      Values& square = squares.emplace_back();
+      for (int lane = 0; lane < lanes; ++lane) {
+        const Value start = builder.address(builder.memory(read.source), op.dtype, from, line(last, lane));
+        square.push_back(is(from.strides[along], 1) ? builder.read(start, {scalar, lanes}, active(along))
+                             : builder.read_every_other(start, {scalar, lanes}, active(along)));
+      }
+      transpose(square);
     }
-    transpose(square);
     // At an edge, the surplus vectors are clamped to the last valid line. Storing in reverse order
     // means that the right vector is written there last.
-    for (int lane = lanes; lane-- > 0;) {
-      builder.store(builder.address(builder.memory(id), op.dtype, to, line(along, lane)),
-                    square[static_cast<size_t>(lane)], active(last));
+    for (auto lane = static_cast<size_t>(lanes); lane-- > 0;) {
+      const Value row = parts == 1 ? squares[0][lane] : interleave(squares[0][lane], squares[1][lane]);
+      builder.store(builder.address(builder.memory(id), op.dtype, to, line(along, static_cast<int>(lane))), row,
+                    active(last) ? active(last) * parts : Value());
     }
   };
 
@@ -75,7 +79,7 @@ KernelCode emit_transposition(const KernelSource& source) {
     };
     for_each_vector(along, [&] { for_each_vector(last, [&] { copy_square(corner); }); });
   });
-  return builder.finish_kernel(product(from.sizes) / lanes * 8);
+  return builder.finish_kernel(product(from.sizes) / lanes * 8 * parts);
 }
 
 }  // namespace gradfuse::detail::cpu

@@ -1,5 +1,7 @@
 #include "backends/cpu/plan/scheduled_program.h"
 
+#include <set>
+
 #include "backends/cpu/kernels/estimates.h"
 #include "backends/cpu/policy.h"
 #include "backends/cpu/strips/search.h"
@@ -12,6 +14,20 @@ int64_t bytes_to_keep(const MemoryPlan& memory) {
   int64_t total = 0;
   for (const MemoryPlan::KeptBlock& block : memory.kept) total += block.bytes;
   return total;
+}
+
+std::vector<size_t> inputs_of_kept_work(const Program& program, const Schedule& schedule) {
+  std::set<size_t> inputs;
+  for (const Kernel& kernel : schedule.kernels) {
+    // An invariant kernel may read what any other has computed from steady inputs.
+    for (const OpId id : kernel.ops) {
+      if (!program.ops[id].is_invariant) continue;
+      program.ops[id].for_each_source([&](OpId source) {
+        if (program.ops[source].kind == OpKind::Input) inputs.insert(source);
+      });
+    }
+  }
+  return {inputs.begin(), inputs.end()};
 }
 
 }  // namespace
@@ -34,14 +50,14 @@ ScheduledProgram::ScheduledProgram(const Graph& graph, Inputs inputs,
   };
   if (!inputs.is_strip) scalarized = scalarize(graph, {node_costs, program_cost});
   if (scalarized || program.ops.empty()) make(lowered(graph));
-  if (!inputs.steady.empty() && bytes_to_keep(plan_memory(program, schedule, input_count)) > most_kept_bytes()) {
-    inputs.steady.clear();
+  if (program.keeps_work && bytes_to_keep(plan_memory(program, schedule, input_count)) > most_kept_bytes()) {
+    inputs.steady.reset();
     make(lowered(graph));
   }
   const Strips strips = find_strips(lowered(graph), program, schedule, options.target->caches, !options.is_for_strip);
   if (!strips.loops.empty()) make(lowered(graph), &strips);
   memory = plan_memory(program, schedule, input_count);
-  if (!memory.kept.empty()) steady = inputs.steady;
+  if (!memory.kept.empty()) steady = inputs_of_kept_work(program, schedule);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Dim count = graph[id].type().numel();
     const auto is_count = [&](const Dim& known) { return same(known, count); };

@@ -154,7 +154,7 @@ void LoadedPlan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& o
   if (options_.holds_results && !overwrites) bytes += bytes_in(outputs.back()).size();
   }
   demand_.expect(static_cast<size_t>(frame.bytes()) + bytes);
-  if (steady_.empty()) return frame.run(own);
+  if (kept_blocks_.empty()) return frame.run(own);
   run_with_kept(frame, inputs, own);
 }
 

@@ -19,7 +19,7 @@ using namespace loop;
 /// A multiple of every tile's rows and lanes. The weights of a block stay in the first cache.
 constexpr int64_t keys_of_block = 96;
 constexpr int64_t most_query_bytes = 256;
-constexpr int keys_ahead = 8;
+constexpr int64_t conflicting_bytes = 1024;
 constexpr double hidden_score = -std::numeric_limits<double>::infinity();
 
 /// Rows in scratch memory.
@@ -52,7 +52,6 @@ class AttentionKernel {
 
   KernelCode emit() {
     reserve_scratch();
-    multiply_ = builder_.routine(multiply_routine(tile_, source_.target));
     const Op& scale = source_.program.ops[op_.reads[Scale].source];
     scale_ = convert(scale.is_free() ? builder_.free_value(scale)
                                      : read_widened(element(Scale, {}), scale.dtype, {scalar_}, {}, source_.target),
@@ -140,12 +139,20 @@ class AttentionKernel {
     });
   }
 
-  /// Rows of an operand may lie far apart, be narrow, or share a few sets of the cache.
+  /// The rows as the left operand of a product. They are copied to `spare` if they are narrow, or if
+  /// they share a few sets of the cache.
+  Slab left_rows(size_t operand, const Stretch& run, const Slab& spare) {
+    const Dim& stride = view(operand).strides[row_axis_];
+    if (dtype(operand) == op_.dtype && hint(stride) * bytes_of(scalar_) % conflicting_bytes != 0)
+      return {element(operand, run.first, zero()), stride};
+    copy_rows(operand, run, spare);
+    return spare;
+  }
+
   void copy_rows(size_t operand, const Stretch& run, const Slab& to) {
     const Value length = builder_.size(columns(operand));
     count_to(run.count, 1, [&](Value row) {
       count_to(length, tile_.lanes, [&](Value column) {
-        builder_.emit(Opcode::Prefetch, {}, {element(operand, run.first + row + keys_ahead, column)});
         builder_.store(at(to, row, column),
                        read_widened(element(operand, run.first + row, column), dtype(operand), {scalar_, tile_.lanes},
                                     builder_.active_lanes(column, length, columns(operand), tile_.lanes), source_.target));
@@ -184,25 +191,62 @@ class AttentionKernel {
 
   enum class Left : uint8_t { AsItIs, Transposed };
 
-  /// `c = a b`, or `c += a b` if `adds`. `size` has the rows, the columns and the depth.
-  void multiply(const Slab& c, const Slab& a, Left left, const Slab& b, const std::array<Value, 3>& size, bool adds) {
-    Value row_stride = builder_.size(a.stride), depth_stride = builder_.integer(1);
-    if (left == Left::Transposed) std::swap(row_stride, depth_stride);
-    count_to(size[0], tile_.rows, [&](Value row) {
-      call_routine<MultiplyArguments>(
-          multiply_, {offset(a.data, row * row_stride, scalar_), b.data, at(c, row, zero()), row_stride, depth_stride,
-                      min(size[0] - row, tile_.rows), size[1], size[2], builder_.integer(tile_.columns()),
-                      builder_.size(b.stride), builder_.size(c.stride), builder_.integer(adds ? 1 : 0)});
+  /// A block of keys or values that a product prefetches as it goes.
+  struct Coming {
+    Value address;
+    size_t operand;
+  };
+  Coming coming(size_t operand, Value first) { return {element(operand, first, zero()), operand}; }
+
+  void prefetch_rows(const Coming& block, Value first, Value count) {
+    const Scalar scalar = memory_scalar(dtype(block.operand));
+    const int64_t line = cache_line_bytes / bytes_of(scalar);
+    builder_.repeat(first, first + count, builder_.integer(1), [&](Value row) {
+      const Value start = offset(block.address, row * builder_.size(view(block.operand).strides[row_axis_]), scalar);
+      for (int64_t column = 0; column < std::min(hint(columns(block.operand)), 8 * line); column += line)
+        builder_.emit(Opcode::Prefetch, {}, {offset(start, column, scalar)});
     });
+  }
+
+  /// `c = a b`, or `c += a b` if `adds`. `size` has the rows, the columns and the depth.
+  void multiply(const Slab& c, const Slab& a, Left left, const Slab& b, const std::array<Value, 3>& size, bool adds,
+                const std::optional<Coming>& next = {}) {
+    Dim row_stride = a.stride, depth_stride = 1;
+    if (left == Left::Transposed) std::swap(row_stride, depth_stride);
+    Tile tile = tile_;
+    if (!depth_stride.is_symbolic() && !b.stride.is_symbolic() && std::abs(hint(depth_stride)) < 1 << 20) {
+      tile.fixed_a_depths = static_cast<int>(hint(depth_stride));
+      tile.fixed_b_depth_stride = static_cast<int>(hint(b.stride));
+    }
+    // With one panel of queries, the time goes into reading. The routine then prefetches evenly.
+    if (next && width_ == tile_.columns() && same(view(next->operand).strides[row_axis_], columns(next->operand)))
+      tile.ahead_bytes = tile_.rows * static_cast<int>(itemsize(dtype(next->operand)));
+    const Value routine = builder_.routine(multiply_routine(tile, source_.target));
+    const Value share = builder_.integer(keys_of_block * tile_.rows) / max(size[0], 1) + 1;
+    count_to(size[0], tile_.rows, [&](Value row) {
+      MultiplyArguments in{offset(a.data, row * builder_.size(row_stride), scalar_), b.data, at(c, row, zero()),
+          builder_.size(row_stride), builder_.size(depth_stride), min(size[0] - row, tile_.rows), size[1], size[2],
+          builder_.integer(tile_.columns()), builder_.size(b.stride), builder_.size(c.stride), builder_.integer(adds ? 1 : 0)};
+      if (next && tile.ahead_bytes > 0)
+        in.ahead = convert(next->address, Scalar::I64) - convert(b.data, Scalar::I64) + row / tile_.rows * size[2] * tile.ahead_bytes;
+      else if (next)
+        prefetch_rows(*next, row / tile_.rows * share, share);
+      call_routine(routine, in);
+    });
+  }
+
+  Value first_key() { return key_parts() > 1 ? part_ * keys_of_block : zero(); }
+  /// A tile adds to all its rows, so only the very last one may be short.
+  Value end_of_keys(const Stretch& queries) {
+    const Value all = builder_.size(rows(Keys));
+    return how_.is_causal ? min(all, (queries.first + queries.count + (tile_.rows - 1)) / tile_.rows * tile_.rows) : all;
   }
 
   /// Runs `body` with each of this part's blocks of keys, its scores, and its entry of `is_seen_`.
   void for_each_block(const Stretch& queries, FunctionRef<void(const Stretch&, const Slab&, Value)> body) {
-    Value end = builder_.size(rows(Keys));
-    // A tile adds to all its rows, so only the very last may be short.
-    if (how_.is_causal) end = min(end, (queries.first + queries.count + (tile_.rows - 1)) / tile_.rows * tile_.rows);
+    const Value end = end_of_keys(queries);
     const int64_t step = keys_of_block * key_parts();
-    builder_.repeat(key_parts() > 1 ? part_ * keys_of_block : zero(), end, builder_.integer(step), [&](Value first) {
+    builder_.repeat(first_key(), end, builder_.integer(step), [&](Value first) {
       body({first, min(end - first, keys_of_block)}, {at(scores_, first / step * keys_of_block, zero()), width_},
            offset(is_seen_, first / step, Scalar::I64));
     });
@@ -258,6 +302,19 @@ class AttentionKernel {
     return select(builder_.lane_index({Scalar::I32, lanes_}) >= convert(first_seeing, Scalar::I32), score, hidden_score);
   }
 
+  void hide_scores(const Stretch& queries, const Stretch& keys, const Slab& scores) {
+    if (!has(Mask) && !how_.is_causal) return;
+    // Every query sees the keys up to the first of them.
+    const Value first = has(Mask) ? zero() : max(queries.first - keys.first, 0);
+    count_to(queries.count, lanes_, [&](Value query) {
+      builder_.repeat(first, keys.count, builder_.integer(1), [&](Value key) {
+        builder_.store(at(scores, key, query), masked(load(scores, key, query), queries, keys, key, query));
+      });
+    });
+  }
+
+  Value next_block(const Stretch& keys) const { return keys.first + keys_of_block * key_parts(); }
+
   // The rows of `statistics_`.
   static constexpr int largest = 0, total = 1, mean_slope = 2;
 
@@ -272,13 +329,14 @@ class AttentionKernel {
       const Value seen = has(Mask) ? copy_mask(queries, keys) : builder_.integer(1, Scalar::Bool);
       builder_.store(is_seen, convert_unsigned(seen, Scalar::I64));
       only_if(seen, [&] {
-        copy_rows(Keys, keys, keys_);
-        multiply(scores, keys_, Left::AsItIs, queries_, {keys.count, queries.count, builder_.size(columns(Keys))}, false);
-        fold_rows(largest, queries, keys.count, [&](Value most, Value key, Value query) {
-          const Value score = masked(load(scores, key, query), queries, keys, key, query);
-          if (has(Mask) || how_.is_causal) builder_.store(at(scores, key, query), score);
-          return max(most, score);
-        });
+        // After the last keys come the first values.
+        Coming next = coming(Keys, next_block(keys));
+        next.address = select(next_block(keys) < end_of_keys(queries), next.address, coming(ValueRows, first_key()).address);
+        multiply(scores, left_rows(Keys, keys, keys_), Left::AsItIs, queries_,
+                 {keys.count, queries.count, builder_.size(columns(Keys))}, false, next);
+        hide_scores(queries, keys, scores);
+        fold_rows(largest, queries, keys.count,
+                  [&](Value most, Value key, Value query) { return max(most, load(scores, key, query)); });
       });
     });
   }
@@ -308,8 +366,9 @@ class AttentionKernel {
     fill(sums_, columns(ValueRows) + tile_.lanes, 0);
     for_each_seen_block(queries, [&](const Stretch& keys, const Slab& scores) {
       weigh(queries, keys, scores, has(Factors));
-      copy_rows(ValueRows, keys, values_);
-      multiply(sums_, values_, Left::Transposed, scores, {builder_.size(columns(ValueRows)), queries.count, keys.count}, true);
+      multiply(sums_, left_rows(ValueRows, keys, values_), Left::Transposed, scores,
+               {builder_.size(columns(ValueRows)), queries.count, keys.count}, true,
+               coming(ValueRows, next_block(keys)));
     });
     store_turned(Result, queries, [&](Value query) { return inverse_total(query, tile_.lanes); });
     if (how_.parts == 1) return;
@@ -323,8 +382,9 @@ class AttentionKernel {
 
   /// Leaves the gradients of a block's scores in `slopes_`, and its final weights in `weights`.
   void find_slopes(const Stretch& queries, const Stretch& keys, const Slab& weights) {
-    copy_rows(ValueRows, keys, values_);
-    multiply(slopes_, values_, Left::AsItIs, seeds_, {keys.count, queries.count, builder_.size(columns(ValueRows))}, false);
+    multiply(slopes_, left_rows(ValueRows, keys, values_), Left::AsItIs, seeds_,
+             {keys.count, queries.count, builder_.size(columns(ValueRows))}, false,
+             coming(ValueRows, next_block(keys)));
     if (has(Factors)) copy_turned(Factors, queries, keys, given_);
     count_to(queries.count, lanes_, [&](Value query) {
       const Value inverse = inverse_total(query, lanes_), mean = load(statistics_, builder_.integer(mean_slope), query);
@@ -355,8 +415,7 @@ class AttentionKernel {
       const auto own_rows = [&](const Slab& all) { return Slab{at(all, keys.first, zero()), all.stride}; };
       multiply(own_rows(of_values_), weights, Left::AsItIs, seed_rows_, {keys.count, value_width, queries.count}, true);
       multiply(own_rows(of_keys_), slopes_, Left::AsItIs, query_rows_, {keys.count, width, queries.count}, true);
-      copy_rows(Keys, keys, keys_);
-      multiply(sums_, keys_, Left::Transposed, slopes_, {width, queries.count, keys.count}, true);
+      multiply(sums_, left_rows(Keys, keys, keys_), Left::Transposed, slopes_, {width, queries.count, keys.count}, true);
     });
     store_turned(OfQueries, queries, [&](Value) { return builder_.real(1, scalar_); });
   }
@@ -388,7 +447,7 @@ class AttentionKernel {
   /// Of the work on each score.
   int lanes_;
   KernelBuilder builder_;
-  Value multiply_, scale_, part_;
+  Value scale_, part_;
   Values batch_;
 
   /// For each block of keys, whether any query sees it.

@@ -20,6 +20,8 @@ using namespace loop;
 constexpr int64_t largest_unpacked_bytes = int64_t{16} << 10;
 /// A smaller product saves too little time to be worth compiling a second tile for its last rows.
 constexpr int64_t least_products_for_two_tiles = 100'000;
+/// Nor is it worth unrolling.
+constexpr int64_t least_unrolled_products = 2'000'000;
 
 /// Rows of the left operand that are this many bytes apart fall in few sets of the caches.
 constexpr int64_t least_conflicting_bytes = 256;
@@ -46,7 +48,8 @@ class Contraction {
     tile_.by_tables = op_.reads.size() > 2;
     if (right_dtype_ != op_.dtype && (by_pairs() || !packs())) tile_.narrow = right_dtype_;
     blocks_ = choose_blocking(op_.space, b_.sizes[row_axis_], tile_, source.target.caches, options);
-    if (looks_ahead()) tile_.prefetches = static_cast<int>(hint(divide_up(ahead_step(), cache_line_bytes)));
+    if (looks_ahead()) tile_.ahead_bytes = static_cast<int>(ahead_step());
+    fix_strides();
   }
 
   KernelCode emit() {
@@ -115,6 +118,18 @@ class Contraction {
                           std::max<int64_t>(hint(divide_up(blocks_.rows.size, tile_.rows)), 1)));
   }
 
+  /// Only the strides that packing gives are fixed, so that products still share their routines.
+  void fix_strides() {
+    if (!(packs() || is_packed()) || hint(product(op_.space)) * hint(blocks_.depth.extent) < least_unrolled_products)
+      return;
+    const int a_depths = packs_left() ? left_panel_width(tile_) : 1;
+    if (!tile_.by_tables && !packs_left() && !is(a_.strides[column_axis_], 1)) return;
+    tile_.fixed_a_depths = a_depths;
+    tile_.prefetches_left = !tile_.by_tables && !packs_left() &&
+        hint(op_.space[row_axis_] * a_.sizes.back()) * bytes_of(tile_.scalar) > source_.target.caches.second;
+    tile_.fixed_b_depth_stride = tile_.columns();
+  }
+
   /// A tile with fewer rows, for those left over after the last whole tile. It is more code to
   /// compile, so it is used only if it saves at least a fortieth of the rows.
   std::optional<Tile> tile_for_last_rows() const {
@@ -178,7 +193,7 @@ class Contraction {
       if (packs_left()) use_packed_left(in, row, rows);
       in.c = in_one_pass() ? sums_ : offset(sums_, row * builder_.size(sums_stride_), tile_.scalar);
       in.rows = min(rows - row, tile_.rows);
-      if (in.ahead) in.ahead = in.ahead + row / tile_.rows * (in.depth / tile_.depth_step() * in.ahead_step);
+      if (in.ahead) in.ahead = in.ahead + row / tile_.rows * (in.depth / tile_.depth_step() * tile_.ahead_bytes);
       call_routine(last ? select(in.rows <= last->rows, multiply_last, multiply) : multiply, in);
       emit_epilogue(corner, in.c, in_one_pass() ? in.rows : select(is_last, in.rows, 0), in.columns);
     });
@@ -214,11 +229,13 @@ class Contraction {
     const Dim& across = b_.strides[column_axis_];
     in.b_panel_stride = builder_.size(op_.form == ProductForm::Dots ? across : across * tile_.columns());
     in.b_depth_stride = builder_.size(b_.strides[row_axis_]);
-    if (tile_.prefetches == 0) return in;
-    const Value next = select(is_last, builder_.size(blocks_.columns.size * across) - k * in.b_depth_stride,
+    if (tile_.ahead_bytes == 0) return in;
+    Value next = select(is_last, builder_.size(blocks_.columns.size * across) - k * in.b_depth_stride,
                               in.depth * in.b_depth_stride);
+    // One tile of dots goes through the columns in order, so it need not look so far.
+    if (op_.form == ProductForm::Dots && in_one_pass() && hint(blocks_.rows.size) <= tile_.rows)
+      next = in.b_panel_stride * (2 * tile_.vectors);
     in.ahead = next * bytes_of(tile_.right_scalar());
-    in.ahead_step = builder_.integer(ahead_step());
     return in;
   }
 

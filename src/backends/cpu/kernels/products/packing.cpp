@@ -71,9 +71,8 @@ class Packer {
   /// pair, which meets a zero.
   Value one_step(Value k, FunctionRef<Value(Value)> from_row) const {
     const auto at = [&](Value row) { return from_row(offset(in_.from, row * in_.depth_stride, source_)); };
-    if (step_ == 1) return at(k);
-    return shuffle({at(k), at(min(k + 1, in_.depth - 1))}, 2 * tile_.lanes,
-                   [&](int lane) { return lane / 2 + lane % 2 * tile_.lanes; });
+    const Value first = at(k);
+    return step_ == 1 ? first : interleave(first, at(min(k + 1, in_.depth - 1)));
   }
 
   /// Copies the panels that are full, and returns how many columns they hold.

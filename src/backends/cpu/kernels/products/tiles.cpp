@@ -11,6 +11,8 @@ namespace {
 
 using namespace loop;
 
+constexpr int unrolled_steps = 4;
+
 /// Each lane is the sum of the products of two neighbouring 16-bit integers. LLVM knows this pattern,
 /// and uses the target's instruction for it.
 Value sums_of_pairs(Value a, Value b) {
@@ -51,7 +53,7 @@ class Multiplier {
   void emit() {
     const bool by_dots = tile_.form == ProductForm::Dots;
     const auto one_tile = [&](Value column, const Values& panel) {
-      store(by_dots ? multiply_dots(panel[0], in_.columns - column) : multiply_panel(panel[0]), column);
+      store(by_dots ? multiply_dots(panel[0], in_.columns - column) : multiply_panel(panel[0], column), column);
       return Values{offset(panel[0], in_.b_panel_stride * (by_dots ? tile_.vectors : 1),
                            tile_.right_scalar())};
     };
@@ -81,8 +83,8 @@ class Multiplier {
                         : builder_.read(address, type, active);
   }
 
-  void prefetch(Value address) const {
-    for (int line = 0; line < tile_.prefetches; ++line)
+  void prefetch(Value address, int steps = 1) const {
+    for (int line = 0; line * cache_line_bytes < steps * tile_.ahead_bytes; ++line)
       builder_.emit(Opcode::Prefetch, {}, {offset(address, line * cache_line_bytes, Scalar::I8)});
   }
 
@@ -93,31 +95,59 @@ class Multiplier {
   }
 
   /// The sums of one tile, row by row.
-  Values multiply_panel(Value panel) const {
-    Values first = no_sums();
-    const size_t count = first.size();
+  Values multiply_panel(Value panel, Value column) const {
     // The loop also carries the offset into `a`, and the addresses in `b`. Advancing them takes an
     // addition each, where computing them from the counter would take a multiplication.
-    first.insert(first.end(), {builder_.integer(0), panel});
-    if (tile_.prefetches > 0) first.push_back(offset(panel, in_.ahead, Scalar::I8));
-    const int step = tile_.depth_step();
-    const auto one_step = [&](Value k, Values next) {
-      Value &running = next[count], &b = next[count + 1];
-      const Value a_offset = tile_.by_tables ? entry(in_.a_depths, k) : running;
+    Values state = no_sums();
+    state.insert(state.end(), {builder_.integer(0), panel});
+    if (tile_.ahead_bytes > 0) state.push_back(offset(panel, in_.ahead, Scalar::I8));
+    Value done = builder_.integer(0);
+    for (const int steps : {unrolled_steps, 1}) {
+      if (steps > 1 && tile_.fixed_b_depth_stride == 0) continue;
+      const Value stride = builder_.integer(steps * tile_.depth_step());
+      const Value end = steps > 1 ? in_.depth / stride * stride : in_.depth;
+      state = builder_.fold(std::exchange(done, end), end, stride, state,
+                            [&](Value k, const Values& so_far) {
+        if (steps > 1 && tile_.prefetches_left) prefetch_left(k, column);
+        return take_steps(k, steps, so_far);
+      });
+    }
+    state.resize(no_sums().size());
+    return state;
+  }
+
+  /// Each panel takes two of the rows.
+  void prefetch_left(Value k, Value column) const {
+    const Value first = column / tile_.columns() * 2 % tile_.rows + tile_.rows;
+    for (const int row : {0, 1}) {
+      const Value start = offset(in_.a, (first + row) * in_.a_rows, tile_.left_scalar());
+      builder_.emit(Opcode::Prefetch, {}, {offset(start, k, tile_.left_scalar())});
+    }
+  }
+
+  Values take_steps(Value k, int steps, Values state) const {
+    const size_t count = no_sums().size();
+    const auto stride = [&](int fixed, Value given) {
+      return (fixed != 0 ? builder_.integer(fixed) : given) * tile_.depth_step();
+    };
+    const Value a_step = tile_.by_tables ? Value() : stride(tile_.fixed_a_depths, in_.a_depths);
+    const Value b_step = stride(tile_.fixed_b_depth_stride, in_.b_depth_stride);
+    Value &running = state[count], &panel = state[count + 1];
+    for (int step = 0; step < steps; ++step) {
+      const Value b = offset(panel, b_step * step, tile_.right_scalar());
       for (size_t i = 0; i < count; ++i) {
         const auto [row, vector] = std::div(static_cast<int>(i), tile_.vectors);
-        next[i] = add_product(next[i], offset(left_row(row), a_offset, tile_.left_scalar()),
-                              right(offset(b, vector * tile_.lanes * step, tile_.right_scalar())));
+        const Value a = tile_.by_tables
+            ? offset(left_row(row), entry(offset(in_.a_depths, k, Scalar::I64), builder_.integer(step)), tile_.scalar)
+            : offset(offset(left_row(row), running, tile_.left_scalar()), a_step * step, tile_.left_scalar());
+        state[i] = add_product(state[i], a, right(offset(b, vector * tile_.lanes * tile_.depth_step(), tile_.right_scalar())));
       }
-      if (!tile_.by_tables) running = running + in_.a_depths * step;
-      b = offset(b, in_.b_depth_stride * step, tile_.right_scalar());
-      if (tile_.prefetches > 0)
-        prefetch(std::exchange(next.back(), offset(next.back(), in_.ahead_step, Scalar::I8)));
-      return next;
-    };
-    Values sums = builder_.fold(builder_.integer(0), in_.depth, builder_.integer(step), first, one_step);
-    sums.resize(count);
-    return sums;
+    }
+    if (!tile_.by_tables) running = running + a_step * steps;
+    panel = offset(panel, b_step * steps, tile_.right_scalar());
+    if (tile_.ahead_bytes > 0)
+      prefetch(std::exchange(state.back(), offset(state.back(), tile_.ahead_bytes * steps, Scalar::I8)), steps);
+    return state;
   }
 
   /// The sums of each row, in one vector. Its spare lanes are zero.
@@ -139,7 +169,7 @@ class Multiplier {
     sums = builder_.fold(builder_.integer(0), whole, step, sums, [&](Value k, Values so_far) {
       for (int number = 0; number < tile_.vectors; ++number)
         prefetch(offset(column(number), so_far.back(), Scalar::I8));
-      so_far.back() = so_far.back() + in_.ahead_step;
+      so_far.back() = so_far.back() + tile_.ahead_bytes;
       return add_step(k, {}, so_far);
     });
     sums.pop_back();

@@ -24,8 +24,13 @@ struct Tile {
   bool by_tables = false;
   /// Set if the right operand is narrower in memory. It is widened as it is loaded.
   std::optional<DType> narrow = {};
-  /// How many cache lines it prefetches with each step. See `MultiplyArguments::ahead`.
-  int prefetches = 0;
+  /// How many bytes it prefetches with each step. See `MultiplyArguments::ahead`.
+  int ahead_bytes = 0;
+  /// If not 0, these replace the arguments `a_depths` and `b_depth_stride`, and the loop over the
+  /// depth is unrolled. That takes a fifth fewer instructions, but longer to compile.
+  int fixed_a_depths = 0, fixed_b_depth_stride = 0;
+  /// Whether that loop also prefetches the next tile's rows of the left operand.
+  bool prefetches_left = false;
 
   /// The columns of a block are a multiple of this.
   int columns() const {
@@ -61,9 +66,8 @@ struct MultiplyArguments {
   loop::Value c_row_stride;
   /// Whether to add to `c`, as 1 or 0.
   loop::Value accumulate;
-  /// While it reads a panel, it prefetches from `ahead` bytes past that panel's start, and moves on
-  /// by `ahead_step` bytes with each step.
-  loop::Value ahead = {}, ahead_step = {};
+  /// While it reads a panel, it prefetches from `ahead` bytes past that panel's start on.
+  loop::Value ahead = {};
 };
 
 /// Computes one row of tiles of `c = a b`.
