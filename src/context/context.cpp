@@ -1,4 +1,3 @@
-#include "core/kept_work.h"
 #include "core/context.h"
 
 #include <gradfuse/context/context.h>
@@ -10,6 +9,7 @@
 #include "autodiff/tape/tape.h"
 #include "codegen/llvm/machine_code.h"
 #include "context/session.h"
+#include "core/kept_work.h"
 #include "core/tree.h"
 #include "runtime/capture/capture.h"
 
@@ -210,7 +210,8 @@ void ExecutionContext::clear_session() {
 
 MemoryInfo ExecutionContext::memory_info() {
   const int64_t kept = kept_bytes();
-  return {live_bytes(), cached_bytes(), codegen::loaded_code_bytes(), peak_live_bytes(), PlanBytes::total(), kept};
+  return {live_bytes(),      cached_bytes(),     codegen::loaded_code_bytes(),
+          peak_live_bytes(), PlanBytes::total(), kept};
 }
 
 int64_t ExecutionContext::collect_garbage() {

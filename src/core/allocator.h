@@ -32,8 +32,8 @@ int64_t cached_bytes();
 /// Returns how many bytes were cached.
 int64_t free_cached_memory();
 
-/// Something that asks for the same buffers again and again, as a plan does. For as long as it lives,
-/// the cache may hold that much more. The system may still take those pages.
+/// Something that asks for the same buffers again and again, as a plan does. For as long as it
+/// lives, the cache may hold that much more. The system may still take those pages.
 class RepeatedDemand {
  public:
   RepeatedDemand() = default;

@@ -25,7 +25,8 @@ struct Ingredient {
   }
   bool is(const Tensor& tensor) const {
     const Elements& other = state_of(tensor).elements;
-    return shares_memory(tensor) && data == other.data && std::ranges::equal(strides, other.strides);
+    return shares_memory(tensor) && data == other.data &&
+           std::ranges::equal(strides, other.strides);
   }
 };
 
@@ -65,7 +66,8 @@ void drop_where(FunctionRef<bool(const KeptEntry&)> is_dropped, std::list<KeptEn
 }
 
 bool has_lost_a_value(const KeptEntry& entry) {
-  return std::ranges::any_of(entry.ingredients, [](const Ingredient& x) { return x.storage.expired(); });
+  return std::ranges::any_of(entry.ingredients,
+                             [](const Ingredient& x) { return x.storage.expired(); });
 }
 
 }  // namespace
@@ -78,19 +80,22 @@ std::shared_ptr<const Buffer> KeptWork::find(std::span<const Tensor> values) con
   const Lock lock(pantry.get().mutex);
   std::list<KeptEntry>& entries = pantry.get().entries;
   const auto own = std::ranges::find(entries, this, &KeptEntry::owner);
-  if (own == entries.end() || !std::ranges::equal(own->ingredients, values, &Ingredient::is)) return nullptr;
+  if (own == entries.end() || !std::ranges::equal(own->ingredients, values, &Ingredient::is))
+    return nullptr;
   entries.splice(entries.begin(), entries, own);
   return own->memory;
 }
 
-void KeptWork::keep(std::span<const Tensor> values, std::shared_ptr<const Buffer> memory, int64_t bytes) const {
+void KeptWork::keep(std::span<const Tensor> values, std::shared_ptr<const Buffer> memory,
+                    int64_t bytes) const {
   if (std::ranges::any_of(values, may_change)) return;
   std::list<KeptEntry> added = {{this, {}, std::move(memory), bytes}};
   for (const Tensor& value : values) {
     const Elements& elements = state_of(value).elements;
     added.front().ingredients.push_back({elements.storage, elements.data, elements.strides});
   }
-  drop_where([&](const KeptEntry& entry) { return entry.owner == this || has_lost_a_value(entry); }, std::move(added));
+  drop_where([&](const KeptEntry& entry) { return entry.owner == this || has_lost_a_value(entry); },
+             std::move(added));
 }
 
 int64_t most_kept_bytes() {
@@ -113,7 +118,9 @@ int64_t kept_bytes() {
 void drop_work_kept_from(std::span<const Tensor> values) {
   drop_where([&](const KeptEntry& entry) {
     return std::ranges::any_of(values, [&](const Tensor& value) {
-      return value.defined() && std::ranges::any_of(entry.ingredients, [&](const Ingredient& x) { return x.shares_memory(value); });
+      return value.defined() && std::ranges::any_of(entry.ingredients, [&](const Ingredient& x) {
+               return x.shares_memory(value);
+             });
     });
   });
 }

@@ -20,7 +20,8 @@ class KeptWork {
   /// Null unless it is kept, and was made from these very values.
   std::shared_ptr<const Buffer> find(std::span<const Tensor> values) const;
   /// Replaces what was kept. The least recently used work of other plans makes room.
-  void keep(std::span<const Tensor> values, std::shared_ptr<const Buffer> memory, int64_t bytes) const;
+  void keep(std::span<const Tensor> values, std::shared_ptr<const Buffer> memory,
+            int64_t bytes) const;
 };
 
 /// `GRADFUSE_KEPT_MIB`, in bytes.

@@ -246,7 +246,8 @@ class OverloadMaker {
       feeds.variables.push_back({std::nullopt, weights_.of(value, earlier, constants_), input});
     draft.captured.graph.symbols = symbols_;
     return {with_sizes(draft.captured.guards, {}).value_or(Guards()), std::move(draft.result),
-            region_for(method_.entry_point, std::move(draft.captured.graph), feeds), std::move(feeds)};
+            region_for(method_.entry_point, std::move(draft.captured.graph), feeds),
+            std::move(feeds)};
   }
 
   const MethodToExport& method_;

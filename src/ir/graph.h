@@ -65,8 +65,8 @@ class Graph {
   std::vector<NodeId> outputs;
   /// The symbols that the nodes may use. Whoever runs the graph gives a value for each.
   Shape symbols;
-  /// The positions of the inputs that are likely to be the same from call to call: variables that the
-  /// graph does not assign. It is only a hint, which passes drop.
+  /// The positions of the inputs that are likely to be the same from call to call: variables that
+  /// the graph does not assign. It is only a hint, which passes drop.
   std::vector<size_t> steady;
 
  private:
@@ -162,8 +162,8 @@ struct NamedComposite {
   /// Set if the callee computes a derivative of the operation. It then takes further inputs, and
   /// computes again whatever it needs of the operation itself.
   bool is_derivative = false;
-  /// For a first derivative in reverse mode: whether it gives the gradient of each input. Its further
-  /// inputs are then the result and the gradient of that. Empty for any other callee.
+  /// For a first derivative in reverse mode: whether it gives the gradient of each input. Its
+  /// further inputs are then the result and the gradient of that. Empty for any other callee.
   std::vector<bool> gradients = {};
 };
 

@@ -152,10 +152,12 @@ bool has_few_phases(const Tensor& y, const Shape& taps, const attr::Convolve& fo
   constexpr int64_t most_phases = 8, most_channels = 16;
   int64_t phases = 1;
   for (size_t i = 0; i < taps.size(); ++i) {
-    if (form.dilations[i] != 1 || taps[i].is_symbolic() || hint(taps[i]) < form.strides[i]) return false;
+    if (form.dilations[i] != 1 || taps[i].is_symbolic() || hint(taps[i]) < form.strides[i])
+      return false;
     phases *= form.strides[i];
   }
-  return phases > 1 && phases <= most_phases && hint(y.shape()[2]) <= most_channels && y.dim() + std::ssize(taps) < 16;
+  return phases > 1 && phases <= most_phases && hint(y.shape()[2]) <= most_channels &&
+         y.dim() + std::ssize(taps) < 16;
 }
 
 /// The elements of the result whose positions leave the same remainder by the stride come from the
@@ -183,7 +185,8 @@ Tensor by_phases(const Tensor& y, const Tensor& filters, const attr::Convolve& f
   for (int64_t phase = 0; phase < stride; ++phase) {
     const Dim count = divide_up(taps - phase, stride), unused = divide_up(taps, stride) - count;
     const Tensor some = strided(sliced(filters, own, phase, taps - phase), own, count, stride);
-    phases.push_back(by_phases(sliced(y, own, unused, y.shape()[own] - unused), flipped(some, own), form, axis + 1));
+    phases.push_back(by_phases(sliced(y, own, unused, y.shape()[own] - unused), flipped(some, own),
+                               form, axis + 1));
   }
   return joined(phases, 2 + 2 * axis);
 }
@@ -194,7 +197,8 @@ Tensor transposed_by_phases(Tensor y, const Tensor& weight, const attr::Convolve
   Axes order = {std::ssize(form.sizes) + 1, 0, std::ssize(form.sizes) + 2};
   for (size_t i = 0; i < rank; ++i) {
     const Dim count = divide_up(form.sizes[i], form.strides[i]);
-    y = padded(y, 3 + i, divide_up(weight.shape()[3 + i], form.strides[i]) - 1, count - y.shape()[3 + i]);
+    y = padded(y, 3 + i, divide_up(weight.shape()[3 + i], form.strides[i]) - 1,
+               count - y.shape()[3 + i]);
     whole.push_back(count * form.strides[i]);
     order.push_back(static_cast<int64_t>(1 + i));
   }

@@ -14,7 +14,8 @@ void rmsprop_step(const Group& group, std::span<const Tensor> slopes, const Tens
                   Updates& updates) {
   const double alpha = group.settings.at("alpha"), momentum = group.settings.at("momentum");
   for (size_t i = 0; i < slopes.size(); ++i) {
-    const auto advanced = [&](const char* name, double kept, const Tensor& term, Tiny tiny = Tiny::BecomesZero) {
+    const auto advanced = [&](const char* name, double kept, const Tensor& term,
+                              Tiny tiny = Tiny::BecomesZero) {
       const Variable& state = group.state.at(name)[i];
       Tensor next = decayed(state, kept, term, tiny);
       updates.add(state, next);

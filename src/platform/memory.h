@@ -13,8 +13,8 @@ void advise_huge_pages(void* memory, size_t bytes);
 /// Returns null if there is no memory. `std::free` releases it.
 void* allocate_aligned(size_t bytes, size_t alignment);
 
-/// Lets the system take the whole huge pages of this memory if it runs short, until they are next written. Their
-/// contents are then lost.
+/// Lets the system take the whole huge pages of this memory if it runs short, until they are next
+/// written. Their contents are then lost.
 void offer_pages(void* memory, size_t bytes);
 
 /// Gives the C library's free memory back to the system.

@@ -161,15 +161,20 @@ SweepPlan plan_sweeps(const Graph& forward, List inputs) {
   if (stages) std::tie(found.rows, colors) = stages->color(found.rows);
   if (stages && !colors.empty()) {
     auto next = colors.begin();
-    const auto place = [&](size_t row, size_t) { return *next++ * height + static_cast<int64_t>(row); };
-    return {placed(std::move(found.rows), place), {stages->color_count(), 0}, found.indices,
+    const auto place = [&](size_t row, size_t) {
+      return *next++ * height + static_cast<int64_t>(row);
+    };
+    return {placed(std::move(found.rows), place),
+            {stages->color_count(), 0},
+            found.indices,
             stages->with_constant_seeds()};
   }
   const Coloring coloring = color(found.rows);
   const auto place = [&, width = found.rows.width](size_t row, size_t column) {
     return coloring.is_forward(row, column)
                ? coloring.columns.of[column] * height + static_cast<int64_t>(row)
-               : coloring.columns.count * height + coloring.rows.of[row] * width + static_cast<int64_t>(column);
+               : coloring.columns.count * height + coloring.rows.of[row] * width +
+                     static_cast<int64_t>(column);
   };
   return {placed(std::move(found.rows), place),
           {coloring.columns.count, coloring.rows.count},
@@ -193,7 +198,8 @@ Compression::Compression(Graph function, List inputs, std::optional<sparse::Tria
   pattern_ = {{height, entries.width}, tensor(entries.starts), tensor(entries.columns)};
   sweeps_ = plan.sweeps;
   const int64_t swept = sweeps_.forward * height + sweeps_.reverse * entries.width;
-  tables_ = followed_by(plan.colors, std::array{tensor(entry_places, {swept > INT32_MAX ? int64 : int32})});
+  tables_ = followed_by(plan.colors,
+                        std::array{tensor(entry_places, {swept > INT32_MAX ? int64 : int32})});
 
   std::vector<TensorType> types = input_types(vector);
   const DType dtype = promote_types(types[0].dtype, output_types(vector)[0].dtype);
@@ -202,10 +208,11 @@ Compression::Compression(Graph function, List inputs, std::optional<sparse::Tria
     const List own = in.first(inputs.size()), tables = in.subspan(inputs.size());
     std::vector<Tensor> results;
     if (sweeps_.forward > 0)
-      results.push_back(sweep_colors(plan.forward, in.first(inputs.size() + plan.colors.size() / 2), sweeps_.forward));
+      results.push_back(sweep_colors(plan.forward, in.first(inputs.size() + plan.colors.size() / 2),
+                                     sweeps_.forward));
     if (sweeps_.reverse > 0) {
-      results.push_back(
-          sweep_colors(with_colors(sweep_of(vector, Direction::Reverse)), followed_by(own, tables.subspan(1, 1)), sweeps_.reverse));
+      results.push_back(sweep_colors(with_colors(sweep_of(vector, Direction::Reverse)),
+                                     followed_by(own, tables.subspan(1, 1)), sweeps_.reverse));
     }
     if (results.empty()) return Tensors{zeros(0, {dtype})};
     const Tensor all = results.size() == 1 ? results[0] : concat(results);

@@ -48,7 +48,8 @@ std::optional<Stages> Stages::of(const Graph& sweep) {
   const auto use = [&](NodeId id) { return !views[id] || stages.add_use(id, *views[id]); };
   for (NodeId id = seed + 1; id < sweep.size(); ++id) {
     const Node& node = sweep[id];
-    const std::optional<View> source = node.operands.empty() ? std::nullopt : views[node.operands[0]];
+    const std::optional<View> source =
+        node.operands.empty() ? std::nullopt : views[node.operands[0]];
     if (source && node.prim == Prim::Alias) views[id] = source;
     if (source && info(node.prim).kind == PrimKind::View && node.prim != Prim::Expand)
       views[id] = apply_view(*source, node.prim, node.attributes());
@@ -102,20 +103,22 @@ Graph Stages::by_slots() const {
 }
 
 Graph Stages::with_constant_seeds() const {
-  return with_seeds({int32}, [&](Graph& graph, NodeId color, const Use& use, const TensorType& type) {
-    NodeIds colors;
-    for (const size_t slot : use.slots)
-      colors.push_back(graph.add(Prim::Constant, {}, attr::Constant{int32, {1}, int64_t{colors_.of[slot]}}));
-    const NodeId wanted =
-        graph.add(Prim::Expand, {graph.add(Prim::Reshape, {color}, attr::NewShape{{1}})},
-                  attr::NewShape{{std::ssize(colors)}});
-    const NodeId is_it = graph.add(Prim::Equal, {side_by_side(graph, colors, 0), wanted});
-    const NodeId seeds = graph.add(Prim::Cast, {is_it}, attr::Cast{type.dtype});
-    Shape stage = type.shape;
-    std::fill_n(stage.begin(), use.stage_axes, 1);
-    return graph.add(Prim::Expand, {graph.add(Prim::Reshape, {seeds}, attr::NewShape{stage})},
-                     attr::NewShape{type.shape});
-  });
+  return with_seeds(
+      {int32}, [&](Graph& graph, NodeId color, const Use& use, const TensorType& type) {
+        NodeIds colors;
+        for (const size_t slot : use.slots)
+          colors.push_back(
+              graph.add(Prim::Constant, {}, attr::Constant{int32, {1}, int64_t{colors_.of[slot]}}));
+        const NodeId wanted =
+            graph.add(Prim::Expand, {graph.add(Prim::Reshape, {color}, attr::NewShape{{1}})},
+                      attr::NewShape{{std::ssize(colors)}});
+        const NodeId is_it = graph.add(Prim::Equal, {side_by_side(graph, colors, 0), wanted});
+        const NodeId seeds = graph.add(Prim::Cast, {is_it}, attr::Cast{type.dtype});
+        Shape stage = type.shape;
+        std::fill_n(stage.begin(), use.stage_axes, 1);
+        return graph.add(Prim::Expand, {graph.add(Prim::Reshape, {seeds}, attr::NewShape{stage})},
+                         attr::NewShape{type.shape});
+      });
 }
 
 std::pair<Rows, std::vector<int32_t>> Stages::color(const Rows& of_slots) {
@@ -135,14 +138,16 @@ std::pair<Rows, std::vector<int32_t>> Stages::color(const Rows& of_slots) {
     row.clear();
     slots.clear();
     for (const int64_t column : of_slots[i]) {
-      row.emplace_back(unknown_of[static_cast<size_t>(column)], slot_of[static_cast<size_t>(column)]);
+      row.emplace_back(unknown_of[static_cast<size_t>(column)],
+                       slot_of[static_cast<size_t>(column)]);
       is_readable = is_readable && (slots.empty() || slots.back() != row.back().second);
       if (is_readable) slots.push_back(row.back().second);
     }
     if (is_readable) meetings.insert(slots);
     std::ranges::sort(row);
     for (const auto& [unknown, slot] : row) {
-      if (std::ssize(pattern.columns) > pattern.starts.back() && pattern.columns.back() == unknown) {
+      if (std::ssize(pattern.columns) > pattern.starts.back() &&
+          pattern.columns.back() == unknown) {
         is_readable = false;
         continue;
       }

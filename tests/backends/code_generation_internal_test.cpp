@@ -4,8 +4,8 @@
 #include <regex>
 #include <set>
 
-#include "backends/cpu/kernels/products/blocking.h"
 #include "backends/cpu/kernels/kernel_code.h"
+#include "backends/cpu/kernels/products/blocking.h"
 #include "backends/cpu/policy.h"
 #include "codegen/llvm/machine_code.h"
 #include "codegen/loop/loop_values.h"

@@ -151,7 +151,8 @@ void bind_parts(nb::module_& module) {
               "Freed, and kept for the next tensor or arena.")
       .def_ro("code_bytes", &MemoryInfo::code_bytes, "Generated machine code.")
       .def_ro("peak_bytes", &MemoryInfo::peak_bytes, "The most that live_bytes has been.")
-      .def_ro("kept_bytes", &MemoryInfo::kept_bytes, "Work on variables alone that compiled functions keep, such as packed weights.")
+      .def_ro("kept_bytes", &MemoryInfo::kept_bytes,
+              "Work on variables alone that compiled functions keep, such as packed weights.")
       .def_ro("plan_bytes", &MemoryInfo::plan_bytes, "An estimate for graphs and plans.");
 }
 

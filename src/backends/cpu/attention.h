@@ -7,8 +7,8 @@ namespace gradfuse::detail::cpu {
 /// Whether the call is attention, or its gradient, in a form and at sizes that suit its kernel.
 bool has_attention_kernel(const attr::Call& call);
 
-/// For attention with no kernel, as in a higher derivative or a program file. It rewrites attention over many keys, and returns nothing for other
-/// calls:
+/// For attention with no kernel, as in a higher derivative or a program file. It rewrites attention
+/// over many keys, and returns nothing for other calls:
 ///
 /// - A derivative reads its inputs through barriers, which stop the optimiser from sharing its
 ///   attention weights with the forward pass. They are computed again instead of kept in memory.

@@ -81,7 +81,8 @@ Choices fastest_choices(const Graph& graph, std::span<const Tensor> inputs,
   layout_key(inputs, values);
   const auto plan_for = [&](const PlanOptions& tried) {
     return std::make_unique<const LoadedPlan>(
-        Plan(ScheduledProgram(graph, {.layouts = layouts.views, .steady = graph.steady}, tried), layouts.symbols));
+        Plan(ScheduledProgram(graph, {.layouts = layouts.views, .steady = graph.steady}, tried),
+             layouts.symbols));
   };
   std::unique_ptr<const LoadedPlan> leader = plan_for(options);
   for (const auto& [name, choice, value] : alternatives) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/cpu/passes.h"
 #include "backends/cpu/autotune.h"
 #include "backends/cpu/inspection.h"
+#include "backends/cpu/passes.h"
 #include "codegen/plan/input_layouts.h"
 #include "core/support/stopwatch.h"
 #include "ir/passes.h"
@@ -107,7 +107,9 @@ PlanOptions NativeExecutable::options_for(List inputs, SymbolList sizes) const {
 std::shared_ptr<const LoadedPlan> NativeExecutable::make_plan(List inputs, SymbolList sizes) const {
   const Layouts layouts = layouts_of(graph_, inputs);
   return std::make_shared<const LoadedPlan>(
-      Plan(ScheduledProgram(graph_, {.layouts = layouts.views, .steady = graph_.steady}, options_for(inputs, sizes)), layouts.symbols));
+      Plan(ScheduledProgram(graph_, {.layouts = layouts.views, .steady = graph_.steady},
+                            options_for(inputs, sizes)),
+           layouts.symbols));
 }
 
 }  // namespace gradfuse::detail::cpu

@@ -16,8 +16,12 @@ int64_t chunk_columns(int64_t rows, int64_t columns, bool is_across, bool is_pro
   // When reducing across memory, each column is in another cache line, which neighbouring rows
   // share. The 128 lines of a chunk stay in the first cache until those rows have used them. In a
   // product with a wide matrix each column is a stream from memory, and a processor's prefetcher
-  // follows about 32 streams.
-  if (is_across && columns > 512) return is_product && rows >= 512 ? 32 : 128;
+  // follows about 32 streams. Shorter streams are prefetched a chunk ahead, so a chunk should fit
+  // the first cache.
+  if (is_across && columns > 512) {
+    if (!is_product || rows < 128) return 128;
+    return rows > 4096 ? 32 : std::clamp<int64_t>(8192 / rows, 8, 32);
+  }
   // A few long rows would leave threads idle. A chunk of 8,192 is enough work for one task.
   return rows < 16 && columns > 32768 ? 8192 : 0;
 }

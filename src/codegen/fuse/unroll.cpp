@@ -12,9 +12,11 @@ using Limits = TargetPolicy::Unrolling;
 
 /// About how many instructions the op takes when unrolled, or nothing if it cannot be unrolled.
 std::optional<int64_t> unrolled_cost(const Program& program, const Op& op, const Limits& limits) {
-  const bool computes =
-      op.kind == OpKind::Map || (op.kind == OpKind::Transpose && op.reads.size() == 1) || op.kind == OpKind::Reduce;
-  const bool multiplies = op.kind == OpKind::Contract && op.reads.size() == 2 && op.form == ProductForm::Panels &&
+  const bool computes = op.kind == OpKind::Map ||
+                        (op.kind == OpKind::Transpose && op.reads.size() == 1) ||
+                        op.kind == OpKind::Reduce;
+  const bool multiplies = op.kind == OpKind::Contract && op.reads.size() == 2 &&
+                          op.form == ProductForm::Panels &&
                           program.ops[op.reads[1].source].kind != OpKind::Pack;
   // The parts of a long concatenation share one kernel's code as they are, for any number of them.
   const bool places =

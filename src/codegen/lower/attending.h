@@ -10,12 +10,21 @@ struct Attending {
   /// The positions of its reads. The first ones are the inputs of `Attention`. The memory that it
   /// fills comes last, and has one more axis in front, which counts the `parts`.
   enum Operand : uint8_t {
-    Queries, Keys, ValueRows, Scale, Mask, Factors,
+    Queries,
+    Keys,
+    ValueRows,
+    Scale,
+    Mask,
+    Factors,
     Result,
     // If there are several parts: the largest score of each query, and the sum of its weights.
-    Largest, Total,
+    Largest,
+    Total,
     // For the gradient, `Result` is an input too, and is followed by these.
-    Seed = Largest, OfQueries, OfKeys, OfValues,
+    Seed = Largest,
+    OfQueries,
+    OfKeys,
+    OfValues,
   };
 
   bool is_causal, is_gradient;

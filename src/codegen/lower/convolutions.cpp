@@ -35,7 +35,8 @@ Read Lowering::convolve_by_sums(Read image, Read weight, const Node& node) {
   const auto has_groups_innermost = [&](const Read& read) {
     return is(read.view.strides[0], 1) && hint(product(read.view.sizes)) > hint(shape[0]);
   };
-  const bool across_groups = hint(shape[0]) >= policy_.layouts.least_transposed_side &&
+  const bool across_groups =
+      hint(shape[0]) >= policy_.layouts.least_transposed_side &&
       (has_groups_innermost(image) || has_groups_innermost(weight) ||
        hint(image.view.sizes.back()) < policy_.layouts.short_axis || !ends_row_major_[node_]);
   if (across_groups) {
@@ -49,16 +50,23 @@ Read Lowering::convolve_by_sums(Read image, Read weight, const Node& node) {
   for (size_t i = 0; i < rank; ++i) insert_axis(weight.view, 3 + i, shape[3 + i], 0);
   // In the gradient of the weights, the channels are the batch and the taps a whole image. Each
   // image is then summed on its own.
-  const bool by_channels = !is(image.view.sizes[3 + rank], 1) && 4 * taps > policy_.contractions.longest_short_sum;
+  const bool by_channels =
+      !is(image.view.sizes[3 + rank], 1) && 4 * taps > policy_.contractions.longest_short_sum;
   const size_t kept = 3 + rank + (by_channels ? 1 : 0);
   const Axes rows = across_groups ? moved_last(kept, Axes(0)) : in_order(kept);
   Axes order = rows, columns;
-  for (size_t axis = kept; axis < image.view.sizes.size(); ++axis) columns.push_back(static_cast<int64_t>(axis));
+  for (size_t axis = kept; axis < image.view.sizes.size(); ++axis)
+    columns.push_back(static_cast<int64_t>(axis));
   order.append(columns.begin(), columns.end());
   const DType dtype = source(image).dtype;
-  Op op{.kind = OpKind::Reduce, .dtype = dtype, .reads = {image, weight}, .prim = Prim::Add, .is_short_sum = dtype == float32};
+  Op op{.kind = OpKind::Reduce,
+        .dtype = dtype,
+        .reads = {image, weight},
+        .prim = Prim::Add,
+        .is_short_sum = dtype == float32};
   for (Read& read : op.reads) read.view = permuted(read.view, order);
-  const Read sums = view(reduce(std::move(op), columns), Prim::Permute, attr::Permute{inverse(rows)});
+  const Read sums =
+      view(reduce(std::move(op), columns), Prim::Permute, attr::Permute{inverse(rows)});
   return by_channels ? reduce(Prim::Add, dtype, {sums}, Axes(kept - 1)) : sums;
 }
 
@@ -95,18 +103,22 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
 
   Read windows = windows_of(image, weight, node);
   const attr::NewShape filters{{shape[0], shape[2], depth}};
-  if (ends_row_major_[node_] && limits.channels_per_copied_element * hint(depth) <= hint(shape[2]) &&
+  if (ends_row_major_[node_] &&
+      limits.channels_per_copied_element * hint(depth) <= hint(shape[2]) &&
       hint(count) >= limits.least_copied_windows * hint(shape[1]))
     return by_copied_windows(windows, view(weight, Prim::Reshape, filters), shape);
 
-  if (dtype == float32 && hint(depth * shape[2]) >= limits.least_large_elements) weight = before_widening(1);
+  if (dtype == float32 && hint(depth * shape[2]) >= limits.least_large_elements)
+    weight = before_widening(1);
   if (is(image.view.strides[2], 1) && hint(weight.view.sizes[2]) >= policy_.layouts.short_axis &&
       (source(weight).is_invariant || hint(count) >= limits.most_rows_with_kept_panels)) {
-    // The depth then runs through each pixel's channels in turn, at the price of a copy of the weights.
+    // The depth then runs through each pixel's channels in turn, at the price of a copy of the
+    // weights.
     windows.view = permuted(windows.view, moved_last(3 + 2 * rank, Axes(2 + rank)));
     weight.view = permuted(weight.view, moved_last(3 + rank, Axes(2)));
   }
-  const Read right = view(view(in_memory(weight), Prim::Reshape, filters), Prim::Permute, attr::Permute{{0, 2, 1}});
+  const Read right = view(view(in_memory(weight), Prim::Reshape, filters), Prim::Permute,
+                          attr::Permute{{0, 2, 1}});
   const Shape sizes = {shape[0], count, shape[2]}, matrix = {shape[0], count, depth};
   const auto [rows, depths] = split_axes(split_axes(windows.view, 1).second, 1 + rank);
   Reads reads = {windows, right};

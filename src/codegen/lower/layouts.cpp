@@ -90,7 +90,8 @@ Read Lowering::shared(Op op) {
   std::vector<OpId>& known = shared_[read.source];
   for (const OpId id : known) {
     const Op& other = program_.ops[id];
-    if (other.kind == op.kind && other.reads.size() == 1 && other.form == op.form && other.dtype == op.dtype && !other.is_overwritten && same(other.space, op.space) &&
+    if (other.kind == op.kind && other.reads.size() == 1 && other.form == op.form &&
+        other.dtype == op.dtype && !other.is_overwritten && same(other.space, op.space) &&
         same(other.reads[0].view, read.view))
       return {id, View::row_major(op.space)};
   }
@@ -101,12 +102,14 @@ Read Lowering::shared(Op op) {
 
 std::optional<Read> Lowering::interleaved_transposes(const Node& node, const Reads& parts) {
   const Shape& shape = node.type().shape;
-  if (parts.size() != 2 || node.attributes().axis() + 1 != shape.size() || !is(shape.back(), 2)) return std::nullopt;
+  if (parts.size() != 2 || node.attributes().axis() + 1 != shape.size() || !is(shape.back(), 2))
+    return std::nullopt;
   Op both{OpKind::Transpose, node.type().dtype, source(parts[0]).space};
   for (const Read& part : parts) {
     const Op& op = source(part);
-    if (op.kind != OpKind::Transpose || op.reads.size() > 1 || !is_sequential(part.view) || op.is_overwritten ||
-        !is(part.view.sizes.back(), 1) || source(op.reads[0]).is_overwritten || memory_[part.source].uses_left > 1 ||
+    if (op.kind != OpKind::Transpose || op.reads.size() > 1 || !is_sequential(part.view) ||
+        op.is_overwritten || !is(part.view.sizes.back(), 1) || source(op.reads[0]).is_overwritten ||
+        memory_[part.source].uses_left > 1 ||
         !same(op.reads[0].view, source(parts[0]).reads[0].view))
       return std::nullopt;
     both.reads.push_back(op.reads[0]);

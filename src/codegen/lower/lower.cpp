@@ -43,13 +43,15 @@ Lowering::Lowering(const Graph& graph, const TargetPolicy& policy)
 Program Lowering::run(const Inputs& inputs, const Strips* strips) {
   is_loop_body_ = !inputs.invariant.empty();
   program_.values.resize(graph_.size());
-  steadiness_ = inputs.steady ? find_steady_nodes(graph_, *inputs.steady) : std::vector<Steadiness>(graph_.size());
+  steadiness_ = inputs.steady ? find_steady_nodes(graph_, *inputs.steady)
+                              : std::vector<Steadiness>(graph_.size());
   program_.keeps_work = std::ranges::count(steadiness_, Steadiness::None) < std::ssize(steadiness_);
   for (size_t i = 0; i < inputs.layouts.size(); ++i) {
     node_ = graph_.inputs()[i];
     set_value(node_, {add({OpKind::Input, graph_[node_].type().dtype}).source, inputs.layouts[i]});
     memory_[i].is_updated_input = std::ranges::count(inputs.updated, i) > 0;
-    program_.ops.back().is_invariant = is_loop_body_ ? inputs.invariant[i] : steadiness_[node_] == Steadiness::Value;
+    program_.ops.back().is_invariant =
+        is_loop_body_ ? inputs.invariant[i] : steadiness_[node_] == Steadiness::Value;
   }
 
   std::unordered_map<NodeId, std::shared_ptr<const StripLoop>> loops;
@@ -160,9 +162,11 @@ Read Lowering::value_of(const Node& node, const Reads& in) {
 Read Lowering::slice(const Node& node, const Read& whole) {
   const auto& [axis, start, length] = node.as<attr::Slice>();
   if (graph_[node.operands[0]].prim == Prim::ArgSort && source(whole).kind == OpKind::Sort &&
-      axis + 1 == node.type().rank() && is(start, 0) && 4 * hint(length) <= hint(whole.view.sizes[axis])) {
+      axis + 1 == node.type().rank() && is(start, 0) &&
+      4 * hint(length) <= hint(whole.view.sizes[axis])) {
     const Read rows = source(whole).reads[0];
-    if (!source(rows).is_overwritten) return sort(rows, std::get<bool>(source(whole).value), length);
+    if (!source(rows).is_overwritten)
+      return sort(rows, std::get<bool>(source(whole).value), length);
   }
   return view(whole, node.prim, node.attributes());
 }

@@ -105,7 +105,8 @@ class Lowering {
   // In attention.cpp.
   Read attend(const Node& node, const Reads& in);
   /// The op `whole` has `given` inputs. `turn` is the order in which it took the queries' axes.
-  Reads attended_results(const Node& node, const Read& whole, size_t given, const std::optional<Axes>& turn);
+  Reads attended_results(const Node& node, const Read& whole, size_t given,
+                         const std::optional<Axes>& turn);
   Read join_attended_parts(const Read& parts, const Read& largest, const Read& totals);
 
   // In joins.cpp.

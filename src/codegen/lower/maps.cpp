@@ -24,11 +24,13 @@ bool Lowering::is_invariant(const Op& op) const {
   if (op.kind == OpKind::Nested || !std::ranges::all_of(op.reads, is_fixed)) return false;
   const bool is_written = op.kind == OpKind::Empty || op.target;
   if (is_loop_body_) return !is_written;
-  if (!program_.keeps_work || op.size.is_symbolic() || std::ranges::any_of(op.space, &Dim::is_symbolic))
+  if (!program_.keeps_work || op.size.is_symbolic() ||
+      std::ranges::any_of(op.space, &Dim::is_symbolic))
     return false;
   if (op.is_free()) return true;
-  return steadiness_[node_] == Steadiness::Value ? !op.target || source(*op.target).is_invariant
-                                                 : steadiness_[node_] == Steadiness::Weights && !is_written;
+  return steadiness_[node_] == Steadiness::Value
+             ? !op.target || source(*op.target).is_invariant
+             : steadiness_[node_] == Steadiness::Weights && !is_written;
 }
 
 Read Lowering::add(Op op) {

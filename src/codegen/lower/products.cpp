@@ -11,7 +11,8 @@ Read Lowering::before_widening(size_t operand) {
   const NodeId given = graph_[node_].operands[operand];
   NodeIds views;
   NodeId id = given;
-  for (; info(graph_[id].prim).kind == PrimKind::View; id = graph_[id].operands[0]) views.push_back(id);
+  for (; info(graph_[id].prim).kind == PrimKind::View; id = graph_[id].operands[0])
+    views.push_back(id);
   if (!is_widening(graph_, graph_[id]) || !is_lowered_[id]) return program_.values[given];
   Read narrow = program_.values[graph_[id].operands[0]];
   if (source(narrow).is_overwritten || source(narrow).is_free()) return program_.values[given];
@@ -23,12 +24,14 @@ Read Lowering::before_widening(size_t operand) {
 Read Lowering::in_pairs(const Read& left) {
   const Shape sizes = left.view.sizes;
   const Read narrow = in_memory(cast(left, int16));
-  if (divide_exactly(sizes.back(), 2)) return is(narrow.view.strides.back(), 1) ? narrow : copy(narrow);
+  if (divide_exactly(sizes.back(), 2))
+    return is(narrow.view.strides.back(), 1) ? narrow : copy(narrow);
   Shape even = sizes;
   even.back() = round_up(sizes.back(), 2);
   Read target = copy(constant({int16, even}, false));
   target.view.sizes = sizes;
-  return update({.kind = OpKind::Update, .dtype = int16, .reads = {narrow}}, target, {}, target.view);
+  return update({.kind = OpKind::Update, .dtype = int16, .reads = {narrow}}, target, {},
+                target.view);
 }
 
 bool Lowering::suits_dots(const Shape& shape, const Read& right) const {
@@ -36,7 +39,8 @@ bool Lowering::suits_dots(const Shape& shape, const Read& right) const {
   const int64_t rows = hint(shape[row]), depth = hint(right.view.sizes[row]);
   const bool is_packed_once = is_loop_body_ && source(right).is_invariant && rows > 1;
   return is(right.view.strides[row], 1) && !is_packed_once && !is(shape.back(), 1) &&
-         rows <= policy_.contractions.most_rows_by_dots && depth >= std::max<int64_t>(4 * rows, 32) &&
+         rows <= policy_.contractions.most_rows_by_dots &&
+         depth >= std::max<int64_t>(4 * rows, 32) &&
          depth * hint(shape.back()) >= policy_.contractions.least_large_elements;
 }
 
@@ -52,7 +56,8 @@ Read Lowering::packed(const Op& product, const Read& right) {
   pack.space[column - 1] = divide_up(product.space[column], panel.columns);
   pack.space[column] = rows;
   pack.space.push_back(panel.columns);
-  for (size_t axis = 0; axis + 1 < column; ++axis) pack.reads[0].view.sizes[axis] = pack.space[axis];
+  for (size_t axis = 0; axis + 1 < column; ++axis)
+    pack.reads[0].view.sizes[axis] = pack.space[axis];
   Read panels = shared(pack);
   panels.view.sizes = right.view.sizes;
   panels.view.strides.pop_back();
@@ -90,21 +95,28 @@ Read Lowering::contract(const Reads& in, const TensorType& type) {
   const DType dtype = summing_dtype(type.dtype);
   const size_t rank = type.rank();
   const Dim depth = in[0].view.sizes.back();
+  const TargetPolicy::Contractions& limits = policy_.contractions;
   Reads narrow = {before_widening(0), before_widening(1)};
   const auto stays_narrow = [&](size_t i) {
     const Shape& sizes = narrow[i].view.sizes;
     return dtype == float32 && hint(depth) > 1 &&
-           hint(sizes[rank - 2] * sizes.back()) >= policy_.contractions.least_large_elements;
+           hint(sizes[rank - 2] * sizes.back()) >= limits.least_large_elements;
   };
   const auto operand = [&](size_t i) { return stays_narrow(i) ? narrow[i] : cast(in[i], dtype); };
   const DType left = source(narrow[0]).dtype;
   const bool by_pairs = dtype == int32 && (itemsize(left) == 1 || left == int16) &&
                         itemsize(source(narrow[1]).dtype) == 1 && hint(depth) > 1 &&
-                        hint(depth * type.shape.back()) >= policy_.contractions.least_large_elements;
+                        hint(depth * type.shape.back()) >= limits.least_large_elements;
   if (by_pairs) return multiply(dtype, type.shape, {in_pairs(narrow[0]), in_memory(narrow[1])});
   Read b = operand(1);
   const bool thin = is(type.shape[rank - 2], 1) || is(type.shape.back(), 1);
-  if ((!thin && !is(depth, 0) && !is(depth, 1)) || (source(b).dtype != dtype && suits_dots(type.shape, b)))
+  // Dots also suit a vector with large weights, unless its sums are so long that they need
+  // `float64`.
+  const bool has_large_weights =
+      source(b).dtype != dtype ||
+      (dtype == float32 && hint(depth) <= limits.least_large_elements &&
+       hint(type.shape.back()) * hint(depth) >= 64 * limits.least_large_elements);
+  if ((!thin && !is(depth, 0) && !is(depth, 1)) || (has_large_weights && suits_dots(type.shape, b)))
     return multiply(dtype, type.shape, {in_memory(cast(in[0], dtype)), in_memory(b)});
   // Nothing is reused, so register tiles would gain nothing over a sum of products.
   Read a = source(b).dtype == dtype ? operand(0) : cast(in[0], dtype);

@@ -27,10 +27,10 @@ std::vector<OpId> Program::roots() const {
 }
 
 std::string describe(const Program& program, OpId id) {
-  constexpr std::array kinds = {"input",     "empty",   "constant",  "size",   "index",
-                                "map",       "fetch",   "join",      "reduce", "contract",
-                                "update",    "scan",    "transpose", "pack",   "sort",
-                                "factorize", "attend", "scalars", "nested",    "filled"};
+  constexpr std::array kinds = {"input",     "empty",  "constant",  "size",   "index",
+                                "map",       "fetch",  "join",      "reduce", "contract",
+                                "update",    "scan",   "transpose", "pack",   "sort",
+                                "factorize", "attend", "scalars",   "nested", "filled"};
   const Op& op = program.ops[id];
   std::string text = fmt::format("${} = {}", id, kinds[static_cast<size_t>(op.kind)]);
   if (op.prim != Prim::Alias) text += fmt::format(" {}", info(op.prim).name);

@@ -54,7 +54,7 @@ enum class OpKind : uint8_t {
   // A copy whose source is contiguous along another axis than the last. With two reads, which have
   // the same view, it interleaves their copies along one more axis.
   Transpose,
-  Pack,       // A right operand as panels: [batch..., panels, depth and padding, width].
+  Pack,  // A right operand as panels: [batch..., panels, depth and padding, width].
   // The order of each row, descending if `value` is true. If the result's rows are shorter than the
   // operand's, they are the start of that order.
   Sort,

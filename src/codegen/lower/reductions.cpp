@@ -17,7 +17,8 @@ int64_t chunk_columns(const Op& reduction, const TargetPolicy& policy) {
     across = across || (is(view.strides[axis], 1) && hint(view.sizes[axis]) > 1);
   }
   const int64_t longest = policy.contractions.longest_short_sum;
-  if (reduction.is_short_sum && across) return hint(reduction.columns()) > longest ? longest / 2 : 0;
+  if (reduction.is_short_sum && across)
+    return hint(reduction.columns()) > longest ? longest / 2 : 0;
   return policy.chunk_columns(hint(reduction.rows()), hint(reduction.columns()), across,
                               reduction.reads.size() > 1);
 }
@@ -63,7 +64,12 @@ Read Lowering::sum(const Node& node, const Reads& in) {
 }
 
 Read Lowering::reduce(Prim combine, DType dtype, Reads reads, const Axes& axes, bool squares) {
-  return reduce({.kind = OpKind::Reduce, .dtype = dtype, .reads = std::move(reads), .prim = combine, .squares = squares}, axes);
+  return reduce({.kind = OpKind::Reduce,
+                 .dtype = dtype,
+                 .reads = std::move(reads),
+                 .prim = combine,
+                 .squares = squares},
+                axes);
 }
 
 Read Lowering::reduce(Op op, const Axes& axes) {
@@ -84,10 +90,12 @@ Read Lowering::reduce(Op op, const Axes& axes) {
   }
   const int64_t chunk = chunk_columns(op, policy_);
   const bool has_chunks = chunk > 0 && split_into_chunks(op, chunk);
-  op.is_short_sum = (op.is_short_sum || (has_chunks && op.reads.size() > 1 && dtype == float32)) && !op.columns().is_symbolic() &&
+  op.is_short_sum = (op.is_short_sum || (has_chunks && op.reads.size() > 1 && dtype == float32)) &&
+                    !op.columns().is_symbolic() &&
                     hint(op.columns()) <= policy_.contractions.longest_short_sum;
   if (!has_chunks) return add_in_memory_order(std::move(op));
-  if ((combine == Prim::Add || combine == Prim::Mul) && is_floating_point(dtype) && !op.is_short_sum)
+  if ((combine == Prim::Add || combine == Prim::Mul) && is_floating_point(dtype) &&
+      !op.is_short_sum)
     op.dtype = float64;
   return reduce(combine, dtype, {add(std::move(op))}, Axes(0));
 }

@@ -70,7 +70,8 @@ Value exp_without_underflow(Value x) {
   reduced.biased = reduced.biased + select(is_tiny, like(reduced.biased, shift), 0);
   // A tiny result is now scaled so that its nearest integer is the bits of the subnormal.
   const Value result = reduced.exp(), whole = like(x, std::ldexp(1.0, fraction_bits(x)));
-  return select(is_tiny, bitcast(bits_of(result + whole) - bits_of(whole), x.type().scalar), result);
+  return select(is_tiny, bitcast(bits_of(result + whole) - bits_of(whole), x.type().scalar),
+                result);
 }
 
 Value expm1(Value x) {

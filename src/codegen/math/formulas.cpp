@@ -71,7 +71,10 @@ Value formula(ElementwisePrim prim, const Values& operands, DType dtype) {
   const Value b = operands.back();
   const bool real = is_float(a.type().scalar);
   const auto less = [&](Value x, Value y) { return comparable(x, dtype) < comparable(y, dtype); };
-  const auto first_if = [&](Value wins) { return select(real ? wins | is_nan(a) : wins, a, b); };
+  const auto first_if = [&](Value wins) {
+    // Choosing by one comparison is one instruction.
+    return real ? select(is_nan(a), a, select(wins, a, b)) : select(wins, a, b);
+  };
   using enum ElementwisePrim;
   switch (prim) {
     case Cast:

@@ -60,7 +60,8 @@ std::vector<bool> find_lasting(const Program& program, const Schedule& schedule)
       if (is_invariant)
         is_written[program.owner(id)] = true;
       else
-        program.ops[id].for_each_source([&](OpId source) { is_used[program.owner(source)] = true; });
+        program.ops[id].for_each_source(
+            [&](OpId source) { is_used[program.owner(source)] = true; });
     }
   }
   for (size_t id = 0; id < is_used.size(); ++id) is_used[id] = is_used[id] && is_written[id];

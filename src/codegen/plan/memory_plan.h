@@ -14,8 +14,8 @@ struct MemoryPlan {
   std::vector<uint32_t> places;
   /// The bytes of each block.
   Shape blocks = {};
-  /// The blocks with work that is kept between calls. They lie outside the arena, so their entries in
-  /// `blocks` are 0.
+  /// The blocks with work that is kept between calls. They lie outside the arena, so their entries
+  /// in `blocks` are 0.
   struct KeptBlock {
     uint32_t place;
     int64_t bytes;

@@ -109,8 +109,7 @@ class Checker {
 
 class CheckedExecutable final : public Executable {
  public:
-  explicit CheckedExecutable(const Graph& graph)
-      : graph_(cpu::optimize_for_cpu(graph)) {}
+  explicit CheckedExecutable(const Graph& graph) : graph_(cpu::optimize_for_cpu(graph)) {}
 
   void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
            Tensors& outputs) const override {

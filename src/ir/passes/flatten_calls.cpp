@@ -20,7 +20,8 @@ struct Splice {
 bool stays_a_call(const attr::Call& call, const Splice& how) {
   const Subgraph& callee = *call.callee;
   const Keep keep = how.keep;
-  if (callee.composite() && how.decompose.has_kernel && how.decompose.has_kernel({call.callee, how.sizes(call.sizes)}))
+  if (callee.composite() && how.decompose.has_kernel &&
+      how.decompose.has_kernel({call.callee, how.sizes(call.sizes)}))
     return true;
   if (callee.composite())
     return keep == Keep::Controls || (keep == Keep::RealComposites && callee.is_real());

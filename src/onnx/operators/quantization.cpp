@@ -89,7 +89,8 @@ Tensor integer_product(const Call& call, size_t a, size_t a_zero, size_t b, size
   if (!call.has(b_zero) || left.dtype() != int32 || left.dim() < 2 || call[b].dim() < 2)
     return matmul(left, centered(call, b, b_zero, plain));
   // The weights keep their 8 bits, and their zero point is taken off afterwards.
-  return matmul(left, call[b].to(int32)) - sum(left, -1, {.keepdim = true}).to(int32) * zero_point(call, b_zero, plain).to(int32);
+  return matmul(left, call[b].to(int32)) -
+         sum(left, -1, {.keepdim = true}).to(int32) * zero_point(call, b_zero, plain).to(int32);
 }
 
 Tensor integer_convolution(const Call& call, size_t x_zero, size_t w, size_t w_zero,

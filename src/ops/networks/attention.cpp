@@ -164,12 +164,12 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
     scores.shape.back() = k.size(-2);
     const Tensor scale = options.scale ? setting(q, "scale", *options.scale)
                                        : rsqrt(maximum(cast(Operand(q.size(-1)), scores.dtype), 1));
-    const Tensor mask =
-        attn_mask.defined() ? mask_for(attn_mask, scores.shape, is_grouped) : scale;
+    const Tensor mask = attn_mask.defined() ? mask_for(attn_mask, scores.shape, is_grouped) : scale;
     const Tensor factors = options.dropout_p == 0 ? scale
                                                   : dropout(constant(scores, true),
                                                             options.dropout_p, {.training = true});
-    const Tensor mixed = call_attention({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
+    const Tensor mixed =
+        call_attention({in[0], in[1], in[2], scale, mask, factors}, options.is_causal);
     return is_grouped ? flatten(mixed, -4, -3) : mixed;
   });
 }

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "backends/cpu/kernels/kernel_builder.h"
-#include "backends/cpu/kernels/scalar_order.h"
 #include "backends/cpu/kernels/products/tiles.h"
+#include "backends/cpu/kernels/scalar_order.h"
 #include "backends/cpu/kernels/vector_axis.h"
 #include "codegen/loop/conversions.h"
 #include "codegen/lower/strip_loop.h"
@@ -72,8 +72,7 @@ std::vector<double> estimate_nodes(const Program& program, const Schedule& sched
                                    const Target& target) {
   std::vector<double> costs(nodes);
   for (const Kernel& kernel : schedule.kernels) {
-    if (program.ops[kernel.ops[0]].kind >= OpKind::Attend || kernel.is_invariant(program))
-      continue;
+    if (program.ops[kernel.ops[0]].kind >= OpKind::Attend || kernel.is_invariant(program)) continue;
     const double total =
         cost_of_launch + estimate_kernel({program, schedule.stored, kernel, target});
     const auto weight = [&](OpId id) {

@@ -215,9 +215,10 @@ class FactorizationKernel {
       });
     });
     builder_.repeat(top, side_, builder_.integer(tile_.rows), [&](Value row) {
-      call_routine<MultiplyArguments>(multiply_, {row_of(source, row), packed_, row_of(target, row), width_, one,
-                                min(side_ - row, tile_.rows), columns, depth, packed.panel_stride,
-                                packed.row_stride, width_, one});
+      call_routine<MultiplyArguments>(
+          multiply_, {row_of(source, row), packed_, row_of(target, row), width_, one,
+                      min(side_ - row, tile_.rows), columns, depth, packed.panel_stride,
+                      packed.row_stride, width_, one});
     });
   }
 

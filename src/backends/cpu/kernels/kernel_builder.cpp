@@ -229,8 +229,9 @@ Value KernelBuilder::map(Prim prim, DType given, DType dtype, const Values& oper
 
 Value KernelBuilder::as_term(const Op& reduction, Value term, Scalar total) const {
   const DType given = source_.program.ops[reduction.reads[0].source].dtype;
-  return !is_float(term.type().scalar) && (given == bool_ || is_unsigned(given)) ? convert_unsigned(term, total)
-                                              : convert(term, total);
+  return !is_float(term.type().scalar) && (given == bool_ || is_unsigned(given))
+             ? convert_unsigned(term, total)
+             : convert(term, total);
 }
 
 Value KernelBuilder::free_value(const Op& op) {

@@ -20,7 +20,8 @@ using namespace loop;
 /// About how many elements one task covers, so that its fixed cost is small beside its work.
 constexpr int64_t steps_per_task = 4096;
 /// How many bytes ahead a product with a vector asks for its matrix. The processor's own
-/// prefetching stops at the end of each page. With short chunks of rows, it asks for the next chunk.
+/// prefetching stops at the end of each page. With short chunks of rows, it asks for the next
+/// chunk.
 constexpr int64_t ahead_along_a_row = 4096, ahead_across_rows = 256;
 /// A row of a convolution's window is unrolled up to this length.
 constexpr int64_t most_unrolled_terms = 7;
@@ -76,14 +77,16 @@ class RowKernel {
     for (size_t axis = 0; axis < kernel_.rows.size(); ++axis) {
       if (axis != vector_.axis) row_order_.push_back(axis);
     }
-    if (!along_columns()) row_order_.insert(row_order_.end() - (has_large_windows() ? 1 : 0), vector_.axis);
+    if (!along_columns())
+      row_order_.insert(row_order_.end() - (has_large_windows() ? 1 : 0), vector_.axis);
     Shape counts = kernel_.rows;
     int64_t steps = std::max<int64_t>(hint(product(kernel_.columns)), 1);
     size_t level = row_order_.size() - 1;
     for (; level > 0; --level) {
       Dim& count = counts[row_order_[level]];
       const bool is_inside_vectors = !along_columns() && row_order_[level - 1] == vector_.axis;
-      if (!is_inside_vectors && (count.is_symbolic() || hint(count) > steps_per_task / steps)) break;
+      if (!is_inside_vectors && (count.is_symbolic() || hint(count) > steps_per_task / steps))
+        break;
       steps *= std::max<int64_t>(hint(std::exchange(count, 1)), 1);
     }
     const size_t cut = row_order_[level];
@@ -106,12 +109,13 @@ class RowKernel {
   const Op& op(OpId id) const { return source_.program.ops[id]; }
   bool along_columns() const { return vector_.axis >= kernel_.rows.size(); }
 
-  /// Whether a convolution's window and weights, for all its channels, outgrow the first cache. A few
-  /// channels then go along a whole row of the image at a time.
+  /// Whether a convolution's window and weights, for all its channels, outgrow the first cache. A
+  /// few channels then go along a whole row of the image at a time.
   bool has_large_windows() const {
     const auto sums = [&](OpId id) { return op(id).is_short_sum && !op(id).chunked_columns; };
     return kernel_.rows.size() > 1 && std::ranges::any_of(kernel_.ops, sums) &&
-           hint(product(kernel_.columns) * kernel_.rows[vector_.axis]) * 16 > source_.target.caches.first;
+           hint(product(kernel_.columns) * kernel_.rows[vector_.axis]) * 16 >
+               source_.target.caches.first;
   }
 
   int lanes_along(size_t axis) const { return axis == vector_.axis ? vector_.lanes : 1; }
@@ -125,7 +129,8 @@ class RowKernel {
     const VectorRange range{begin, end, kernel_.rows[axis], lanes_along(axis), ops};
     builder_.fold_vectors(range, {}, [&](Value row, Value active, const Values&) {
       at.index[axis] = row;
-      if (axis == vector_.axis || (innermost && along_columns())) at = {at.index, axis, range.lanes, active};
+      if (axis == vector_.axis || (innermost && along_columns()))
+        at = {at.index, axis, range.lanes, active};
       if (innermost) {
         emit_stages(at);
       } else {
@@ -256,8 +261,8 @@ class RowKernel {
       end = min(end, builder_.size(all) - at.index[0] * end);
       if (divide_exactly(extent, lanes)) extent = all;
     }
-    if (level + 1 == column_order_.size() && lanes == 1 && ops.size() == 1 && op(ops[0]).is_short_sum &&
-        end.constant().value_or(INT64_MAX) <= most_unrolled_terms) {
+    if (level + 1 == column_order_.size() && lanes == 1 && ops.size() == 1 &&
+        op(ops[0]).is_short_sum && end.constant().value_or(INT64_MAX) <= most_unrolled_terms) {
       Values sums = totals;
       for (int64_t term = 0; term < hint(extent); ++term) {
         at.index[axis] = builder_.integer(term);
@@ -307,8 +312,11 @@ class RowKernel {
 
   int64_t bytes_ahead(const Op& reduction, const Read& read) const {
     if (along_columns()) return ahead_along_a_row;
+
     const int64_t chunk = hint(read.view.strides[0] * itemsize(op(read.source).dtype));
-    return reduction.chunked_columns && chunk <= source_.target.caches.second / 2 ? chunk : ahead_across_rows;
+    return reduction.chunked_columns && chunk <= source_.target.caches.second / 2
+               ? chunk
+               : ahead_across_rows;
   }
 
   Value accumulate(const Op& reduction, Value total, const Position& at) {

@@ -67,12 +67,15 @@ class Sorter {
     builder_.for_each_task(Shape(op_.space.begin(), op_.space.end() - 1), [&](const Values& row) {
       const Value first = builder_.address(builder_.memory(read_.source), dtype_, read_.view, row);
       const Value sorted = selects ? select_first(first) : sort_all(first);
-      const Value out = builder_.address(builder_.memory(id_), int64, View::row_major(op_.space), row);
+      const Value out =
+          builder_.address(builder_.memory(id_), int64, View::row_major(op_.space), row);
       count_to(builder_.size(count), [&](Value i) {
-        builder_.store(offset(out, i, I64), builder_.load(offset(entry_at(sorted, i), 1, I64), {I64}));
+        builder_.store(offset(out, i, I64),
+                       builder_.load(offset(entry_at(sorted, i), 1, I64), {I64}));
       });
     });
-    return builder_.finish_kernel(product(op_.space) * info(Prim::ArgSort).cost + product(read_.view.sizes));
+    return builder_.finish_kernel(product(op_.space) * info(Prim::ArgSort).cost +
+                                  product(read_.view.sizes));
   }
 
  private:
@@ -91,8 +94,8 @@ class Sorter {
     const Type type{memory_scalar(dtype_), lanes};
     const bool gathers = lanes > 1 && !is(stride, 1);
     if (gathers) column = column + min(builder_.lane_index({I64, lanes}), left - 1);
-    const Value stored = builder_.read(offset(row, column * builder_.size(stride), type.scalar), type,
-                                       gathers || is_whole ? Value() : min(left, lanes));
+    const Value stored = builder_.read(offset(row, column * builder_.size(stride), type.scalar),
+                                       type, gathers || is_whole ? Value() : min(left, lanes));
     const Value key = key_of(comparable(from_memory(stored, dtype_, source_.target), dtype_));
     return std::get<bool>(op_.value) ? key ^ -1 : key;
   }
@@ -105,10 +108,11 @@ class Sorter {
   /// Sorts the entries in the first buffer. Returns the buffers, with the sorted one first.
   Values sort(const Values& buffers, Value count) {
     const Value zero = builder_.integer(0), one = builder_.integer(1);
-    const Value passes = builder_.fold(zero, builder_.integer(62), one, {zero}, [&](Value bit, const Values&) {
-      builder_.go_on_if(bit, (one << bit) < count);
-      return Values{bit};
-    })[0];
+    const Value passes =
+        builder_.fold(zero, builder_.integer(62), one, {zero}, [&](Value bit, const Values&) {
+          builder_.go_on_if(bit, (one << bit) < count);
+          return Values{bit};
+        })[0];
     return builder_.fold(zero, passes, one, buffers, [&](Value pass, const Values& both) {
       merge_runs(builder_, both[0], both[1], one << pass, count);
       return Values{both[1], both[0]};
@@ -121,8 +125,8 @@ class Sorter {
     return sort(buffers_, length)[0];
   }
 
-  /// Gathers the elements whose keys are at most a bound. Whenever many have gathered, it sorts them
-  /// and keeps the first ones, and the bound drops below the last of those.
+  /// Gathers the elements whose keys are at most a bound. Whenever many have gathered, it sorts
+  /// them and keeps the first ones, and the bound drops below the last of those.
   Value select_first(Value row) {
     const Value zero = builder_.integer(0), length = builder_.size(read_.view.sizes.back());
     const Value wanted = builder_.size(op_.space.back());
@@ -132,18 +136,22 @@ class Sorter {
     const auto one_run = [&](Value column, const Values& before) {
       const Value passes = keys_at(row, column, tested_together) <= before[3];
       const Value end = min(column + tested_together, length);
-      const Value any = compare(Opcode::NotEqual, builder_.emit(Opcode::Bitcast, {I32}, {passes}), builder_.integer(0, I32));
+      const Value any = compare(Opcode::NotEqual, builder_.emit(Opcode::Bitcast, {I32}, {passes}),
+                                builder_.integer(0, I32));
       Values state = before;
-      state[2] = builder_.fold(column, select(any, end, column), builder_.integer(1), {before[2]},
-                               [&](Value i, const Values& count) {
-                                 put(before[0], count[0], keys_at(row, i), i);
-                                 return Values{count[0] + convert_unsigned(keys_at(row, i) <= before[3], I64)};
-                               })[0];
-      return builder_.when((state[2] >= wanted * 2 + spare_entries) | equal(end, length), state, [&] {
-        const Values both = sort({state[0], state[1]}, state[2]);
-        const Value last = convert(builder_.load(entry_at(both[0], max(wanted - 1, 0)), {I64}), scalar);
-        return Values{both[0], both[1], wanted, select(last > (highest ^ -1), last - 1, last)};
-      });
+      state[2] = builder_.fold(
+          column, select(any, end, column), builder_.integer(1), {before[2]},
+          [&](Value i, const Values& count) {
+            put(before[0], count[0], keys_at(row, i), i);
+            return Values{count[0] + convert_unsigned(keys_at(row, i) <= before[3], I64)};
+          })[0];
+      return builder_.when(
+          (state[2] >= wanted * 2 + spare_entries) | equal(end, length), state, [&] {
+            const Values both = sort({state[0], state[1]}, state[2]);
+            const Value last =
+                convert(builder_.load(entry_at(both[0], max(wanted - 1, 0)), {I64}), scalar);
+            return Values{both[0], both[1], wanted, select(last > (highest ^ -1), last - 1, last)};
+          });
     };
     return builder_.fold(zero, length, builder_.integer(tested_together),
                          {buffers_[0], buffers_[1], zero, highest}, one_run)[0];

@@ -50,8 +50,10 @@ KernelCode emit_transposition(const KernelSource& source) {
     for (const Read& read : op.reads) {
       Values& square = squares.emplace_back();
       for (int lane = 0; lane < lanes; ++lane) {
-        const Value start = builder.address(builder.memory(read.source), op.dtype, from, line(last, lane));
-        square.push_back(is(from.strides[along], 1) ? builder.read(start, {scalar, lanes}, active(along))
+        const Value start =
+            builder.address(builder.memory(read.source), op.dtype, from, line(last, lane));
+        square.push_back(is(from.strides[along], 1)
+                             ? builder.read(start, {scalar, lanes}, active(along))
                              : builder.read_every_other(start, {scalar, lanes}, active(along)));
       }
       transpose(square);
@@ -59,9 +61,11 @@ KernelCode emit_transposition(const KernelSource& source) {
     // At an edge, the surplus vectors are clamped to the last valid line. Storing in reverse order
     // means that the right vector is written there last.
     for (auto lane = static_cast<size_t>(lanes); lane-- > 0;) {
-      const Value row = parts == 1 ? squares[0][lane] : interleave(squares[0][lane], squares[1][lane]);
-      builder.store(builder.address(builder.memory(id), op.dtype, to, line(along, static_cast<int>(lane))), row,
-                    active(last) ? active(last) * parts : Value());
+      const Value row =
+          parts == 1 ? squares[0][lane] : interleave(squares[0][lane], squares[1][lane]);
+      builder.store(
+          builder.address(builder.memory(id), op.dtype, to, line(along, static_cast<int>(lane))),
+          row, active(last) ? active(last) * parts : Value());
     }
   };
 

@@ -99,9 +99,10 @@ void PanelLoops::substitute(const System& in) const {
   };
   builder_.repeat(zero, in.rows, builder_.integer(tile_.rows), [&](Value first) {
     const Value rows = min(in.rows - first, tile_.rows);
-    call_routine<MultiplyArguments>(in.multiply, {moved(in.a.data, first * in.a.row_stride), in.x.data, sums,
-                                in.a.row_stride, in.a.column_stride, rows, in.columns, first,
-                                in.x.panel_stride, in.x.row_stride, width, zero});
+    call_routine<MultiplyArguments>(
+        in.multiply, {moved(in.a.data, first * in.a.row_stride), in.x.data, sums, in.a.row_stride,
+                      in.a.column_stride, rows, in.columns, first, in.x.panel_stride,
+                      in.x.row_stride, width, zero});
     count(first, first + rows, [&](Value row) {
       const Value diagonal = element(row, row);
       const Value divisor = select(in.is_unit, like(diagonal, 1), diagonal);
@@ -158,9 +159,13 @@ class SolveKernel {
       StridedMatrix b = matrix(1, task);
       b.data = loops_.moved(b.data, first * b.column_stride);
       loops_.copy_in(b, x, rows_, columns);
-      const PanelLoops::System lower{
-          matrix(0, task), builder_.integer(0, Scalar::Bool),         x,     rows_,
-          columns,         builder_.routine(multiply_routine(tile_, target_)), width_};
+      const PanelLoops::System lower{matrix(0, task),
+                                     builder_.integer(0, Scalar::Bool),
+                                     x,
+                                     rows_,
+                                     columns,
+                                     builder_.routine(multiply_routine(tile_, target_)),
+                                     width_};
       op_.prim == Prim::Solve ? solve_with_factors(lower, task) : loops_.substitute(lower);
       loops_.count(builder_.integer(0), rows_, [&](Value row) {
         Values corner = task;

@@ -184,20 +184,24 @@ int interleaved_lanes(const KernelSource& source, const Dim& extent, int lanes) 
   constexpr int most_lanes = 32, least_cost = 20, most_cost = 150;
   const Kernel& kernel = source.kernel;
   if (lanes * 4 != source.target.vector_bytes ||
-      hint(product(kernel.rows)) * hint(product(kernel.columns)) < least_steps / (kernel.contraction ? 8 : 1))
+      hint(product(kernel.rows)) * hint(product(kernel.columns)) <
+          least_steps / (kernel.contraction ? 8 : 1))
     return lanes;
   int cost = 0;
   bool has_short_sum = false;
   for (const OpId id : kernel.ops) {
     const Op& op = source.program.ops[id];
-    if (op.kind == OpKind::Scan || op.kind == OpKind::Fetch || (itemsize(op.dtype) == 8 && !op.is_short_sum))
+    if (op.kind == OpKind::Scan || op.kind == OpKind::Fetch ||
+        (itemsize(op.dtype) == 8 && !op.is_short_sum))
       return lanes;
     cost += KernelBuilder::cost(op);
     has_short_sum = has_short_sum || op.is_short_sum;
   }
   int times = has_short_sum ? 4 : kernel.contraction ? 2 : 1;
   if (cost >= least_cost) times = cost <= most_cost ? 2 : 1;
-  const auto wastes = [&](int wide) { return 16 * hint(round_up(extent, wide)) > 17 * hint(round_up(extent, lanes)); };
+  const auto wastes = [&](int wide) {
+    return 16 * hint(round_up(extent, wide)) > 17 * hint(round_up(extent, lanes));
+  };
   while (times > 1 && (times * lanes > most_lanes || wastes(times * lanes))) times /= 2;
   return times * lanes;
 }

@@ -123,8 +123,8 @@ Shape symbols_of_strip(const StripLoop& loop, std::span<const View> layouts) {
   return symbols;
 }
 
-/// Whether all the threads should share each strip in turn. That is if they far outnumber the loop's
-/// tasks, and the body's kernels are large enough to divide.
+/// Whether all the threads should share each strip in turn. That is if they far outnumber the
+/// loop's tasks, and the body's kernels are large enough to divide.
 bool is_better_in_turn(const StripLoop& loop, const Plan& body, const PlanOptions& options) {
   constexpr int64_t least_work_of_thread = 4000;
   const int64_t tasks = loop.partial_sums > 0 ? loop.partial_sums : hint(loop.split.strips());
@@ -134,7 +134,8 @@ bool is_better_in_turn(const StripLoop& loop, const Plan& body, const PlanOption
     if (!kernel) return false;
     work += hint(kernel->work);
   }
-  return options.usable_threads() >= 2 * tasks && work >= 2 * tasks * least_work_of_thread * std::ssize(body.steps);
+  return options.usable_threads() >= 2 * tasks &&
+         work >= 2 * tasks * least_work_of_thread * std::ssize(body.steps);
 }
 
 StripsStep describe_strips(Step& step, const Program& program, const Op& op,

@@ -32,8 +32,7 @@ std::vector<size_t> inputs_of_kept_work(const Program& program, const Schedule& 
 
 }  // namespace
 
-ScheduledProgram::ScheduledProgram(const Graph& graph, Inputs inputs,
-                                   const PlanOptions& options)
+ScheduledProgram::ScheduledProgram(const Graph& graph, Inputs inputs, const PlanOptions& options)
     : options(options), input_count(inputs.layouts.size()) {
   const TargetPolicy policy = cpu_policy(options);
   const auto make = [&](const Graph& from, const Strips* strips = nullptr) {
@@ -50,11 +49,13 @@ ScheduledProgram::ScheduledProgram(const Graph& graph, Inputs inputs,
   };
   if (!inputs.is_strip) scalarized = scalarize(graph, {node_costs, program_cost});
   if (scalarized || program.ops.empty()) make(lowered(graph));
-  if (program.keeps_work && bytes_to_keep(plan_memory(program, schedule, input_count)) > most_kept_bytes()) {
+  if (program.keeps_work &&
+      bytes_to_keep(plan_memory(program, schedule, input_count)) > most_kept_bytes()) {
     inputs.steady.reset();
     make(lowered(graph));
   }
-  const Strips strips = find_strips(lowered(graph), program, schedule, options.target->caches, !options.is_for_strip);
+  const Strips strips =
+      find_strips(lowered(graph), program, schedule, options.target->caches, !options.is_for_strip);
   if (!strips.loops.empty()) make(lowered(graph), &strips);
   memory = plan_memory(program, schedule, input_count);
   if (!memory.kept.empty()) steady = inputs_of_kept_work(program, schedule);

@@ -151,7 +151,7 @@ void LoadedPlan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& o
                                  : allocate_tensor(outputs_[i].dtype, frame.shape_of(outputs_[i])));
     if (offered) donations = donations.subspan(1);
     frame.places()[input_count_ + i] = state_of(outputs.back()).elements.data;
-  if (options_.holds_results && !overwrites) bytes += bytes_in(outputs.back()).size();
+    if (options_.holds_results && !overwrites) bytes += bytes_in(outputs.back()).size();
   }
   demand_.expect(static_cast<size_t>(frame.bytes()) + bytes);
   if (kept_blocks_.empty()) return frame.run(own);
@@ -167,7 +167,8 @@ void LoadedPlan::run_with_kept(Frame& frame, std::span<const Tensor> inputs, Wat
   watch.again = memory != nullptr;
   if (!memory) memory = std::make_shared<const Buffer>(static_cast<size_t>(bytes));
   void* next = memory->data();
-  for (const MemoryPlan::KeptBlock& block : kept_blocks_) frame.places()[block.place] = take_block(next, block.bytes);
+  for (const MemoryPlan::KeptBlock& block : kept_blocks_)
+    frame.places()[block.place] = take_block(next, block.bytes);
   frame.run(watch);
   if (!watch.again) kept_.keep(values, std::move(memory), bytes);
 }

@@ -17,7 +17,8 @@ class StripsRunner final : public Runner {
     const HostArguments arguments{nullptr, sizes_};
     strips_ = arguments.strip_count(loop);
     tasks_ = loop.partial_sums > 0 ? loop.partial_sums : strips_;
-    workers_.resize(static_cast<size_t>(std::clamp<int64_t>(tasks_, 1, loop.in_turn ? 1 : source.threads)));
+    workers_.resize(
+        static_cast<size_t>(std::clamp<int64_t>(tasks_, 1, loop.in_turn ? 1 : source.threads)));
     for (Worker& worker : workers_) worker.frames.emplace_back(body_, sizes_);
     if (!loop.own_length || sizes_[loop.units] % loop.length == 0) return;
     SmallVector<int64_t, 8> last(sizes_, sizes_ + loop.units);

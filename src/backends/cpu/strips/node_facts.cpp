@@ -36,9 +36,8 @@ NodeFacts::NodeFacts(const Graph& graph, const Program& program, const Schedule&
   }
   for (OpId id = 0; id < program.ops.size(); ++id) {
     Facts& facts = nodes_[program.ops[id].node];
-    const Op& op = program.ops[id];
-    // The tables of a convolution are small.
-    facts.is_kept = facts.is_kept || (program.keeps_work && op.is_invariant && schedule.stored[id] && op.dtype != int64);
+    if (program.keeps_work && program.ops[id].is_invariant)
+      facts.kept_bytes += stored_bytes_of(program, schedule, id);
     facts.stored_bytes += stored_bytes_of(program, schedule, id);
     if (passed[id]) facts.passed_bytes += stored_bytes_of(program, schedule, id);
   }
@@ -63,14 +62,16 @@ NodeFacts::NodeFacts(const Graph& graph, const Program& program, const Schedule&
     if (graph[id].operands.empty() || stored_bytes(id) > 0) continue;
     const NodeId operand = graph[id].operands[0];
     const bool is_alone = users(operand).size() == 1 && !is_output(operand) && !is_view(operand);
-    nodes_[id].is_widened = is_view(id) ? is_widened(operand) : is_alone && is_widening(graph, graph[id]) && feeds_product(id);
+    nodes_[id].is_widened = is_view(id)
+                                ? is_widened(operand)
+                                : is_alone && is_widening(graph, graph[id]) && feeds_product(id);
   }
 }
 
 bool NodeFacts::feeds_product(NodeId id) const {
   while (users(id).size() == 1 && is_view(users(id)[0])) id = users(id)[0];
-  return users(id).size() == 1 &&
-         (graph_[users(id)[0]].prim == Prim::Contract || graph_[users(id)[0]].prim == Prim::Convolve);
+  return users(id).size() == 1 && (graph_[users(id)[0]].prim == Prim::Contract ||
+                                   graph_[users(id)[0]].prim == Prim::Convolve);
 }
 
 bool NodeFacts::is_view(NodeId id) const {

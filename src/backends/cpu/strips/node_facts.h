@@ -25,8 +25,8 @@ class NodeFacts {
   /// Whether it widens a value that nothing else uses, or is a view of such a node, and is not
   /// stored. A loop's body takes the narrow value, and computes this for itself too.
   bool is_widened(NodeId id) const { return nodes_[id].is_widened; }
-  /// Whether work on it is kept between calls, which a loop over strips would have to repeat.
-  bool is_kept(NodeId id) const { return nodes_[id].is_kept; }
+  /// Whether much work on it is kept between calls, which a loop over strips would have to repeat.
+  bool is_kept(NodeId id) const { return 8 * nodes_[id].kept_bytes > bytes(id); }
   /// Whether it is a view that needs no copy.
   bool is_view(NodeId id) const;
   const View& layout(NodeId id) const { return program_.values[id].view; }
@@ -40,8 +40,9 @@ class NodeFacts {
     int64_t bytes = 0;
     int64_t stored_bytes = 0;
     int64_t passed_bytes = 0;
+    int64_t kept_bytes = 0;
     int literal_steps = -1;
-    bool is_output = false, is_widened = false, is_kept = false;
+    bool is_output = false, is_widened = false;
     std::vector<NodeId> users = {};
     mutable std::optional<std::vector<Cut>> cuts = {};
   };

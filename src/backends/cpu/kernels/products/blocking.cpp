@@ -62,7 +62,8 @@ Blocking choose_blocking(const Shape& shape, const Dim& depth, const Tile& tile,
   // Dots end each pass with sums across lanes, so their passes are as long as the cache allows.
   const int64_t longer = tile.form == ProductForm::Dots ? 8 / tile.rows : tile.depth_step();
   const Axis passes(depth, tile.depth_unit(), longer * depth_bytes(caches) / item);
-  const auto column_bytes = std::bit_ceil(static_cast<size_t>(hint(passes.typical().size) * bytes_of(tile.right_scalar())));
+  const auto column_bytes = std::bit_ceil(
+      static_cast<size_t>(hint(passes.typical().size) * bytes_of(tile.right_scalar())));
   const int64_t width = std::clamp(
       caches.second / options.choices.blocks_per_cache / static_cast<int64_t>(column_bytes),
       tile.form == ProductForm::Dots ? tile.columns() : least_width_bytes / item, most_columns);

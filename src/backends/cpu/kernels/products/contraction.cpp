@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "backends/cpu/kernels/products/blocking.h"
 #include "backends/cpu/kernels/kernel_builder.h"
+#include "backends/cpu/kernels/products/blocking.h"
 #include "backends/cpu/kernels/products/packing.h"
 #include "backends/cpu/kernels/vector_axis.h"
 #include "codegen/loop/conversions.h"
@@ -63,8 +63,8 @@ class Contraction {
     sums_ = builder_.reserve_scratch((in_one_pass() ? tile_.rows : blocks_.rows.size) *
                                      sums_stride_ * item);
     if (packs())
-      packed_ =
-          builder_.reserve_scratch(blocks_.columns.size / tile_.columns() * panel_stride_ * bytes_of(tile_.right_scalar()));
+      packed_ = builder_.reserve_scratch(blocks_.columns.size / tile_.columns() * panel_stride_ *
+                                         bytes_of(tile_.right_scalar()));
 
     Shape counts = op_.space;
     counts[row_axis_] = blocks_.rows.count;
@@ -91,16 +91,19 @@ class Contraction {
   /// contiguous and fill whole tiles, and it is a single panel, small, or used by few rows.
   bool packs() const {
     if (is_packed() || op_.form == ProductForm::Dots) return false;
-    if (by_pairs() || !is(b_.strides[column_axis_], 1) || !divide_exactly(op_.space.back(), tile_.columns()))
+    if (by_pairs() || !is(b_.strides[column_axis_], 1) ||
+        !divide_exactly(op_.space.back(), tile_.columns()))
       return true;
     if (is(b_.strides[row_axis_], tile_.columns())) return false;
-    return right_bytes() > largest_unpacked_bytes && hint(op_.space[row_axis_]) > int64_t{2} * tile_.rows;
+    return right_bytes() > largest_unpacked_bytes &&
+           hint(op_.space[row_axis_]) > int64_t{2} * tile_.rows;
   }
 
   bool packs_left() const {
     return !tile_.by_tables && op_.form == ProductForm::Panels && is(a_.strides[row_axis_], 1) &&
            hint(a_.strides[column_axis_]) * bytes_of(tile_.scalar) >= least_conflicting_bytes &&
-           hint(blocks_.columns.size) >= int64_t{4} * tile_.columns() && hint(blocks_.depth.size) >= 128;
+           hint(blocks_.columns.size) >= int64_t{4} * tile_.columns() &&
+           hint(blocks_.depth.size) >= 128;
   }
 
   /// Whether the multiplications of one block prefetch the next. That suits a large right operand
@@ -113,20 +116,23 @@ class Contraction {
 
   /// The tiles of rows share out the next block, so each goes through its part this slowly.
   int64_t ahead_step() const {
-    const int64_t elements = op_.form == ProductForm::Dots ? tile_.lanes : tile_.columns() * tile_.depth_step();
+    const int64_t elements =
+        op_.form == ProductForm::Dots ? tile_.lanes : tile_.columns() * tile_.depth_step();
     return hint(divide_up(elements * bytes_of(tile_.right_scalar()),
                           std::max<int64_t>(hint(divide_up(blocks_.rows.size, tile_.rows)), 1)));
   }
 
   /// Only the strides that packing gives are fixed, so that products still share their routines.
   void fix_strides() {
-    if (!(packs() || is_packed()) || hint(product(op_.space)) * hint(blocks_.depth.extent) < least_unrolled_products)
+    if (!(packs() || is_packed()) ||
+        hint(product(op_.space)) * hint(blocks_.depth.extent) < least_unrolled_products)
       return;
     const int a_depths = packs_left() ? left_panel_width(tile_) : 1;
     if (!tile_.by_tables && !packs_left() && !is(a_.strides[column_axis_], 1)) return;
     tile_.fixed_a_depths = a_depths;
     tile_.prefetches_left = !tile_.by_tables && !packs_left() &&
-        hint(op_.space[row_axis_] * a_.sizes.back()) * bytes_of(tile_.scalar) > source_.target.caches.second;
+                            hint(op_.space[row_axis_] * a_.sizes.back()) * bytes_of(tile_.scalar) >
+                                source_.target.caches.second;
     tile_.fixed_b_depth_stride = tile_.columns();
   }
 
@@ -182,7 +188,8 @@ class Contraction {
     const Value rows = length(blocks_.rows, block[row_axis_]);
     const Value multiply = builder_.routine(multiply_routine(tile_, source_.target));
     const std::optional<Tile> last = tile_for_last_rows();
-    const Value multiply_last = last ? builder_.routine(multiply_routine(*last, source_.target)) : Value();
+    const Value multiply_last =
+        last ? builder_.routine(multiply_routine(*last, source_.target)) : Value();
     builder_.repeat(builder_.integer(0), rows, builder_.integer(tile_.rows), [&](Value row) {
       Values corner = block;
       corner[row_axis_] = block[row_axis_] + row;
@@ -193,9 +200,12 @@ class Contraction {
       if (packs_left()) use_packed_left(in, row, rows);
       in.c = in_one_pass() ? sums_ : offset(sums_, row * builder_.size(sums_stride_), tile_.scalar);
       in.rows = min(rows - row, tile_.rows);
-      if (in.ahead) in.ahead = in.ahead + row / tile_.rows * (in.depth / tile_.depth_step() * tile_.ahead_bytes);
+      if (in.ahead)
+        in.ahead =
+            in.ahead + row / tile_.rows * (in.depth / tile_.depth_step() * tile_.ahead_bytes);
       call_routine(last ? select(in.rows <= last->rows, multiply_last, multiply) : multiply, in);
-      emit_epilogue(corner, in.c, in_one_pass() ? in.rows : select(is_last, in.rows, 0), in.columns);
+      emit_epilogue(corner, in.c, in_one_pass() ? in.rows : select(is_last, in.rows, 0),
+                    in.columns);
     });
   }
 
@@ -223,15 +233,18 @@ class Contraction {
       in.b_panel_stride = builder_.size(panel_stride_);
       in.b_depth_stride = builder_.integer(tile_.columns());
       pack_right(builder_, tile_, right_dtype_, b_,
-                 {std::exchange(in.b, packed_), packed_, in.depth, in.columns, in.b_panel_stride}, source_.target);
+                 {std::exchange(in.b, packed_), packed_, in.depth, in.columns, in.b_panel_stride},
+                 source_.target);
       return in;
     }
     const Dim& across = b_.strides[column_axis_];
-    in.b_panel_stride = builder_.size(op_.form == ProductForm::Dots ? across : across * tile_.columns());
+    in.b_panel_stride =
+        builder_.size(op_.form == ProductForm::Dots ? across : across * tile_.columns());
     in.b_depth_stride = builder_.size(b_.strides[row_axis_]);
     if (tile_.ahead_bytes == 0) return in;
-    Value next = select(is_last, builder_.size(blocks_.columns.size * across) - k * in.b_depth_stride,
-                              in.depth * in.b_depth_stride);
+    Value next =
+        select(is_last, builder_.size(blocks_.columns.size * across) - k * in.b_depth_stride,
+               in.depth * in.b_depth_stride);
     // One tile of dots goes through the columns in order, so it need not look so far.
     if (op_.form == ProductForm::Dots && in_one_pass() && hint(blocks_.rows.size) <= tile_.rows)
       next = in.b_panel_stride * (2 * tile_.vectors);
@@ -244,7 +257,8 @@ class Contraction {
     const Shape& axes = source_.kernel.rows;
     if (same(axes, op_.space)) return index;
     Value rest = builder_.integer(0);
-    for (size_t axis = 0; axis <= row_axis_; ++axis) rest = rest * builder_.size(op_.space[axis]) + index[axis];
+    for (size_t axis = 0; axis <= row_axis_; ++axis)
+      rest = rest * builder_.size(op_.space[axis]) + index[axis];
     index.assign(axes.size(), index.back());
     for (size_t axis = axes.size() - 1; axis-- > 0; rest = rest / builder_.size(axes[axis]))
       index[axis] = axis == 0 ? rest : rest % builder_.size(axes[axis]);
@@ -253,7 +267,8 @@ class Contraction {
 
   void emit_epilogue(const Values& corner, Value sums, Value rows, Value columns) {
     int lanes = std::min(tile_.lanes, lanes_for(blocks_.columns.extent, source_.target));
-    if (tile_.columns() % (2 * lanes) == 0) lanes = interleaved_lanes(source_, blocks_.columns.extent, lanes);
+    if (tile_.columns() % (2 * lanes) == 0)
+      lanes = interleaved_lanes(source_, blocks_.columns.extent, lanes);
     builder_.repeat(builder_.integer(0), rows, builder_.integer(1), [&](Value row) {
       const Value row_sums = offset(sums, row * builder_.size(sums_stride_), tile_.scalar);
       const VectorRange range{builder_.integer(0), columns, blocks_.columns.extent, lanes,

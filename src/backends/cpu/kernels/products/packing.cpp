@@ -15,7 +15,8 @@ enum class Packing : uint8_t { Columns, Depth, Neither };
 
 class Packer {
  public:
-  Packer(Builder& builder, const Tile& tile, DType dtype, const Target& target, const PackArguments& in)
+  Packer(Builder& builder, const Tile& tile, DType dtype, const Target& target,
+         const PackArguments& in)
       : builder_(builder),
         tile_(tile),
         dtype_(dtype),
@@ -32,8 +33,9 @@ class Packer {
       const Value done = packing == Packing::Columns ? copy_whole_panels() : zero();
       for_each_vector(done, in_.columns, [&](Value column) {
         for_each_depth([&](Value k) {
-          builder_.store(destination(k, column),
-                         one_step(k, [&](Value row) { return load_columns(packing, row, column); }));
+          builder_.store(destination(k, column), one_step(k, [&](Value row) {
+                           return load_columns(packing, row, column);
+                         }));
         });
       });
     }
@@ -58,7 +60,8 @@ class Packer {
   }
 
   Value destination(Value k, Value column) const {
-    const Value across = column / tile_.columns() * in_.panel_stride + column % tile_.columns() * step_;
+    const Value across =
+        column / tile_.columns() * in_.panel_stride + column % tile_.columns() * step_;
     return offset(offset(in_.to, across, packed_), k * tile_.columns(), packed_);
   }
 
@@ -70,7 +73,9 @@ class Packer {
   /// What `from_row` loads for one step. If the depth is odd, its last row also fills up the last
   /// pair, which meets a zero.
   Value one_step(Value k, FunctionRef<Value(Value)> from_row) const {
-    const auto at = [&](Value row) { return from_row(offset(in_.from, row * in_.depth_stride, source_)); };
+    const auto at = [&](Value row) {
+      return from_row(offset(in_.from, row * in_.depth_stride, source_));
+    };
     const Value first = at(k);
     return step_ == 1 ? first : interleave(first, at(min(k + 1, in_.depth - 1)));
   }
@@ -82,11 +87,12 @@ class Packer {
       const auto copy = [&](Value column, const Values& to) {
         for (int lane = 0; lane < tile_.columns(); lane += tile_.lanes) {
           builder_.store(offset(to[0], lane * step_, packed_), one_step(k, [&](Value row) {
-            const Value from = offset(offset(row, column, source_), lane, source_);
-            if (lane * bytes_of(source_) % cache_line_bytes == 0)
-              builder_.emit(Opcode::Prefetch, {}, {offset(from, in_.depth_stride * rows_ahead, source_)});
-            return load(from, tile_.lanes);
-          }));
+                           const Value from = offset(offset(row, column, source_), lane, source_);
+                           if (lane * bytes_of(source_) % cache_line_bytes == 0)
+                             builder_.emit(Opcode::Prefetch, {},
+                                           {offset(from, in_.depth_stride * rows_ahead, source_)});
+                           return load(from, tile_.lanes);
+                         }));
         }
         return Values{offset(to[0], in_.panel_stride, packed_)};
       };
@@ -98,8 +104,10 @@ class Packer {
 
   Value load_columns(Packing packing, Value row, Value column) const {
     if (packing == Packing::Columns)
-      return load(offset(row, column, source_), tile_.lanes, min(in_.columns - column, tile_.lanes));
-    const Value columns = min(builder_.lane_index({Scalar::I64, tile_.lanes}) + column, in_.columns - 1);
+      return load(offset(row, column, source_), tile_.lanes,
+                  min(in_.columns - column, tile_.lanes));
+    const Value columns =
+        min(builder_.lane_index({Scalar::I64, tile_.lanes}) + column, in_.columns - 1);
     return load(offset(row, columns * in_.column_stride, source_), tile_.lanes);
   }
 
@@ -110,10 +118,13 @@ class Packer {
       Values square;
       for (int lane = 0; lane < tile_.lanes; ++lane) {
         const Value start = offset(
-            offset(in_.from, min(column + lane, in_.columns - 1) * in_.column_stride, source_), k, source_);
-        builder_.emit(Opcode::Prefetch, {}, {offset(start, in_.column_stride * tile_.lanes, source_)});
+            offset(in_.from, min(column + lane, in_.columns - 1) * in_.column_stride, source_), k,
+            source_);
+        builder_.emit(Opcode::Prefetch, {},
+                      {offset(start, in_.column_stride * tile_.lanes, source_)});
         const Value own = load(start, run, min(in_.depth - k, run));
-        square.push_back(step_ == 1 ? own : builder_.emit(Opcode::Bitcast, {Scalar::I16, tile_.lanes}, {own}));
+        square.push_back(
+            step_ == 1 ? own : builder_.emit(Opcode::Bitcast, {Scalar::I16, tile_.lanes}, {own}));
       }
       transpose(square);
       for (size_t row = 0; row < square.size(); ++row) {
@@ -156,7 +167,8 @@ void pack_left(KernelBuilder& builder, const Tile& tile, const PackArguments& in
       own.fold(own.integer(0), given.columns, own.integer(tile.rows),
                {offset(given.to, k * type.lanes, tile.scalar)}, [&](Value row, const Values& to) {
                  const Value from = offset(line, row, tile.scalar);
-                 own.emit(Opcode::Prefetch, {}, {offset(from, given.depth_stride * rows_ahead, tile.scalar)});
+                 own.emit(Opcode::Prefetch, {},
+                          {offset(from, given.depth_stride * rows_ahead, tile.scalar)});
                  own.store(to[0], own.read(from, type, min(given.columns - row, type.lanes)));
                  return Values{offset(to[0], given.panel_stride, tile.scalar)};
                });
@@ -184,7 +196,9 @@ KernelCode emit_packing(const KernelSource& source) {
     pack_right(builder, {scalar, lanes, 1, width / lanes, op.form}, given, view,
                {builder.address(builder.memory(from), given, view, corner),
                 builder.address(builder.memory(id), op.dtype, View::row_major(op.space), task),
-                builder.size(view.sizes[panel]), min(builder.size(view.sizes.back()) - column, width), {}},
+                builder.size(view.sizes[panel]),
+                min(builder.size(view.sizes.back()) - column, width),
+                {}},
                source.target);
   });
   return builder.finish_kernel(product(op.space) / lanes * 4);

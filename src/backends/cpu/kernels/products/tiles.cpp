@@ -13,12 +13,13 @@ using namespace loop;
 
 constexpr int unrolled_steps = 4;
 
-/// Each lane is the sum of the products of two neighbouring 16-bit integers. LLVM knows this pattern,
-/// and uses the target's instruction for it.
+/// Each lane is the sum of the products of two neighbouring 16-bit integers. LLVM knows this
+/// pattern, and uses the target's instruction for it.
 Value sums_of_pairs(Value a, Value b) {
   const Value products = convert(a, Scalar::I32) * convert(b, Scalar::I32);
   const auto every_other = [&](int first) {
-    return shuffle({products}, products.type().lanes / 2, [&](int lane) { return 2 * lane + first; });
+    return shuffle({products}, products.type().lanes / 2,
+                   [&](int lane) { return 2 * lane + first; });
   };
   return every_other(0) + every_other(1);
 }
@@ -53,7 +54,9 @@ class Multiplier {
   void emit() {
     const bool by_dots = tile_.form == ProductForm::Dots;
     const auto one_tile = [&](Value column, const Values& panel) {
-      store(by_dots ? multiply_dots(panel[0], in_.columns - column) : multiply_panel(panel[0], column), column);
+      store(by_dots ? multiply_dots(panel[0], in_.columns - column)
+                    : multiply_panel(panel[0], column),
+            column);
       return Values{offset(panel[0], in_.b_panel_stride * (by_dots ? tile_.vectors : 1),
                            tile_.right_scalar())};
     };
@@ -62,7 +65,11 @@ class Multiplier {
   }
 
  private:
-  Value zeros() const { return broadcast(is_float(tile_.scalar) ? builder_.real(0, tile_.scalar) : builder_.integer(0, tile_.scalar), tile_.lanes); }
+  Value zeros() const {
+    return broadcast(
+        is_float(tile_.scalar) ? builder_.real(0, tile_.scalar) : builder_.integer(0, tile_.scalar),
+        tile_.lanes);
+  }
   Values no_sums() const {
     return {static_cast<size_t>(tile_.rows) * static_cast<size_t>(tile_.vectors), zeros()};
   }
@@ -89,7 +96,8 @@ class Multiplier {
   }
 
   Value add_product(Value sum, Value a, Value b) const {
-    if (tile_.form != ProductForm::Pairs) return multiply_add(builder_.read(a, {tile_.scalar}), b, sum);
+    if (tile_.form != ProductForm::Pairs)
+      return multiply_add(builder_.read(a, {tile_.scalar}), b, sum);
     const Value pair = broadcast(builder_.read(a, {Scalar::I32}), tile_.lanes);
     return sum + sums_of_pairs(builder_.emit(Opcode::Bitcast, b.type(), {pair}), b);
   }
@@ -103,14 +111,15 @@ class Multiplier {
     if (tile_.ahead_bytes > 0) state.push_back(offset(panel, in_.ahead, Scalar::I8));
     Value done = builder_.integer(0);
     for (const int steps : {unrolled_steps, 1}) {
-      if (steps > 1 && tile_.fixed_b_depth_stride == 0) continue;
+      // LLVM would reorder unrolled sums of integers, and run out of registers.
+      if (steps > 1 && (tile_.fixed_b_depth_stride == 0 || !is_float(tile_.scalar))) continue;
       const Value stride = builder_.integer(steps * tile_.depth_step());
       const Value end = steps > 1 ? in_.depth / stride * stride : in_.depth;
       state = builder_.fold(std::exchange(done, end), end, stride, state,
                             [&](Value k, const Values& so_far) {
-        if (steps > 1 && tile_.prefetches_left) prefetch_left(k, column);
-        return take_steps(k, steps, so_far);
-      });
+                              if (steps > 1 && tile_.prefetches_left) prefetch_left(k, column);
+                              return take_steps(k, steps, so_far);
+                            });
     }
     state.resize(no_sums().size());
     return state;
@@ -137,29 +146,40 @@ class Multiplier {
       const Value b = offset(panel, b_step * step, tile_.right_scalar());
       for (size_t i = 0; i < count; ++i) {
         const auto [row, vector] = std::div(static_cast<int>(i), tile_.vectors);
-        const Value a = tile_.by_tables
-            ? offset(left_row(row), entry(offset(in_.a_depths, k, Scalar::I64), builder_.integer(step)), tile_.scalar)
-            : offset(offset(left_row(row), running, tile_.left_scalar()), a_step * step, tile_.left_scalar());
-        state[i] = add_product(state[i], a, right(offset(b, vector * tile_.lanes * tile_.depth_step(), tile_.right_scalar())));
+        const Value a =
+            tile_.by_tables
+                ? offset(left_row(row),
+                         entry(offset(in_.a_depths, k, Scalar::I64), builder_.integer(step)),
+                         tile_.scalar)
+                : offset(offset(left_row(row), running, tile_.left_scalar()), a_step * step,
+                         tile_.left_scalar());
+        state[i] = add_product(
+            state[i], a,
+            right(offset(b, vector * tile_.lanes * tile_.depth_step(), tile_.right_scalar())));
       }
     }
     if (!tile_.by_tables) running = running + a_step * steps;
     panel = offset(panel, b_step * steps, tile_.right_scalar());
     if (tile_.ahead_bytes > 0)
-      prefetch(std::exchange(state.back(), offset(state.back(), tile_.ahead_bytes * steps, Scalar::I8)), steps);
+      prefetch(
+          std::exchange(state.back(), offset(state.back(), tile_.ahead_bytes * steps, Scalar::I8)),
+          steps);
     return state;
   }
 
   /// The sums of each row, in one vector. Its spare lanes are zero.
   Values multiply_dots(Value first_column, Value columns) const {
     const auto column = [&](int number) {
-      return offset(first_column, min(columns - 1, number) * in_.b_panel_stride, tile_.right_scalar());
+      return offset(first_column, min(columns - 1, number) * in_.b_panel_stride,
+                    tile_.right_scalar());
     };
     const auto add_step = [&](Value k, Value active, Values sums) {
       for (size_t i = 0; i < no_sums().size(); ++i) {
         const auto [row, number] = std::div(static_cast<int>(i), tile_.vectors);
-        const Value a = builder_.read(offset(left_row(row), k, tile_.scalar), sums[i].type(), active);
-        sums[i] = multiply_add(a, right(offset(column(number), k, tile_.right_scalar()), active), sums[i]);
+        const Value a =
+            builder_.read(offset(left_row(row), k, tile_.scalar), sums[i].type(), active);
+        sums[i] = multiply_add(a, right(offset(column(number), k, tile_.right_scalar()), active),
+                               sums[i]);
       }
       return sums;
     };
@@ -187,13 +207,16 @@ class Multiplier {
 
   void store(const Values& sums, Value column) const {
     const auto place = [&](size_t i) {
-      const auto [row, vector] = std::div(static_cast<int>(i), static_cast<int>(sums.size()) / tile_.rows);
-      const Value start = offset(offset(in_.c, column, tile_.scalar), in_.c_row_stride * row, tile_.scalar);
+      const auto [row, vector] =
+          std::div(static_cast<int>(i), static_cast<int>(sums.size()) / tile_.rows);
+      const Value start =
+          offset(offset(in_.c, column, tile_.scalar), in_.c_row_stride * row, tile_.scalar);
       return offset(start, vector * tile_.lanes, tile_.scalar);
     };
     const Values totals = builder_.when(in_.accumulate > 0, sums, [&] {
       Values added;
-      for (const Value& sum : sums) added.push_back(sum + builder_.load(place(added.size()), sum.type()));
+      for (const Value& sum : sums)
+        added.push_back(sum + builder_.load(place(added.size()), sum.type()));
       return added;
     });
     for (size_t i = 0; i < totals.size(); ++i) builder_.store(place(i), totals[i]);
@@ -222,7 +245,8 @@ Tile choose_tile(const Shape& shape, Scalar scalar, const Target& target, Produc
   const int64_t columns = hint(shape.back());
   const int lanes = target.vector_bytes / bytes_of(scalar);
   if (form == ProductForm::Dots) {
-    const int height = static_cast<int>(std::clamp<int64_t>(rows, 1, target.vector_registers >= 32 ? 6 : 4));
+    const int height =
+        static_cast<int>(std::clamp<int64_t>(rows, 1, target.vector_registers >= 32 ? 6 : 4));
     return {scalar, lanes, height, 5 * height + 4 < target.vector_registers ? 4 : 3, form};
   }
   const auto cycles = [&](const Tile& tile) {
