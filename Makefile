@@ -11,7 +11,7 @@ MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
 .PHONY: demo demo-c gpt2 minilm examples test test-release test-sanitize test-threads test-python \
-  soak fuzz oracle published bench bench-peers bench-library bench-sparse bench-odeint bench-backend bench-gpt2 race scaling sweep \
+  soak fuzz oracle published bench bench-peers bench-library bench-sparse bench-odeint bench-models bench-backend bench-gpt2 race scaling sweep \
   extension docs lint format clean
 
 demo: examples
@@ -87,7 +87,11 @@ bench-odeint:
 
 bench-backend:
 	@scripts/install-packages build python
-	scripts/beside-peers bench/backend_beside_inductor.py
+	scripts/beside-peers bench/backend_beside_inductor.py $(ARGS)
+
+bench-models:
+	@scripts/install-packages build python
+	scripts/beside-peers bench/models_beside_peers.py $(ARGS)
 
 bench-gpt2: examples
 	@scripts/install-packages python

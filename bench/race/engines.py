@@ -10,6 +10,8 @@ import numpy as np
 from trees import each, leaves
 
 Function = Callable[..., Any]
+# NumPy has no `bfloat16`, so an array of this dtype stands for one.
+BFLOAT16 = np.float16
 
 
 class Engine:
@@ -29,8 +31,18 @@ class Engine:
     def numpy(self, tensor: Any) -> Any:
         return tensor.numpy()
 
+    def load(self, array: Any) -> Any:
+        tensor = self.tensor(array)
+        return self.cast(tensor, self.bfloat16) if array.dtype == BFLOAT16 else tensor
+
+    def cast(self, tensor: Any, dtype: Any) -> Any:
+        return tensor.to(dtype)
+
     def wait(self, results: Any) -> Any:
         return results
+
+    def full_attention(self, q: Any, k: Any, v: Any) -> Any:
+        return self.scaled_dot_product_attention(q, k, v, enable_gqa=True)
 
     def attention(self, q: Any, k: Any, v: Any) -> Any:
         return self.scaled_dot_product_attention(q, k, v, is_causal=True)
@@ -147,7 +159,8 @@ class Jax(Engine):
         super().__init__(jax.numpy, jax.nn, jax.lax, jax)
         self.tensor = jax.numpy.asarray
         self.prepare, self.concat = jax.jit, jax.numpy.concatenate
-        self.transpose = jax.numpy.swapaxes
+        self.transpose, self.topk = jax.numpy.swapaxes, jax.lax.top_k
+        self.cast, self.linear = jax.numpy.astype, lambda x, weight: x @ weight.T  # type: ignore[method-assign]
         self.gelu = lambda x: jax.nn.gelu(x, approximate=False)
 
     def numpy(self, tensor: Any) -> Any:
@@ -165,10 +178,10 @@ class Jax(Engine):
     def solve_lower(self, triangle: Any, sides: Any) -> Any:
         return self.scipy.linalg.solve_triangular(triangle, sides, lower=True)
 
-    def conv2d(self, image: Any, weight: Any, bias: Any, stride: int = 1, padding: int = 0) -> Any:
+    def conv2d(self, image: Any, weight: Any, bias: Any, stride: int = 1, padding: int = 0, groups: int = 1) -> Any:
         borders = [(padding, padding)] * 2
         return (
-            self.conv_general_dilated(image, weight, (stride, stride), borders)
+            self.conv_general_dilated(image, weight, (stride, stride), borders, feature_group_count=groups)
             + bias[:, None, None]
         )
 
@@ -184,6 +197,11 @@ class Jax(Engine):
     def attention(self, q: Any, k: Any, v: Any) -> Any:
         scores = q @ self.swapaxes(k, -1, -2) * q.shape[-1] ** -0.5
         return self.softmax(self.where(np.tri(q.shape[-2], dtype=bool), scores, -np.inf)) @ v
+
+    def full_attention(self, q: Any, k: Any, v: Any) -> Any:
+        """The heads of a group count as more queries."""
+        scores = q.reshape(*k.shape[:2], -1, k.shape[3]) @ self.swapaxes(k, -1, -2)
+        return (self.softmax(scores * k.shape[3] ** -0.5) @ v).reshape(q.shape)
 
     def cross_entropy(self, logits: Any, labels: Any) -> Any:
         return -self.take_along_axis(self.log_softmax(logits), labels[:, None], 1).mean()

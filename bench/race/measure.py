@@ -11,6 +11,7 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import networks
 import numpy as np
 import science
 import untuned
@@ -31,8 +32,8 @@ def attention(on: Engine, times: int) -> Task:
 
 
 WORKLOADS = {
-    w.__name__: w for w in [*workloads.WORKLOADS, *science.WORKLOADS, *untuned.WORKLOADS, attention]
-}
+    w.__name__: w for suite in (workloads, science, networks, untuned) for w in suite.WORKLOADS
+} | {"attention": attention}
 
 
 @dataclass
@@ -62,7 +63,7 @@ def digest(values: Any) -> list[float]:
 def measure_here(workload: str, engine: str) -> Figures:
     on = ENGINES[engine]()
     plain, arrays = WORKLOADS[workload](on, 1)
-    function, arguments = on.prepare(plain), each(on.tensor, arrays)
+    function, arguments = on.prepare(plain), each(on.load, arrays)
 
     def call(arguments: Any) -> tuple[float, list[Any]]:
         start = time.perf_counter()
@@ -71,7 +72,7 @@ def measure_here(workload: str, engine: str) -> Figures:
 
     first, results = call(arguments)
     digests = [digest(on.numpy(result)) for result in leaves(results)]
-    passed_bytes = sum(on.numpy(x).nbytes for x in leaves([arguments, results]))
+    passed_bytes = sum(x.nbytes for x in [*leaves(arrays), *map(on.numpy, leaves(results))])
     del results
     steps: list[float] = []
     end = time.perf_counter() + SECONDS
@@ -80,7 +81,7 @@ def measure_here(workload: str, engine: str) -> Figures:
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
     # An engine that kept anything from its arguments would now be wrong.
-    others = each(lambda a: on.tensor(a * 0.9 if a.dtype.kind == "f" else a), arrays)
+    others = each(lambda a: on.load(a * 0.9 if a.dtype.kind == "f" else a), arrays)
     digests += [digest(on.numpy(result)) for result in leaves(call(others)[1])]
     figures = Figures(first, statistics.median(steps[len(steps) // 3 :]), peak_mib, digests)
     if engine == "gradfuse":

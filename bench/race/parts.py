@@ -36,8 +36,9 @@ def layers(*widths: int) -> list[Any]:
     return [(noise(a, b, scale=a**-0.5), noise(b, scale=0.01)) for a, b in pairwise(widths)]
 
 
-def kernels(inputs: int, outputs: int) -> Any:
-    return noise(outputs, inputs, 3, 3, scale=(9 * inputs) ** -0.5), noise(outputs, scale=0.01)
+def kernels(inputs: int, outputs: int, side: int = 3) -> Any:
+    weights = noise(outputs, inputs, side, side, scale=(side * side * inputs) ** -0.5)
+    return weights, noise(outputs, scale=0.01)
 
 
 def perceptron(weights: list[Any], x: Any, activation: Function = lambda x: x) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import chart
+import networks
 import science
 import untuned
 import workloads
@@ -35,6 +36,7 @@ def names_of(listed: list[Workload]) -> list[str]:
 SUITES = {
     "main": Suite(names_of(workloads.WORKLOADS)),
     "science": Suite(names_of(science.WORKLOADS), speed=4, floor=0.9, first=3),
+    "layers": Suite(names_of(networks.WORKLOADS), speed=1.6, floor=0.95, first=2),
     "untuned": Suite(names_of(untuned.WORKLOADS)),
 }
 
@@ -65,7 +67,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(WORKLOADS)}")
     parser.add_argument(
-        "--suite", choices=SUITES, help="run this one alone, instead of main and then science"
+        "--suite", choices=SUITES, help="run this one alone, instead of main, science and layers"
     )
     parser.add_argument(
         "--untuned",
@@ -80,7 +82,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--chart",
         type=Path,
-        help="where to draw the ratios, as SVG; a second suite adds its name, as in a-science.svg",
+        help="where to draw the ratios, as SVG; a later suite adds its name, as in a-science.svg",
     )
     targets = parser.add_argument_group("targets", "Each replaces that of every suite that runs.")
     targets.add_argument("--speed", type=float, help="the least mean ratio to the fastest peer")
@@ -97,7 +99,7 @@ def choose(options: argparse.Namespace) -> dict[str, Suite]:
         # A suite's means say nothing about a few of its workloads, so these have no targets.
         suites = {"chosen": Suite(options.names)}
     else:
-        titles = [options.suite] if options.suite else ["main", "science"]
+        titles = [options.suite] if options.suite else ["main", "science", "layers"]
         suites = {title: SUITES[title] for title in titles}
     targets = {key: getattr(options, key) for key in ("speed", "floor", "first")}
     given = {key: least for key, least in targets.items() if least is not None}
