@@ -34,6 +34,8 @@ target_include_directories(guarded PRIVATE .)
 target_link_libraries(guarded PRIVATE dependencies_of_objects)
 target_link_options(guarded PRIVATE $<TARGET_PROPERTY:gradfuse,LINK_OPTIONS>)
 
+add_subdirectory(gpu)
+
 add_executable(math_sweep sweep/main.cpp)
 target_link_libraries(math_sweep PRIVATE gradfuse::gradfuse)
 

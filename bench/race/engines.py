@@ -178,10 +178,14 @@ class Jax(Engine):
     def solve_lower(self, triangle: Any, sides: Any) -> Any:
         return self.scipy.linalg.solve_triangular(triangle, sides, lower=True)
 
-    def conv2d(self, image: Any, weight: Any, bias: Any, stride: int = 1, padding: int = 0, groups: int = 1) -> Any:
+    def conv2d(
+        self, image: Any, weight: Any, bias: Any, stride: int = 1, padding: int = 0, groups: int = 1
+    ) -> Any:
         borders = [(padding, padding)] * 2
         return (
-            self.conv_general_dilated(image, weight, (stride, stride), borders, feature_group_count=groups)
+            self.conv_general_dilated(
+                image, weight, (stride, stride), borders, feature_group_count=groups
+            )
             + bias[:, None, None]
         )
 

@@ -81,7 +81,12 @@ def encoder(on: Engine, times: int) -> Task:
 
     def block() -> Any:
         norms = [(np.ones(width, np.float32), np.zeros(width, np.float32)) for _ in range(2)]
-        return layers(width, 3 * width), layers(width, width), layers(width, 4 * width, width), norms
+        return (
+            layers(width, 3 * width),
+            layers(width, width),
+            layers(width, 4 * width, width),
+            norms,
+        )
 
     model = noise(words, width), [block() for _ in range(4)], layers(width, 3)
     return on.training(loss, model, classes(words, 16 * times, 128), classes(3, 16 * times))

@@ -23,6 +23,8 @@ struct Settings {
   uint64_t seed = 0;
   std::string backend = "native";
   std::string model = "mlp";
+  std::string device = "cpu";
+  int64_t steps = 0;
   std::filesystem::path checkpoint, object;
 };
 
@@ -52,10 +54,11 @@ struct Examples {
   gf::Tensor pixels() const { return images / 255; }
 };
 
-Examples load(const std::filesystem::path& folder, const std::string& part) {
+Examples load(const Settings& settings, const std::string& part) {
+  const std::filesystem::path& folder = settings.data;
   const auto file = [&](const std::string& name) {
     const bool plain = std::filesystem::exists(folder / name);
-    return gf::io::load_idx(folder / (plain ? name : name + ".gz"));
+    return gf::io::load_idx(folder / (plain ? name : name + ".gz"), {gf::Device(settings.device)});
   };
   return {file(part + "-images-idx3-ubyte"), file(part + "-labels-idx1-ubyte")};
 }
@@ -74,7 +77,7 @@ template <class Model>
 Training<Model> start_or_resume(const Settings& settings) {
   // With one seed, all ranks start from the same weights and see the same order.
   gf::manual_seed(settings.seed);
-  Model model;
+  Model model = gf::nn::to(Model(), gf::Device(settings.device));
   const gf::optim::Adam adam(gf::parameters(model), {.lr = settings.lr});
   Training<Model> run{std::move(model), adam, gf::Generator(),
                       gf::Variable(gf::zeros({}, {gf::int64}), {.trainable = false})};
@@ -92,8 +95,8 @@ void emit(const auto& model, const gf::Tensor& images, const std::filesystem::pa
 
 template <class Model>
 void train(const Settings& settings) {
-  const Examples training = load(settings.data, "train");
-  const Examples test = load(settings.data, "t10k");
+  const Examples training = load(settings, "train");
+  const Examples test = load(settings, "t10k");
   const Training<Model> run = start_or_resume<Model>(settings);
   const Ranks ranks;
 
@@ -113,6 +116,7 @@ void train(const Settings& settings) {
                     {.dtype = gf::float32});
   });
 
+  int64_t steps_left = settings.steps;
   for (int epoch = run.epochs_done.template item<int>() + 1; epoch <= settings.epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
     // Dropout differs between ranks and between epochs.
@@ -124,7 +128,10 @@ void train(const Settings& settings) {
     double loss = 0;
     for (ProgressBar bar("epoch " + std::to_string(epoch), batches.size());
          const Examples& batch : batches) {
-      loss += gf::Tensor(step(batch)).item<double>() / static_cast<double>(batches.size());
+      const auto own = gf::Tensor(step(batch)).item<double>();
+      loss += own / static_cast<double>(batches.size());
+      if (steps_left > 0) std::printf("loss %.6f\n", own);
+      if (--steps_left == 0) return;
       bar.advance();
     }
     // The learning rate is a variable, so the compiled step sees each new value.
@@ -158,6 +165,8 @@ int main(int argc, char** argv) try {
   app.add_option("--backend", settings.backend, "What runs the graphs, such as counting");
   app.add_option("--model", settings.model, "A perceptron, or a convolutional network")
       ->check(CLI::IsMember({"mlp", "cnn"}));
+  app.add_option("--device", settings.device, "Where it trains: cpu, or a GPU such as cuda");
+  app.add_option("--steps", settings.steps, "Prints the loss of this many steps, and then ends");
   app.add_option("--checkpoint", settings.checkpoint, "Written after each epoch, and resumed from")
       ->type_name("FILE");
   app.add_option("--emit", settings.object,

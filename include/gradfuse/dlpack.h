@@ -13,7 +13,7 @@ namespace detail {
 struct DLPackFields {
   const void* data;
   uint64_t byte_offset;
-  int device_type;
+  int device_type, device_id;
   int code, bits, lanes;
   int rank;
   const int64_t* shape;
@@ -26,7 +26,8 @@ GRADFUSE_API Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<co
 }  // namespace detail
 
 /// A tensor over a `DLManagedTensor` or a `DLManagedTensorVersioned`, as `from_blob` gives one. It
-/// calls the deleter when the memory is no longer used, and also if it raises.
+/// calls the deleter when the memory is no longer used, and also if it raises. Memory on a GPU must
+/// be ready for work on CUDA's legacy default stream.
 template <class Managed>
   requires requires(Managed* managed) { managed->dl_tensor, managed->deleter(managed); }
 Tensor from_dlpack(Managed* managed, detail::Location where = detail::Location::current()) {
@@ -41,8 +42,8 @@ Tensor from_dlpack(Managed* managed, detail::Location where = detail::Location::
   }
   const auto& x = managed->dl_tensor;
   return detail::borrow_dlpack(
-      {x.data, x.byte_offset, static_cast<int>(x.device.device_type), x.dtype.code, x.dtype.bits,
-       x.dtype.lanes, x.ndim, x.shape, x.strides},
+      {x.data, x.byte_offset, static_cast<int>(x.device.device_type), x.device.device_id,
+       x.dtype.code, x.dtype.bits, x.dtype.lanes, x.ndim, x.shape, x.strides},
       std::move(owner), where);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/context/device.h>
 #include <gradfuse/dim.h>
 #include <gradfuse/dtype.h>
 #include <gradfuse/error.h>
@@ -91,6 +92,8 @@ class GRADFUSE_API Tensor {
 
   bool defined() const { return state_ != nullptr; }
   DType dtype() const;
+  /// For a tracer, the device on which its function will run.
+  Device device() const;
   const Shape& shape() const;
   /// The number of axes.
   int64_t dim() const;
@@ -121,7 +124,7 @@ class GRADFUSE_API Tensor {
     }
   }
 
-  /// The elements in place. Raises unless the tensor is contiguous and of that dtype.
+  /// The elements in place. Raises unless the tensor is on the CPU, contiguous and of that dtype.
   template <Element T>
   const T* data(detail::Location where = detail::Location::current()) const {
     return static_cast<const T*>(detail::contiguous_data(*this, dtype_of<T>, where));
@@ -132,6 +135,8 @@ class GRADFUSE_API Tensor {
 
   /// The values converted to `dtype`.
   Tensor to(DType dtype, detail::Location where = detail::Location::current()) const;
+  /// The values on `device`. Gradients flow back through it.
+  Tensor to(Device device, detail::Location where = detail::Location::current()) const;
 
   /// The slice at one index of the first axis.
   Tensor operator[](const detail::Subscript& index) const;

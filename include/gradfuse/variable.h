@@ -30,7 +30,8 @@ class GRADFUSE_API Variable {
   Tensor value() const;
   operator Tensor() const { return value(); }
 
-  /// Stores a detached `value`, which must have the variable's shape and dtype.
+  /// Stores a detached `value`, which must have the variable's shape and dtype. It is copied to the
+  /// variable's device if it is elsewhere.
   void assign(const Operand& value) const;
 
   bool trainable() const;
@@ -41,6 +42,7 @@ class GRADFUSE_API Variable {
   uint64_t id() const;
 
   DType dtype() const;
+  Device device() const;
   const Shape& shape() const;
   int64_t dim() const { return static_cast<int64_t>(shape().size()); }
   Dim size(int64_t dim, detail::Location where = detail::Location::current()) const;
@@ -56,6 +58,9 @@ class GRADFUSE_API Variable {
   }
   Tensor to(DType dtype, detail::Location where = detail::Location::current()) const {
     return value().to(dtype, where);
+  }
+  Tensor to(Device device, detail::Location where = detail::Location::current()) const {
+    return value().to(device, where);
   }
   Tensor operator[](const detail::Subscript& index) const { return value()[index]; }
   Tensor operator[](const detail::TensorSubscript& index) const { return value()[index]; }

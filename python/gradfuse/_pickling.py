@@ -7,8 +7,11 @@ from typing import Any
 from . import _core
 
 
-def tensor(data: bytes, dtype: str, shape: tuple[int, ...]) -> _core.Tensor:
-    return _core._tensor_from_bytes(data, _core.DType[dtype], shape)
+def tensor(
+    data: bytes, dtype: str, shape: tuple[int, ...], device: _core.Device | None = None
+) -> _core.Tensor:
+    made = _core._tensor_from_bytes(data, _core.DType[dtype], shape)
+    return made if device is None else made.to(device)
 
 
 def variable(value: _core.Tensor, trainable: bool) -> _core.Variable:

@@ -1,6 +1,7 @@
 """Layers and models, with PyTorch's field names, weight layouts and initialisers."""
 
 from ._core import _cast as cast
+from ._core import _to as to
 from ._modules import init as init
 from ._modules.functions import (
     CELU,
@@ -156,5 +157,6 @@ __all__ = [
     "Unflatten",
     "Upsample",
     "cast",
+    "to",
     "init",
 ]

@@ -96,9 +96,9 @@ class Model(Imported):
         return f"onnx.Model({inputs} -> {outputs}, with {len(self._unprefixed)} weights)"
 
 
-def load(path: Path) -> Model:
+def load(path: Path, *, device: _core.Device | str = "cpu") -> Model:
     """Reads a model, and its external data.
 
     One that is damaged, or that needs operators which are not supported, is a `FormatError`.
     """
-    return Model(*_core._load_onnx(path))
+    return Model(*_core._load_onnx(path, device))

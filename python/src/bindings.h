@@ -139,6 +139,7 @@ nb::object exception_for(const std::exception& error);
 void bind_errors();
 void bind_symbolic_numbers(nb::module_& module);
 void bind_signals();
+void bind_devices(nb::module_& module);
 TensorClasses bind_tensors(nb::module_& module);
 void bind_exchange(nb::module_& module, TensorClasses& classes);
 void bind_arrays(nb::module_& module, TensorClasses& classes);

@@ -2,6 +2,8 @@
 
 #include <gradfuse/operand.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 
 #include <optional>
 #include <variant>
@@ -36,6 +38,21 @@ struct PlainReal {
 
   operator double() const;
 };
+
+/// A device or its name. A name is looked up later, so that its error reaches the user.
+struct AnyDevice {
+  std::variant<Device, std::string> value;
+
+  operator Device() const {
+    return std::visit([](const auto& given) { return Device(given); }, value);
+  }
+};
+
+using OptionalDevice = const std::optional<AnyDevice>&;
+
+inline std::optional<Device> to_device(OptionalDevice given) {
+  return given ? std::optional(given->operator Device()) : std::nullopt;
+}
 
 /// An array of NumPy's, or of another library that speaks its protocol.
 struct ForeignArray {
@@ -105,6 +122,14 @@ struct type_caster<gradfuse::python::ForeignArray> {
   bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
     value.object = source;
     return hasattr(source, "__array__");
+  }
+};
+
+template <>
+struct type_caster<gradfuse::python::AnyDevice> {
+  NB_TYPE_CASTER(gradfuse::python::AnyDevice, const_name("gradfuse._core.Device | str"))
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    return try_cast(source, value.value);
   }
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/diagnostics.h"
+#include "core/gpu/placement.h"
 #include "core/number.h"
 #include "core/tensor_state.h"
 
@@ -83,7 +84,7 @@ Tensor real_tensor(const char* operation, const AnyOperand& x) {
   return released([&] {
     const detail::OpScope op(operation, nowhere);
     Tensor tensor = Operand(x).tensor();
-    detail::elements_of(tensor);
+    detail::elements_on_device(tensor);
     detail::note_value_read(tensor);
     return tensor;
   });
@@ -103,7 +104,12 @@ nb::object to_lists(const Tensor& x, size_t axis, const std::byte* data) {
   return parts;
 }
 
-nb::typed<nb::object, double> to_item(const Tensor& tensor) {
+Tensor readable(const Tensor& tensor) {
+  return tensor.device().is_cuda() ? released([&] { return detail::on_host(tensor); }) : tensor;
+}
+
+nb::typed<nb::object, double> to_item(const Tensor& given) {
+  const Tensor tensor = readable(given);
   tensor.item<std::complex<double>>(nowhere);  // It raises unless there is one element.
   return to_lists(tensor, tensor.shape().size(), detail::elements_of(tensor).data);
 }
@@ -134,7 +140,12 @@ Tensor implicitly_read(const char* operation, const AnyOperand& x, const char* c
 }
 
 void bind_exchange(nb::module_& module, TensorClasses& classes) {
-  module.def("tensor", &make_tensor, "data"_a, nb::kw_only(), "dtype"_a = nb::none(),
+  const auto on_device = [](nb::handle data, std::optional<DType> dtype, OptionalDevice device) {
+    const Tensor made = make_tensor(data, dtype);
+    return device ? released([&] { return made.to(device->operator Device(), nowhere); }) : made;
+  };
+  module.def("tensor", on_device, "data"_a, nb::kw_only(), "dtype"_a = nb::none(),
+             "device"_a = nb::none(),
              "A copy of a number, of nested lists, or of whatever np.asarray takes. An array keeps "
              "its dtype, and Python's floats give the default dtype.");
   module.def("_view_or_copy", [](nb::handle data) { return view_or_copy(data, std::nullopt); });
@@ -152,7 +163,7 @@ void bind_exchange(nb::module_& module, TensorClasses& classes) {
   using Self = const AnyOperand&;
   classes.def("item", [](Self x) { return to_item(real_tensor("item", x)); }, "The only element.");
   const auto tolist = [](Self x) {
-    const Tensor tensor = real_tensor("tolist", x);
+    const Tensor tensor = readable(real_tensor("tolist", x));
     return AnyObject(to_lists(tensor, 0, detail::elements_of(tensor).data));
   };
   classes.def("tolist", tolist, "The elements as nested lists.");

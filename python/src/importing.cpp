@@ -34,8 +34,8 @@ std::vector<PortParts> parts_of_ports(const std::vector<onnx::Port>& ports) {
   return parts;
 }
 
-auto load_onnx(const std::filesystem::path& path) {
-  const onnx::Model model = released([&] { return onnx::load(path); });
+auto load_onnx(const std::filesystem::path& path, const AnyDevice& device) {
+  const onnx::Model model = released([&] { return onnx::load(path, {device.operator Device()}); });
   std::vector<std::pair<std::string, Variable>> weights;
   for (const auto& [name, leaf] : tree::flatten_with_path(model))
     weights.emplace_back(name, *leaf.variable());
@@ -75,7 +75,7 @@ void bind_importing(nb::module_& module) {
                                 const onnx::Sizes& sizes) {
         return released([&] { return self.with(weights).example_inputs(sizes); });
       });
-  module.def("_load_onnx", &load_onnx, "path"_a);
+  module.def("_load_onnx", &load_onnx, "path"_a, "device"_a);
   module.def("_exclusive", &exclusive, "tensors"_a);
   module.def("_run_command", [](const std::vector<nb::bytes>& arguments) {
     std::vector<std::string> words;

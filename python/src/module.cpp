@@ -13,6 +13,7 @@ NB_MODULE(_core, module) {
   };
   bind_errors();
   bind_signals();
+  bind_devices(module);
   TensorClasses classes = bind_tensors(module);
   bind_exchange(module, classes);
   bind_arrays(module, classes);

@@ -16,9 +16,12 @@ nb::object pickling(const char* name) {
 nb::tuple reduce_tensor(const Tensor& x) {
   const Tensor dense = detail::as_contiguous(implicitly_read("pickle", {&x}, "pickling it"));
   const std::string_view bytes = detail::bytes_in(dense);
+  const nb::bytes data(bytes.data(), bytes.size());
+  const nb::object dtype = nb::cast(x.dtype()).attr("name");
   return nb::make_tuple(pickling("tensor"),
-                        nb::make_tuple(nb::bytes(bytes.data(), bytes.size()),
-                                       nb::cast(x.dtype()).attr("name"), dense.shape()));
+                        x.device().is_cuda()
+                            ? nb::make_tuple(data, dtype, dense.shape(), x.device())
+                            : nb::make_tuple(data, dtype, dense.shape()));
 }
 
 Tensor tensor_from_bytes(const nb::bytes& bytes, DType dtype, const Shape& shape) {

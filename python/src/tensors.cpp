@@ -17,6 +17,11 @@ const detail::TensorType& type_of(const AnyOperand& x) {
   return detail::type_of(**tensor);
 }
 
+std::string describe_type(const auto& x) {
+  return fmt::format("dtype={}", x.dtype()) +
+         (x.device().is_cuda() ? fmt::format(", device='{}'", x.device()) : "");
+}
+
 void bind_dtypes(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType", "The type of a tensor's elements.");
   for (const detail::DTypeInfo& row : detail::dtype_table)
@@ -54,6 +59,7 @@ void bind_limits(nb::module_& module) {
 void bind_queries(TensorClasses& classes) {
   using Self = const AnyOperand&;
   classes.def_property("dtype", [](Self x) { return type_of(x).dtype; });
+  classes.def_property("device", [](Self x) { return type_of(x).device; });
   classes.def_property("shape", [](Self x) { return type_of(x).shape; });
   classes.def_property("ndim", [](Self x) { return type_of(x).rank(); });
   classes.def("is_complex", [](Self x) { return is_complex(type_of(x).dtype); });
@@ -100,7 +106,7 @@ void bind_variable(nb::class_<Variable>& variable) {
     variable.def(name, with_array<nb::handle_t<Variable>>(assign), nb::is_operator());
   }
   variable.def("__repr__", [](const Variable& self) {
-    return fmt::format("Variable({}, dtype={})", self.value(), self.dtype());
+    return fmt::format("Variable({}, {})", self.value(), describe_type(self));
   });
 }
 
@@ -120,7 +126,7 @@ TensorClasses bind_tensors(nb::module_& module) {
   classes.tensor.def("is_contiguous", &Tensor::is_contiguous,
                      "Whether the elements are row-major with no gaps.");
   classes.tensor.def("__repr__", [](const Tensor& self) {
-    return fmt::format("tensor({}, dtype={})", self, self.dtype());
+    return fmt::format("tensor({}, {})", self, describe_type(self));
   });
   return classes;
 }

@@ -16,6 +16,7 @@ NOT_OPERATIONS = {
     *("manual_seed", "default_generator", "get_num_threads", "set_num_threads", "current_phase"),
     *("from_blob", "backward_of", "current_context", "export_program", "load_program"),
     *("get_default_dtype", "state_dict", "from_torch"),
+    *("cuda", "cuda_device_count", "synchronize"),
 }
 # They cannot be captured, so they have tests of their own and no case.
 READ_VALUES = {"allclose", "equal", "masked_select"}

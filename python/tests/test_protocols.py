@@ -234,7 +234,7 @@ def test_dlpack_takes_the_standards_keywords():
     values[0] = 5
     assert [view[0].item() for view in views] == [5, 5, 1]
     with pytest.raises(gf.Error, match="cuda"):
-        gf.from_dlpack(values, device="cuda")
+        gf.from_dlpack(values, device="cuda:99")
     with pytest.raises(BufferError):
         views[0].__dlpack__(dl_device=(2, 0))
 
@@ -265,4 +265,4 @@ def test_pinned_memory_is_borrowed_and_a_gpus_is_moved_on_request():
     assert gf.from_dlpack(Elsewhere(3)).tolist() == [1, 1]
     assert gf.from_dlpack(Elsewhere(2), device="cpu").tolist() == [1, 1]
     with pytest.raises(gf.DTypeError, match="on the CPU"):
-        gf.from_dlpack(Elsewhere(2))
+        gf.from_dlpack(Elsewhere(7))

@@ -4,8 +4,9 @@
 #include <algorithm>
 
 #include "autodiff/named_trees.h"
-#include "autodiff/rules/batching.h"
+#include "autodiff/rules/lanes.h"
 #include "core/cell.h"
+#include "core/gpu/placement.h"
 #include "core/tree.h"
 #include "ir/view.h"
 #include "ops/operands.h"
@@ -122,19 +123,24 @@ tree::Flat map_over_axes(const NamedTree& arguments, const LeafAxes& in_axes, Tr
   check_effects(captured, randomness);
 
   const auto run = [&](std::span<const Tensor> given) {
+    const bool tries_lanes =
+        device_for(given).is_cuda() && std::ranges::count(out_axes, std::optional<int64_t>()) == 0;
     const auto write_key = [&](MemoKey& key) {
       key.add_name("vmap");
       add_function(key, captured);
       for (const Tensor& input : given) add_tensor(key, input);
       key.add(size);
+      key.add(int64_t{tries_lanes});
       key.add(static_cast<int64_t>(randomness));
       for (const std::optional<int64_t> axis : out_axes) key.add(axis.value_or(INT64_MIN));
     };
     if (Capture* capture = current_capture()) capture->nodes_of(given);
     return memoized(write_key, [&] {
-      const Batch outputs = evaluate_batched(
-          captured.graph, examples_of(captured.feeds, given, mapped.size(), size, randomness),
-          size);
+      const Batch inputs = examples_of(captured.feeds, given, mapped.size(), size, randomness);
+      const std::optional<Tensors> of_lanes =
+          tries_lanes ? map_in_lanes(captured.graph, inputs, size) : std::nullopt;
+      const Batch outputs = of_lanes ? Batch{*of_lanes, Mask(of_lanes->size(), true)}
+                                     : evaluate_batched(captured.graph, inputs, size);
       Tensors placed;
       for (size_t i = 0; i < outputs.values.size(); ++i)
         placed.push_back(with_axis_at(outputs, result, i, out_axes[i], size));

@@ -86,6 +86,8 @@ struct TargetPolicy {
     int64_t most_rows_by_dots, most_rows_with_kept_panels;
     /// The most terms of a convolution's sum that is a plain reduction in `float32`.
     int64_t longest_short_sum;
+    /// Whether the kernel takes two operands of 16-bit floats as they are.
+    bool takes_narrow_floats = false;
   } contractions;
 
   /// The elements of memory in which Cholesky or LU factorises a batch of matrices of this shape.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "core/gpu/placement.h"
 #include "ir/passes.h"
 #include "ir/real_graphs.h"
 #include "platform/float_state.h"
@@ -67,8 +68,9 @@ void describe_run(const BoundCall& call, const Arguments& arguments, const Shape
   const Region& region = *call.region();
   const Feeds& feeds = call.captured().feeds;
   const UsualFloats usual;
+  const Tensors inputs = feeds.peek(arguments.flat.leaves);
   std::optional<Profile> profile =
-      region.executable().profile(feeds.peek(arguments.flat.leaves), hints_of(sizes));
+      region.executable(device_for(inputs)).profile(inputs, hints_of(sizes));
   if (!profile) profile = Profile{optimize(to_real_graph(region.graph()))};
   explanation.graph = to_string(profile->graph);
   explanation.graphviz = to_graphviz(*profile, explanation.name, name_inputs(feeds, arguments));

@@ -173,6 +173,12 @@ bool Signature::has_ranks_of(const Arguments& arguments, std::string* reason) co
     const TensorType& type = type_of_leaf(given);
     if ((leaf.kind == Kind::Tensor) != (given.tensor() != nullptr))
       return miss(reason, [&] { return explain_structure(arguments); });
+    if (type.device != leaf.type.device) {
+      return miss(reason, [&] {
+        return fmt::format("{} is on {}, and was on {}", name_leaf("argument", arguments.write, i),
+                           type.device, leaf.type.device);
+      });
+    }
     if (type.dtype != leaf.type.dtype || type.rank() != leaf.type.rank() ||
         (leaf.kind != Kind::Tensor && !same(type, leaf.type))) {
       return miss(reason, [&] {

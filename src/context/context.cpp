@@ -9,6 +9,7 @@
 #include "autodiff/tape/tape.h"
 #include "codegen/llvm/machine_code.h"
 #include "context/session.h"
+#include "core/gpu/memory.h"
 #include "core/kept_work.h"
 #include "core/tree.h"
 #include "runtime/capture/capture.h"
@@ -211,12 +212,13 @@ void ExecutionContext::clear_session() {
 MemoryInfo ExecutionContext::memory_info() {
   const int64_t kept = kept_bytes();
   return {live_bytes(),      cached_bytes(),     codegen::loaded_code_bytes(),
-          peak_live_bytes(), PlanBytes::total(), kept};
+          peak_live_bytes(), PlanBytes::total(), kept,
+          gpu::live_bytes(), gpu::cached_bytes()};
 }
 
 int64_t ExecutionContext::collect_garbage() {
   drop_all_kept_work();
-  return free_cached_memory();
+  return free_cached_memory() + gpu::free_cached_memory();
 }
 
 ExecutionContext& current_context() {

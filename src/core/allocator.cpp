@@ -1,7 +1,6 @@
 #include "core/allocator.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <vector>
@@ -22,13 +21,6 @@ constexpr size_t cache_bytes_limit = size_t{256} << 20;
 constexpr size_t most_demands = 4;
 /// Bounds the time of a lookup, which searches the blocks one by one.
 constexpr size_t cache_blocks_limit = 4096;
-
-/// Rounds a size up to one of eight steps between powers of two, so that similar sizes share blocks
-/// and at most an eighth is wasted.
-size_t size_class(size_t bytes) {
-  const size_t step = std::bit_floor(bytes) / 8;
-  return (bytes + step - 1) / step * step;
-}
 
 class BlockCache {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -31,6 +32,13 @@ int64_t peak_live_bytes();
 int64_t cached_bytes();
 /// Returns how many bytes were cached.
 int64_t free_cached_memory();
+
+/// Rounds a size up to one of eight steps between powers of two, so that similar sizes share blocks
+/// and at most an eighth is wasted.
+inline size_t size_class(size_t bytes) {
+  const size_t step = std::bit_floor(bytes) / 8;
+  return (bytes + step - 1) / step * step;
+}
 
 /// Something that asks for the same buffers again and again, as a plan does. For as long as it
 /// lives, the cache may hold that much more. The system may still take those pages.

@@ -5,6 +5,7 @@
 
 #include "core/capture_hooks.h"
 #include "core/diagnostics.h"
+#include "core/gpu/placement.h"
 #include "core/kept_work.h"
 #include "platform/mutex.h"
 
@@ -192,7 +193,7 @@ void Transaction::commit(std::span<Tensor> values) {
     if (is_meta(values[i]) && !claimed_[i]->meta && !claimed_[i]->is_token)
       fail("a real variable ({}) cannot take a meta tensor, which has no values",
            claimed_[i]->type);
-    values[i] = retained(values[i]);
+    values[i] = retained(placed(values[i], claimed_[i]->type.device));
   }
   // A value that was updated in place has the old one's memory. No reader may see it before this.
   if (overwriting_) drop_work_kept_from(values);

@@ -57,6 +57,9 @@ using OriginScope = ScopedState<&ThreadState::origin>;
 /// do not name the first caller's line.
 struct AnonymousScope : OriginScope {
   AnonymousScope() : OriginScope(Origin()) {}
+
+ private:
+  ScopedState<&ThreadState::device> device_{Device()};
 };
 
 /// "file:line"

@@ -6,6 +6,8 @@
 #include <array>
 
 #include "core/diagnostics.h"
+#include "core/gpu/driver.h"
+#include "core/tensor_state.h"
 
 namespace gradfuse::detail {
 
@@ -22,11 +24,21 @@ std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes) {
   return std::nullopt;
 }
 
+Tensor as_memory_of(Device gpu, const Tensor& borrowed) {
+  const Elements& elements = state_of(borrowed).elements;
+  // The owner may reuse the memory on another stream, while queued kernels still have to read it.
+  const auto release = [gpu, owner = elements.storage](const void*) {
+    gpu::after_all_work(gpu, nullptr, nullptr);
+  };
+  return make_borrowed(type_of(borrowed), elements.data, elements.strides,
+                       {.owner = {elements.data, release}, .device = gpu});
+}
+
 Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> owner,
                      Location where) {
   const OpScope op("from_dlpack", where);
-  if (!is_host_memory(fields.device_type))
-    fail("needs memory of the CPU, but got device type {}", fields.device_type);
+  if (!is_host_memory(fields.device_type) && fields.device_type != dlpack_cuda)
+    fail("needs memory of the CPU or of CUDA, but got device type {}", fields.device_type);
   if (fields.rank < 0 || (fields.rank > 0 && !fields.shape))
     fail<ShapeError>("needs a size for each axis, but got none for {} axes", fields.rank);
   const std::optional<DType> dtype = dtype_of_dlpack(fields.code, fields.bits, fields.lanes);
@@ -36,8 +48,9 @@ Tensor borrow_dlpack(const DLPackFields& fields, std::shared_ptr<const void> own
   BlobOptions options{.owner = std::move(owner)};
   if (fields.strides) options.strides.assign(fields.strides, fields.strides + fields.rank);
   const auto* data = static_cast<const std::byte*>(fields.data);
-  return borrow(data ? data + fields.byte_offset : nullptr, *dtype,
-                Shape(fields.shape, fields.shape + fields.rank), options, where);
+  const Tensor view = borrow(data ? data + fields.byte_offset : nullptr, *dtype,
+                             Shape(fields.shape, fields.shape + fields.rank), options, where);
+  return fields.device_type == dlpack_cuda ? as_memory_of(cuda(fields.device_id), view) : view;
 }
 
 }  // namespace gradfuse::detail

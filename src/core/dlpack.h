@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradfuse/dtype.h>
+#include <gradfuse/tensor.h>
 
 #include <optional>
 
@@ -12,5 +12,9 @@ bool is_host_memory(int device_type);
 
 /// The dtype that DLPack describes so, if gradfuse has it.
 std::optional<DType> dtype_of_dlpack(int code, int bits, int lanes);
+
+inline constexpr int dlpack_cuda = 2;
+/// The same view, for a borrowed tensor whose address is really one on `gpu`.
+Tensor as_memory_of(Device gpu, const Tensor& borrowed);
 
 }  // namespace gradfuse::detail

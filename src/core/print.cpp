@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/diagnostics.h"
+#include "core/gpu/placement.h"
 #include "core/number.h"
 #include "core/tensor_state.h"
 
@@ -179,6 +180,7 @@ std::string to_string(const Tensor& tensor) {
   if (is_tracer(tensor)) return fmt::format("<tracer {}>", type_of(tensor));
   if (is_meta(tensor)) return fmt::format("<meta {}>", type_of(tensor));
   if (is(tensor.numel(), 0)) return "[]";
+  if (tensor.device().is_cuda()) return to_string(on_host(tensor));
   if (tensor.dim() > 0) return Printer(tensor).print();
   if (is_complex(tensor.dtype()))
     return fmt::format("({})", spell_elements({elements_of(tensor).data}, tensor.dtype())[0]);

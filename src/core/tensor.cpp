@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/diagnostics.h"
+#include "core/gpu/placement.h"
 #include "core/number.h"
 #include "core/tensor_state.h"
 
@@ -12,6 +13,8 @@ namespace gradfuse {
 using namespace detail;
 
 DType Tensor::dtype() const { return type_of(*this).dtype; }
+
+Device Tensor::device() const { return type_of(*this).device; }
 
 const Shape& Tensor::shape() const { return type_of(*this).shape; }
 
@@ -62,7 +65,8 @@ void copy_elements(const Tensor& tensor, DType dtype, void* out, Location where)
 }
 
 void write_elements(const Tensor& tensor, DType dtype, void* out) {
-  const Elements& elements = elements_of(tensor);
+  const Elements& elements = elements_on_device(tensor);
+  if (tensor.device().is_cuda()) return write_elements(on_host(tensor), dtype, out);
   const DType from = tensor.dtype();
   const auto count = static_cast<size_t>(hint(tensor.numel()));
   // Borrowed bools may hold any byte, so they are never copied as they are.
@@ -82,7 +86,8 @@ void copy_only_element(const Tensor& tensor, DType dtype, void* out, Location wh
   if (tensor.numel() != 1) {
     fail<ShapeError>("needs a tensor with one element, but got {}", type_of(tensor));
   }
-  const std::byte* element = elements_of(tensor).data;
+  const Tensor readable = on_host(tensor);
+  const std::byte* element = state_of(readable).elements.data;
   if (is_integer(dtype)) {
     if (const Number value = load_element(element, tensor.dtype()); !fits(value, dtype))
       fail<DTypeError>("the value must fit in {}, but got {}", dtype, spell_number(value));
@@ -130,6 +135,8 @@ bool is_mapped(const Tensor& tensor) { return is_borrowed(tensor) && !may_change
 
 Tensor in_own_memory(const Tensor& tensor) { return retained(tensor); }
 
+Tensor moved(const Tensor& tensor, Device device) { return placed(tensor, device); }
+
 Tensor filled(DType dtype, const Shape& shape, FunctionRef<void(std::byte*)> fill) {
   const Tensor result = allocate_tensor({dtype, shape});
   fill(elements_of(result).data);
@@ -150,7 +157,7 @@ Tensor copy_in(const void* data, DType dtype, const Shape& shape, const TensorOp
     });
   }
   copy_elements(source, copy.dtype(), elements_of(copy).data, where);
-  return copy;
+  return placed(copy, options.device.value_or(Device()));
 }
 
 Tensor complex_number(std::complex<double> value) {

@@ -6,6 +6,7 @@
 #include "core/capture_hooks.h"
 #include "core/context.h"
 #include "core/diagnostics.h"
+#include "core/gpu/placement.h"
 #include "core/number.h"
 #include "core/support/recycler.h"
 #include "platform/memory.h"
@@ -90,6 +91,7 @@ bool is_row_major(const Shape& shape, const Strides& strides) {
 
 Tensor own_copy(const Tensor& tensor) {
   const TensorState& state = state_of(tensor);
+  if (state.type.device.is_cuda()) return copied_to(tensor, state.type.device);
   Tensor copy = allocate_in(state.type.dtype, hints_of(state.type.shape), nullptr);
   if (state.elements.storage->mapped && state.elements.contiguous && state.type.dtype != bool_)
     copy_mapped(bytes_in(tensor), elements_of(copy).data);
@@ -124,7 +126,7 @@ void raise_escaped(const Tensor& tracer) {
       type_of(tracer));
 }
 
-const Elements& elements_of(const Tensor& tensor) {
+const Elements& elements_on_device(const Tensor& tensor) {
   if (is_tracer(tensor)) {
     if (!thread_state.capture) raise_escaped(tensor);
     thread_state.capture->make_real(tensor);
@@ -135,6 +137,15 @@ const Elements& elements_of(const Tensor& tensor) {
     fail("a meta tensor ({}) has no values to read. Compute it with another backend",
          type_of(tensor));
   return state_of(tensor).elements;
+}
+
+const Elements& elements_of(const Tensor& tensor) {
+  const Elements& elements = elements_on_device(tensor);
+  if (tensor.device().is_cuda()) {
+    fail("needs the memory of the CPU, but got {} on {}. Move it first, with to(cpu)",
+         type_of(tensor), tensor.device());
+  }
+  return elements;
 }
 
 Tensor allocate_tensor(const TensorType& type) {
@@ -161,6 +172,7 @@ Tensor make_view(TensorType type, std::shared_ptr<const Storage> storage, std::b
                  Strides strides) {
   auto state = new_state(std::move(type));
   const bool contiguous = is_row_major(state->type.shape, strides);
+  state->type.device = storage ? storage->device : Device();
   state->elements = {std::move(storage), data, std::move(strides), contiguous};
   return Access::make<Tensor>(std::move(state));
 }
@@ -173,7 +185,7 @@ Tensor make_alias(const Tensor& tensor) {
 }
 
 Tensor viewed_as_pairs(const Tensor& tensor) {
-  const Elements& elements = elements_of(tensor);
+  const Elements& elements = elements_on_device(tensor);
   TensorType type{to_real(tensor.dtype()), tensor.shape()};
   type.shape.push_back(2);
   Strides strides = elements.strides;
@@ -183,7 +195,7 @@ Tensor viewed_as_pairs(const Tensor& tensor) {
 }
 
 Tensor viewed_as_complex(const Tensor& pairs) {
-  const Elements& elements = elements_of(pairs);
+  const Elements& elements = elements_on_device(pairs);
   TensorType type{to_complex(pairs.dtype()), pairs.shape()};
   type.shape.pop_back();
   Strides strides = row_major_strides(type.shape);
@@ -215,7 +227,8 @@ Tensor retained(const Tensor& tensor) {
 }
 
 Tensor as_contiguous(const Tensor& tensor) {
-  return elements_of(tensor).contiguous ? retained(tensor) : own_copy(tensor);
+  const Tensor own = on_host(tensor);
+  return own.is_contiguous() ? retained(own) : own_copy(own);
 }
 
 std::string_view bytes_in(const Tensor& tensor) {
@@ -226,7 +239,7 @@ std::string_view bytes_in(const Tensor& tensor) {
 
 std::vector<Number> numbers_of(const Tensor& tensor) {
   std::vector<Number> numbers;
-  for_each_element(tensor, [&](const std::byte* address) {
+  for_each_element(on_host(tensor), [&](const std::byte* address) {
     numbers.push_back(load_element(address, tensor.dtype()));
   });
   return numbers;
@@ -243,13 +256,16 @@ bool is_held_only_by(const Tensor& tensor, int holders) {
   // Another thread may have just read the memory and dropped its handle. The fence orders those
   // reads before any write by this thread.
   std::atomic_thread_fence(std::memory_order_acquire);
-  return alone && elements.contiguous && elements.data == elements.storage->buffer.data();
+  return alone && elements.contiguous &&
+         (elements.data == elements.storage->buffer.data() ||
+          elements.data == elements.storage->on_gpu.get());
 }
 
 Tensor make_borrowed(TensorType type, void* data, Strides strides, Lender lender) {
   auto storage = std::make_shared<Storage>();
   storage->borrowed = true;
   storage->mapped = lender.mapped;
+  storage->device = lender.device;
   storage->owner = std::move(lender.owner);
   return make_view(std::move(type), std::move(storage), static_cast<std::byte*>(data),
                    std::move(strides));

@@ -28,6 +28,9 @@ struct Storage {
 
   alignas(16) std::array<std::byte, 64> tiny;  // Saves small tensors an allocation.
   Buffer buffer;
+  Device device;
+  /// Takes the place of `buffer` on a GPU.
+  std::shared_ptr<std::byte> on_gpu;
   /// Counts the bytes in `tiny` or from a context's allocator as live. `buffer` counts its own.
   LiveBytes live;
   /// Whether the memory is a user's, who may change it between calls.
@@ -98,6 +101,8 @@ inline bool is_meta(const Tensor& tensor) {
 }
 
 /// The elements. Asking for those of a tracer ends its capture. A meta tensor raises.
+const Elements& elements_on_device(const Tensor& tensor);
+/// The same, for the CPU to read, so a tensor on a GPU raises too.
 const Elements& elements_of(const Tensor& tensor);
 
 /// Is told of each real tensor whose values this thread's user code reads as real numbers.
@@ -153,7 +158,7 @@ inline Tensor unborrowed(const Tensor& tensor) {
   return is_borrowed(tensor) ? retained(tensor) : tensor;
 }
 
-/// The same value in row-major order, in the library's own memory.
+/// The same value in row-major order, in the library's own memory on the CPU.
 Tensor as_contiguous(const Tensor& tensor);
 /// The bytes of a tensor, which must be real and contiguous.
 std::string_view bytes_in(const Tensor& tensor);
@@ -168,6 +173,7 @@ bool have_same_bits(const Tensor& a, const Tensor& b);
 struct Lender {
   std::shared_ptr<const void> owner = {};
   bool mapped = false;
+  Device device = {};
 };
 /// A view of memory that something else owns, and may change.
 Tensor make_borrowed(TensorType type, void* data, Strides strides, Lender lender = {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/context/device.h>
 #include <gradfuse/dim.h>
 #include <gradfuse/dtype.h>
 
@@ -16,6 +17,9 @@ inline constexpr size_t max_rank = 32;
 struct TensorType {
   DType dtype = float32;
   Shape shape = {};
+  /// Where a tensor of this type is. A graph runs on any device, so its nodes have none, and
+  /// comparing types ignores it.
+  Device device = {};
 
   size_t rank() const { return shape.size(); }
   Dim numel() const { return product(shape); }

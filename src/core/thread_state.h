@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gradfuse/context/device.h>
 #include <gradfuse/dtype.h>
 
 #include <utility>
@@ -35,6 +36,8 @@ struct ThreadState {
   /// What operations add nodes to. If it is null, they run eagerly.
   CaptureHooks* capture = nullptr;
   DType default_dtype = float32;
+  /// Where the operation that is running makes the tensors that come from no other.
+  Device device;
   /// Whether compiled functions just run their bodies: inside `disable_capture`, or an export.
   bool runs_uncompiled = false;
   /// How many custom derivative rules are being captured, one inside another.

@@ -40,7 +40,8 @@ Epoch::Epoch(WriteTrees data, int64_t batch_size, const io::BatchOptions& option
         describe_written(data).leaf_paths[i]));
   }
   batches_ = rows_ / batch_size + (rows_ % batch_size != 0 && !options.drop_last ? 1 : 0);
-  if (options.shuffle) order_ = random_order(rows_, options.generator);
+  if (options.shuffle)
+    order_ = random_order(rows_, options.generator).to(data_.leaves[0].value().device());
 }
 
 tree::Flat Epoch::batch(int64_t index) const {
@@ -52,8 +53,10 @@ tree::Flat Epoch::batch(int64_t index) const {
   const int64_t length = std::min(batch_size_, rows_ - start);
   tree::Flat batch = data_;
   for (tree::Leaf& leaf : batch.leaves) {
-    leaf = order_.defined() ? index_select(leaf.value(), 0, narrow(order_, 0, start, length))
-                            : narrow(leaf.value(), 0, start, length);
+    leaf = order_.defined()
+               ? index_select(leaf.value(), 0,
+                              narrow(order_, 0, start, length).to(leaf.value().device()))
+               : narrow(leaf.value(), 0, start, length);
   }
   return batch;
 }

@@ -89,9 +89,7 @@ Tensor read_tensor(Reader& reader, const Shape& shape, size_t count) {
   return reshape(tensor(read_elements<T>(reader, count)), shape);
 }
 
-}  // namespace
-
-Tensor load_idx(const std::filesystem::path& path) {
+Tensor read_idx(const std::filesystem::path& path) {
   Reader reader(path);
   // Two zero bytes, the element type, and the number of axes.
   const uint32_t magic = reader.header_word();
@@ -123,6 +121,12 @@ Tensor load_idx(const std::filesystem::path& path) {
   } catch (const std::bad_alloc&) {
     reader.raise(fmt::format("has {} elements, which is more than memory can hold", count));
   }
+}
+
+}  // namespace
+
+Tensor load_idx(const std::filesystem::path& path, const ArrayOptions& options) {
+  return read_idx(path).to(options.device);
 }
 
 }  // namespace gradfuse::io

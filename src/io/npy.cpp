@@ -157,7 +157,9 @@ std::string files::npy_header(std::string_view writer, const Tensor& value) {
   return std::string(magic) + version_and_length + header;
 }
 
-Tensor load_npy(const std::filesystem::path& path) { return read_npy({"load_npy", path}); }
+Tensor load_npy(const std::filesystem::path& path, const ArrayOptions& options) {
+  return detail::moved(read_npy({"load_npy", path}), options.device);
+}
 
 void save_npy(const std::filesystem::path& path, const Operand& x) {
   const Tensor value = x.tensor();

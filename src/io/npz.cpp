@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <gradfuse/ops/factories.h>
 #include <gradfuse/training/io.h>
 #include <zip.h>
 
@@ -94,7 +95,8 @@ ZipSource pack(const NamedTensors& arrays, bool compressed) {
 
 }  // namespace
 
-NamedTensors load_npz(const std::filesystem::path& path, const std::vector<std::string>& names) {
+NamedTensors load_npz(const std::filesystem::path& path, const std::vector<std::string>& names,
+                      const ArrayOptions& options) {
   const InputFile file("load_npz", path);
   const ZipSource source = source_of(file.bytes());
   const Zip zip = open_zip(source, ZIP_RDONLY);
@@ -117,6 +119,7 @@ NamedTensors load_npz(const std::filesystem::path& path, const std::vector<std::
   }
   if (members > 0 && arrays.empty())
     file.raise("is a zip archive with no .npy file in it, such as a PyTorch pickle");
+  for (auto& [name, array] : arrays) array = detail::moved(array, options.device);
   return arrays;
 }
 

@@ -10,7 +10,7 @@ size_t bytes_of(const Tensor& tensor) {
 
 std::string_view row_major_bytes(const Tensor& tensor, std::string& room) {
   // A borrowed bool may be any byte, and a copy of it is 0 or 1.
-  if (tensor.is_contiguous() && tensor.dtype() != bool_)
+  if (tensor.is_contiguous() && tensor.dtype() != bool_ && tensor.device() == cpu)
     return {static_cast<const char*>(detail::contiguous_data(tensor, tensor.dtype(), {})),
             bytes_of(tensor)};
   room.resize(bytes_of(tensor));

@@ -161,8 +161,10 @@ NamedTensors map_tensors(const fs::path& path) {
 
 NamedTensors load_safetensors(const fs::path& path, const ReadOptions& options) {
   NamedTensors tensors = map_tensors(file_for(path));
-  if (options.mapped) return tensors;
-  for (auto& [name, tensor] : tensors) tensor = detail::in_own_memory(tensor);
+  for (auto& [name, tensor] : tensors) {
+    tensor = detail::moved(tensor, options.device);
+    if (!options.mapped) tensor = detail::in_own_memory(tensor);
+  }
   return tensors;
 }
 

@@ -96,6 +96,9 @@ class Backend {
   /// The backend that compiles the derivatives of this one's graphs, or null if this one does.
   /// Raises if its graphs may not be differentiated.
   virtual BackendPointer for_derivatives() const { return nullptr; }
+  /// The backend that takes this one's place for tensors on a GPU. If it is null, this one gets
+  /// them, and its results are then copied there.
+  virtual const Backend* for_gpus() const { return nullptr; }
   /// Whether its graphs stay calls inside those of other backends.
   virtual bool is_never_inlined() const { return false; }
 

@@ -94,6 +94,14 @@ class HostFunction {
                       std::span<const TensorType> results) const = 0;
 };
 
+/// What a `vmap` has mapped over its examples, for a backend that gives each of those a thread.
+struct PerExample {
+  /// It has no symbols.
+  Graph graph;
+  /// Which of its inputs differ between examples. All its outputs do.
+  std::vector<bool> mapped;
+};
+
 /// A callee with bodies: a loop, a branch, an opaque call, a checkpoint or a custom rule. Inlining
 /// it like a plain call would lose its control flow or its special derivative.
 struct Control {
@@ -137,6 +145,9 @@ struct Control {
   bool reverse = false;
   std::shared_ptr<const HostFunction> host = {};
   Dim own_size = 0;
+  /// May be set for a `Checkpoint` whose body is the batched form of this function. Whatever
+  /// changes the inputs or the outputs of the body has to reset it.
+  std::shared_ptr<const PerExample> per_example = {};
 
   /// A symbol is never taken to be 0 or 1, so `own_size` is at least this.
   static constexpr int64_t least_own_size = 2;
@@ -199,7 +210,7 @@ class Subgraph {
 
   /// Whether calls of it survive `flatten_calls`. Such a call runs the callee's own `executable`.
   virtual bool is_never_inlined() const { return false; }
-  virtual const Executable& executable() const;
+  virtual const Executable& executable(Device device = {}) const;
   /// Whether it is never inlined or is opaque. A backend cannot compile such a callee into its
   /// caller, and can only `run` it.
   bool is_closed() const { return is_never_inlined() || (control_ && control_->host); }

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "core/gpu/placement.h"
 #include "ir/passes.h"
 
 namespace gradfuse::detail {
@@ -51,7 +52,9 @@ class OverPairs final : public Executable {
   void restore(Tensors& outputs) const {
     const std::span own = std::span(outputs).last(is_complex_.size());
     for (size_t i = 0; i < own.size(); ++i) {
-      if (is_complex_[i]) own[i] = viewed_as_complex(as_contiguous(own[i]));
+      if (is_complex_[i])
+        own[i] =
+            viewed_as_complex(own[i].is_contiguous() ? retained(own[i]) : as_contiguous(own[i]));
     }
   }
 
@@ -66,7 +69,7 @@ class CalleeOfPairs final : public Subgraph, Executable {
       : Subgraph(callee->name(), declared(callee->graph()), *callee), callee_(std::move(callee)) {}
 
   bool is_never_inlined() const override { return true; }
-  const Executable& executable() const override { return *this; }
+  const Executable& executable(Device) const override { return *this; }
 
  private:
   static Graph declared(const Graph& graph) {
@@ -83,7 +86,7 @@ class CalleeOfPairs final : public Subgraph, Executable {
     Tensors given(inputs.begin(), inputs.end());
     for (size_t i = 0; i < given.size(); ++i) {
       if (is_complex(own[own.inputs()[i]].type().dtype))
-        given[i] = viewed_as_complex(as_contiguous(given[i]));
+        given[i] = placed(viewed_as_complex(as_contiguous(given[i])), given[i].device());
     }
     for (const Tensor& result : with_pairs(callee_->run(given, sizes))) outputs.push_back(result);
   }

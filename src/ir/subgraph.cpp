@@ -1,5 +1,6 @@
 #include <array>
 
+#include "core/gpu/placement.h"
 #include "ir/backend.h"
 #include "ir/graph.h"
 #include "ir/passes.h"
@@ -118,12 +119,14 @@ Subgraph::Subgraph(Control control) {
   control_ = std::make_unique<const Control>(std::move(control));
 }
 
-const Executable& Subgraph::executable() const { fail("internal error: {} has no backend", name_); }
+const Executable& Subgraph::executable(Device) const {
+  fail("internal error: {} has no backend", name_);
+}
 
 Tensors Subgraph::run(std::span<const Tensor> inputs, std::span<const int64_t> sizes) const {
   Tensors outputs;
   if (!control_) {
-    executable().run(inputs, sizes, outputs);
+    executable(device_for(inputs)).run(inputs, sizes, outputs);
     return outputs;
   }
   const Substitution values(graph_.symbols, Shape(sizes.begin(), sizes.end()));

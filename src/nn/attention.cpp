@@ -90,7 +90,8 @@ std::pair<Tensor, std::optional<Tensor>> MultiheadAttention::forward(
       .is_causal = call.is_causal};
   std::optional<Tensor> weights;
   if (call.need_weights) {
-    weights = mean(scaled_dot_product_attention(q, k, eye(k.size(2), {q.dtype()}), options), 1);
+    weights = mean(
+        scaled_dot_product_attention(q, k, eye(k.size(2), {q.dtype(), q.device()}), options), 1);
     if (!batched) weights = squeeze(*weights, 0);
   }
   if (dropout > 0 && is_training()) options.dropout_p = dropout;

@@ -27,10 +27,11 @@ std::map<std::string, Tensor> values_by_path(
   return found;
 }
 
-std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dtype) {
-  if (!is_floating_point(dtype))
-    throw DTypeError("cast: needs a floating-point dtype, but got " +
-                     std::string(to_string(dtype)));
+namespace {
+
+/// Variables that shared a cell share a new one.
+std::vector<tree::Leaf> changed_leaves(std::span<const tree::Leaf> leaves,
+                                       FunctionRef<Tensor(const Tensor&)> change) {
   const std::vector<Tensor> values = values_at_once(leaves);
   std::vector<tree::Leaf> result;
   std::unordered_map<uint64_t, size_t> first_places;
@@ -43,11 +44,24 @@ std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dt
       result.push_back(result[first]);
       continue;
     }
-    Tensor value = values[result.size()];
-    if (is_floating_point(value.dtype())) value = value.to(dtype);
+    const Tensor value = change(values[result.size()]);
     result.push_back(variable ? tree::Leaf(Variable(value, {variable->trainable()})) : value);
   }
   return result;
+}
+
+}  // namespace
+
+std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dtype) {
+  if (!is_floating_point(dtype))
+    throw DTypeError("cast: needs a floating-point dtype, but got " +
+                     std::string(to_string(dtype)));
+  return changed_leaves(
+      leaves, [&](const Tensor& x) { return is_floating_point(x.dtype()) ? x.to(dtype) : x; });
+}
+
+std::vector<tree::Leaf> move_leaves(std::span<const tree::Leaf> leaves, Device device) {
+  return changed_leaves(leaves, [&](const Tensor& x) { return x.to(device); });
 }
 
 }  // namespace gradfuse::detail

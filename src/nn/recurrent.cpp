@@ -72,7 +72,7 @@ Tensor run_layers(std::string_view name, const Recurrent& layers, Cell cell, con
     if (state.defined() && state.shape() != given)
       throw ShapeError(fmt::format("{}: a state must have the shape {}, but got {}", name,
                                    to_string(given), to_string(state.shape())));
-    state = state.defined() ? reshape(state, shape) : zeros(shape, {x.dtype()});
+    state = state.defined() ? reshape(state, shape) : zeros(shape, {x.dtype(), x.device()});
   }
 
   std::vector<Tensors> finals(states.size());

@@ -184,7 +184,7 @@ ExportedProgram Model::to_program(const Sizes& sizes) const {
                                 tree::flatten_with_path(*this), {});
 }
 
-Model load(const std::filesystem::path& path) {
+Model load(const std::filesystem::path& path, const LoadOptions& options) {
   Network network = read_network(path);
   if (!network.refusals.empty()) {
     const std::string lines = describe_refusals(network);
@@ -195,7 +195,8 @@ Model load(const std::filesystem::path& path) {
   for (const size_t position : network.weights) {
     Initializer& weight = network.initializers[position];
     // The network lets go of the values, which training replaces.
-    weights.emplace_back(std::exchange(weight.tensor, {}), VariableOptions{weight.trainable});
+    weights.emplace_back(detail::moved(std::exchange(weight.tensor, {}), options.device),
+                         VariableOptions{weight.trainable});
   }
   return detail::Access::make<Model>(std::make_shared<const Network>(std::move(network)),
                                      std::move(weights));

@@ -68,13 +68,15 @@ Tensor decayed(const Variable& state, double kept, const Tensor& term, Tiny tiny
   return tiny == Tiny::Stays && kept != 0 ? where(is_spent, old, next) : next;
 }
 
-Variable scalar_state(double value) { return Variable(tensor(value), {.trainable = false}); }
+Variable scalar_state(double value, Device device) {
+  return Variable(tensor(value, {.device = device}), {.trainable = false});
+}
 
 std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters) {
   std::vector<Variable> state;
   state.reserve(parameters.size());
   for (const Variable& parameter : parameters) {
-    state.emplace_back(zeros(parameter.shape(), {state_dtype(parameter)}),
+    state.emplace_back(zeros(parameter.shape(), {state_dtype(parameter), parameter.device()}),
                        VariableOptions{.trainable = false});
   }
   return state;

@@ -23,7 +23,7 @@ void check_gradients(std::string_view name, const std::vector<Variable>& paramet
 DType state_dtype(const Variable& parameter);
 
 /// An untrainable 0-d `float64` variable.
-Variable scalar_state(double value);
+Variable scalar_state(double value, Device device = cpu);
 /// Untrainable zeros, shaped like each parameter.
 std::vector<Variable> zeroed_state(const std::vector<Variable>& parameters);
 

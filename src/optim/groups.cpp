@@ -43,15 +43,18 @@ namespace optim::common {
 Group make_group(std::string_view name, std::vector<Variable> parameters, double lr,
                  std::map<std::string, double> settings) {
   for (const auto& [setting, value] : settings) checked_setting(name, setting, value);
+  // On a GPU, a step then copies nothing to the CPU, and need not wait.
+  const Device device = parameters.empty() ? cpu : parameters[0].device();
   Group group{std::move(parameters),
-              scalar_state(checked_setting(name, "lr", lr)),
-              scalar_state(0),
+              scalar_state(checked_setting(name, "lr", lr), device),
+              scalar_state(0, device),
               {},
               std::move(settings)};
   if (std::ranges::none_of(group.parameters, needs_exact_copy)) return group;
   for (const Variable& parameter : group.parameters) {
     group.state[exact_copy].emplace_back(
-        zeros(needs_exact_copy(parameter) ? parameter.shape() : Shape(0)),
+        zeros(needs_exact_copy(parameter) ? parameter.shape() : Shape(0),
+              {.device = parameter.device()}),
         VariableOptions{.trainable = false});
   }
   return group;

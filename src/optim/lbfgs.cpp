@@ -173,7 +173,7 @@ LBFGS::LBFGS(std::vector<Variable> parameters, const LBFGSOptions& options)
     count += parameter.numel();
     dtype = promote_types(dtype, parameter.dtype());
   }
-  const Tensor nothing = zeros(count, {dtype});
+  const Tensor nothing = zeros(count, {dtype, parameters_[0].device()});
   const auto vector = [&] { return Variable(nothing, {.trainable = false}); };
   state_ = {{"iterations", scalar_state(0)},
             {"pairs", scalar_state(0)},

@@ -32,6 +32,13 @@ bool can_load_library(const std::string& name) {
   return library != nullptr;
 }
 
+void* load_library(const char* name) {
+  const ForkGuard guard;
+  return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+}
+
+void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
+
 void write_error_stream(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 }  // namespace gradfuse::detail

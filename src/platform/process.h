@@ -19,6 +19,11 @@ std::string parent_program();
 /// Whether the dynamic loader finds and accepts a shared library of this name.
 bool can_load_library(const std::string& name);
 
+/// Loads a shared library for good. Returns null if that fails.
+void* load_library(const char* name);
+/// Null if the library has no such symbol.
+void* find_symbol(void* library, const char* name);
+
 /// Writes to the standard error stream in one call, so that lines from several threads do not mix.
 void write_error_stream(std::string_view text);
 

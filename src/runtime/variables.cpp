@@ -227,6 +227,8 @@ uint64_t Variable::id() const { return cell_of(*this).id; }
 
 DType Variable::dtype() const { return cell_of(*this).type.dtype; }
 
+Device Variable::device() const { return cell_of(*this).type.device; }
+
 const Shape& Variable::shape() const { return cell_of(*this).type.shape; }
 
 Dim Variable::size(int64_t dim, Location where) const {

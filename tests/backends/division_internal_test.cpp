@@ -19,7 +19,9 @@ struct Spread {
 };
 
 Spread spread_of(const cpu::Plan& plan, int64_t threads) {
-  const auto rounds = [&](int64_t tasks) { return static_cast<double>((tasks + threads - 1) / threads) / static_cast<double>(tasks); };
+  const auto rounds = [&](int64_t tasks) {
+    return static_cast<double>((tasks + threads - 1) / threads) / static_cast<double>(tasks);
+  };
   Spread total;
   for (const cpu::Step& step : plan.steps) {
     if (const auto* kernel = std::get_if<cpu::KernelLaunch>(&step.work)) {
@@ -31,8 +33,9 @@ Spread spread_of(const cpu::Plan& plan, int64_t threads) {
     const int64_t strips = hint(gf::detail::divide_up(step.sizes[loop.units], loop.length));
     const Spread body = spread_of(step.bodies[0], loop.in_turn ? threads : 1);
     total.all += body.all * static_cast<double>(strips);
-    total.longest += body.longest * static_cast<double>(strips) *
-                     (loop.in_turn ? 1 : rounds(loop.partial_sums > 0 ? loop.partial_sums : strips));
+    total.longest +=
+        body.longest * static_cast<double>(strips) *
+        (loop.in_turn ? 1 : rounds(loop.partial_sums > 0 ? loop.partial_sums : strips));
   }
   return total;
 }
@@ -47,7 +50,10 @@ double busy_threads(const Program& program, const std::vector<gf::Shape>& shapes
     return gf::detail::Tensors(results.begin(), results.end());
   }));
   const codegen::Target target = codegen::emission_target("x86_64-linux-gnu", "x86-64-v3");
-  const Spread spread = spread_of({cpu::ScheduledProgram(graph, {codegen::dense_layouts(graph).views}, {.target = &target}), {}}, many_threads);
+  const Spread spread = spread_of(
+      {cpu::ScheduledProgram(graph, {codegen::dense_layouts(graph).views}, {.target = &target}),
+       {}},
+      many_threads);
   return spread.all / spread.longest;
 }
 
@@ -56,28 +62,38 @@ Tensor bottleneck(const Tensors& in) {
   return gf::conv2d(gf::relu(gf::conv2d(wide, in[2], {.padding = 1, .groups = 144})), in[3]);
 }
 
-Tensor feed_forward(const Tensors& in) { return gf::matmul(gf::gelu(gf::matmul(in[0], in[1])), in[2]); }
+Tensor feed_forward(const Tensors& in) {
+  return gf::matmul(gf::gelu(gf::matmul(in[0], in[1])), in[2]);
+}
 
-Tensor attention(const Tensors& in) { return gf::scaled_dot_product_attention(in[0], in[1], in[2]); }
+Tensor attention(const Tensors& in) {
+  return gf::scaled_dot_product_attention(in[0], in[1], in[2]);
+}
 
 using Layer = std::pair<Tensor (*)(const Tensors&), std::vector<gf::Shape>>;
 
 TEST(Division, LayersAndTheirGradientsKeepMostOf64ThreadsBusy) {
   const gf::Shape heads = {1, 9, 2048, 64};
-  for (const Layer& layer : {Layer{bottleneck, {{8, 24, 56, 56}, {144, 24, 1, 1}, {144, 1, 3, 3}, {24, 144, 1, 1}}},
-                             Layer{feed_forward, {{2048, 384}, {384, 1536}, {1536, 384}}},
-                             Layer{attention, {heads, heads, heads}}}) {
+  for (const Layer& layer :
+       {Layer{bottleneck, {{8, 24, 56, 56}, {144, 24, 1, 1}, {144, 1, 3, 3}, {24, 144, 1, 1}}},
+        Layer{feed_forward, {{2048, 384}, {384, 1536}, {1536, 384}}},
+        Layer{attention, {heads, heads, heads}}}) {
     const auto loss = [&](const Tensors& in) { return gf::sum(gf::square(layer.first(in))); };
-    EXPECT_GE(busy_threads([&](const Tensors& in) { return Tensors{layer.first(in)}; }, layer.second), 32);
-    EXPECT_GE(busy_threads([&](const Tensors& in) { return gf::grad(loss)(in); }, layer.second), 24);
+    EXPECT_GE(
+        busy_threads([&](const Tensors& in) { return Tensors{layer.first(in)}; }, layer.second),
+        32);
+    EXPECT_GE(busy_threads([&](const Tensors& in) { return gf::grad(loss)(in); }, layer.second),
+              24);
   }
 }
 
 TEST(Division, StripsThatThreadsShareGiveTheSameBits) {
-  const Tensors in = {sample({8, 24, 40, 40}), sample({144, 24, 1, 1}), sample({144, 1, 3, 3}), sample({24, 144, 1, 1})};
+  const Tensors in = {sample({8, 24, 40, 40}), sample({144, 24, 1, 1}), sample({144, 1, 3, 3}),
+                      sample({24, 144, 1, 1})};
   const auto on_threads = [&](int count) {
     const ThreadCountScope threads(count);
-    return gf::compile(gf::grad([](const Tensors& own) { return gf::sum(gf::square(bottleneck(own))); }))(in);
+    return gf::compile(
+        gf::grad([](const Tensors& own) { return gf::sum(gf::square(bottleneck(own))); }))(in);
   };
   const Tensors few = on_threads(2), many = on_threads(16);
   for (size_t i = 0; i < in.size(); ++i) EXPECT_TRUE(close(many[i], few[i]));

@@ -34,7 +34,7 @@ TEST(FromDlpack, ReleasesWhatItRefuses) {
   EXPECT_RAISES(gf::ShapeError, gf::from_dlpack(&lent.managed), "-1");
   lent.managed.dl_tensor.dtype.code = kDLOpaqueHandle;
   EXPECT_RAISES(gf::DTypeError, gf::from_dlpack(&lent.managed), "code 3 with 64 bits");
-  lent.managed.dl_tensor.device.device_type = kDLCUDA;
+  lent.managed.dl_tensor.device.device_type = kDLVulkan;
   EXPECT_RAISES(gf::Error, gf::from_dlpack(&lent.managed), "memory of the CPU");
   EXPECT_EQ(lent.deletions, 3);
   EXPECT_RAISES(gf::Error, gf::from_dlpack<DLManagedTensor>(nullptr), "null");

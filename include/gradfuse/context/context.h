@@ -33,6 +33,9 @@ struct MemoryInfo {
   /// What compiled functions have computed from variables alone, such as packed weights, and keep
   /// until one of those is assigned. It is a part of `live_bytes`.
   int64_t kept_bytes = 0;
+  /// What is in use on all GPUs, and what has been freed there and is kept for reuse. The figures
+  /// above count neither.
+  int64_t gpu_live_bytes = 0, gpu_cached_bytes = 0;
 };
 
 /// Says how a thread's operations run and who hears of them. It has the members of `ContextBase`

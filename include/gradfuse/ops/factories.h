@@ -14,6 +14,8 @@ namespace gradfuse {
 struct TensorOptions {
   /// Unset: the element type of the data or of the model tensor, or else as PyTorch infers it.
   std::optional<DType> dtype = {};
+  /// Unset: that of the model tensor, or else the CPU.
+  std::optional<Device> device = {};
 };
 
 struct BlobOptions {
@@ -35,6 +37,8 @@ GRADFUSE_API Tensor borrow_mapped(const void* data, DType dtype, const Shape& sh
 GRADFUSE_API bool is_mapped(const Tensor& tensor);
 /// The same tensor in the library's own memory.
 GRADFUSE_API Tensor in_own_memory(const Tensor& tensor);
+/// The same tensor on `device`. Unlike `to`, this is no operation, so a capture does not see it.
+GRADFUSE_API Tensor moved(const Tensor& tensor, Device device);
 /// A new tensor, whose elements `fill` writes in row-major order.
 GRADFUSE_API Tensor filled(DType dtype, const Shape& shape, FunctionRef<void(std::byte*)> fill);
 
@@ -128,7 +132,7 @@ GRADFUSE_API Tensor full(const Shape& shape, const Operand& value,
 Tensor tensor(const std::same_as<SymbolicReal> auto& real, const TensorOptions& options = {},
               detail::Location where = detail::Location::current()) {
   if (!real.is_symbolic()) return tensor(real.specialize(), options, where);
-  return full({}, Operand(real, where), {options.dtype.value_or(float64)});
+  return full({}, Operand(real, where), {options.dtype.value_or(float64), options.device});
 }
 
 GRADFUSE_API Tensor zeros_like(const Operand& x, const TensorOptions& options = {});

@@ -61,6 +61,8 @@ GRADFUSE_API void manual_seed(uint64_t seed);
 struct RandomOptions {
   std::optional<DType> dtype = {};
   std::optional<Generator> generator = {};
+  /// Unset: that of the model tensor, or else the CPU. The draws do not depend on it.
+  std::optional<Device> device = {};
 };
 
 /// Uniform numbers in [0, 1).

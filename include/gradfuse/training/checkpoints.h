@@ -21,6 +21,8 @@ struct ReadOptions {
   /// Whether the tensors are views of the mapped files, which takes no memory until they are used.
   /// They then show later writes to those files, and a file that shrinks ends the process.
   bool mapped = false;
+  /// Where the tensors go. On a GPU they are copies, whatever `mapped` says.
+  Device device = {};
 };
 
 /// `path` is a file, the index of a sharded one, or a folder with a `model.safetensors` or else

@@ -12,19 +12,25 @@ namespace gradfuse {
 
 namespace io {
 
+struct ArrayOptions {
+  /// Where the tensors go.
+  Device device = {};
+};
+
 /// Reads an IDX file, plain or gzipped, as MNIST is stored.
-GRADFUSE_API Tensor load_idx(const std::filesystem::path& path);
+GRADFUSE_API Tensor load_idx(const std::filesystem::path& path, const ArrayOptions& options = {});
 
 /// Reads NumPy's format, in either order of axes and of bytes. Integers of a width that has no
 /// dtype get the next wider one. Of several arrays in a file, this gives the first.
-GRADFUSE_API Tensor load_npy(const std::filesystem::path& path);
+GRADFUSE_API Tensor load_npy(const std::filesystem::path& path, const ArrayOptions& options = {});
 /// If this raises, an older file is still whole.
 GRADFUSE_API void save_npy(const std::filesystem::path& path, const Operand& x);
 
 /// The arrays of an archive that NumPy's `savez` or `savez_compressed` wrote: all, or those with
 /// these `names`. So an archive that also has strings or objects can be read.
 GRADFUSE_API NamedTensors load_npz(const std::filesystem::path& path,
-                                   const std::vector<std::string>& names = {});
+                                   const std::vector<std::string>& names = {},
+                                   const ArrayOptions& options = {});
 
 struct NpzOptions {
   bool compressed = false;

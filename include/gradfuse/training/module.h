@@ -22,6 +22,7 @@ trainable_variables(const std::vector<std::pair<std::string, tree::Leaf>>& leave
 GRADFUSE_API std::map<std::string, Tensor> values_by_path(
     const std::vector<std::pair<std::string, tree::Leaf>>& leaves);
 GRADFUSE_API std::vector<tree::Leaf> cast_leaves(std::span<const tree::Leaf> leaves, DType dtype);
+GRADFUSE_API std::vector<tree::Leaf> move_leaves(std::span<const tree::Leaf> leaves, Device device);
 
 /// Whether `forward` takes one `Operand`, which must then be built on the caller's line.
 template <class Module>
@@ -113,6 +114,14 @@ template <class Tree>
 Tree cast(const Tree& model, DType dtype) {
   const tree::Flat flat = tree::flatten(model);
   return tree::unflatten<Tree>(flat.structure, detail::cast_leaves(flat.leaves, dtype));
+}
+
+/// A copy of a tree, such as a model, with its tensors and variables on `device`. Make an optimiser
+/// for the copy, and not for the original.
+template <class Tree>
+Tree to(const Tree& model, Device device) {
+  const tree::Flat flat = tree::flatten(model);
+  return tree::unflatten<Tree>(flat.structure, detail::move_leaves(flat.leaves, device));
 }
 
 /// Applies its layers in turn. A layer is a module, a wrapper such as `checkpoint(module)`, a

@@ -69,6 +69,11 @@ class Module(Modal):
         phase = _core.current_phase() if self._own_phase is None else self._own_phase
         return phase == _core.Phase.Train
 
+    def to(self, device: _core.Device | str) -> Self:
+        """Moves the module, which gets new variables. So make its optimiser afterwards."""
+        vars(self).update(vars(_core._to(self, device)))
+        return self
+
     def __repr__(self) -> str:
         return describe(self)
 

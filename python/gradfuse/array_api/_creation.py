@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _core
 from .._core import DType, Tensor
-from ._shared import on_device
+from ._shared import Where, on_device
 
 Size = int | Sequence[int]
 
@@ -36,7 +36,7 @@ def _holds_tensors(obj: Any) -> bool:
 
 
 def asarray(
-    obj: Any, /, *, dtype: DType | None = None, device: str | None = None, copy: bool | None = None
+    obj: Any, /, *, dtype: DType | None = None, device: Where = None, copy: bool | None = None
 ) -> Tensor:
     """A tensor keeps its gradient. Another library's array is copied unless `copy` is false."""
     if isinstance(obj, Tensor | _core.Variable):
@@ -66,7 +66,7 @@ def arange(
     step: float = 1,
     *,
     dtype: DType | None = None,
-    device: str | None = None,
+    device: Where = None,
 ) -> Tensor:
     first, end = (0, start) if stop is None else (start, stop)
     return on_device(
@@ -81,7 +81,7 @@ def linspace(
     num: int,
     *,
     dtype: DType | None = None,
-    device: str | None = None,
+    device: Where = None,
     endpoint: bool = True,
 ) -> Tensor:
     def spaced(first: float, last: float, kind: DType | None) -> Tensor:
@@ -102,7 +102,7 @@ def eye(
     *,
     k: int = 0,
     dtype: DType | None = None,
-    device: str | None = None,
+    device: Where = None,
 ) -> Tensor:
     columns = _core.arange(n_rows if n_cols is None else n_cols)
     is_diagonal = columns - _core.arange(n_rows)[:, None] == k
@@ -110,30 +110,30 @@ def eye(
 
 
 def full(
-    shape: Size, fill_value: Any, *, dtype: DType | None = None, device: str | None = None
+    shape: Size, fill_value: Any, *, dtype: DType | None = None, device: Where = None
 ) -> Tensor:
     return on_device(_core.full(shape, fill_value, dtype=dtype), device)
 
 
 def full_like(
-    x: Tensor, /, fill_value: Any, *, dtype: DType | None = None, device: str | None = None
+    x: Tensor, /, fill_value: Any, *, dtype: DType | None = None, device: Where = None
 ) -> Tensor:
-    return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device)
+    return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device or x.device)
 
 
-def zeros(shape: Size, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
+def zeros(shape: Size, *, dtype: DType | None = None, device: Where = None) -> Tensor:
     return full(shape, 0.0, dtype=dtype, device=device)
 
 
-def zeros_like(x: Tensor, /, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
+def zeros_like(x: Tensor, /, *, dtype: DType | None = None, device: Where = None) -> Tensor:
     return full_like(x, 0, dtype=dtype, device=device)
 
 
-def ones(shape: Size, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
+def ones(shape: Size, *, dtype: DType | None = None, device: Where = None) -> Tensor:
     return full(shape, 1.0, dtype=dtype, device=device)
 
 
-def ones_like(x: Tensor, /, *, dtype: DType | None = None, device: str | None = None) -> Tensor:
+def ones_like(x: Tensor, /, *, dtype: DType | None = None, device: Where = None) -> Tensor:
     return full_like(x, 1, dtype=dtype, device=device)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _core
 from .._core import DType, Tensor
-from ._shared import on_device
+from ._shared import Where, on_device
 
 __all__ = [
     "__array_namespace_info__",
@@ -34,7 +34,7 @@ def _dtype(x: DType | Tensor | _core.Variable) -> DType:
     return x if isinstance(x, DType) else x.dtype
 
 
-def astype(x: Tensor, dtype: DType, /, *, copy: bool = True, device: str | None = None) -> Tensor:
+def astype(x: Tensor, dtype: DType, /, *, copy: bool = True, device: Where = None) -> Tensor:
     """A tensor never changes, so it serves as its own copy."""
     return on_device(x.to(dtype), device)
 
@@ -82,18 +82,18 @@ class _Info:
     def capabilities(self) -> dict[str, Any]:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 32}
 
-    def default_device(self) -> str:
-        return "cpu"
+    def default_device(self) -> _core.Device:
+        return _core.cpu
 
-    def devices(self) -> list[str]:
-        return ["cpu"]
+    def devices(self) -> list[_core.Device]:
+        return [_core.cpu, *map(_core.cuda, range(_core.cuda_device_count()))]
 
-    def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: Where = None) -> dict[str, DType]:
         real = on_device(_core.get_default_dtype(), device)
         floats = {"real floating": real, "complex floating": real.to_complex()}
         return floats | {"integral": DType.int64, "indexing": DType.int64}
 
-    def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
+    def dtypes(self, *, device: Where = None, kind: Kind | None = None) -> dict[str, DType]:
         standard = on_device([each for each in DType if not each.name.endswith("float16")], device)
         return {
             each.name.rstrip("_"): each for each in standard if kind is None or isdtype(each, kind)

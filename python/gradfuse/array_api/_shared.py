@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .. import _core
 from .._core import Tensor
 
 Axes = int | Sequence[int] | None
 T = TypeVar("T")
+Where = _core.Device | str | None
 
 
-def on_device(value: T, device: str | None) -> T:
-    if device not in (None, "cpu"):
-        raise ValueError(f'the device must be None or "cpu", but got {device!r}')
-    return value
+def on_device(value: T, device: Where) -> T:
+    """What is no tensor stays as it is, once the device has been found to exist."""
+    if device is None:
+        return value
+    found = _core.Device(str(device))
+    return cast(T, value.to(found)) if isinstance(value, Tensor | _core.Variable) else value
 
 
 def promoted(*operands: Any) -> list[Any]:

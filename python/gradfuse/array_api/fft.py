@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from .. import fft as _fft
 from .._core import DType, Tensor
-from ._shared import Axes, on_device
+from ._shared import Axes, Where, on_device
 
 __all__ = [
     "fft",
@@ -58,13 +58,13 @@ irfftn = _of_any_axes(_fft.irfftn)
 
 
 def fftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: str | None = None
+    n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: Where = None
 ) -> Tensor:
     return on_device(_fft.fftfreq(n, d, dtype=dtype), device)
 
 
 def rfftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: str | None = None
+    n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: Where = None
 ) -> Tensor:
     return on_device(_fft.rfftfreq(n, d, dtype=dtype), device)
 

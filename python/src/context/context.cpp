@@ -153,6 +153,8 @@ void bind_parts(nb::module_& module) {
       .def_ro("peak_bytes", &MemoryInfo::peak_bytes, "The most that live_bytes has been.")
       .def_ro("kept_bytes", &MemoryInfo::kept_bytes,
               "Work on variables alone that compiled functions keep, such as packed weights.")
+      .def_ro("gpu_live_bytes", &MemoryInfo::gpu_live_bytes, "In use on all GPUs.")
+      .def_ro("gpu_cached_bytes", &MemoryInfo::gpu_cached_bytes, "Freed there, and kept for reuse.")
       .def_ro("plan_bytes", &MemoryInfo::plan_bytes, "An estimate for graphs and plans.");
 }
 

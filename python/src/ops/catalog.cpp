@@ -30,6 +30,10 @@ struct Passed<double> {
   using Type = PlainReal;
 };
 template <>
+struct Passed<Device> {
+  using Type = AnyDevice;
+};
+template <>
 struct Passed<Tensor> {
   using Type = std::optional<AnyOperand>;
 };

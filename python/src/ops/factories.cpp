@@ -6,6 +6,8 @@ namespace {
 using Type = std::optional<DType>;
 using Source = const std::optional<Generator>&;
 
+auto device_keyword() { return "device"_a = nb::none(); }
+
 /// Binds a factory that takes its sizes as a list or one by one, and then only keywords.
 template <class... Options>
 void bind_sized(nb::module_& module, const char* name, Tensor (*make)(const Shape&, Options...),
@@ -41,28 +43,29 @@ void bind_random(const Binder& def) {
   const auto generator = "generator"_a = nb::none();
   bind_sized(
       module, "rand",
-      +[](const Shape& size, Type type, Source source) {
-        return rand(size, {type, source}, nowhere);
+      +[](const Shape& size, Type type, Source source, OptionalDevice device) {
+        return rand(size, {type, source, to_device(device)}, nowhere);
       },
-      dtype, generator);
+      dtype, generator, device_keyword());
   bind_sized(
       module, "randn",
-      +[](const Shape& size, Type type, Source source) {
-        return randn(size, {type, source}, nowhere);
+      +[](const Shape& size, Type type, Source source, OptionalDevice device) {
+        return randn(size, {type, source, to_device(device)}, nowhere);
       },
-      dtype, generator);
+      dtype, generator, device_keyword());
   def.function(
       "randint",
-      [](const Dim& low, const Dim& high, const Shape& size, Type type, Source source) {
-        return randint(low, high, size, {type, source}, nowhere);
+      [](const Dim& low, const Dim& high, const Shape& size, Type type, Source source,
+         OptionalDevice device) {
+        return randint(low, high, size, {type, source, to_device(device)}, nowhere);
       },
-      "low"_a, "high"_a, "size"_a, nb::kw_only(), dtype, generator);
+      "low"_a, "high"_a, "size"_a, nb::kw_only(), dtype, generator, device_keyword());
   def.function(
       "randint",
-      [](const Dim& high, const Shape& size, Type type, Source source) {
-        return randint(0, high, size, {type, source}, nowhere);
+      [](const Dim& high, const Shape& size, Type type, Source source, OptionalDevice device) {
+        return randint(0, high, size, {type, source, to_device(device)}, nowhere);
       },
-      "high"_a, "size"_a, nb::kw_only(), dtype, generator);
+      "high"_a, "size"_a, nb::kw_only(), dtype, generator, device_keyword());
 }
 
 }  // namespace
@@ -71,26 +74,42 @@ void bind_factories(const Binder& def) {
   nb::module_& module = def.module;
   const auto with_dtype = [&](const char* name, auto function, const auto&... required) {
     module.def(name, bound(+function), required..., nb::kw_only(), "dtype"_a = nb::none(),
-               doc_of(name));
+               device_keyword(), doc_of(name));
   };
   bind_sized(
-      module, "zeros", +[](const Shape& size, Type dtype) { return zeros(size, {dtype}, nowhere); },
-      "dtype"_a = nb::none());
+      module, "zeros",
+      +[](const Shape& size, Type dtype, OptionalDevice device) {
+        return zeros(size, {dtype, to_device(device)}, nowhere);
+      },
+      "dtype"_a = nb::none(), device_keyword());
   bind_sized(
-      module, "ones", +[](const Shape& size, Type dtype) { return ones(size, {dtype}, nowhere); },
-      "dtype"_a = nb::none());
+      module, "ones",
+      +[](const Shape& size, Type dtype, OptionalDevice device) {
+        return ones(size, {dtype, to_device(device)}, nowhere);
+      },
+      "dtype"_a = nb::none(), device_keyword());
   with_dtype(
-      "full", [](const Shape& size, In value, Type dtype) { return full(size, value, {dtype}); },
+      "full",
+      [](const Shape& size, In value, Type dtype, OptionalDevice device) {
+        return full(size, value, {dtype, to_device(device)});
+      },
       "size"_a, "fill_value"_a);
-  with_dtype("arange", [](In end, Type dtype) { return arange(end, {dtype}); }, "end"_a);
   with_dtype(
       "arange",
-      [](In start, In end, In step, Type dtype) { return arange(start, end, step, {dtype}); },
+      [](In end, Type dtype, OptionalDevice device) {
+        return arange(end, {dtype, to_device(device)});
+      },
+      "end"_a);
+  with_dtype(
+      "arange",
+      [](In start, In end, In step, Type dtype, OptionalDevice device) {
+        return arange(start, end, step, {dtype, to_device(device)});
+      },
       "start"_a, "end"_a, "step"_a = 1);
   with_dtype(
       "eye",
-      [](const Dim& n, const std::optional<Dim>& m, Type dtype) {
-        return eye(n, m.value_or(n), {dtype}, nowhere);
+      [](const Dim& n, const std::optional<Dim>& m, Type dtype, OptionalDevice device) {
+        return eye(n, m.value_or(n), {dtype, to_device(device)}, nowhere);
       },
       "n"_a, "m"_a = nb::none());
   bind_random(def);

@@ -40,6 +40,16 @@ void bind_operators(const Binder& def) {
   def.classes.def("__invert__", bound(bitwise_not));
   def.classes.def("to", bound(+[](In x, DType dtype) { return x.tensor().to(dtype, nowhere); }),
                   "dtype"_a, doc_of("to"));
+  def.classes.def("to", bound(+[](In x, const AnyDevice& device, std::optional<DType> dtype) {
+                    const Tensor moved = x.tensor().to(device.operator Device(), nowhere);
+                    return dtype ? moved.to(*dtype, nowhere) : moved;
+                  }),
+                  "device"_a, "dtype"_a = nb::none(), "The values on a device.");
+  def.classes.def("cpu", bound(+[](In x) { return x.tensor().to(Device(), nowhere); }),
+                  "The values on the CPU.");
+  def.classes.def("cuda",
+                  bound(+[](In x, int index) { return x.tensor().to(cuda(index), nowhere); }),
+                  "index"_a = 0, "The values on a GPU.");
 }
 
 }  // namespace gradfuse::python

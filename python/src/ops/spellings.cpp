@@ -117,9 +117,12 @@ void bind_properties(TensorClasses& classes) {
 
 /// Methods that take a dtype or a shape from their tensor, or from another.
 void bind_shorthands(TensorClasses& classes) {
-  classes.def(
-      "to", bound(+[](In x, const Tensor& other) { return x.tensor().to(other.dtype(), nowhere); }),
-      "other"_a, doc_of("to"));
+  classes.def("to", bound(+[](In x, const Tensor& other) {
+                const Tensor converted = x.tensor().to(other.dtype(), nowhere);
+                return converted.device() == other.device() ? converted
+                                                            : converted.to(other.device(), nowhere);
+              }),
+              "other"_a, doc_of("to"));
   classes.def("expand_as", bound(+[](In x, In other) { return expand(x, other.tensor().shape()); }),
               "other"_a);
   for (const char* name : {"reshape_as", "view_as"})

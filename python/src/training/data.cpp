@@ -6,19 +6,34 @@
 namespace gradfuse::python {
 namespace {
 
+/// A loader that takes a path, and a device as a keyword.
+template <Tensor (*Load)(const std::filesystem::path&, const io::ArrayOptions&)>
+void bind_loader(nb::module_& module, const char* name, const char* doc) {
+  module.def(name, bound(+[](const std::filesystem::path& path, OptionalDevice device) {
+               return Load(path, {to_device(device).value_or(Device())});
+             }),
+             "path"_a, nb::kw_only(), "device"_a = nb::none(), doc);
+}
+
 void bind_files(nb::module_& module) {
-  module.def("_load_npy", bound(io::load_npy), "path"_a, "Reads an array in NumPy's format.");
+  bind_loader<io::load_npy>(module, "_load_npy", "Reads an array in NumPy's format.");
   module.def("_save_npy", bound(io::save_npy), "path"_a, "x"_a,
              "Writes an array in NumPy's format.");
-  module.def("_load_npz", bound(io::load_npz), "path"_a, "names"_a = nb::tuple(),
+  module.def("_load_npz",
+             bound(+[](const std::filesystem::path& path, const std::vector<std::string>& names,
+                       OptionalDevice device) {
+               return io::load_npz(path, names, {to_device(device).value_or(Device())});
+             }),
+             "path"_a, "names"_a = nb::tuple(), nb::kw_only(), "device"_a = nb::none(),
              "The arrays of an archive that NumPy wrote: all, or those with these names.");
   module.def("_save_npz",
              bound(+[](const std::filesystem::path& path, const io::NamedTensors& arrays,
                        bool compressed) { io::save_npz(path, arrays, {compressed}); }));
-  module.def("_load_safetensors", bound(+[](const std::filesystem::path& path, bool mapped) {
-               return io::load_safetensors(path, {mapped});
+  module.def("_load_safetensors",
+             bound(+[](const std::filesystem::path& path, bool mapped, OptionalDevice device) {
+               return io::load_safetensors(path, {mapped, to_device(device).value_or(Device())});
              }),
-             "path"_a, nb::kw_only(), "mapped"_a = false,
+             "path"_a, nb::kw_only(), "mapped"_a = false, "device"_a = nb::none(),
              "The tensors of a file, of a sharded one's index, or of a model's folder. They are "
              "copies, or with mapped, views of the files.");
   module.def("_load_metadata", bound(io::load_metadata), "path"_a,
@@ -41,7 +56,7 @@ void bind_files(nb::module_& module) {
 void bind_data(nb::module_& module) {
   using Batches = io::Batches<Tree>;
   bind_files(module);
-  module.def("_load_idx", bound(io::load_idx), "path"_a, "Reads an IDX file, plain or gzipped.");
+  bind_loader<io::load_idx>(module, "_load_idx", "Reads an IDX file, plain or gzipped.");
   nb::class_<Batches>(module, "_Batches")
       .def(
           "__init__",

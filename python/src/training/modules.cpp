@@ -172,6 +172,12 @@ void bind_modules(nb::module_& module) {
       },
       "module"_a, "dtype"_a,
       "A copy whose floating-point tensors and variables have another dtype.");
+  module.def(
+      "_to",
+      [](nb::handle model, const AnyDevice& device) {
+        return AnyObject(nn::to(whole_tree(model), device.operator Device()).object);
+      },
+      "module"_a, "device"_a, "A copy of a tree, with its tensors and variables on a device.");
   bind_constructors(module);
   module.def("_batch_norm_forward", bound(batch_norm_forward));
   module.def("_attention_forward", bound(attention_forward));

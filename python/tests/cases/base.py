@@ -113,4 +113,4 @@ def assert_close(actual, dtype, shape, values, precision=None):
     """Compares a gradfuse tensor with a dtype's name, a shape and `float64` values."""
     assert (actual.dtype, actual.shape) == (gradfuse_dtype(dtype), tuple(shape))
     tolerance = max(TOLERANCES.get(dtype, 0), TOLERANCES.get(precision, 0))
-    np.testing.assert_allclose(actual.to(gf.float64).numpy(), values, tolerance, tolerance)
+    np.testing.assert_allclose(actual.cpu().to(gf.float64).numpy(), values, tolerance, tolerance)

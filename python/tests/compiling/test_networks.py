@@ -180,7 +180,9 @@ def test_a_warm_call_with_large_results_takes_no_fresh_pages():
 def test_an_optimisers_state_never_decays_into_subnormals(kind):
     weight = gf.Variable(gf.ones(4))
     options = {"betas": (0.6, 0.7)} if kind is gf.optim.Adam else {"momentum": 0.6}
-    optimizer = kind([weight], lr=0.01, **options | ({"alpha": 0.7} if kind is gf.optim.RMSprop else {}))
+    optimizer = kind(
+        [weight], lr=0.01, **options | ({"alpha": 0.7} if kind is gf.optim.RMSprop else {})
+    )
     step = gf.compile(lambda slope: optimizer.step([slope]))
     step(gf.ones(4))
     for _ in range(400):

@@ -6,10 +6,12 @@ import resource
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from subprocess import PIPE, run
 
 from .comparison import Verdict, compare
+from .devices import factories_on
 from .generator import GENERATORS, generate
 from .shrinking import shrink
 from .sparsity import compare_sparse
@@ -19,28 +21,33 @@ BATCH = 250
 MOST_BYTES = 4 << 30
 
 
-def run_here(seeds, kind, compare):
+def outcome_of(program, compare):
+    verdict = compare(program)
+    if verdict is None:
+        return "unsuited"
+    if verdict.mismatch:
+        small = shrink(program, lambda candidate: (compare(candidate) or Verdict()).mismatch)
+        print(f"\n{small}\n# {compare(small).mismatch}", file=sys.stderr, flush=True)
+    return "mismatch" if verdict.mismatch else "unstable" if verdict.unstable else "agree"
+
+
+def run_here(seeds, kind, compare, device):
     """Writes a line before and after each program, so that a crash is put down to its seed."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     for seed in seeds:
         print("started", flush=True)
         program = generate(seed, kind)
-        verdict = compare(program)
-        if verdict is None:
-            print("unsuited")
-            continue
-        if verdict.mismatch:
-            small = shrink(program, lambda candidate: (compare(candidate) or Verdict()).mismatch)
-            print(f"\n{small}\n# {compare(small).mismatch}", file=sys.stderr, flush=True)
-        print("mismatch" if verdict.mismatch else "unstable" if verdict.unstable else "agree")
+        with factories_on(device) if device else nullcontext():
+            print(outcome_of(program, compare))
 
 
-def run_apart(seeds, kind, sparse):
+def run_apart(seeds, kind, sparse, device):
     outcomes = Counter()
     while seeds:
         arguments = [str(len(seeds)), "--first", str(seeds[0]), "--here"]
         arguments += ["--kind", kind] if kind else []
         arguments += ["--sparse"] if sparse else []
+        arguments += ["--device", device] if device else []
         done = run([sys.executable, "-m", __package__, *arguments], stdout=PIPE, text=True)
         lines = Counter(done.stdout.split())
         started = lines.pop("started")
@@ -61,18 +68,19 @@ def main():
     parser.add_argument(
         "--sparse", action="store_true", help="compare sparse derivatives with dense"
     )
+    parser.add_argument("--device", help="run them on a GPU, such as cuda")
     parser.add_argument("--print", action="store_true", help="print the programs, and run none")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     if options.print:
         return print(*(generate(seed, options.kind) for seed in seeds), sep="\n\n")
     if options.here:
-        return run_here(seeds, options.kind, compare_sparse if options.sparse else compare)
+        return run_here(seeds, options.kind, compare_sparse if options.sparse else compare, options.device)
     batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
     outcomes = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for counts in pool.map(
-            partial(run_apart, kind=options.kind, sparse=options.sparse), batches
+            partial(run_apart, kind=options.kind, sparse=options.sparse, device=options.device), batches
         ):
             outcomes += counts
             print(", ".join(f"{count} {name}" for name, count in outcomes.items()), flush=True)

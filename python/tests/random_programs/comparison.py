@@ -38,6 +38,7 @@ def call(function, program, sizes, state, way=None):
 
 
 def numbers(x):
+    x = x.cpu()
     return x.to(gf.float64).numpy() if x.dtype in ROUNDINGS else x.numpy().astype(np.int64)
 
 

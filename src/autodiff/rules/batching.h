@@ -36,6 +36,12 @@ struct Batch {
 /// Applies a graph to each example at once.
 Batch evaluate_batched(const Graph& graph, const Batch& inputs, const MappedAxis& examples);
 
+/// Rewrites a body to run on a whole batch. The outputs marked in `outputs`, or all if it is null,
+/// get the axis of examples. If `taking` is set, the new body has a further input at that position,
+/// which says whether each example takes part.
+Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optional<size_t> taking,
+                   const Mask* outputs = nullptr);
+
 Batch call_control_batched(const Control& control, const Batch& operands,
                            const MappedAxis& examples);
 

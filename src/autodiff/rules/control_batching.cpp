@@ -3,6 +3,7 @@
 #include <gradfuse/ops/shape.h>
 
 #include "autodiff/rules/batching.h"
+#include "autodiff/rules/lanes.h"
 #include "ops/operands.h"
 #include "ops/primitives.h"
 #include "runtime/capture/functions.h"
@@ -14,26 +15,6 @@ namespace gradfuse::detail {
 namespace {
 
 using List = std::span<const Tensor>;
-
-/// Rewrites a body to run on a whole batch. The outputs marked in `outputs`, or all if it is null,
-/// get the axis of examples. If `taking` is set, the new body has a further input at that position,
-/// which says whether each example takes part.
-Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optional<size_t> taking,
-                   const Mask* outputs = nullptr) {
-  std::vector<TensorType> types = input_types(body);
-  // A custom rule also takes tangents or gradients, which are always mapped.
-  inputs.resize(types.size(), true);
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (inputs[i]) types[i].shape.insert_at(0, size);
-  }
-  if (taking) types.insert(types.begin() + static_cast<ptrdiff_t>(*taking), {bool_, size});
-  return capture_graph(types, [&](List in) {
-    const MappedAxis examples(size, taking ? in[*taking] : Tensor());
-    Batch own{{in.begin(), in.end()}, inputs};
-    if (taking) own.values.erase_at(*taking);
-    return evaluate_batched(body, own, examples).with_mapped_axis(examples, outputs);
-  });
-}
 
 /// Runs one branch for the whole batch. If no example takes it, it is skipped and gives zeros.
 Tensors run_branch(const Graph& body, const Batch& operands, const MappedAxis& examples) {
@@ -114,6 +95,23 @@ Batch call_host_batched(Control control, const Batch& operands, const MappedAxis
 
 }  // namespace
 
+Graph batched_body(const Graph& body, Mask inputs, const Dim& size, std::optional<size_t> taking,
+                   const Mask* outputs) {
+  std::vector<TensorType> types = input_types(body);
+  // A custom rule also takes tangents or gradients, which are always mapped.
+  inputs.resize(types.size(), true);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (inputs[i]) types[i].shape.insert_at(0, size);
+  }
+  if (taking) types.insert(types.begin() + static_cast<ptrdiff_t>(*taking), {bool_, size});
+  return capture_graph(types, [&](List in) {
+    const MappedAxis examples(size, taking ? in[*taking] : Tensor());
+    Batch own{{in.begin(), in.end()}, inputs};
+    if (taking) own.values.erase_at(*taking);
+    return evaluate_batched(body, own, examples).with_mapped_axis(examples, outputs);
+  });
+}
+
 Batch call_control_batched(const Control& control, const Batch& operands,
                            const MappedAxis& examples) {
   const Dim& size = examples.size;
@@ -121,6 +119,9 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   const Graph& body = control.bodies[0];
   Mask inputs = over_all_steps(control, operands.mapped, dependent_nodes);
   Mask outputs(body.outputs.size(), true);
+  if (const auto results =
+          control.per_example ? batch_lanes(control, operands, examples) : std::nullopt)
+    return {*results, outputs};
   if (control.kind == Control::Kind::Cond && inputs[0])
     return {select_by_example(control, operands, examples), outputs};
   const bool by_example = control.kind == Control::Kind::While && inputs[control.constants];
@@ -143,6 +144,7 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   if (examples.taking.defined() && (has_constants || control.kind < Control::Kind::CustomJvp))
     taking = has_constants ? control.constants : inputs.size();
   Control batched = control;
+  batched.per_example = nullptr;
   if (taking && has_constants) ++batched.constants;
   for (Graph& each : batched.bodies)
     each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);

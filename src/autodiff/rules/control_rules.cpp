@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/rules/implicit_rule.h"
+#include "autodiff/rules/lanes.h"
 #include "autodiff/rules/linearity.h"
 #include "autodiff/rules/opaque_rules.h"
 #include "autodiff/rules/saved_values.h"
@@ -90,6 +91,7 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
                        inputs.begin(), inputs.begin() + static_cast<ptrdiff_t>(count), true));
   };
   Control joint = control;
+  joint.per_example = nullptr;
   joint.constants = pairs_among(control.constants);
   joint.carries = pairs_among(control.constants + control.carries) - joint.constants;
   for (Graph& body : joint.bodies) {
@@ -134,6 +136,9 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
     case Control::Kind::Opaque: return pull_back_opaque(control, operands, active, seeds);
     case Control::Kind::Implicit: return pull_back_root(control, operands, active, seeds);
     case Control::Kind::Checkpoint: {
+      if (const auto found = control.per_example ? pull_back_lanes(control, operands, active, seeds)
+                                                 : std::nullopt)
+        return *found;
       Tensors again;
       for (const Tensor& operand : operands) again.push_back(apply(Prim::Barrier, {operand}));
       return run_and_pull_back(control.bodies[0], again, active, seeds);
@@ -149,6 +154,9 @@ Tensors pull_back_control(const Control& control, List operands, List results, c
 
 Tensors push_forward_control(const Control& control, List operands, List tangents) {
   if (control.host) return push_forward_opaque(control, operands, tangents);
+  if (const auto found =
+          control.per_example ? push_forward_lanes(control, operands, tangents) : std::nullopt)
+    return *found;
   if (control.kind == Control::Kind::Implicit)
     return push_forward_root(control, operands, tangents);
   const Graph& body = control.bodies[0];

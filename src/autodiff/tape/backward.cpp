@@ -6,6 +6,7 @@
 #include "autodiff/tape/recording_key.h"
 #include "autodiff/tape/tape.h"
 #include "core/cell.h"
+#include "core/gpu/placement.h"
 #include "core/tree.h"
 #include "runtime/capture/memo.h"
 #include "runtime/dispatch/apply.h"
@@ -217,8 +218,11 @@ class Tape::Backward {
           "it is used, or set allow_unused for zeros",
           name_leaf("source", names_, position), type_of_leaf(source));
     }
-    return apply(Prim::Contiguous,
-                 {total.defined() ? total : constant(type_of_leaf(source), false)});
+    const Device device = type_of_leaf(source).device;
+    const DeviceScope scope(device);
+    return placed(
+        apply(Prim::Contiguous, {total.defined() ? total : constant(type_of_leaf(source), false)}),
+        device);
   }
 
   void link(const Tensor& result) {

@@ -4,6 +4,7 @@
 #include "autodiff/rules/tangents.h"
 #include "autodiff/tape/foreign_operation.h"
 #include "autodiff/tape/tape.h"
+#include "core/gpu/placement.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
 
@@ -59,7 +60,8 @@ Tensors Tape::push_forward(std::span<const Tensor> targets, std::span<const tree
   for (const Tensor& target : targets) {
     const NodeIds nodes = recording_.followed_nodes(target);
     const Tensor tangent = or_zeros(nodes.empty() ? Tensor() : found[nodes[0]], type_of(target));
-    results.push_back(apply(Prim::Contiguous, {with_shape(tangent, target.shape())}));
+    results.push_back(
+        placed(apply(Prim::Contiguous, {with_shape(tangent, target.shape())}), target.device()));
   }
   return results;
 }

@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/executable.h"
+#include "backends/gpu/executable.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -10,6 +11,10 @@ struct NativeBackend final : Backend {
 
   std::shared_ptr<const Executable> compile(const Graph& graph) const override {
     return std::make_shared<cpu::NativeExecutable>(graph, options);
+  }
+  const Backend* for_gpus() const override {
+    static constexpr gpu::GpuBackend backend(native_backend);
+    return &backend;
   }
 
   NativeOptions options;

@@ -21,18 +21,10 @@ Inspection::Values Inspection::values_left_by(size_t kernel, const LoadedPlan::F
   const Program& program = scheduled_.program;
   const Kernel& own = scheduled_.schedule.kernels[kernel];
   Values values;
-  const Graph& graph = scheduled_.lowered(graph_);
-  for (NodeId id = 0; id < graph.size(); ++id) {
+  for (const NodeId id :
+       nodes_left_by(scheduled_.lowered(graph_), program, scheduled_.schedule, own)) {
     const auto& [source, view] = program.values[id];
     const Op& op = program.ops[source];
-    // The results of a factorisation are made for its own node.
-    const bool is_own =
-        op.node == id || (graph[id].prim == Prim::Result && op.node == graph[id].operands[0]);
-    if (!is_own || has_several_results(graph[id].prim) || op.kind == OpKind::Nested ||
-        !scheduled_.schedule.stored[source] ||
-        !own.has(op.kind == OpKind::Filled ? op.reads[0].source : source)) {
-      continue;
-    }
     auto* data = static_cast<std::byte*>(frame.address(scheduled_.memory.places[source]));
     const auto strides = hints_of(sizes_(view.strides));
     values.emplace_back(

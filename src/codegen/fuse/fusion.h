@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -46,6 +47,10 @@ struct Schedule {
 
 /// The kernel that does all of `ops`, if there is one and it is worth having.
 std::optional<Kernel> fit_kernel(const Program& program, std::vector<OpId> ops);
+
+/// When each op of a kernel runs. An even stage is work on whole rows, and an odd stage is one pass
+/// over the columns. A reduction's result is there from the stage after its own.
+std::map<OpId, int> assign_stages(const Program& program, const Kernel& kernel);
 
 /// Avoids storing a large value that takes only a few instructions to compute from one that is in
 /// memory anyway. Each kernel that reads it repeats those instructions instead.

@@ -14,8 +14,9 @@ constexpr std::array opcode_names = {
     "argument", "global", "constant", "lane_index", "shuffle", "add", "sub", "mul", "div", "neg",
     "abs", "sqrt", "multiply_add", "and", "or", "xor", "shift_left", "shift_right",
     "shift_right_signed", "equal", "not_equal", "less", "less_equal", "select", "convert",
-    "convert_unsigned", "bitcast", "offset", "library", "read", "load", "reload", "store", "store_first",
-    "prefetch", "use_usual_floats", "restore_floats", "call", "loop", "carried", "go_on_if",
+    "convert_unsigned", "bitcast", "offset", "library", "place", "shared_memory", "read", "load",
+    "reload", "store", "store_first", "prefetch", "use_usual_floats", "restore_floats", "barrier",
+    "exchange", "warp_product", "atomic_max", "exit_if", "call", "loop", "carried", "go_on_if",
     "end_loop", "result", "return"};
 // clang-format on
 static_assert(opcode_names.size() == static_cast<size_t>(Opcode::Return) + 1);

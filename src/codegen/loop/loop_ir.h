@@ -57,6 +57,8 @@ enum class Opcode : uint8_t {
   Bitcast,
   Offset,   // (pointer, index) element size: the address `index` elements further on
   Library,  // (value, mask, arguments...) a LibraryFunction, whose results replace the masked lanes
+  Place,    // On a GPU: a `ThreadPlace`
+  SharedMemory,  // On a GPU: number, bytes. The address of memory that a block's threads share.
   // (pointer, [active]) A load of memory that the kernel never writes, so it can be hoisted or
   // merged. On a target with masks, `active` may be a mask instead of a count.
   Read,
@@ -69,14 +71,24 @@ enum class Opcode : uint8_t {
   Prefetch,        // (pointer) It need not be valid.
   UseUsualFloats,  // Turns traps off and rounds to nearest. It gives the state that it found.
   RestoreFloats,   // (state)
-  Call,            // (function, arguments...)
-  Loop,            // (begin, end, step, first values...) Opens a body, and is its counter.
-  Carried,         // (loop) position: that value in this iteration
-  GoOnIf,          // (loop, condition) This iteration is the last, unless the condition holds.
-  EndLoop,         // (loop, next values...)
-  Result,          // (loop) position: that value after the last iteration
-  Return,          // (value) Only as the last instruction.
+  // The next five are only for a GPU.
+  Barrier,   // Waits for all the threads of the block.
+  Exchange,  // (value, lane) The value that this lane of the warp gives. All 32 must take part.
+  // (a[4], b[2], c[4]) 1 for `bfloat16`, or 0 for `float16`: this thread's four elements of the
+  // warp's a b + c, where a is 16 x 16 and b is 16 x 8. Each of a's and b's holds two elements.
+  WarpProduct,
+  AtomicMax,  // (pointer, value) Gives what was there.
+  ExitIf,     // (condition) Ends the thread.
+  Call,       // (function, arguments...)
+  Loop,       // (begin, end, step, first values...) Opens a body, and is its counter.
+  Carried,    // (loop) position: that value in this iteration
+  GoOnIf,     // (loop, condition) This iteration is the last, unless the condition holds.
+  EndLoop,    // (loop, next values...)
+  Result,     // (loop) position: that value after the last iteration
+  Return,     // (value) Only as the last instruction.
 };
+
+enum class ThreadPlace : uint8_t { ThreadInBlock, Block, BlockCount };
 
 /// Functions of the C library, for arguments that are too rare to deserve inline code.
 enum class LibraryFunction : uint8_t { Sin, Cos, Tan, Fmod };

@@ -82,7 +82,8 @@ Read Lowering::by_copied_windows(Read windows, Read filters, const Shape& shape)
   windows = view(windows, Prim::Reshape, attr::NewShape{sizes});
   insert_axis(filters.view, 1, shape[1], 0);
   sizes[2] = shape[2];
-  return {add({OpKind::Contract, source(windows).dtype, sizes, {filters, windows}}).source,
+  return {add({OpKind::Contract, summing_dtype(source(windows).dtype), sizes, {filters, windows}})
+              .source,
           View::row_major(shape)};
 }
 
@@ -96,10 +97,11 @@ Read Lowering::convolve(Read image, Read weight, const Node& node) {
   const TargetPolicy::Contractions& limits = policy_.contractions;
   const Dim count = shape[1] * product(std::span(shape).last(rank));
   const Dim depth = product(std::span(weight.view.sizes).subspan(2));
-  image = in_memory(cast(image, dtype));
-  weight = in_memory(cast(weight, dtype));
-  if (hint(shape[2]) < limits.least_tiled_channels || is(count, 1) || is(depth, 0))
-    return convolve_by_sums(image, weight, node);
+  const bool by_sums = hint(shape[2]) < limits.least_tiled_channels || is(count, 1) || is(depth, 0);
+  const bool stays_narrow = limits.takes_narrow_floats && dtype == float32 && !by_sums;
+  image = in_memory(stays_narrow ? image : cast(image, dtype));
+  weight = in_memory(stays_narrow ? weight : cast(weight, dtype));
+  if (by_sums) return convolve_by_sums(image, weight, node);
 
   Read windows = windows_of(image, weight, node);
   const attr::NewShape filters{{shape[0], shape[2], depth}};

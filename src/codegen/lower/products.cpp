@@ -108,8 +108,10 @@ Read Lowering::contract(const Reads& in, const TensorType& type) {
                         itemsize(source(narrow[1]).dtype) == 1 && hint(depth) > 1 &&
                         hint(depth * type.shape.back()) >= limits.least_large_elements;
   if (by_pairs) return multiply(dtype, type.shape, {in_pairs(narrow[0]), in_memory(narrow[1])});
-  Read b = operand(1);
   const bool thin = is(type.shape[rank - 2], 1) || is(type.shape.back(), 1);
+  if (limits.takes_narrow_floats && dtype == float32 && !thin && hint(depth) > 1)
+    return multiply(dtype, type.shape, {in_memory(in[0]), in_memory(in[1])});
+  Read b = operand(1);
   // Dots also suit a vector with large weights, unless its sums are so long that they need
   // `float64`.
   const bool has_large_weights =

@@ -69,4 +69,20 @@ Division divide_down(Value a, Value b, bool is_unsigned) {
   return {convert(quotient, scalar), convert(remainder, scalar)};
 }
 
+/// Long division of the significands as integers, ten bits at a time.
+Value long_remainder(Value a, Value b) {
+  Builder& builder = *a.builder;
+  const auto exponent = [](Value x) { return max(bits_of(abs(x)) >> 52, 1); };
+  const auto significand = [&](Value x) { return bits_of(abs(x)) - ((exponent(x) - 1) << 52); };
+  const Value divisor = max(significand(b), 1), shift = exponent(a) - exponent(b);
+  const Value rest =
+      builder.fold(builder.integer(0), shift, builder.integer(10), {significand(a) % divisor},
+                   [&](Value done, const Values& so_far) {
+                     return Values{(so_far[0] << min(shift - done, 10)) % divisor};
+                   })[0];
+  const Value scaled = convert(rest, F64) * 0x1p-52 * bitcast(exponent(b) << 52, F64);
+  const Value is_defined = (abs(a) < infinity) & (abs(b) > 0);
+  return select(is_defined, select(abs(a) < abs(b), a, with_sign_of(scaled, a)), NAN);
+}
+
 }  // namespace gradfuse::detail::codegen

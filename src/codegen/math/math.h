@@ -45,4 +45,13 @@ loop::Value asin(loop::Value x);
 loop::Value acos(loop::Value x);
 loop::Value atan2(loop::Value y, loop::Value x);
 
+/// `quadrant * π/2 + rest`, with `|rest| <= π/4`. The low two bits of the quadrant count.
+struct ReducedAngle {
+  loop::Value rest, quadrant;
+};
+/// For a `float64` above 2^20 in magnitude.
+ReducedAngle reduce_huge_angle(loop::Value x);
+/// The sine, the cosine or the tangent of such an angle, for a target with no C library.
+loop::Value of_huge_angle(loop::LibraryFunction function, loop::Value x);
+
 }  // namespace gradfuse::detail::codegen::math

@@ -17,19 +17,22 @@ constexpr double largest_inline_angle = 0x1p20;
 constexpr std::array half_pi_parts = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,
                                       0x1.b839a252049c1p-104};
 
-/// `x = quadrant * π/2 + r`, with `|r| <= π/4`.
-struct Angle {
-  Value quadrant;      // Its low two bits count.
-  Value sine, cosine;  // Of r.
+ReducedAngle reduce_angle(Value x) {
+  Value r = convert(x, Scalar::F64);
+  const Value shifted = multiply_add(r, 2 / pi, rounder(r));
+  const Value n = shifted - rounder(r);
+  for (const double part : std::span(half_pi_parts).first(is_single(x) ? 3 : 4))
+    r = multiply_add(n, -part, r);
+  return {convert(r, x.type().scalar), convert(bits_of(shifted), bits_of(x).type().scalar)};
+}
 
-  explicit Angle(Value x) {
-    Value r = convert(x, Scalar::F64);
-    const Value shifted = multiply_add(r, 2 / pi, rounder(r));
-    const Value n = shifted - rounder(r);
-    for (const double part : std::span(half_pi_parts).first(is_single(x) ? 3 : 4))
-      r = multiply_add(n, -part, r);
-    r = convert(r, x.type().scalar);
-    quadrant = convert(bits_of(shifted), bits_of(x).type().scalar);
+struct Angle {
+  Value quadrant;
+  Value sine, cosine;  // Of the rest.
+
+  explicit Angle(Value x) : Angle(reduce_angle(x)) {}
+  explicit Angle(const ReducedAngle& reduced) : quadrant(reduced.quadrant) {
+    const Value r = reduced.rest;
     sine = multiply_add(r * (r * r), polynomial(r * r, sin_32, sin_64), r);
     cosine = multiply_add(r * r, polynomial(r * r, cos_32, cos_64), 1);
   }
@@ -69,6 +72,12 @@ Value cos(Value x) { return unless_huge(x, LibraryFunction::Cos, Angle(x).sin(1)
 Value tan(Value x) {
   const Angle angle(x);
   return unless_huge(x, LibraryFunction::Tan, unless_tiny(x, angle.sin(0) / angle.sin(1)));
+}
+
+Value of_huge_angle(LibraryFunction function, Value x) {
+  const Angle angle(reduce_huge_angle(x));
+  if (function == LibraryFunction::Tan) return angle.sin(0) / angle.sin(1);
+  return angle.sin(function == LibraryFunction::Cos ? 1 : 0);
 }
 
 Value asin(Value x) {

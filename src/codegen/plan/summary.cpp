@@ -65,4 +65,21 @@ KernelSummary summarize(const Program& program, const Schedule& schedule, const 
   return {{nodes.begin(), nodes.end()}, {computed.begin(), computed.end()}, bytes};
 }
 
+std::vector<NodeId> nodes_left_by(const Graph& graph, const Program& program,
+                                  const Schedule& schedule, const Kernel& kernel) {
+  std::vector<NodeId> nodes;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const OpId source = program.values[id].source;
+    const Op& op = program.ops[source];
+    // The results of a factorisation are made for its own node.
+    const bool is_own =
+        op.node == id || (graph[id].prim == Prim::Result && op.node == graph[id].operands[0]);
+    if (is_own && !has_several_results(graph[id].prim) && op.kind != OpKind::Nested &&
+        schedule.stored[source] &&
+        kernel.has(op.kind == OpKind::Filled ? op.reads[0].source : source))
+      nodes.push_back(id);
+  }
+  return nodes;
+}
+
 }  // namespace gradfuse::detail::codegen

@@ -29,4 +29,8 @@ std::vector<std::string> operations_of(const Graph& graph, const KernelSummary& 
 
 KernelSummary summarize(const Program& program, const Schedule& schedule, const Kernel& kernel);
 
+/// The nodes of `graph` whose values are in memory once the kernel has run.
+std::vector<NodeId> nodes_left_by(const Graph& graph, const Program& program,
+                                  const Schedule& schedule, const Kernel& kernel);
+
 }  // namespace gradfuse::detail::codegen

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/backend.h"
 #include "backends/cpu/passes.h"
+#include "backends/gpu/executable.h"
+#include "backends/gpu/passes.h"
 #include "backends/reference/reference.h"
 #include "compiler/explain.h"
+#include "core/gpu/placement.h"
 #include "core/number.h"
 #include "ir/passes.h"
 
@@ -46,7 +50,7 @@ class Checker {
  public:
   Checker(const Graph& graph, std::span<const Tensor> inputs, std::span<const int64_t> sizes)
       : graph_(graph), sizes_(sizes), known_(graph.size()) {
-    for (size_t i = 0; i < inputs.size(); ++i) known_[graph.inputs()[i]] = inputs[i];
+    for (size_t i = 0; i < inputs.size(); ++i) known_[graph.inputs()[i]] = on_host(inputs[i]);
   }
 
   void check(const std::vector<NodeId>& nodes, const Values& values) {
@@ -54,6 +58,7 @@ class Checker {
     // Such calls are not compared, since they run a user's function or have a backend of their own.
     const auto is_closed = [&](NodeId id) {
       const Subgraph* callee = graph_[id].callee();
+      if (dynamic_cast<const gpu::SetApart*>(callee)) return false;
       return callee && (callee->is_closed() || callee->host_calls() != HostCalls::None);
     };
     if (std::ranges::none_of(nodes, is_closed)) compare(nodes, values);
@@ -122,9 +127,38 @@ class CheckedExecutable final : public Executable {
   Graph graph_;
 };
 
+class CheckedOnGpu final : public Executable {
+ public:
+  explicit CheckedOnGpu(const Graph& graph) : own_(graph, native_backend()) {}
+
+  void run(std::span<const Tensor> inputs, std::span<const int64_t> sizes,
+           Tensors& outputs) const override {
+    Checker checker(own_.graph(), inputs, sizes);
+    const Tensors results =
+        own_.inspect(inputs, sizes, [&](const std::vector<NodeId>& nodes, const Values& values) {
+          checker.check(nodes, values);
+        });
+    outputs.append(results.begin(), results.end());
+  }
+  CodeStats stats() const override { return {}; }
+
+ private:
+  gpu::GpuExecutable own_;
+};
+
+struct GpuCheckBackend final : Backend {
+  std::shared_ptr<const Executable> compile(const Graph& graph) const override {
+    return std::make_shared<CheckedOnGpu>(graph);
+  }
+};
+
 struct CheckBackend final : Backend {
   std::shared_ptr<const Executable> compile(const Graph& graph) const override {
     return std::make_shared<CheckedExecutable>(graph);
+  }
+  const Backend* for_gpus() const override {
+    static constexpr GpuCheckBackend backend;
+    return &backend;
   }
 };
 

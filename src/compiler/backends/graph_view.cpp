@@ -163,7 +163,7 @@ compiler::Runner runner_of(const compiler::Graph& graph, const Backend& backend)
   return [view = Access::state(graph),
           executable = compile_with(backend, Access::state(graph)->graph)](
              const std::vector<Tensor>& inputs) {
-    for (const Tensor& input : inputs) elements_of(input);
+    for (const Tensor& input : inputs) elements_on_device(input);
     Tensors outputs;
     executable->run(inputs, hints_of(sizes_from(view->graph, inputs)), outputs);
     return std::vector(outputs.begin(), outputs.end());

@@ -87,6 +87,7 @@ void TraceWriter::set_option(std::string_view name, const StoredOperand& option)
 void run_operation(const char* name, ArgumentList arguments,
                    FunctionRef<std::span<const Tensor>()> body) {
   const Location where = arguments.begin()->where();
+  const bool is_users_call = !current_origin().operation;
   const OpScope op(name, where.line() == 0 ? thread_state.foreign_place : where);
   const auto describe = [&](OpTrace& trace) {
     trace.name = name;
@@ -96,7 +97,17 @@ void run_operation(const char* name, ArgumentList arguments,
     for (const Argument& argument : arguments) argument.write(writer);
     while (!trace.inputs.empty() && !trace.inputs.back().defined()) trace.inputs.pop_back();
   };
-  Operation::run(describe, Operation::Steps::ForSinks, body);
+  if (!may_use_gpus()) return Operation::run(describe, Operation::Steps::ForSinks, body);
+
+  DeviceFinder finder;
+  for (const Argument& argument : arguments) argument.write(finder);
+  const Device device = finder.decide(is_users_call);
+  Operation::run(describe, Operation::Steps::ForSinks, [&] {
+    const DeviceScope scope(device);
+    const std::span<const Tensor> results = body();
+    finder.settle(results, device);
+    return results;
+  });
 }
 
 Tensor operation(const char* name, ArgumentList arguments, FunctionRef<Tensor()> body) {

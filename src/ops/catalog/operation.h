@@ -6,6 +6,7 @@
 #include <initializer_list>
 
 #include "core/diagnostics.h"
+#include "ops/catalog/operation_device.h"
 #include "ops/catalog/operation_key.h"
 
 namespace gradfuse::detail {
@@ -36,6 +37,8 @@ class TraceWriter {
       set_option(name, value);
     } else if constexpr (std::same_as<T, NormOrder>) {
       std::visit([&](auto order) { write(name, order); }, value);
+    } else if constexpr (std::same_as<T, Device>) {
+      set(name, to_string(value));
     } else if constexpr (std::is_enum_v<T>) {
       set(name, std::string(names_of(value)[static_cast<size_t>(value)]));
     } else if constexpr (std::same_as<T, Dim>) {
@@ -83,6 +86,9 @@ class Argument {
         }),
         write_key_([](KeyWriter& writer, const void* own) {  // NOLINT(bugprone-*)
           writer.write(*static_cast<const T*>(own));
+        }),
+        write_device_([](DeviceFinder& finder, const void* own) {  // NOLINT(bugprone-*)
+          finder.write(*static_cast<const T*>(own));
         }) {
     if constexpr (std::same_as<T, Operand>) where_ = Access::state(value).where;
     if constexpr (std::same_as<T, Location>) where_ = value;
@@ -91,11 +97,13 @@ class Argument {
   Location where() const { return where_; }
   void write(TraceWriter& writer) const { write_(writer, value_); }
   void write(KeyWriter& writer) const { write_key_(writer, value_); }
+  void write(DeviceFinder& finder) const { write_device_(finder, value_); }
 
  private:
   const void* value_;
   void (*write_)(TraceWriter&, const void*);
   void (*write_key_)(KeyWriter&, const void*);
+  void (*write_device_)(DeviceFinder&, const void*);
   Location where_;
 };
 

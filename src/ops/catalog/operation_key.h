@@ -43,6 +43,7 @@ class KeyWriter {
   void add(const double& number) { key_.add(std::bit_cast<int64_t>(number)); }
   void add(const RunningStatistic& statistic);
   void add(const Index& index);
+  void add(const Device& device) { key_.add(int64_t{device.index()}); }
   /// A generator needs no place in the key, since an operation that draws from one is never
   /// skipped.
   void add(const Generator&) {}

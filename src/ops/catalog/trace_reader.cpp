@@ -118,6 +118,10 @@ void TraceReader::convert(const OpAttribute& given, std::string& value) const {
   value = as<std::string>(given, "a string");
 }
 
+void TraceReader::convert(const OpAttribute& given, Device& value) const {
+  value = Device(as<std::string>(given, "the name of a device"));
+}
+
 void TraceReader::convert(const OpAttribute& given, NormOrder& value) const {
   if (std::holds_alternative<std::string>(given))
     convert(given, value.emplace<MatrixNorm>());

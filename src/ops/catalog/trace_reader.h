@@ -58,6 +58,7 @@ class TraceReader {
   void convert(const OpAttribute& given, double& value) const;
   void convert(const OpAttribute& given, StoredOperand& value);
   void convert(const OpAttribute& given, std::string& value) const;
+  void convert(const OpAttribute& given, Device& value) const;
   void convert(const OpAttribute& given, NormOrder& value) const;
   void convert(const OpAttribute& given, Dim& value) const;
   void convert(const OpAttribute& given, Shape& value) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/cell.h"
+#include "core/gpu/placement.h"
 #include "core/sizes/polynomial.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
@@ -23,6 +24,10 @@ Capture::Capture(CaptureOptions options)
       const Dim& symbol = scripts->symbols[i];
       current_sizes_.bind(symbol, for_one_call(symbol, hint(scripts->sizes[i]), size_lifetime_));
     }
+  }
+  if (const Capture* outer = outer_capture()) {
+    device_ = outer->device_;
+    has_tensors_on_cpu_ = outer->has_tensors_on_cpu_;
   }
   captured_.feeds.arguments.reserve(options_.arguments.size());
   thread_state.level = &level_;
@@ -58,8 +63,30 @@ Tensor Capture::tracer_for(NodeId node) {
         most_nodes, options_.name);
   }
   const TensorType& type = builder_[node].type();
-  return current_sizes_.empty() ? tracers_.make(node, type.dtype, type.shape)
-                                : tracers_.make(node, type.dtype, current_sizes_(type.shape));
+  Tensor tracer = current_sizes_.empty()
+                      ? tracers_.make(node, type.dtype, type.shape)
+                      : tracers_.make(node, type.dtype, current_sizes_(type.shape));
+  Access::state(tracer)->type.device = device_;
+  return tracer;
+}
+
+void Capture::note_device(const TensorType& type) {
+  if (type.device.is_cuda())
+    device_ = type.device;
+  else if (!has_tensors_on_cpu_)
+    has_tensors_on_cpu_ = !goes_anywhere(type);
+}
+
+void Capture::require_device(Device device) {
+  note_effect();
+  if (device.is_cuda() ? has_tensors_on_cpu_ || (device_.is_cuda() && device_ != device)
+                       : device_.is_cuda()) {
+    stop("use", fmt::format("both {} and {}", device, device_ == device ? Device() : device_),
+         "Move its tensors before the call, or its results after it");
+  } else if (device != device_) {
+    // A call runs where its inputs are, so it gets one there.
+    node_of(allocate_on_gpu(device, {bool_, 0}));
+  }
 }
 
 Tensor Capture::add_input(DType dtype, const Shape& shape, uint64_t id) {
@@ -74,12 +101,14 @@ tree::Leaf Capture::add_argument(size_t leaf, const Shape& shape) {
   Feeds& feeds = captured_.feeds;
   const tree::Leaf& argument = options_.arguments[leaf];
   if (const Variable* variable = argument.variable()) {
+    if (variable->device().is_cuda()) device_ = variable->device();
     if (variable_uses_.try_emplace(variable->id(), variables_.size()).second) {
       feeds.variables.push_back({leaf, std::nullopt});
       variables_.emplace_back();
     }
     return make_proxy(*variable);
   }
+  note_device(type_of(*argument.tensor()));
   feeds.arguments.push_back({feeds.input_count, leaf});
   // The tracer keeps the argument's id. Tapes know tensors by id, so they see a tensor that is
   // passed twice as one, just as they do without `compile`.
@@ -159,6 +188,7 @@ NodeId Capture::add_outside(const Tensor& tensor) {
   const bool copies = !options_.scripts || may_change(tensor);
   captured_.feeds.outside.push_back(
       {captured_.feeds.input_count, copies ? retained(tensor) : tensor});
+  if (state.type.device.is_cuda()) device_ = state.type.device;
   return outside_[Access::state(tensor)] =
              state_of(add_input(state.type.dtype, state.type.shape, state.id)).node;
 }
@@ -216,6 +246,7 @@ Tensor Capture::read(const Variable& variable) {
   VariableState& state = variables_[use];
   if (!state.first_read.defined()) {
     captured_.feeds.variables[use].input = captured_.feeds.input_count;
+    if (!cell_of(variable).holder) note_device(cell_of(variable).type);
     state.first_read = add_input(cell_of(variable).type);
   }
   if (!state.assigned.defined()) return state.first_read;

@@ -105,7 +105,13 @@ class Capture final : public CaptureHooks {
   /// Whether `address` lies among the local variables of the functions that are being captured.
   bool is_local(uintptr_t address) const;
 
-  Tensor add_input(const TensorType& type) { return add_input(type.dtype, type.shape, 0); }
+  /// Makes the function run on `device`. If its tensors are elsewhere, this calls `stop`.
+  void require_device(Device device);
+
+  Tensor add_input(const TensorType& type) {
+    if (type.device.is_cuda()) device_ = type.device;
+    return add_input(type.dtype, type.shape, 0);
+  }
   /// Makes a tracer for `node`. All tracers of one node share an id, so tapes see them as one
   /// tensor.
   Tensor tracer_for(NodeId node);
@@ -215,6 +221,8 @@ class Capture final : public CaptureHooks {
   /// `id` is that of the tracer, or 0 for a new one.
   Tensor add_input(DType dtype, const Shape& shape, uint64_t id);
   NodeId add_outside(const Tensor& tensor);
+  /// Notes where an argument or a variable is.
+  void note_device(const TensorType& type);
   void add_other_to_key(MemoKey& key, const Tensor& tensor) const;
   Capture* outer_capture() const;
   std::vector<NodeId> assigned_nodes();
@@ -236,6 +244,9 @@ class Capture final : public CaptureHooks {
   uintptr_t stack_top_;
   Phase first_phase_ = this_context().phase;
   bool in_memo_ = false;
+  /// The GPU of the latest input that is on one, which is the device of new tracers.
+  Device device_;
+  bool has_tensors_on_cpu_ = false;
   int64_t effects_ = 0;
   TracerPool tracers_;
   /// The tracers of the seed and of the first draw's number, for each generator in the feeds.

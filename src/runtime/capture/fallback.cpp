@@ -15,6 +15,7 @@ void become(const Tensor& tracer, const Tensor& real) {
   // The code that reads the value may be walking over the shape, so that keeps its memory.
   std::ranges::copy(real.shape(), state.type.shape.begin());
   state = {state.id, std::move(state.type), state_of(real).elements};
+  state.type.device = real.device();
   record_step(Prim::Alias, {&real, 1}, {}, {&tracer, 1});
 }
 

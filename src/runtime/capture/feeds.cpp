@@ -1,6 +1,7 @@
 #include "runtime/capture/feeds.h"
 
 #include "core/cell.h"
+#include "core/gpu/placement.h"
 #include "runtime/capture/capture.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/operation.h"
@@ -39,10 +40,10 @@ Tensors run_captured(const Feeds& feeds, Leaves leaves, InputList& inputs, Run r
 constexpr size_t least_bytes_in_place = size_t{64} << 10;
 
 /// Whether nothing would keep the inputs of a call, or need them again afterwards.
-bool may_update_in_place(const Region& region) {
+bool may_update_in_place(const Region& region, Device device) {
   const ContextBase& context = this_context();
   return !has_recorders() && !UndoLog::is_open() && context.observers.size() == 0 &&
-         !context.sink && !context.allocator && region.executable().takes_donations();
+         !context.sink && !context.allocator && region.executable(device).takes_donations();
 }
 
 SmallVector<Donation, 32> donate(const Feeds& feeds, std::span<Cell* const> writes,
@@ -57,7 +58,7 @@ SmallVector<Donation, 32> donate(const Feeds& feeds, std::span<Cell* const> writ
     if (!use.input || static_cast<size_t>(hint(cell.type.numel())) * itemsize(cell.type.dtype) <
                           least_bytes_in_place)
       continue;
-    if (donations.empty() && !may_update_in_place(region)) break;
+    if (donations.empty() && !may_update_in_place(region, device_for(inputs))) break;
     if (transaction.take_over(cell, inputs[*use.input])) donations.push_back({*use.input, output});
   }
   return donations;
@@ -134,6 +135,24 @@ Tensors call_with_declared_shapes(const RegionPointer& region, std::span<const T
   return call(region, declared, sizes);
 }
 
+/// The tensors that a function closes over are not checked, since they include the library's
+/// tables.
+void require_one_device(const Feeds& feeds, Leaves leaves, const Region& region) {
+  DeviceCheck check;
+  for (const auto& [input, leaf] : feeds.arguments) check.add(*leaves[leaf].tensor());
+  for (const Feeds::VariableUse& use : feeds.variables) {
+    if (use.input || use.assigned) check.add(cell_of(use.in(leaves)).type);
+  }
+  for (const auto& [input, value] : feeds.outside) {
+    if (value.device().is_cuda()) check.add(value);
+  }
+  try {
+    check.require_one();
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", region.name(), error.what()));
+  }
+}
+
 }  // namespace
 
 const Variable& Feeds::VariableUse::in(Leaves arguments) const {
@@ -198,6 +217,7 @@ Tensors Feeds::feed(Leaves leaves, FunctionRef<Tensors(std::span<const Tensor>)>
 }
 
 Tensors Feeds::call(Leaves leaves, const RegionPointer& region, const Shape& sizes) const {
+  if (may_use_gpus() && !current_capture()) require_one_device(*this, leaves, *region);
   const auto run = [&](std::span<const Tensor> inputs, Donations donations) {
     return current_capture() ? call_with_declared_shapes(region, inputs, sizes)
                              : detail::call(region, inputs, sizes, donations);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/gpu/placement.h"
 #include "ir/passes.h"
 #include "runtime/dispatch/apply.h"
 #include "runtime/dispatch/values.h"
@@ -193,7 +194,12 @@ void add_function(MemoKey& key, const Captured& function) {
 Tensors with_inputs(const Captured& function, std::span<const Tensor> arguments,
                     TensorFunction use) {
   return function.feeds.feed({}, [&](std::span<const Tensor> hidden) {
-    return use(followed_by(arguments, hidden.subspan(arguments.size())));
+    const Tensors inputs = followed_by(arguments, hidden.subspan(arguments.size()));
+    const Device device = device_for(inputs);
+    Tensors results = use(inputs);
+    for (Tensor& result : device.is_cuda() ? std::span(results) : std::span<Tensor>())
+      result = placed(result, device);
+    return results;
   });
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/context.h"
+#include "core/gpu/placement.h"
 #include "ir/view.h"
 #include "platform/float_state.h"
 #include "runtime/dispatch/operation.h"
@@ -22,15 +23,19 @@ void run_region(const Region& region, std::span<const Tensor> inputs,
   const UsualFloats usual;
   Operation* operation = current_level().operation;
   std::vector<KernelTime>* kernels = operation ? operation->kernel_times() : nullptr;
+  const Device device = device_for(inputs);
+  const size_t first = outputs.size();
   const double seconds = region.stopwatch().time([&] {
     if (kernels)
-      region.executable().run_timed(inputs, sizes, outputs, *kernels);
+      region.executable(device).run_timed(inputs, sizes, outputs, *kernels);
     else if (donations.empty())
-      region.executable().run(inputs, sizes, outputs);
+      region.executable(device).run(inputs, sizes, outputs);
     else
-      region.executable().run_over(inputs, sizes, outputs, donations);
+      region.executable(device).run_over(inputs, sizes, outputs, donations);
   });
   if (operation) operation->count_seconds(seconds);
+  for (size_t i = first; device.is_cuda() && i < outputs.size(); ++i)
+    outputs[i] = placed(outputs[i], device);
 }
 
 /// The cached region that runs one primitive, for all sizes of the same classes. The reference is
@@ -147,7 +152,7 @@ Tensors compute_several(Prim prim, std::span<const Tensor> operands, const Attri
 
 Tensor compute_eagerly(Prim prim, std::span<const Tensor> operands, const Attributes& attributes) {
   if (gives_meta(operands)) return make_meta(type_of_result(prim, operands, attributes));
-  if (prim == Prim::Concat && has_many_small_parts(operands))
+  if (prim == Prim::Concat && has_many_small_parts(operands) && !device_for(operands).is_cuda())
     return concatenate(operands, type_of_result(prim, operands, attributes), attributes.axis());
   if (const auto* constant = attributes.find<attr::Constant>())
     return make_constant({constant->dtype, constant->shape}, constant->value);

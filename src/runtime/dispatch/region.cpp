@@ -7,13 +7,16 @@
 
 namespace gradfuse::detail {
 
-const Executable& Region::executable() const {
+const Executable& Region::executable(Device device) const {
+  if (const Backend* other = device.is_cuda() ? backend_->for_gpus() : nullptr)
+    return on_gpus_.get([&] { return compile_with(*other, graph()); });
   return executable_.get([&] { return compile_with(*backend_, graph()); });
 }
 
 CodeStats Region::stats() const {
   CodeStats total;
   if (const Executable* executable = executable_.peek()) total = executable->stats();
+  if (const Executable* executable = on_gpus_.peek()) total.include(executable->stats());
   derived_.for_each([&](const Derived& derived) {
     if (derived.region) total.include(derived.region->stats());
   });

@@ -45,7 +45,7 @@ class Region final : public Subgraph {
     return backend_->is_never_inlined() && host_calls() != HostCalls::WithEffects;
   }
   const NamedComposite* composite() const override { return composite_ ? &*composite_ : nullptr; }
-  const Executable& executable() const override;
+  const Executable& executable(Device device = {}) const override;
   Stopwatch& stopwatch() const { return stopwatch_; }
 
   template <class Make>
@@ -62,7 +62,7 @@ class Region final : public Subgraph {
 
   BackendPointer backend_;
   std::optional<NamedComposite> composite_;
-  mutable Published<Executable> executable_;
+  mutable Published<Executable> executable_, on_gpus_;
   mutable Stopwatch stopwatch_;
   mutable LruCache<Key, const Derived, KeyHash> derived_{most_derived};
 };

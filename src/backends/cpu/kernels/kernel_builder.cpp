@@ -1,12 +1,10 @@
 #include "backends/cpu/kernels/kernel_builder.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "backends/cpu/kernels/vector_axis.h"
 #include "codegen/loop/conversions.h"
-#include "codegen/math/formulas.h"
-#include "codegen/math/math.h"
+#include "codegen/math/elements.h"
 #include "core/allocator.h"
 
 namespace gradfuse::detail::cpu {
@@ -21,9 +19,6 @@ enum Parameter : uint8_t { Pointers, Sizes, Scratch, Begin, End };
 /// A loop whose body costs at most this gets a separate body for its tail. Masking every vector
 /// would slow so cheap a loop by a third or more.
 constexpr int most_peeled_cost = 24;
-
-/// Up to this exponent, products take fewer instructions than a general power.
-constexpr double largest_whole_power = 64;
 
 /// The position of `item` in `list`, to which it is added if it is new.
 template <class List, class Equal = std::equal_to<>>
@@ -215,23 +210,11 @@ Value KernelBuilder::map(const Op& op, const Values& operands) const {
 }
 
 Value KernelBuilder::map(Prim prim, DType given, DType dtype, const Values& operands) const {
-  if (prim == Prim::Cast) return cast(operands[0], given, dtype, source_.target);
-  if (prim == Prim::Exp && source_.target.underflows_slowly)
-    return cast(math::exp_without_underflow(operands[0]), dtype, source_.target);
-  const double exponent = prim == Prim::Pow ? operands[1].real_constant().value_or(0) : 0;
-  const bool multiplies = source_.target.fused_multiply_add && exponent != 0 &&
-                          exponent == std::trunc(exponent) &&
-                          std::abs(exponent) <= largest_whole_power;
-  const Value result = multiplies ? math::whole_power(operands[0], static_cast<int>(exponent))
-                                  : emit_formula(prim, operands, given);
-  return prim == Prim::Alias || prim == Prim::Where ? result : cast(result, dtype, source_.target);
+  return map_value(prim, given, dtype, operands, source_.target);
 }
 
 Value KernelBuilder::as_term(const Op& reduction, Value term, Scalar total) const {
-  const DType given = source_.program.ops[reduction.reads[0].source].dtype;
-  return !is_float(term.type().scalar) && (given == bool_ || is_unsigned(given))
-             ? convert_unsigned(term, total)
-             : convert(term, total);
+  return widened_term(source_.program, reduction, term, total);
 }
 
 Value KernelBuilder::free_value(const Op& op) {

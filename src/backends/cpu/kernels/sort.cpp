@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/kernel_builder.h"
 #include "codegen/loop/conversions.h"
+#include "codegen/math/elements.h"
 
 // Generates an argsort: a stable, bottom-up merge sort of each row, between two scratch buffers.
 // Values become integer keys first, so that one comparison serves every dtype and both directions.
@@ -10,15 +11,6 @@ namespace {
 
 using namespace loop;
 using enum Scalar;
-
-/// An integer that orders as the value does, with NaN last and the two zeros equal.
-Value key_of(Value value) {
-  if (!is_float(value.type().scalar)) return value;
-  const bool is_single = value.type().scalar == F32;
-  const Value magnitude = bitcast(compute(Opcode::Abs, value), is_single ? I32 : I64);
-  const Value key = select(value < 0, compute(Opcode::Neg, magnitude), magnitude);
-  return select(is_nan(value), like(key, is_single ? INT32_MAX : INT64_MAX), key);
-}
 
 // An entry is a key, and then the position that it came from.
 constexpr Type entry{I64, 2};
@@ -96,8 +88,7 @@ class Sorter {
     if (gathers) column = column + min(builder_.lane_index({I64, lanes}), left - 1);
     const Value stored = builder_.read(offset(row, column * builder_.size(stride), type.scalar),
                                        type, gathers || is_whole ? Value() : min(left, lanes));
-    const Value key = key_of(comparable(from_memory(stored, dtype_, source_.target), dtype_));
-    return std::get<bool>(op_.value) ? key ^ -1 : key;
+    return sort_key(from_memory(stored, dtype_, source_.target), dtype_, std::get<bool>(op_.value));
   }
 
   void put(Value entries, Value index, Value key, Value position) {

@@ -3,7 +3,7 @@
 #include <gradfuse/status.h>
 
 #include "backends/cpu/standalone/parts.h"
-#include "backends/cpu/standalone/size_values.h"
+#include "codegen/loop/size_values.h"
 
 namespace gradfuse::detail::cpu {
 

@@ -1,6 +1,6 @@
-#include "backends/cpu/standalone/size_values.h"
+#include "codegen/loop/size_values.h"
 
-namespace gradfuse::detail::cpu {
+namespace gradfuse::detail::codegen {
 
 using namespace loop;
 
@@ -38,4 +38,4 @@ Value SizeValues::checked(Opcode opcode, Value a, Value b) const {
   return compute(opcode, a, b);
 }
 
-}  // namespace gradfuse::detail::cpu
+}  // namespace gradfuse::detail::codegen

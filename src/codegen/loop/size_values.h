@@ -1,11 +1,10 @@
 #pragma once
 
-#include "backends/cpu/options.h"
 #include "codegen/loop/loop_values.h"
 #include "core/sizes/polynomial.h"
 #include "core/sizes/symbolic.h"
 
-namespace gradfuse::detail::cpu {
+namespace gradfuse::detail::codegen {
 
 /// Computes symbolic sizes in generated code, where their symbols have `values`.
 class SizeValues {
@@ -43,4 +42,4 @@ class SizeValues {
   loop::Value* fits_;
 };
 
-}  // namespace gradfuse::detail::cpu
+}  // namespace gradfuse::detail::codegen

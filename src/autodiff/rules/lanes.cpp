@@ -1,0 +1,101 @@
+#include "autodiff/rules/lanes.h"
+
+#include <gradfuse/ops/reductions.h>
+#include <gradfuse/ops/shape.h>
+
+#include "autodiff/rules/control_rules.h"
+#include "backends/gpu/lanes/suitability.h"
+#include "ir/passes.h"
+#include "runtime/capture/functions.h"
+#include "runtime/dispatch/apply.h"
+
+namespace gradfuse::detail {
+namespace {
+
+using List = std::span<const Tensor>;
+
+Dim count_lanes(const Control& control) { return output_types(control.bodies[0])[0].shape[0]; }
+
+}  // namespace
+
+std::optional<Tensors> map_in_lanes(const Graph& function, const Batch& inputs, const Dim& size) {
+  Graph flat = flatten_calls(function);
+  if (is(size, 0) || !gpu::is_loop_for_lanes(flat)) return std::nullopt;
+  Control control{Control::Kind::Checkpoint,
+                  {batched_body(flat, inputs.mapped, size, std::nullopt)}};
+  control.per_example =
+      std::make_shared<const PerExample>(PerExample{std::move(flat), inputs.mapped});
+  return call_control(std::move(control), inputs.values);
+}
+
+/// Each lane runs its function again, so that what the backward pass needs never leaves its thread.
+std::optional<Tensors> pull_back_lanes(const Control& control, List operands, const Mask& active,
+                                       List seeds) {
+  const auto& [function, mapped] = *control.per_example;
+  const Mask seeded = defined_among(seeds);
+  std::vector<TensorType> types = input_types(function);
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    if (seeded[i]) types.push_back(function[function.outputs[i]].type());
+  }
+  const Graph backward = capture_graph(types, [&](List in) {
+    const Tensors found =
+        run_and_pull_back(as_repetition(function), in.first(operands.size()), active,
+                          spread_over(seeded, in.subspan(operands.size())));
+    Tensors gradients;
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (active[i]) gradients.push_back(or_zeros(found[i], types[i]));
+    }
+    return gradients;
+  });
+  Batch inputs{followed_by(operands, those_defined(seeds)), mapped};
+  inputs.mapped.resize(types.size(), true);
+  const std::optional<Tensors> found = map_in_lanes(backward, inputs, count_lanes(control));
+  if (!found) return std::nullopt;
+  Tensors gradients = spread_over(active, *found);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (active[i] && !mapped[i]) gradients[i] = sum(gradients[i], 0);
+  }
+  return gradients;
+}
+
+std::optional<Tensors> push_forward_lanes(const Control& control, List operands, List tangents) {
+  const PerExample& own = *control.per_example;
+  const Graph& function = own.graph;
+  const Mask given = defined_among(tangents);
+  std::vector<TensorType> types = input_types(function);
+  Batch inputs{followed_by(operands, those_defined(tangents)), own.mapped};
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i]) continue;
+    types.push_back(function[function.inputs()[i]].type());
+    inputs.mapped.push_back(own.mapped[i]);
+  }
+  Mask found;
+  const Graph forward = capture_graph(types, [&](List in) {
+    const Graph again = as_repetition(function);
+    const Tensors all = push_forward_graph(again, node_values(again, in.first(operands.size())),
+                                           spread_over(given, in.subspan(operands.size())));
+    found = defined_among(all);
+    return those_defined(all);
+  });
+  const std::optional<Tensors> results = map_in_lanes(forward, inputs, count_lanes(control));
+  return results ? std::optional(spread_over(found, *results)) : std::nullopt;
+}
+
+/// The new axis, such as the directions of a Jacobian, goes inside each lane.
+std::optional<Tensors> batch_lanes(const Control& control, const Batch& operands,
+                                   const MappedAxis& examples) {
+  if (examples.taking.defined() || examples.size.is_symbolic()) return std::nullopt;
+  const auto& [function, mapped] = *control.per_example;
+  Batch inputs{operands.values, mapped};
+  for (size_t i = 0; i < mapped.size(); ++i) {
+    if (mapped[i] && operands.mapped[i]) inputs.values[i] = transpose(inputs.values[i], 0, 1);
+  }
+  std::optional<Tensors> results =
+      map_in_lanes(batched_body(function, operands.mapped, examples.size, std::nullopt), inputs,
+                   count_lanes(control));
+  for (size_t i = 0; results && i < results->size(); ++i)
+    (*results)[i] = transpose((*results)[i], 0, 1);
+  return results;
+}
+
+}  // namespace gradfuse::detail
