@@ -11,7 +11,7 @@ MODEL = distilbert/distilgpt2
 DOWNLOAD = scripts/download-model $(MODEL) config.json vocab.json merges.txt model.safetensors
 
 .PHONY: demo demo-c gpt2 minilm examples test test-release test-sanitize test-threads test-python \
-  soak fuzz oracle published bench bench-peers bench-library bench-sparse bench-odeint bench-models bench-backend bench-gpt2 race scaling sweep \
+  test-gpu gpu-bundle soak fuzz oracle published bench bench-peers bench-library bench-sparse bench-odeint bench-models bench-backend bench-gpt2 race scaling sweep \
   extension docs lint format clean
 
 demo: examples
@@ -44,6 +44,11 @@ test-python: extension
 	cmake --build --preset release --target gradfuse_command
 	PYTHONPATH=build/release/python GRADFUSE_CACHE_DIR=build/release/tests/cache \
 	  build/venv/bin/python -B -m pytest --numprocesses=auto python/tests $(ARGS)
+
+test-gpu: extension
+	cmake --build --preset release --target emulated_driver
+	PYTHONPATH=build/release/python GRADFUSE_CACHE_DIR=build/release/tests/cache LD_LIBRARY_PATH=build/release/tests/gpu \
+	  build/venv/bin/python -B -m pytest --numprocesses=auto python/gpu $(ARGS)
 
 soak: extension
 	PYTHONPATH=build/release/python:python/tests GRADFUSE_CACHE_DIR=build/soak \
@@ -100,6 +105,10 @@ bench-gpt2: examples
 race:
 	@scripts/install-packages build python
 	scripts/beside-peers bench/race/race.py $(ARGS)
+
+gpu-bundle:
+	@scripts/install-packages build
+	scripts/make-gpu-bundle
 
 scaling:
 	@scripts/install-packages build python

@@ -50,12 +50,14 @@ foreach(side start end)
   add_suite(backends_guarded_${side} COMMAND public_tests --gtest_filter=Native*:InPlace*:*ControlFlow*
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:guarded> GUARDED_SIDE=${side})
 endforeach()
-add_suite(library COMMAND public_tests --gtest_filter=-Native*)
+add_suite(library COMMAND public_tests --gtest_filter=-Native*:Gpu.*)
 # What runs on several threads, for ThreadSanitizer.
 add_suite(threads COMMAND public_tests --gtest_filter=*Thread*:*OneAfterAnother*:NativeLoops*:*Parallel*
   ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
 add_suite(internals COMMAND internal_tests)
 add_suite(sweep COMMAND math_sweep 1021)
+set(on_emulated_gpu LD_LIBRARY_PATH=$<TARGET_FILE_DIR:emulated_driver>)
+add_suite(gpu COMMAND public_tests --gtest_filter=Gpu.* ENVIRONMENT ${on_emulated_gpu})
 
 # Narrower processors take other paths: no masks, no fused multiply-add, no float16 instructions.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -74,7 +76,9 @@ if(TARGET _core)
   target_link_libraries(program_exchange PRIVATE gradfuse::gradfuse)
   add_suite(python COMMAND ${Python_EXECUTABLE} -m pytest --numprocesses=2 ${PROJECT_SOURCE_DIR}/python/tests
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
-  set_tests_properties(python PROPERTIES PROCESSORS 2)
+  add_suite(python_gpu COMMAND ${Python_EXECUTABLE} -m pytest --numprocesses=2 ${PROJECT_SOURCE_DIR}/python/gpu
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1 ${on_emulated_gpu})
+  set_tests_properties(python python_gpu PROPERTIES PROCESSORS 2)
 endif()
 if(TARGET _core AND TARGET gradfuse_mpi)
   set(extract ${PROJECT_SOURCE_DIR}/python/tests/manual.py)
@@ -84,7 +88,7 @@ if(TARGET _core AND TARGET gradfuse_mpi)
   add_executable(manual manual.cpp)
   target_link_libraries(manual PRIVATE test_support gradfuse::mpi)
   target_compile_options(manual PRIVATE -Wno-unused)
-  add_suite(manual COMMAND manual)
+  add_suite(manual COMMAND manual ENVIRONMENT ${on_emulated_gpu})
 endif()
 if(TARGET gradfuse_mpi)
   set(MPI_CXX_SKIP_MPICXX ON)

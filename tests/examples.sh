@@ -62,6 +62,11 @@ right=$(paste <(gzip -dc "$data/t10k-labels-idx1-ubyte.gz" | od -An -v -j8 -tu1 
 expect 0 '^-?[0-2]\s*$' echo $((right - ${accuracy/./}))
 expect 1 'must be an IDX file' "$work/classify" <"$data/t10k-images-idx3-ubyte.gz"
 
+# On the emulated GPU, the losses are those of the CPU.
+paste <("$demo" --steps 20 --batch-size 16) \
+  <(LD_LIBRARY_PATH=$examples/../tests/gpu "$demo" --steps 20 --batch-size 16 --device cuda) >"$work/losses"
+expect 0 '^20\s*$' echo "$(awk '/^loss/ && ($2 - $4) ^ 2 < 1e-8' "$work/losses" | wc -l)"
+
 # A run that is killed, once it has saved, resumes to the same bits.
 expect 0 'epoch  4' "$demo" --epochs 4 --checkpoint "$work/whole"
 "$demo" --epochs 4 --checkpoint "$work/resumed" >/dev/null &

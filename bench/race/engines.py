@@ -17,8 +17,8 @@ BFLOAT16 = np.float16
 class Engine:
     """Looks for a name that it does not define in each of its modules in turn."""
 
-    def __init__(self, *modules: Any) -> None:
-        self._modules = modules
+    def __init__(self, device: str, *modules: Any) -> None:
+        self.device, self._modules = device, modules
 
     def __getattr__(self, name: str) -> Any:
         for module in self._modules:
@@ -29,11 +29,14 @@ class Engine:
         raise AttributeError(name)
 
     def numpy(self, tensor: Any) -> Any:
-        return tensor.numpy()
+        return tensor.cpu().numpy()
 
     def load(self, array: Any) -> Any:
-        tensor = self.tensor(array)
+        tensor = self.place(array)
         return self.cast(tensor, self.bfloat16) if array.dtype == BFLOAT16 else tensor
+
+    def place(self, array: Any) -> Any:
+        return self.tensor(array, device=self.device)
 
     def cast(self, tensor: Any, dtype: Any) -> Any:
         return tensor.to(dtype)
@@ -80,21 +83,29 @@ class Engine:
 
 
 class Gradfuse(Engine):
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cpu") -> None:
         import gradfuse
 
-        super().__init__(gradfuse)
+        super().__init__(device, gradfuse)
 
     def prepare(self, function: Function) -> Any:
         return self.compile(function, fullgraph=True)
 
+    def wait(self, results: Any) -> Any:
+        if self.device != "cpu":
+            self.synchronize(self.device)
+        return results
+
+    def odeint(self, slope: Function, start: Any, times: Any, tolerance: float) -> Any:
+        return self.solvers.odeint(slope, start, times, rtol=tolerance, atol=tolerance)
+
 
 class TorchEager(Engine):
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cpu") -> None:
         import torch
 
         self.torch = torch
-        super().__init__(torch.func, torch, torch.nn.functional)
+        super().__init__(device, torch.func, torch, torch.nn.functional)
         # `torch` has other functions of these names.
         self.embedding = torch.nn.functional.embedding
         self.layer_norm = torch.nn.functional.layer_norm
@@ -103,7 +114,15 @@ class TorchEager(Engine):
         return function
 
     def numpy(self, tensor: Any) -> Any:
-        return tensor.detach().numpy()
+        return tensor.detach().cpu().numpy()
+
+    def wait(self, results: Any) -> Any:
+        if self.device != "cpu":
+            self.torch.cuda.synchronize()
+        return results
+
+    def odeint(self, slope: Function, start: Any, times: Any, tolerance: float) -> Any:
+        raise NotImplementedError("PyTorch has no solver for ODEs")
 
     def value_and_grad(self, function: Function) -> Function:
         return lambda *arguments: self.grad_and_value(function)(*arguments)[::-1]
@@ -152,11 +171,14 @@ class TorchTuned(TorchEager):
 
 
 class Jax(Engine):
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cpu") -> None:
         import jax
 
+        jax.config.update("jax_platforms", device)
+        # On a GPU it would otherwise round the factors of a `float32` product to 11 bits.
+        jax.config.update("jax_default_matmul_precision", None if device == "cpu" else "highest")
         jax.config.update("jax_enable_x64", True)
-        super().__init__(jax.numpy, jax.nn, jax.lax, jax)
+        super().__init__(device, jax.numpy, jax.nn, jax.lax, jax)
         self.tensor = jax.numpy.asarray
         self.prepare, self.concat = jax.jit, jax.numpy.concatenate
         self.transpose, self.topk = jax.numpy.swapaxes, jax.lax.top_k
@@ -165,6 +187,14 @@ class Jax(Engine):
 
     def numpy(self, tensor: Any) -> Any:
         return np.asarray(tensor)
+
+    def place(self, array: Any) -> Any:
+        return self.tensor(array)
+
+    def odeint(self, slope: Function, start: Any, times: Any, tolerance: float) -> Any:
+        from jax.experimental.ode import odeint
+
+        return odeint(lambda y, t: slope(t, y), start, times, rtol=tolerance, atol=tolerance)
 
     def wait(self, results: Any) -> Any:
         return self.block_until_ready(results)
@@ -211,7 +241,7 @@ class Jax(Engine):
         return -self.take_along_axis(self.log_softmax(logits), labels[:, None], 1).mean()
 
 
-ENGINES: dict[str, Callable[[], Engine]] = {
+ENGINES: dict[str, Callable[[str], Engine]] = {
     "torch-eager": TorchEager,
     "torch-tuned": TorchTuned,
     "torch-compile": TorchCompile,

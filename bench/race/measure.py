@@ -11,6 +11,7 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import ensembles
 import networks
 import numpy as np
 import science
@@ -32,7 +33,9 @@ def attention(on: Engine, times: int) -> Task:
 
 
 WORKLOADS = {
-    w.__name__: w for suite in (workloads, science, networks, untuned) for w in suite.WORKLOADS
+    w.__name__: w
+    for suite in (workloads, science, networks, untuned, ensembles)
+    for w in suite.WORKLOADS
 } | {"attention": attention}
 
 
@@ -60,9 +63,9 @@ def digest(values: Any) -> list[float]:
     return [float(np.linalg.norm(flat)), float(flat @ np.cos(np.arange(flat.size)))]
 
 
-def measure_here(workload: str, engine: str) -> Figures:
-    on = ENGINES[engine]()
-    plain, arrays = WORKLOADS[workload](on, 1)
+def measure_here(workload: str, engine: str, device: str, times: int) -> Figures:
+    on = ENGINES[engine](device)
+    plain, arrays = WORKLOADS[workload](on, times)
     function, arguments = on.prepare(plain), each(on.load, arrays)
 
     def call(arguments: Any) -> tuple[float, list[Any]]:
@@ -90,7 +93,7 @@ def measure_here(workload: str, engine: str) -> Figures:
     return figures
 
 
-def measure(workload: str, engine: str) -> Figures:
+def measure(workload: str, engine: str, device: str = "cpu", times: int = 1) -> Figures:
     """Raises a RuntimeError with the cause if the engine cannot run the workload."""
     with tempfile.TemporaryDirectory() as cache:
         settings = os.environ | {"GRADFUSE_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
@@ -99,7 +102,7 @@ def measure(workload: str, engine: str) -> Figures:
             settings |= dict.fromkeys(
                 ["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**32)
             )
-        command = [sys.executable, __file__, workload, engine]
+        command = [sys.executable, __file__, workload, engine, device, str(times)]
         process = subprocess.run(command, env=settings, capture_output=True, text=True)
     if process.returncode != 0:
         causes = [line.strip() for line in process.stderr.splitlines() if "Error" in line]
@@ -108,4 +111,5 @@ def measure(workload: str, engine: str) -> Figures:
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(measure_here(sys.argv[1], sys.argv[2]))))
+    _, workload, engine, device, times = sys.argv
+    print(json.dumps(asdict(measure_here(workload, engine, device, int(times)))))

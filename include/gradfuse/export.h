@@ -141,8 +141,14 @@ ExportedProgram export_program(const Fn& fn, const Example& example, ExportOptio
   }
 }
 
+struct LoadOptions {
+  /// Where the weights go.
+  Device device = {};
+};
+
 /// Reads what `ExportedProgram::save` wrote, in either language and in any earlier release.
-GRADFUSE_API ExportedProgram load_program(const std::filesystem::path& path);
+GRADFUSE_API ExportedProgram load_program(const std::filesystem::path& path,
+                                          const LoadOptions& options = {});
 
 namespace compiler {
 

@@ -93,11 +93,6 @@ class GRADFUSE_API Model : public nn::Module<Model> {
   std::vector<Variable> weights_;
 };
 
-struct LoadOptions {
-  /// Where the weights go.
-  Device device = {};
-};
-
 /// Reads a model, and its external data. One that is damaged, or that needs operators which are not
 /// supported, is a `FormatError`.
 GRADFUSE_API Model load(const std::filesystem::path& path, const LoadOptions& options = {});

@@ -1,7 +1,9 @@
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import gradfuse as gf
 DRIVER = ctypes.CDLL("libcuda.so.1")
 IS_EMULATED = hasattr(DRIVER, "emulated_launches")
 emulated = pytest.mark.skipif(not IS_EMULATED, reason="it needs the emulated driver")
+with_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="it needs NVIDIA's toolkit")
 # CI takes one in this many of the long lists. GPU_TESTS=all takes every one.
 STRIDE = 1 if os.environ.get("GPU_TESTS") == "all" else 5
 
@@ -51,3 +54,14 @@ except gf.Error as error:
 """
     command = [sys.executable, "-W", "ignore", "-c", script]
     return subprocess.check_output(command, env=os.environ | environment, text=True, timeout=120)
+
+
+def assemble(paths):
+    """The outcome of `ptxas` on each file."""
+
+    def run(path):
+        command = ["ptxas", "--gpu-name=sm_80", "--verbose", "--output-file", os.devnull, path]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(run, paths))

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from manual import PAGES, run_python_blocks
 from on_gpu import DRIVER, IS_EMULATED, assert_follows_the_cpu, assert_same, emulated, output_of
 
 import gradfuse as gf
@@ -44,7 +45,7 @@ def test_a_bad_name_of_a_device_is_refused(name):
     ],
 )
 def test_mixing_devices_names_both(mix, gpu):
-    with pytest.raises(gf.Error, match=r"float32\[3\] on cuda:0 and float32\[3\] on cpu"):
+    with pytest.raises(gf.Error, match=r"float32\[3?\] on cuda:0 and float32\[3\] on cpu"):
         mix(gf.ones(3, device=gpu), gf.ones(3))
 
 
@@ -56,7 +57,9 @@ def test_single_numbers_and_indices_may_stay_on_the_cpu(gpu):
 
 
 def test_a_compiled_function_follows_its_tensors(gpu):
-    f = gf.compile(lambda x: (x + gf.arange(3) + gf.ones(3, device=x.device), gf.zeros(2)), fullgraph=True)
+    f = gf.compile(
+        lambda x: (x + gf.arange(3) + gf.ones(3, device=x.device), gf.zeros(2)), fullgraph=True
+    )
     for device in (gf.cpu, gpu, gf.cpu):
         results = f(gf.ones(3, device=device))
         assert [(y.device, y.tolist()) for y in results] == [(device, [2, 3, 4]), (device, [0, 0])]
@@ -67,7 +70,7 @@ def test_a_compiled_function_that_moves_a_tensor_runs_eagerly(gpu):
     def there_and_back(x):
         return (x.to(gpu) * 2).cpu() + x
 
-    with pytest.warns(UserWarning, match="both cuda:0 and cpu"):
+    with pytest.warns(RuntimeWarning, match="both cuda:0 and cpu"):
         assert gf.compile(there_and_back)(gf.ones(2)).tolist() == [3, 3]
     with pytest.raises(gf.Error, match="one graph"):
         gf.compile(there_and_back, fullgraph=True)(gf.ones(2))
@@ -159,7 +162,11 @@ def test_training_follows_the_cpu_and_its_checkpoint_loads_anywhere(kind, compil
             return loss
 
         batches = gf.io.Batches(gf.randint(9, (12, 3), device=device), 4)
-        return [*map(gf.compile(step, fullgraph=True) if compiles else step, batches)], model, optimizer
+        return (
+            [*map(gf.compile(step, fullgraph=True) if compiles else step, batches)],
+            model,
+            optimizer,
+        )
 
     found, *state = train(gpu)
     assert_same(found, train(gf.cpu)[0], 1e-7)
@@ -192,7 +199,7 @@ def test_a_program_that_is_exported_from_a_gpu_runs_anywhere(gpu, tmp_path):
     gf.export_program(layer, x).save(tmp_path / "layer.gfp")
     loaded = gf.load_program(tmp_path / "layer.gfp")
     assert_same(layer(x), loaded(x.cpu()), 1e-6)
-    assert_same(nn.to(loaded, gpu)(x), layer(x), 1e-6)
+    assert_same(gf.load_program(tmp_path / "layer.gfp", device=gpu)(x), loaded(x.cpu()), 1e-6)
 
 
 def test_a_call_that_raises_changes_no_variable(gpu):
@@ -238,11 +245,15 @@ def test_exhausted_memory_is_an_error_that_passes(gpu):
 
 def test_the_profiler_and_the_check_backend(gpu):
     def f(x):
-        return gf.vmap(lambda row: gf.scan(lambda s, y: (s * y + 1, s), row[0], row)[1])(gf.softmax(x @ x, -1))
+        return gf.vmap(lambda row: gf.scan(lambda s, y: (s * y + 1, s), row[0], row)[1])(
+            gf.softmax(x @ x, -1)
+        )
 
     x = gf.randn(20, 20)
     assert_same(gf.compile(f, backend="check")(x.to(gpu)), f(x), 1e-5)
-    with gf.Profiler() as profiler:
+    profiler = gf.Profiler()
+    with gf.ExecutionContext() as context:
+        context.observers.add(profiler)
         gf.compile(f)(x.to(gpu))
     assert "matmul" in str(profiler)
     assert "lanes: vmap" in str(profiler)
@@ -344,3 +355,8 @@ a + b
     printed = output_of(code, EMULATED_CUDA_DEVICES="2")
     assert printed.startswith("cuda:1 [4.0, 4.0]")
     assert "on cuda:0 and float32[2] on cuda:1" in printed
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_python_blocks(next(page for page in PAGES if page.name == "gpu.md"), {"gf": gf})

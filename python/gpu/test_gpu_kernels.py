@@ -1,5 +1,6 @@
 """Each way in which a kernel shares out its work, at sizes that leave some threads idle."""
 
+import mpmath
 import numpy as np
 import pytest
 from on_gpu import assert_follows_the_cpu, assert_same, values
@@ -54,10 +55,18 @@ def test_scatters_with_equal_indices(slots, count):
     assert_follows_the_cpu(scatters, *arguments, tolerance=1e-5)
 
 
-@pytest.mark.parametrize("sizes", [(70, 45, 83), (5, 9, 4), (20, 1100, 30), (3, 1100, 4), (64, 64, 64)])
+@pytest.mark.parametrize(
+    "sizes", [(70, 45, 83), (5, 9, 4), (20, 1100, 30), (3, 1100, 4), (64, 64, 64)]
+)
 @pytest.mark.parametrize(
     ("dtype", "tolerance"),
-    [(gf.float32, 2e-6), (gf.float64, 1e-13), (gf.float16, 2e-3), (gf.bfloat16, 1e-2), (gf.int32, 0)],
+    [
+        (gf.float32, 2e-6),
+        (gf.float64, 1e-13),
+        (gf.float16, 2e-3),
+        (gf.bfloat16, 1e-2),
+        (gf.int32, 0),
+    ],
 )
 def test_products_in_any_layout(sizes, dtype, tolerance):
     rows, depth, columns = sizes
@@ -102,7 +111,9 @@ def test_huge_angles_are_within_four_ulp(name, gpu):
     found = values(getattr(gf, name)(gf.tensor(x, device=gpu)))
     assert np.isnan(found[1:4]).all()
     finite = np.isfinite(x)
-    np.testing.assert_array_max_ulp(found[finite], getattr(np, name)(x[finite]), 4)
+    with mpmath.workprec(1200):
+        wanted = [float(getattr(mpmath, name)(each)) for each in x[finite]]
+    np.testing.assert_array_max_ulp(found[finite], wanted, 4)
 
 
 def test_remainders_of_huge_quotients_are_exact():

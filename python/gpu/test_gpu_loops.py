@@ -1,5 +1,16 @@
+import re
+from pathlib import Path
+
 import pytest
-from on_gpu import DRIVER, assert_follows_the_cpu, assert_same, emulated
+from on_gpu import (
+    DRIVER,
+    assemble,
+    assert_follows_the_cpu,
+    assert_same,
+    emulated,
+    output_of,
+    with_toolkit,
+)
 
 import gradfuse as gf
 
@@ -43,7 +54,9 @@ GRADIENTS = {
 
 @pytest.mark.parametrize("way", GRADIENTS)
 @pytest.mark.parametrize(
-    "functions", [(pendulum(50), pendulum(500)), (predators(1), predators(12))], ids=["scan", "odeint"]
+    "functions",
+    [(pendulum(50), pendulum(500)), (predators(1), predators(12))],
+    ids=["scan", "odeint"],
 )
 def test_the_gradient_of_4096_lanes_takes_few_launches_for_any_steps(functions, way, gpu):
     arguments, counts = ensemble(4096), set()
@@ -160,6 +173,26 @@ def test_the_cpu_steers_loops_on_large_tensors():
 
         return gf.scan(step, table, gf.arange(1, 6, device=table.device))[0]
 
-    assert_follows_the_cpu(gf.grad(recurrent), gf.randn(20, 20) / 5, gf.randn(5, 8, 20), tolerance=1e-5)
+    assert_follows_the_cpu(
+        gf.grad(recurrent), gf.randn(20, 20) / 5, gf.randn(5, 8, 20), tolerance=1e-5
+    )
     assert_follows_the_cpu(gf.grad(doubled), gf.rand(300), tolerance=1e-5)
     assert_follows_the_cpu(filled, gf.randn(6, 100))
+
+
+@emulated
+@with_toolkit
+def test_no_kernel_of_the_race_spills_registers(tmp_path):
+    code = """
+from measure import ENGINES, WORKLOADS, each
+from on_gpu import RACES
+on = ENGINES["gradfuse"]("cuda")
+for name in RACES:
+    function, arrays = WORKLOADS[name](on, 1)
+    on.prepare(function)(*each(on.load, arrays))
+"""
+    folder = Path(__file__).parents[2] / "bench/race"
+    code = f"import sys; sys.path.insert(0, {str(folder)!r}){code}"
+    assert output_of(code, EMULATED_CUDA_PTX=str(tmp_path)) == ""
+    reports = "".join(report.stderr for report in assemble(tmp_path.iterdir()))
+    assert set(re.findall(r"(\d+) bytes spill", reports)) == {"0"}

@@ -133,6 +133,6 @@ def export_program(
     return ExportedProgram(_core._export(methods, module, dynamic, phase, outline_of))
 
 
-def load_program(path: Path) -> ExportedProgram:
+def load_program(path: Path, *, device: _core.Device | str = "cpu") -> ExportedProgram:
     """Reads what `ExportedProgram.save` wrote, in either language and in any earlier release."""
-    return ExportedProgram(_core._load_program(path))
+    return ExportedProgram(_core._load_program(path, device))

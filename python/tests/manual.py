@@ -20,6 +20,11 @@ def blocks(page, language):
     return [(text.count("\n", 0, block.start(2)) + 1, block[2]) for block in found]
 
 
+def run_python_blocks(page, names):
+    for line, code in blocks(page, "python"):
+        exec(compile("\n" * (line - 1) + code, page, "exec"), names)
+
+
 def as_test(page):
     name = page.stem.replace("-", "_")
     structs, body = "", ""

@@ -1,21 +1,20 @@
 import re
 
 import pytest
-from manual import BLOCK, PAGES, blocks
+from manual import BLOCK, PAGES, blocks, run_python_blocks
 
 import gradfuse as gf
 
 ROOT = PAGES[0].parents[1]
-# The oracle, which has PyTorch, runs that page.
-WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.name != "torch.md"]
+# These need PyTorch and a GPU, and run with the tests that have them.
+ELSEWHERE = ("torch.md", "gpu.md")
+WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.name not in ELSEWHERE]
 
 
 @pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda p: p.name)
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"gf": gf}
-    for line, code in blocks(page, "python"):
-        exec(compile("\n" * (line - 1) + code, page, "exec"), names)
+    run_python_blocks(page, {"gf": gf})
 
 
 def test_the_c_declarations_are_those_of_an_emitted_header(tmp_path):

@@ -21,6 +21,7 @@ class NeverInlinedBackend final : public Backend {
   BackendPointer for_derivatives() const override {
     return never_inlined(backward_ ? backward_ : derivatives_backend(forward_), nullptr);
   }
+  const Backend* for_gpus() const override { return forward_->for_gpus(); }
   bool is_never_inlined() const override { return true; }
 
  private:

@@ -48,17 +48,28 @@ class OpScope {
 
  private:
   bool outermost_;
+  ScopedState<&ThreadState::is_in_library> inside_{true};
 };
 
 /// Puts another origin in the place of the current one.
-using OriginScope = ScopedState<&ThreadState::origin>;
+class OriginScope {
+ public:
+  explicit OriginScope(const Origin& origin) : origin_(origin) {}
+
+ private:
+  ScopedState<&ThreadState::origin> origin_;
+  ScopedState<&ThreadState::is_in_library> inside_{true};
+};
 
 /// Clears the current origin while a graph that many callers will share is built, so that its nodes
 /// do not name the first caller's line.
-struct AnonymousScope : OriginScope {
-  AnonymousScope() : OriginScope(Origin()) {}
+class AnonymousScope {
+ public:
+  AnonymousScope() : origin_(Origin()) {}
 
  private:
+  ScopedState<&ThreadState::origin> origin_;
+  ScopedState<&ThreadState::is_in_library> inside_{false};
   ScopedState<&ThreadState::device> device_{Device()};
 };
 

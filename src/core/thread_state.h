@@ -25,6 +25,9 @@ class ValueListener;
 struct ThreadState {
   /// The outermost operation that is running, which errors and new nodes name.
   Origin origin;
+  /// Whether the library is calling its own operations. A derivative rule does, even for a node
+  /// that has no origin.
+  bool is_in_library = false;
   /// The line in another language, such as Python, that called the library. It is used where an
   /// operation has no location of its own.
   Place foreign_place;

@@ -1,3 +1,5 @@
+#include <gradfuse/ops/factories.h>
+
 #include <unordered_map>
 
 #include "core/cell.h"
@@ -57,7 +59,8 @@ Json write_overload(const Overload& overload, const std::unordered_map<uint64_t,
 
 class ProgramReader {
  public:
-  explicit ProgramReader(const std::filesystem::path& path) : file_("load_program", path) {}
+  ProgramReader(const std::filesystem::path& path, Device device)
+      : file_("load_program", path), device_(device) {}
 
   ExportedProgram read() {
     const Json json = parse_object(file_, checked_header(), most_depth);
@@ -118,7 +121,7 @@ class ProgramReader {
     const std::string_view bytes = std::exchange(data_, data_.substr(count)).substr(0, count);
     if (json.at("checksum") != checksum_of(bytes))
       file_.raise(fmt::format("is damaged: {} does not match its checksum", what));
-    return make_variable(file_.decode(bytes, {dtype}, sizes),
+    return make_variable(moved(file_.decode(bytes, {dtype}, sizes), device_),
                          {.trainable = json.at("trainable").get<bool>()});
   }
 
@@ -185,6 +188,7 @@ class ProgramReader {
   }
 
   InputFile file_;
+  Device device_;
   /// What is left of the weights' bytes.
   std::string_view data_;
   std::vector<Variable> weights_;
@@ -232,10 +236,10 @@ void ExportedProgram::save(const std::filesystem::path& path) const {
   write_tensors("save", path, header, tensors);
 }
 
-ExportedProgram load_program(const std::filesystem::path& path) {
+ExportedProgram load_program(const std::filesystem::path& path, const LoadOptions& options) {
   const Isolation isolation;
   const LastingResults lasting;
-  return ProgramReader(path).read();
+  return ProgramReader(path, options.device).read();
 }
 
 }  // namespace gradfuse

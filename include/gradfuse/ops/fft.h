@@ -75,6 +75,7 @@ struct FrequencyOptions {
   /// The spacing of the samples.
   StoredOperand d = 1;
   std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
 };
 /// The frequency of each result of `fft`, in cycles for each unit of the spacing.
 GRADFUSE_API Tensor fftfreq(const Dim& n, const FrequencyOptions& options = {},

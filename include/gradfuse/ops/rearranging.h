@@ -75,6 +75,7 @@ GRADFUSE_API Tensor diff(const Operand& x, int64_t n = 1, int64_t dim = -1,
 struct LogspaceOptions {
   StoredOperand base = 10;
   std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
 };
 /// The powers of a base at evenly spaced exponents.
 GRADFUSE_API Tensor logspace(const StoredOperand& start, const StoredOperand& end, const Dim& steps,

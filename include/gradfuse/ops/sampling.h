@@ -14,6 +14,8 @@ struct SampleOptions {
   /// Unset: the dtype of the arguments.
   std::optional<DType> dtype = {};
   std::optional<Generator> generator = {};
+  /// Unset: that of the arguments.
+  std::optional<Device> device = {};
 };
 /// 1 with the given probability, and else 0.
 GRADFUSE_API Tensor bernoulli(const Operand& x, const SampleOptions& options = {});

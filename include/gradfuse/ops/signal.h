@@ -10,6 +10,7 @@ struct WindowOptions {
   /// Whether it is one point short of a symmetric window, as `stft` needs.
   bool periodic = true;
   std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
 };
 /// A raised cosine that falls to 0.
 GRADFUSE_API Tensor hann_window(const Dim& window_length, const WindowOptions& options = {},
@@ -28,6 +29,7 @@ struct KaiserOptions {
   bool periodic = true;
   StoredOperand beta = 12;
   std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
 };
 /// A window whose side lobes fall as `beta` grows.
 GRADFUSE_API Tensor kaiser_window(const Dim& window_length, const KaiserOptions& options = {},

@@ -77,7 +77,11 @@ void bind_export(nb::module_& module) {
            });
   module.def("_export", &export_methods, "methods"_a, "module"_a.none(), "dynamic"_a.none(),
              "phase"_a, "outline_of"_a);
-  module.def("_load_program", bound(load_program), "path"_a);
+  module.def("_load_program",
+             bound(+[](const std::filesystem::path& path, const AnyDevice& device) {
+               return load_program(path, {device.operator Device()});
+             }),
+             "path"_a, "device"_a);
   module.def("_is_exporting", &compiler::is_exporting,
              "Whether this thread is capturing for `export_program`.");
 }

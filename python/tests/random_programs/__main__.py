@@ -75,12 +75,15 @@ def main():
     if options.print:
         return print(*(generate(seed, options.kind) for seed in seeds), sep="\n\n")
     if options.here:
-        return run_here(seeds, options.kind, compare_sparse if options.sparse else compare, options.device)
+        return run_here(
+            seeds, options.kind, compare_sparse if options.sparse else compare, options.device
+        )
     batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
     outcomes = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for counts in pool.map(
-            partial(run_apart, kind=options.kind, sparse=options.sparse, device=options.device), batches
+            partial(run_apart, kind=options.kind, sparse=options.sparse, device=options.device),
+            batches,
         ):
             outcomes += counts
             print(", ".join(f"{count} {name}" for name, count in outcomes.items()), flush=True)

@@ -8,7 +8,8 @@ import gradfuse as gf
 
 FACTORIES = {
     gf: "tensor from_dlpack zeros ones full arange linspace eye rand randn randint "
-    "randperm",
+    "randperm logspace hann_window hamming_window blackman_window bartlett_window kaiser_window",
+    gf.fft: "fftfreq rfftfreq",
 }
 
 

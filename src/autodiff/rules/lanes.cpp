@@ -25,6 +25,8 @@ std::optional<Tensors> map_in_lanes(const Graph& function, const Batch& inputs, 
                   {batched_body(flat, inputs.mapped, size, std::nullopt)}};
   control.per_example =
       std::make_shared<const PerExample>(PerExample{std::move(flat), inputs.mapped});
+  // A check that fails in a lane names its own operation.
+  const AnonymousScope anonymous;
   return call_control(std::move(control), inputs.values);
 }
 

@@ -87,7 +87,7 @@ void TraceWriter::set_option(std::string_view name, const StoredOperand& option)
 void run_operation(const char* name, ArgumentList arguments,
                    FunctionRef<std::span<const Tensor>()> body) {
   const Location where = arguments.begin()->where();
-  const bool is_users_call = !current_origin().operation;
+  const bool is_users_call = !thread_state.is_in_library;
   const OpScope op(name, where.line() == 0 ? thread_state.foreign_place : where);
   const auto describe = [&](OpTrace& trace) {
     trace.name = name;

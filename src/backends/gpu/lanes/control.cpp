@@ -34,14 +34,6 @@ LaneTensors with_registers(std::span<const LaneTensor> models, const Values& all
   return tensors;
 }
 
-/// What gives the elements of one slice along the first axis.
-ElementAt in_slice(ElementAt whole, Value step) {
-  return [whole = std::move(whole), step](Values index) {
-    index.insert(index.begin(), step);
-    return whole(index);
-  };
-}
-
 class LaneRunner {
  public:
   explicit LaneRunner(Lane& lane) : lane_(lane), builder_(lane.builder()) {}
@@ -112,12 +104,9 @@ class LaneRunner {
     std::vector<ElementAt> sliced;
     for (size_t i = loop.constants + loop.carries; i < in.size(); ++i)
       sliced.push_back(lane_.addressable(in[i]));
-    std::vector<LaneMemory> stacks;
-    for (const NodeId output : std::span(body.outputs).subspan(loop.carries)) {
-      TensorType type = body[output].type();
-      type.shape.insert_at(0, loop.length);
-      stacks.push_back(lane_.reserve(type));
-    }
+    const std::vector<TensorType> types = output_types(body);
+    const std::vector<LaneMemory> stacks =
+        lane_.reserve_stacks(loop.length, std::span(types).subspan(loop.carries));
     const bool is_while = loop.kind == Control::Kind::While;
     const Value count = is_while ? select(first[0].registers[0], builder_.integer(INT64_MAX), 0)
                                  : lane_.size(loop.length);

@@ -7,6 +7,13 @@ namespace gradfuse::detail::gpu {
 
 using namespace loop;
 
+ElementAt in_slice(ElementAt whole, Value step) {
+  return [whole = std::move(whole), step](Values index) {
+    index.insert(index.begin(), step);
+    return whole(index);
+  };
+}
+
 Value Lane::size(const Dim& size) const { return SizeValues(builder_, symbols_, lengths_)(size); }
 
 Value Lane::flat_position(const Shape& shape, const Values& index) const {
@@ -51,19 +58,40 @@ Value Lane::checked(Value value, const Dim& bound, const KernelCheck& check) {
 }
 
 LaneMemory Lane::reserve(const TensorType& type) {
-  const Value block = builder_.place(ThreadPlace::Block);
-  const Value thread = block * warp_threads + builder_.place(ThreadPlace::ThreadInBlock);
-  const Value threads = builder_.place(ThreadPlace::BlockCount) * warp_threads;
+  return {type, in_slice(reserve_stacks(1, {&type, 1})[0].address, builder_.integer(0))};
+}
+
+std::vector<LaneMemory> Lane::reserve_stacks(const Dim& length, std::span<const TensorType> types) {
   const std::optional<Dim>& capacity = builder_.source().code.capacity;
-  const SizeValues sizes(builder_, capacity ? Shape(*capacity) : Shape(), {builder_.round()});
-  const Scalar scalar = memory_scalar(type.dtype);
-  const Value start = offset(
-      offset(builder_.scratch(), sizes(reserved_bytes_) * threads, Scalar::I8), thread, scalar);
+  const auto of_warp = [&](const Dim& bytes) {
+    return SizeValues(builder_, capacity ? Shape(*capacity) : Shape(),
+                      {builder_.round()})(at_capacity_(bytes) * warp_threads);
+  };
+  Dim record = 0;
+  for (const TensorType& type : types) record = record + type.numel() * itemsize(type.dtype);
   // A warp's bytes are a multiple of 32, so each start is aligned.
-  reserved_bytes_ = reserved_bytes_ + at_capacity_(type.numel()) * itemsize(type.dtype);
-  return {type, [=, this](const Values& index) {
-            return offset(start, flat_position(type.shape, index) * threads, scalar);
-          }};
+  const Value start = offset(builder_.scratch(),
+                             of_warp(reserved_bytes_) * builder_.place(ThreadPlace::BlockCount) +
+                                 of_warp(record * length) * builder_.place(ThreadPlace::Block),
+                             Scalar::I8);
+  const Value stride = of_warp(record), thread = builder_.place(ThreadPlace::ThreadInBlock);
+  reserved_bytes_ = reserved_bytes_ + at_capacity_(record * length);
+
+  std::vector<LaneMemory> stacks;
+  Dim before = 0;
+  for (const TensorType& type : types) {
+    const Scalar scalar = memory_scalar(type.dtype);
+    const Value own = offset(start, thread, scalar), field = of_warp(before);
+    stacks.push_back({type, [=, this](const Values& index) {
+                        const Value step = offset(own, index[0] * stride, Scalar::I8);
+                        const Value flat =
+                            flat_position(type.shape, Values(index.begin() + 1, index.end()));
+                        return offset(offset(step, field, Scalar::I8), flat * warp_threads, scalar);
+                      }});
+    stacks.back().type.shape.insert_at(0, length);
+    before = before + type.numel() * itemsize(type.dtype);
+  }
+  return stacks;
 }
 
 void Lane::for_each(const TensorType& type, FunctionRef<void(const Values&)> body) {

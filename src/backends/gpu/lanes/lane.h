@@ -9,6 +9,9 @@ namespace gradfuse::detail::gpu {
 /// Emits the code that gives a tensor's element at an index.
 using ElementAt = std::function<loop::Value(const loop::Values&)>;
 
+/// What gives the elements of one slice along the first axis.
+ElementAt in_slice(ElementAt whole, loop::Value step);
+
 /// A tensor of one lane. It has its elements in registers, or a way to get each one, or both.
 struct LaneTensor {
   TensorType type;
@@ -42,6 +45,9 @@ class Lane {
 
   /// Scratch memory, in which the elements of neighbouring threads are neighbours.
   LaneMemory reserve(const TensorType& type);
+  /// The same for a stack of `length` tensors of each type. All that belongs to one step is
+  /// together, so that one register addresses it.
+  std::vector<LaneMemory> reserve_stacks(const Dim& length, std::span<const TensorType> types);
   const Dim& reserved_bytes() const { return reserved_bytes_; }
   void store(const LaneTensor& value, const LaneMemory& memory);
   LaneTensor in(const LaneMemory& memory, bool changes = true);
