@@ -255,8 +255,8 @@ def test_the_profiler_and_the_check_backend(gpu):
     with gf.ExecutionContext() as context:
         context.observers.add(profiler)
         gf.compile(f)(x.to(gpu))
-    assert "matmul" in str(profiler)
-    assert "lanes: vmap" in str(profiler)
+    assert "matmul" in profiler.table()
+    assert "lanes: vmap" in profiler.table()
 
 
 def test_threads_share_a_gpu(gpu):

@@ -46,7 +46,10 @@ class Driver:
         module, kernel, result = c_void_p(), c_void_p(), np.empty_like(given)
         source, target, size = self.allocate(given), self.allocate(given), c_size_t(given.nbytes)
         self.call("cuMemcpyHtoDAsync_v2", source, given.ctypes, size, None)
-        self.call("cuModuleLoadDataEx", byref(module), ptx.encode(), 0, None, None)
+        log = ctypes.create_string_buffer(200)
+        options = (ctypes.c_int * 2)(5, 6), (c_void_p * 2)(ctypes.addressof(log), len(log))
+        if self.library.cuModuleLoadDataEx(byref(module), ptx.encode(), 2, *options):
+            raise DriverError(log.value.decode())
         self.call("cuModuleGetFunction", byref(kernel), module, b"kernel")
         arguments = (c_void_p * 2)(ctypes.addressof(source), ctypes.addressof(target))
         shape = blocks, 1, 1, given.size // blocks, 1, 1
@@ -81,11 +84,11 @@ REVERSAL = """
   mov.u64 %base, tile;
   add.s64 %own, %base, %own;
   add.s64 %other, %base, %other;
-  ld.global.b32 %value, [%from];
-  st.shared.b32 [%own], %value;
+  ld.global.u32 %value, [%from];
+  st.shared.u32 [%own], %value;
   bar.sync 0;
-  ld.shared.b32 %value, [%other];
-  st.global.b32 [%to], %value;
+  ld.shared.u32 %value, [%other];
+  st.global.u32 [%to], %value;
   ret;
 }
 """
@@ -100,8 +103,8 @@ def test_a_sound_kernel_runs(driver):
     ("sound", "planted", "complaint"),
     [
         ("bar.sync 0;", "", "nothing has written"),
-        ("st.global", "st.shared.b32 [%own], 0; st.global", "a race"),
-        ("st.global.b32 [%to]", "ld.param.u64 %to, [result]; st.global.b32 [%to]", "a race"),
+        ("st.global", "st.shared.u32 [%own], 0; st.global", "a race"),
+        ("st.global.u32 [%to]", "ld.param.u64 %to, [result]; st.global.u32 [%to]", "a race"),
         ("bar.sync", "@%is_low bar.sync", "a divergent barrier"),
         ("bar.sync", "setp.lt.s32 %is_low, %thread, 32; @%is_low bar.sync", "a divergent barrier"),
         ("[%from];", "[%from+4];", "out of bounds"),
@@ -109,7 +112,7 @@ def test_a_sound_kernel_runs(driver):
         ("[%from];", "[%to];", "memory that nothing has written"),
         ("ld.global", "@%is_low ld.global", "register that nothing has written"),
         ("[%from];", "[%from+2];", "misaligned"),
-        ("ret;", "sin.approx.f32 %value, %value; ret;", "cuModuleLoadDataEx gives 218"),
+        ("ret;", "sin.approx.f32 %value, %value; ret;", "sin.approx.f32 is not known"),
     ],
 )
 def test_a_planted_fault_is_caught(sound, planted, complaint, driver):
@@ -185,7 +188,7 @@ extern "C" __global__ void kernel(const T* given, T* result) {{
   {body}
   result[i] = x;
 }}""")
-    subprocess.check_call(["nvcc", "--ptx", "-arch=sm_80", "k.cu"], cwd=tmp_path)
+    subprocess.check_call(["nvcc", "--ptx", "--fmad=false", "-arch=sm_80", "k.cu"], cwd=tmp_path)
     given = np.random.default_rng(0).uniform(-999, 999, 128).astype(dtype)
     found = driver.run((tmp_path / "k.ptx").read_text(), given, blocks=2)
     np.testing.assert_array_equal(found, wanted(given))

@@ -49,7 +49,7 @@ print(function.stats().kernels, function.stats().arena_bytes)
 def prepared(name, times=1):
     on = Gradfuse()
     plain, arrays = WORKLOADS[name](on, times)
-    return plain, on.prepare(plain), each(on.tensor, arrays)
+    return plain, on.prepare(plain), each(on.load, arrays)
 
 
 @pytest.mark.parametrize("name", BUDGETS)

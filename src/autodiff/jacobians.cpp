@@ -4,6 +4,7 @@
 
 #include "autodiff/linearization.h"
 #include "autodiff/rules/batching.h"
+#include "core/gpu/placement.h"
 #include "core/tree.h"
 #include "ops/primitives.h"
 #include "runtime/capture/functions.h"
@@ -25,6 +26,7 @@ Tensors for_each_direction(const TensorType& type, size_t place, size_t count,
       });
   Shape shape = type.shape;
   shape.insert_at(0, type.numel());
+  const DeviceScope device(type.device.is_cuda() ? type.device : thread_state.device);
   const Tensor basis = with_shape(eye(shape[0], {type.dtype}), shape);
   return with_inputs(captured, {&basis, 1}, [&](std::span<const Tensor> inputs) {
     Mask mapped(inputs.size());

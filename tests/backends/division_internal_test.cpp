@@ -88,15 +88,20 @@ TEST(Division, LayersAndTheirGradientsKeepMostOf64ThreadsBusy) {
 }
 
 TEST(Division, StripsThatThreadsShareGiveTheSameBits) {
-  const Tensors in = {sample({8, 24, 40, 40}), sample({144, 24, 1, 1}), sample({144, 1, 3, 3}),
-                      sample({24, 144, 1, 1})};
-  const auto on_threads = [&](int count) {
-    const ThreadCountScope threads(count);
-    return gf::compile(
-        gf::grad([](const Tensors& own) { return gf::sum(gf::square(bottleneck(own))); }))(in);
-  };
-  const Tensors few = on_threads(2), many = on_threads(16);
-  for (size_t i = 0; i < in.size(); ++i) EXPECT_TRUE(close(many[i], few[i]));
+  // The second has strips within its strips.
+  for (const Layer& layer :
+       {Layer{bottleneck, {{8, 24, 40, 40}, {144, 24, 1, 1}, {144, 1, 3, 3}, {24, 144, 1, 1}}},
+        Layer{feed_forward, {{2048, 384}, {384, 1536}, {1536, 384}}}}) {
+    Tensors in;
+    for (const gf::Shape& shape : layer.second) in.push_back(gf::randn(shape));
+    const auto on_threads = [&](int count) {
+      const ThreadCountScope threads(count);
+      return gf::compile(
+          gf::grad([&](const Tensors& own) { return gf::sum(gf::square(layer.first(own))); }))(in);
+    };
+    const Tensors few = on_threads(2), many = on_threads(16);
+    for (size_t i = 0; i < in.size(); ++i) EXPECT_TRUE(gf::equal(many[i], few[i]));
+  }
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from .. import _core
 from .._core import Tensor
+from .._errors import Error
 
 Axes = int | Sequence[int] | None
 T = TypeVar("T")
@@ -16,7 +17,10 @@ def on_device(value: T, device: Where) -> T:
     """What is no tensor stays as it is, once the device has been found to exist."""
     if device is None:
         return value
-    found = _core.Device(str(device))
+    try:
+        found = _core.Device(str(device))
+    except Error as error:
+        raise ValueError(str(error)) from None
     return cast(T, value.to(found)) if isinstance(value, Tensor | _core.Variable) else value
 
 

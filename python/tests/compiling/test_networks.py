@@ -50,6 +50,19 @@ def test_work_on_weights_is_kept_until_they_are_assigned():
     assert kept() == 0
 
 
+def test_a_nested_region_has_memory_for_its_work_on_weights():
+    first, second, gain = gf.nn.Linear(64, 96), gf.nn.Linear(96, 64), gf.rand(96)
+
+    def block(x):
+        return second(gf.tanh(first(x)) * gf.exp(gain))
+
+    region, x = gf.compiler.nested_compile_region(block), gf.randn(20, 64)
+    compiled = gf.compile(lambda x: region(region(x)))
+    for _ in range(2):
+        np.testing.assert_allclose(compiled(x).numpy(), block(block(x)).numpy(), atol=1e-5)
+        first.weight.assign(first.weight * 2)
+
+
 def test_an_update_in_place_drops_what_was_kept():
     weight, x = gf.Variable(noise(200, 300)), noise(20, 200)
     layer, step = gf.compile(lambda x: x @ weight), gf.compile(lambda: weight.assign(weight * 0.5))

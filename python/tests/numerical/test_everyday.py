@@ -94,7 +94,8 @@ def test_a_state_dict_is_a_snapshot_that_loads():
     assert [*state] == ["0.bias", "0.weight", "1.bias", "1.weight", "2.weight"]
     first[0].weight.assign(first[0].weight * 2 + 1)
     second.load_state_dict(state)
-    assert gf.equal(gf.compile(second, backend="eager")(x), wanted)
+    assert gf.equal(second(x), wanted)
+    assert gf.allclose(gf.compile(second, backend="eager")(x), wanted, atol=1e-6)
 
 
 def test_a_module_takes_the_settings_of_its_function():

@@ -9,10 +9,11 @@
 namespace gradfuse::detail::codegen {
 namespace {
 
-/// Parts are made until there are about this many tasks, but each keeps this many keys or queries.
+/// Parts are made until there are about this many tasks, but each keeps this many keys.
 constexpr int64_t wanted_tasks = 64, least_of_part = 512;
-/// Each part of a gradient has its own copy of the keys' and the values'.
-constexpr int64_t most_gradient_parts = 8;
+/// Each part of a gradient takes some queries, and has its own copy of the keys' and the values'
+/// gradients. So their number stops growing at a moderate length.
+constexpr int64_t most_gradient_parts = 8, least_of_gradient_part = 256;
 /// About how many queries one task of the forward pass takes.
 constexpr int64_t queries_of_task = 64;
 
@@ -24,7 +25,7 @@ int64_t choose_parts(const Reads& in, bool is_gradient) {
   const size_t row = queries.size() - 2;
   const int64_t batch = std::max<int64_t>(hint(product(batch_of(queries))), 1);
   const int64_t parts =
-      is_gradient ? std::min({wanted_tasks / batch, hint(queries[row]) / least_of_part,
+      is_gradient ? std::min({wanted_tasks / batch, hint(queries[row]) / least_of_gradient_part,
                               most_gradient_parts})
                   : std::min(wanted_tasks / batch / (hint(queries[row]) / queries_of_task + 1),
                              hint(in[Keys].view.sizes[row]) / least_of_part);

@@ -101,12 +101,16 @@ void add_integer(Meanings& table) {
   });
   if constexpr (std::is_signed_v<T>) {
     add<U, U>(table, "neg" + type, [](U a) { return 0 - a; });
+    add<U, T>(table, "abs" + type, [](T a) { return a < 0 ? 0 - static_cast<U>(a) : a; });
+    add<T, T, T>(table, "div" + type,
+                 [](T a, T b) { return b == 0 || b == -1 ? 0 - static_cast<U>(a) : a / b; });
   } else {
     // The quotient by zero is unspecified.
     add<U, U, U>(table, "div" + type, [](U a, U b) { return b == 0 ? U{0xdeadbeef} : a / b; });
     add<U, U, uint32_t>(table, "shl.b" + std::to_string(width),
                         [](U a, uint32_t count) { return count < width ? a << count : 0; });
     add_bitwise<U>(table, ".b" + std::to_string(width));
+    add_comparisons<U>(table, ".b" + std::to_string(width));
   }
   if constexpr (width == 32) {
     add<uint64_t, T, T>(table, "mul.wide" + type, [](T a, T b) { return bits_of(a) * bits_of(b); });
@@ -129,6 +133,9 @@ void add_real(Meanings& table) {
   add<T, T>(table, "sqrt.rn" + type, [](T a) { return std::sqrt(a); });
   add<T, T>(table, "neg" + type, std::negate());
   add<T, T>(table, "abs" + type, [](T a) { return std::abs(a); });
+  add<T, T, T>(table, "min" + type, [](T a, T b) { return std::fmin(a, b); });
+  add<T, T>(table, "cvt.rmi" + type + type, [](T a) { return std::floor(a); });
+  add<T, T>(table, "cvt.rni" + type + type, [](T a) { return std::nearbyint(a); });
 }
 
 /// Conversions to and from an integer of 32 or 64 bits. One from a float saturates, and NaN gives

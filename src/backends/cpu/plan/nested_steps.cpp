@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "backends/cpu/plan/plan.h"
 #include "codegen/lower/strip_loop.h"
 #include "codegen/plan/input_layouts.h"
@@ -123,19 +125,25 @@ Shape symbols_of_strip(const StripLoop& loop, std::span<const View> layouts) {
   return symbols;
 }
 
+/// Adds that of each kernel that a run launches. Returns false if it has steps of other kinds.
+bool list_work(const Plan& plan, std::vector<int64_t>& work) {
+  return std::ranges::all_of(plan.steps, [&](const Step& step) {
+    const auto* kernel = std::get_if<KernelLaunch>(&step.work);
+    if (kernel) work.push_back(hint(kernel->work));
+    return kernel || (std::holds_alternative<StripsStep>(std::get<Nested>(step.work)) &&
+                      list_work(step.bodies[0], work));
+  });
+}
+
 /// Whether all the threads should share each strip in turn. That is if they far outnumber the
 /// loop's tasks, and the body's kernels are large enough to divide.
 bool is_better_in_turn(const StripLoop& loop, const Plan& body, const PlanOptions& options) {
   constexpr int64_t least_work_of_thread = 4000;
   const int64_t tasks = loop.partial_sums > 0 ? loop.partial_sums : hint(loop.split.strips());
-  int64_t work = 0;
-  for (const Step& step : body.steps) {
-    const auto* kernel = std::get_if<KernelLaunch>(&step.work);
-    if (!kernel) return false;
-    work += hint(kernel->work);
-  }
-  return options.usable_threads() >= 2 * tasks &&
-         work >= 2 * tasks * least_work_of_thread * std::ssize(body.steps);
+  std::vector<int64_t> work;
+  return options.usable_threads() >= 2 * tasks && list_work(body, work) &&
+         std::reduce(work.begin(), work.end()) >=
+             2 * tasks * least_work_of_thread * std::ssize(work);
 }
 
 StripsStep describe_strips(Step& step, const Program& program, const Op& op,

@@ -30,6 +30,9 @@ class ClosedCallRunner final : public Runner {
                             sizes_.data());
     frame.allocate();
     frame.set_places(pointers);
+    // Bare addresses do not tell whether the weights have changed, so no work on them is kept.
+    const Buffer unkept(static_cast<size_t>(frame.kept_bytes()));
+    frame.place_kept(unkept.data());
     frame.run({});
   }
 

@@ -54,6 +54,17 @@ LoadedPlan::Frame::Frame(const LoadedPlan& plan, const int64_t* symbols)
 
 LoadedPlan::Frame::~Frame() = default;
 
+int64_t LoadedPlan::Frame::kept_bytes() const {
+  int64_t bytes = 0;
+  for (const MemoryPlan::KeptBlock& block : plan_.kept_blocks_) bytes += room_for(block.bytes);
+  return bytes;
+}
+
+void LoadedPlan::Frame::place_kept(void* memory) {
+  for (const MemoryPlan::KeptBlock& block : plan_.kept_blocks_)
+    addresses_[block.place] = take_block(memory, block.bytes);
+}
+
 bool LoadedPlan::Frame::serves(std::span<const int64_t> symbols) const {
   return threads_ == plan_.options_.usable_threads() &&
          std::ranges::equal(symbols, std::span(sizes_, symbols.size()));

@@ -161,14 +161,11 @@ void LoadedPlan::run_in(Frame& frame, std::span<const Tensor> inputs, Tensors& o
 void LoadedPlan::run_with_kept(Frame& frame, std::span<const Tensor> inputs, Watch watch) const {
   SmallVector<Tensor, 32> values;
   for (const size_t input : steady_) values.push_back(inputs[input]);
-  int64_t bytes = 0;
-  for (const MemoryPlan::KeptBlock& block : kept_blocks_) bytes += room_for(block.bytes);
+  const int64_t bytes = frame.kept_bytes();
   std::shared_ptr<const Buffer> memory = kept_.find(values);
   watch.again = memory != nullptr;
   if (!memory) memory = std::make_shared<const Buffer>(static_cast<size_t>(bytes));
-  void* next = memory->data();
-  for (const MemoryPlan::KeptBlock& block : kept_blocks_)
-    frame.places()[block.place] = take_block(next, block.bytes);
+  frame.place_kept(memory->data());
   frame.run(watch);
   if (!watch.again) kept_.keep(values, std::move(memory), bytes);
 }

@@ -137,6 +137,9 @@ class LoadedPlan::Frame {
   int64_t bytes() const { return bytes_; }
   void place(std::byte* memory);
   void allocate();
+  /// Work that may be kept between calls needs memory of its own, before each run.
+  int64_t kept_bytes() const;
+  void place_kept(void* memory);
 
   /// Where the next run finds its inputs and puts its outputs.
   void** places() { return addresses_.data(); }
