@@ -21,15 +21,15 @@ from trees import each, leaves  # noqa: E402
 
 # Kernels, LLVM instructions and MiB of arena, the last two a few percent above what it takes.
 BUDGETS = {
-    "mlp": (14, 1870, 0.58),
+    "mlp": (14, 1980, 0.58),
     "tiny_mlp": (12, 1460, 0.0099),
-    "cnn": (74, 4740, 10.0),
-    "gpt": (135, 4800, 26.0),
-    "pinn": (95, 3890, 4.1),
-    "hvp": (25, 2170, 1.3),
+    "cnn": (75, 4900, 10.0),
+    "gpt": (110, 6050, 26.0),
+    "pinn": (91, 3890, 4.1),
+    "hvp": (25, 2290, 1.3),
     "rowwise": (8, 710, 0.52),
-    "lstm": (24, 2180, 5.7),
-    "gmm": (23, 2090, 1.4),
+    "lstm": (21, 2180, 5.7),
+    "gmm": (23, 2190, 1.4),
     "ode": (22, 2750, 1.6),
 }
 

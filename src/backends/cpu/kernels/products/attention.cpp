@@ -58,7 +58,6 @@ class AttentionKernel {
                                                     source_.target),
                      scalar_);
     Shape counts(view(Queries).sizes.begin(), view(Queries).sizes.end() - 2);
-    const Dim scores = product(counts) * rows(Queries) * rows(Keys);
     counts.push_back(how_.parts);
     counts.push_back(how_.is_gradient ? 1 : divide_up(rows(Queries), width_));
     builder_.for_each_task(counts, [&](const Values& task) {
@@ -69,7 +68,7 @@ class AttentionKernel {
     });
     const Dim cost =
         (columns(Keys) + columns(ValueRows) + info(Prim::Exp).cost) * (how_.is_gradient ? 3 : 1);
-    return builder_.finish_kernel(divide_up(scores, tile_.lanes / 2) * cost);
+    return builder_.finish_kernel(divide_up(score_count(), tile_.lanes / 2) * cost);
   }
 
  private:
@@ -77,6 +76,10 @@ class AttentionKernel {
   DType dtype(size_t operand) const { return source_.program.ops[op_.reads[operand].source].dtype; }
   const Dim& rows(size_t operand) const { return view(operand).sizes[row_axis_]; }
   const Dim& columns(size_t operand) const { return view(operand).sizes.back(); }
+  Dim score_count() const {
+    const Shape& sizes = view(Queries).sizes;
+    return product(Shape(sizes.begin(), sizes.end() - 1)) * rows(Keys);
+  }
   bool has(size_t operand) const { return !view(operand).sizes.empty(); }
   Value zero() { return builder_.integer(0); }
   Value all(double number) { return broadcast(builder_.real(number, scalar_), lanes_); }
@@ -232,7 +235,8 @@ class AttentionKernel {
     Dim row_stride = a.stride, depth_stride = 1;
     if (left == Left::Transposed) std::swap(row_stride, depth_stride);
     Tile tile = tile_;
-    if (!depth_stride.is_symbolic() && !b.stride.is_symbolic() &&
+    if (hint(score_count() * columns(Keys)) >= least_unrolled_products &&
+        !depth_stride.is_symbolic() && !b.stride.is_symbolic() &&
         std::abs(hint(depth_stride)) < 1 << 20) {
       tile.fixed_a_depths = static_cast<int>(hint(depth_stride));
       tile.fixed_b_depth_stride = static_cast<int>(hint(b.stride));

@@ -20,8 +20,6 @@ using namespace loop;
 constexpr int64_t largest_unpacked_bytes = int64_t{16} << 10;
 /// A smaller product saves too little time to be worth compiling a second tile for its last rows.
 constexpr int64_t least_products_for_two_tiles = 100'000;
-/// Nor is it worth unrolling.
-constexpr int64_t least_unrolled_products = 2'000'000;
 
 /// Rows of the left operand that are this many bytes apart fall in few sets of the caches.
 constexpr int64_t least_conflicting_bytes = 256;

@@ -12,6 +12,9 @@
 /// elements.
 namespace gradfuse::detail::cpu {
 
+/// Unrolling gains a percent or two, which a smaller product would not earn back from compiling.
+inline constexpr int64_t least_unrolled_products = 100'000'000;
+
 /// The block of a product that stays in registers.
 struct Tile {
   loop::Scalar scalar;
