@@ -256,7 +256,7 @@ def test_the_profiler_and_the_check_backend(gpu):
         context.observers.add(profiler)
         gf.compile(f)(x.to(gpu))
     assert "matmul" in profiler.table()
-    assert "lanes: vmap" in profiler.table()
+    assert "lanes: scan" in profiler.table()
 
 
 def test_threads_share_a_gpu(gpu):
@@ -360,3 +360,39 @@ a + b
 def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_python_blocks(next(page for page in PAGES if page.name == "gpu.md"), {"gf": gf})
+
+
+def test_what_is_made_from_a_tensor_is_on_its_device(gpu):
+    x = gf.tensor([3.0, 1.0, 3.0], device=gpu)
+    made = x.new_zeros(2), x.new_ones(2), x.new_full((2,), 5), *gf.array_api.unique_all(x)
+    assert {each.device for each in made} == {gpu}
+    assert nn.Linear(2, 2).cuda().weight.device == gpu
+    assert nn.Linear(2, 2).cuda().cpu().weight.device == gf.cpu
+
+
+def test_an_exported_program_has_its_constants_where_its_arguments_are(gpu):
+    x = gf.arange(6.0, device=gpu)
+    program = gf.export_program(lambda x: x[[0, 2]], gf.compiler.mark_dynamic(x, 0))
+    assert program(x).tolist() == [0, 2]
+    assert {weight.device for weight in program.weights().values()} == {gpu}
+
+
+def test_a_producer_of_dlpack_need_not_know_versions(gpu):
+    x = gf.arange(3, device=gpu)
+
+    class Old:
+        __dlpack_device__ = x.__dlpack_device__
+
+        def __dlpack__(self, stream=None):
+            return x.__dlpack__(stream=stream)
+
+    assert_same(gf.from_dlpack(Old()), x.cpu())
+
+
+def test_an_optimiser_follows_each_parameter(gpu):
+    weights = [gf.Variable(gf.ones(2, device=device)) for device in (gpu, "cpu")]
+    adam = gf.optim.Adam(weights, lr=0.5)
+    adam.step([gf.ones_like(weight) for weight in weights])
+    assert [weight.tolist() for weight in weights] == [pytest.approx([0.5, 0.5])] * 2
+    with pytest.raises(gf.Error, match="gradient 1 is on cuda:0, but its parameter is on cpu"):
+        adam.step([gf.ones(2, device=gpu)] * 2)

@@ -106,7 +106,11 @@ def test_a_sound_kernel_runs(driver):
         ("st.global", "st.shared.u32 [%own], 0; st.global", "a race"),
         ("st.global.u32 [%to]", "ld.param.u64 %to, [result]; st.global.u32 [%to]", "a race"),
         ("bar.sync", "@%is_low bar.sync", "a divergent barrier"),
-        ("bar.sync", "setp.lt.s32 %is_low, %thread, 32; @%is_low bar.sync", "a divergent barrier"),
+        (
+            "bar.sync",
+            "setp.lt.s32 %is_low, %thread, 32; @!%is_low exit; bar.sync",
+            "a divergent barrier",
+        ),
         ("[%from];", "[%from+4];", "out of bounds"),
         ("[%own],", "[%own+4],", "out of bounds"),
         ("[%from];", "[%to];", "memory that nothing has written"),

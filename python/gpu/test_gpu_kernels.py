@@ -144,3 +144,13 @@ def test_explain_says_that_a_large_eigenproblem_runs_on_the_cpu(gpu):
     a = gf.randn(20, 20)
     assert_follows_the_cpu(lambda a: gf.linalg.eigvalsh(a + a.T), a, tolerance=1e-5)
     assert "on the CPU: " in str(gf.compile(gf.linalg.eigvalsh).explain(a.to(gpu)))
+
+
+def test_a_kernel_may_have_more_arguments_than_the_driver_takes(gpu):
+    def total(*parts):
+        return sum(parts[1:], parts[0])
+
+    wholes = [gf.rand(3, 3 + i % 5, 3 + i % 7, 3 + i % 4, 3, 3, 3) for i in range(90)]
+    corner = (slice(2),) * 7
+    found = gf.compile(total)(*(whole.to(gpu)[corner] for whole in wholes))
+    assert_same(found, total(*(whole[corner] for whole in wholes)))

@@ -196,3 +196,24 @@ for name in RACES:
     assert output_of(code, EMULATED_CUDA_PTX=str(tmp_path)) == ""
     reports = "".join(report.stderr for report in assemble(tmp_path.iterdir()))
     assert set(re.findall(r"(\d+) bytes spill", reports)) == {"0"}
+
+
+def test_a_length_that_changes_keeps_the_loop_in_one_kernel(gpu):
+    def last(signal):
+        return gf.scan(lambda state, x: (gf.sin(state + x), None), signal[0], signal)[0]
+
+    function = gf.vmap(gf.grad(last))
+    compiled = gf.compile(lambda signals: function(signals) * signals, fullgraph=True)
+    for shape in ((4, 20), (4, 30), (5, 40), (6, 40), (7, 20)):
+        signals = gf.rand(*shape)
+        assert_same(compiled(signals.to(gpu)), function(signals) * signals, 1e-5)
+        assert sum(kernel.launches for kernel in compiled.explain(signals.to(gpu)).kernels) <= 2
+    assert compiled.stats().captures == 4
+
+
+def test_a_symbolic_size_of_the_state_keeps_the_loop_in_one_kernel(gpu):
+    compiled = gf.compile(each(gf.grad(pendulum(50))), dynamic=True)
+    for count in (8, 9):
+        kernels = compiled.explain(*gf.nn.to(ensemble(count), gpu)).kernels
+        assert sum(kernel.launches for kernel in kernels) == 1
+    assert compiled.stats().captures == 1

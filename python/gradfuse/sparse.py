@@ -53,7 +53,7 @@ class Matrix:
 
     def to_scipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_array`."""
-        parts = self.values.numpy(), self.columns.numpy(), self.row_starts.numpy()
+        parts = tuple(part.cpu().numpy() for part in (self.values, self.columns, self.row_starts))
         return importlib.import_module("scipy.sparse").csr_array(parts, self.shape, copy=True)
 
     def __matmul__(self, vector: Any) -> Tensor:

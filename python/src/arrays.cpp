@@ -130,8 +130,7 @@ std::optional<Tensor> try_to_borrow(nb::handle source) {
   if (!is_on_gpu && !detail::is_host_memory(array->device_type())) return std::nullopt;
   // Its library has to be told which stream will read it.
   if (is_on_gpu && nb::hasattr(source, "__dlpack__"))
-    return try_to_borrow(
-        source.attr("__dlpack__")("stream"_a = 1, "max_version"_a = std::pair(1, 0)));
+    return try_to_borrow(source.attr("__dlpack__")("stream"_a = 1));
   const auto [code, bits, lanes] = array->dtype();
   const std::optional<DType> dtype = detail::dtype_of_dlpack(code, bits, lanes);
   if (!dtype) return std::nullopt;

@@ -3,6 +3,7 @@
 
 #include "compiler/whole_capture.h"
 #include "core/cell.h"
+#include "core/gpu/placement.h"
 #include "core/tree.h"
 #include "export/program.h"
 #include "runtime/draws.h"
@@ -64,7 +65,8 @@ class Weights {
       if (const std::string own = fmt::format("{}{}", kind, number); taken_.insert(own).second)
         name = own;
     }
-    const Variable copy = make_variable(make_alias(value), {.trainable = trainable});
+    const Variable copy =
+        make_variable(make_alias(placed(value, device_for({&value, 1}))), {.trainable = trainable});
     copies_.emplace(id, copy);
     return all.emplace(name, copy).first->second;
   }
@@ -241,6 +243,11 @@ class OverloadMaker {
       if (use.input || use.assigned)
         feeds.variables.push_back({std::nullopt, weights_.of(use.in({})), use.input, use.assigned});
     }
+    // Constants, such as a list of indices, go to the GPU that the rest is on.
+    DeviceCheck devices;
+    for (const tree::Leaf& leaf : method_.example.flat.leaves) devices.add(type_of_leaf(leaf));
+    for (const Feeds::VariableUse& use : feeds.variables) devices.add(cell_of(use.in({})).type);
+    const DeviceScope device(devices.device());
     std::vector<Variable> earlier = constants_;
     for (const auto& [input, value] : found.outside)
       feeds.variables.push_back({std::nullopt, weights_.of(value, earlier, constants_), input});

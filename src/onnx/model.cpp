@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/gpu/placement.h"
 #include "onnx/call.h"
 #include "onnx/reading/source.h"
 
@@ -126,7 +127,11 @@ Outputs Model::forward(const std::vector<Tensor>& inputs) const {
     values.emplace_back(inputs[i], network.narrow_inputs[i]);
   }
   std::vector<Tensor> results;
-  for (const Value& result : frame.run(network.main, values)) results.push_back(result.tensor());
+  const Device device = detail::device_for(inputs);
+  for (const Value& result : frame.run(network.main, values)) {
+    // One that follows from sizes alone has been made on the CPU.
+    results.push_back(device.is_cuda() ? detail::placed(result.tensor(), device) : result.tensor());
+  }
   return {std::move(results), {network_, &network.outputs}};
 }
 

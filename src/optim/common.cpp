@@ -54,6 +54,12 @@ void check_gradients(std::string_view name, const std::vector<Variable>& paramet
       throw ShapeError(problem());
     }
     if (gradients[i].dtype() != parameters[i].dtype()) throw DTypeError(problem());
+    if (parameters[i].dim() > 0 && gradients[i].device() != parameters[i].device()) {
+      throw Error(fmt::format(
+          "{}::step: gradient {} is on {}, but its parameter is on {}. Make the optimiser after "
+          "moving the model",
+          name, i, to_string(gradients[i].device()), to_string(parameters[i].device())));
+    }
   }
 }
 

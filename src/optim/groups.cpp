@@ -44,7 +44,10 @@ Group make_group(std::string_view name, std::vector<Variable> parameters, double
                  std::map<std::string, double> settings) {
   for (const auto& [setting, value] : settings) checked_setting(name, setting, value);
   // On a GPU, a step then copies nothing to the CPU, and need not wait.
-  const Device device = parameters.empty() ? cpu : parameters[0].device();
+  Device device = parameters.empty() ? cpu : parameters[0].device();
+  for (const Variable& parameter : parameters) {
+    if (parameter.device() != device) device = cpu;
+  }
   Group group{std::move(parameters),
               scalar_state(checked_setting(name, "lr", lr), device),
               scalar_state(0, device),

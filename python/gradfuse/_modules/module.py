@@ -74,6 +74,14 @@ class Module(Modal):
         vars(self).update(vars(_core._to(self, device)))
         return self
 
+    def cpu(self) -> Self:
+        """The same as `to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self, index: int = 0) -> Self:
+        """Moves the module to a GPU, as `to` does."""
+        return self.to(_core.cuda(index))
+
     def __repr__(self) -> str:
         return describe(self)
 

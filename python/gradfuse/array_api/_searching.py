@@ -72,7 +72,7 @@ class UniqueInverse(NamedTuple):
 
 def unique_all(x: Tensor, /) -> UniqueAll:
     values, inverse, counts = x.unique(return_inverse=True, return_counts=True)
-    places = _core.arange(x.numel())
+    places = _core.arange(x.numel(), device=x.device)
     first = counts.scatter_reduce(0, inverse.flatten(), places, "amin", include_self=False)
     return UniqueAll(values, first, inverse, counts)
 

@@ -136,7 +136,7 @@ void bind_shorthands(TensorClasses& classes) {
               }));
   static constexpr auto new_full = [](In x, const Shape& size, In value,
                                       std::optional<DType> dtype) {
-    return full(size, value, {dtype.value_or(x.tensor().dtype())});
+    return full(size, value, {dtype.value_or(x.tensor().dtype()), x.tensor().device()});
   };
   const auto dtype = "dtype"_a = nb::none();
   classes.def("new_full", bound(+new_full), "size"_a, "fill_value"_a, nb::kw_only(), dtype);

@@ -6,8 +6,10 @@
 #include "autodiff/rules/control_rules.h"
 #include "backends/gpu/lanes/suitability.h"
 #include "ir/passes.h"
+#include "runtime/capture/capture.h"
 #include "runtime/capture/functions.h"
 #include "runtime/dispatch/apply.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -18,9 +20,20 @@ Dim count_lanes(const Control& control) { return output_types(control.bodies[0])
 
 }  // namespace
 
-std::optional<Tensors> map_in_lanes(const Graph& function, const Batch& inputs, const Dim& size) {
-  Graph flat = flatten_calls(function);
-  if (is(size, 0) || !gpu::is_loop_for_lanes(flat)) return std::nullopt;
+std::optional<Tensors> map_in_lanes(const Graph& function, Batch inputs, Dim size) {
+  // Registers need the sizes of one example to be fixed. A capture for each is worth that, but an
+  // export has to serve them all.
+  const Shape symbols = used_symbols(function);
+  const Capture* capture = current_capture();
+  if (is(size, 0) || (!symbols.empty() && (!capture || capture->purpose() == Purpose::Export)))
+    return std::nullopt;
+  Substitution fixed;
+  for (const Dim& symbol : symbols) fixed.bind(symbol, hint(symbol));
+  Graph flat = flatten_calls(with_sizes(function, fixed));
+  if (!gpu::is_loop_for_lanes(flat)) return std::nullopt;
+  for (const Dim& symbol : symbols) symbol.specialize();
+  for (Tensor& input : inputs.values) input = with_shape(input, fixed(input.shape()));
+  size = fixed(size);
   Control control{Control::Kind::Checkpoint,
                   {batched_body(flat, inputs.mapped, size, std::nullopt)}};
   control.per_example =

@@ -14,7 +14,7 @@
 namespace gradfuse::detail {
 
 /// `evaluate_batched`, with the axis of examples in every result.
-std::optional<Tensors> map_in_lanes(const Graph& function, const Batch& inputs, const Dim& size);
+std::optional<Tensors> map_in_lanes(const Graph& function, Batch inputs, Dim size);
 
 // These are as `pull_back_control`, `push_forward_control` and `call_control_batched`.
 std::optional<Tensors> pull_back_lanes(const Control& control, std::span<const Tensor> operands,

@@ -30,6 +30,16 @@ bool find_step(const Plan& plan, const Step& wanted, std::vector<NodeId>& nodes,
   return false;
 }
 
+/// The names of its loops and branches, or else of all its operations.
+std::vector<std::string> operations_in(const Graph& graph) {
+  std::vector<NodeId> calls, all;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].prim == Prim::Call) calls.push_back(id);
+    if (graph[id].prim != Prim::Input && graph[id].prim != Prim::Result) all.push_back(id);
+  }
+  return operations_of(graph, calls.empty() ? all : calls);
+}
+
 /// What one run of a step does.
 KernelRecord describe_step(const Plan& outermost, const Frame& frame, const Step& step) {
   const Plan& plan = frame.plan;
@@ -40,9 +50,11 @@ KernelRecord describe_step(const Plan& outermost, const Frame& frame, const Step
     record.operations += count_operations(plan.graph, id, sizes);
   std::string path;
   if (const Subgraph* callee = plan.graph[summary.nodes[0]].callee()) {
-    const bool is_library = callee->control() && callee->host_calls() == HostCalls::None;
-    if (is_library || dynamic_cast<const SetApart*>(callee))
-      path = is_library ? "on the CPU: " : callee->name() + ": ";
+    if (callee->control() && callee->host_calls() == HostCalls::None) path = "on the CPU: ";
+    if (const auto* apart = dynamic_cast<const SetApart*>(callee)) {
+      path = apart->name() + ": ";
+      record.names = operations_in(apart->lanes() ? apart->lanes()->graph : apart->graph());
+    }
   }
   find_step(outermost, step, record.nodes, path);
   if (record.names.empty()) record.names.emplace_back();

@@ -50,8 +50,7 @@ codegen::TargetPolicy gpu_policy() {
                            .longest_short_sum = 512,
                            .takes_narrow_floats = true},
           .factorization_workspace = {},
-          // A launch takes as long as thousands of instructions, and memory as long as tens. The
-          // limit on the ops keeps a kernel's arguments within 4 KiB.
+          // A launch takes as long as thousands of instructions, and memory as long as tens.
           .fusion = {.most_ops = 96,
                      .most_ops_with_parts = 96,
                      .merge_window = 12,

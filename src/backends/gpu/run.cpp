@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/ptx/ptx.h"
 #include "core/stop.h"
 #include "core/support/stopwatch.h"
 
@@ -113,6 +114,12 @@ void Run::launch(const Frame& frame, const Step& step, size_t number, std::byte*
   };
   SmallVector<int64_t, 32> words;
   for (const LaunchArgument& argument : launch.arguments) words.push_back(word(argument));
+  Block table;
+  if (words.size() > most_parameters) {
+    const size_t bytes = words.size() * sizeof(int64_t);
+    gpu_.upload((table = allocate(device_, bytes)).get(), words.data(), bytes);
+    words = {reinterpret_cast<intptr_t>(table.get())};
+  }
   SmallVector<void*, 32> addresses;
   for (int64_t& each : words) addresses.push_back(&each);
   gpu_.check(gpu_->launch(step.modules[number].kernel_on(device_), static_cast<unsigned>(blocks), 1,

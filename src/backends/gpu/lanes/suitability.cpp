@@ -14,8 +14,6 @@ constexpr int64_t most_elements_of_step = 256, most_products_of_step = 16384;
 constexpr int64_t longest_factorized_side = 8;
 /// Bounds the time that the driver takes to compile the kernel.
 constexpr int64_t most_unrolled_elements = 200'000;
-/// A kernel's parameters take at most 4 KiB.
-constexpr size_t most_lane_operands = 400;
 
 bool has_loop(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -36,7 +34,7 @@ class LaneJudge {
         steps = std::max(steps, hint(control->length) + 1);
     }
     for (NodeId id = 0; id < graph.size(); ++id) {
-      if (!(graph[id].callee() ? suits_call(*graph[id].callee())
+      if (!(graph[id].callee() ? suits_call(graph[id].as<attr::Call>())
                                : suits_node(graph, graph[id], steps)))
         return false;
     }
@@ -44,17 +42,17 @@ class LaneJudge {
   }
 
  private:
-  bool suits_call(const Subgraph& callee) {
-    const Control* control = callee.control();
-    if (!control || callee.is_closed()) return false;
-    const std::vector<TensorType> outputs = output_types(control->bodies[0]);
+  bool suits_call(const attr::Call& call) {
+    if (!call.callee->control() || call.callee->is_closed()) return false;
+    const Control control = control_of(call);
+    const std::vector<TensorType> outputs = output_types(control.bodies[0]);
     int64_t carried = 0;
-    for (const TensorType& type : std::span(outputs).first(control->carries)) {
+    for (const TensorType& type : std::span(outputs).first(control.carries)) {
       if (!fits_registers(type)) return false;
       carried += hint(type.numel());
     }
     return carried <= most_carried &&
-           std::ranges::all_of(control->bodies, [&](const Graph& body) { return suits(body); });
+           std::ranges::all_of(control.bodies, [&](const Graph& body) { return suits(body); });
   }
 
   bool suits_node(const Graph& graph, const Node& node, int64_t steps) {
@@ -97,9 +95,7 @@ bool fits_registers(const TensorType& type) {
 }
 
 bool suits_a_lane(const Graph& graph) {
-  return used_symbols(graph).empty() && !graph.outputs.empty() &&
-         graph.inputs().size() + graph.outputs.size() <= most_lane_operands &&
-         LaneJudge().suits(graph);
+  return used_symbols(graph).empty() && !graph.outputs.empty() && LaneJudge().suits(graph);
 }
 
 bool is_loop_for_lanes(const Graph& function) {

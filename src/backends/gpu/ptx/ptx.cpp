@@ -94,7 +94,12 @@ class PtxTranslator {
   Register argument(Scalar scalar, int64_t position) {
     if (!is_kernel_) return {fmt::format("%argument_{}", position), scalar};
     Register value = out_.fresh(scalar);
-    out_.line("ld.param.u64 {}, [argument_{}]", value, position);
+    const bool is_in_table = function_.parameters.size() > most_parameters;
+    out_.line("ld.param.u64 {}, [argument_{}]", value, is_in_table ? 0 : position);
+    if (is_in_table) {
+      out_.line("cvta.to.global.u64 {}, {}", value, value);
+      out_.line("ld.global.u64 {}, [{}+{}]", value, value, 8 * position);
+    }
     if (scalar == Scalar::Pointer) out_.line("cvta.to.global.u64 {}, {}", value, value);
     return value;
   }
@@ -243,7 +248,8 @@ std::string to_ptx(const Function& function, int threads) {
   std::string text = ".version 7.0\n.target sm_80\n.address_size 64\n\n";
   for (const LibraryFunction routine : needs.routines) text += routine_in_ptx(routine);
   std::vector<std::string> parameters;
-  while (parameters.size() < function.parameters.size())
+  const size_t count = function.parameters.size();
+  while (parameters.size() < (count > most_parameters ? 1 : count))
     parameters.push_back(fmt::format(".param .u64 argument_{}", parameters.size()));
   return text + fmt::format(".visible .entry {}({})\n.reqntid {}, 1, 1\n{{\n{}{}}}\n", kernel_name,
                             comma_list(parameters), threads, needs.shared_memory, body);

@@ -6,6 +6,9 @@
 
 namespace gradfuse::detail::gpu {
 
+/// A kernel's parameters take at most 4 KiB. One that has more gets the address of a table of them.
+inline constexpr size_t most_parameters = 512;
+
 /// The name of the one kernel in each module.
 inline constexpr const char* kernel_name = "gradfuse";
 
