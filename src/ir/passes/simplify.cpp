@@ -59,6 +59,19 @@ class Simplifier {
                attr::Constant{type.dtype, type.shape, convert(*value, type.dtype)}, origin);
   }
 
+  std::optional<NodeId> without_empty_parts(const NodeIds& operands, const attr::Concat& concat,
+                                            const Origin& origin) {
+    NodeIds parts;
+    attr::Concat rest{concat.axis, {}};
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (is(concat.lengths[i], 0)) continue;
+      parts.push_back(operands[i]);
+      rest.lengths.push_back(concat.lengths[i]);
+    }
+    if (parts.empty() || parts.size() == operands.size()) return std::nullopt;
+    return parts.size() == 1 ? parts[0] : add(Prim::Concat, parts, rest, origin);
+  }
+
   std::optional<NodeId> fold(Prim prim, const NodeIds& operands, const Attributes& attributes,
                              const Origin& origin) {
     if (prim == Prim::Size && !attributes.as<attr::Size>().size.is_symbolic()) {
@@ -67,6 +80,8 @@ class Simplifier {
     }
     if (operands.empty()) return std::nullopt;
     if (info(prim).kind == PrimKind::Identity) return operands[0];
+    if (prim == Prim::Concat)
+      return without_empty_parts(operands, attributes.as<attr::Concat>(), origin);
     if ((prim == Prim::Mul || prim == Prim::Div) && is_one(operands[1])) return operands[0];
     if (prim == Prim::Mul && is_one(operands[0])) return operands[1];
     if (prim == Prim::Sqrt && is_one(operands[0])) return operands[0];
