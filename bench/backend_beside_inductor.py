@@ -1,7 +1,7 @@
 """Training steps through `torch.compile`, with gradfuse and with Inductor, and eagerly.
 
-Each runs in a fresh process with empty caches. Arguments choose models by name. The exit status says
-whether gradfuse starts soon enough, and has the fastest step.
+Each runs in a fresh process with empty caches. Arguments choose models by name. The exit status
+says whether gradfuse starts soon enough, and has the fastest step.
 """
 
 import json

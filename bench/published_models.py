@@ -14,7 +14,8 @@ import safetensors.torch
 import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "python" / "oracle"))
-from published import ROOT, download, timm, transformers
+from published import ROOT, download, transformers
+from published import timm as timm
 
 TOKENS, PROMPT, POSITION = 32, 256, 512
 Inputs = dict[str, torch.Tensor]
@@ -30,7 +31,7 @@ class Model:
     tolerance: float = 1e-3
 
 
-class Wrapped(torch.nn.Module):
+class Wrapped(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: torch.nn.Module, call: Callable[..., Any]) -> None:
         super().__init__()
         self.model, self.call = model.eval(), call

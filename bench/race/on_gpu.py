@@ -1,6 +1,6 @@
-"""Races gradfuse against JAX and PyTorch on a GPU. The exit status says whether it meets its targets.
+"""Races gradfuse against JAX and PyTorch on a GPU. The exit status says if it meets its targets.
 
-On the emulated driver, this is a rehearsal: the peers run on the CPU, and only results are compared.
+On the emulated driver, it is a rehearsal: the peers run on the CPU, and nothing is timed.
 """
 
 import ctypes

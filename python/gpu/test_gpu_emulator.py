@@ -157,7 +157,7 @@ BY_NVCC = {
         np.int64,
         "x = (x / (i + 1) ^ x >> 3) + (long long)((unsigned long long)x >> 60) + (x << 2 | 1);",
         lambda x: (
-            (np.fix(x / np.arange(1, 129)).astype(int) ^ x >> 3) + (x >> 60 & 15) + (x << 2 | 1)
+            (np.trunc(x / np.arange(1, 129)).astype(int) ^ x >> 3) + (x >> 60 & 15) + (x << 2 | 1)
         ),
     ),
     "a divergent loop": (
