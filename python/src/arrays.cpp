@@ -51,7 +51,7 @@ void order_before(const Tensor& tensor, std::optional<intptr_t> stream) {
     throw nb::value_error("__dlpack__: the CPU has no stream, but got one");
   if (stream == 0 || stream.value_or(1) < -1)
     throw nb::value_error("__dlpack__: a stream of CUDA must be -1, or from 1 on");
-  if (stream > 1)  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no pointers.
+  if (stream && *stream > 1)  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no pointers.
     detail::gpu::make_stream_wait(tensor.device(), reinterpret_cast<void*>(*stream));
 }
 

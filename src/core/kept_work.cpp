@@ -72,6 +72,7 @@ bool has_lost_a_value(const KeptEntry& entry) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only making the empty list could throw.
 KeptWork::~KeptWork() {
   drop_where([&](const KeptEntry& entry) { return entry.owner == this; });
 }

@@ -20,7 +20,8 @@ struct Spread {
 
 Spread spread_of(const cpu::Plan& plan, int64_t threads) {
   const auto rounds = [&](int64_t tasks) {
-    return static_cast<double>((tasks + threads - 1) / threads) / static_cast<double>(tasks);
+    return std::ceil(static_cast<double>(tasks) / static_cast<double>(threads)) /
+           static_cast<double>(tasks);
   };
   Spread total;
   for (const cpu::Step& step : plan.steps) {

@@ -66,15 +66,17 @@ Value shift(ElementwisePrim prim, Value x, Value count, DType dtype) {
                             : compute(Opcode::ShiftRightSigned, x, safe);
 }
 
+/// A NaN always wins. Choosing by one comparison is one instruction.
+Value first_if(Value wins, Value a, Value b) {
+  const Value chosen = select(wins, a, b);
+  return is_float(a.type().scalar) ? select(is_nan(a), a, chosen) : chosen;
+}
+
 Value formula(ElementwisePrim prim, const Values& operands, DType dtype) {
   const Value a = operands.front();
   const Value b = operands.back();
   const bool real = is_float(a.type().scalar);
   const auto less = [&](Value x, Value y) { return comparable(x, dtype) < comparable(y, dtype); };
-  const auto first_if = [&](Value wins) {
-    // Choosing by one comparison is one instruction.
-    return real ? select(is_nan(a), a, select(wins, a, b)) : select(wins, a, b);
-  };
   using enum ElementwisePrim;
   switch (prim) {
     case Cast:
@@ -110,8 +112,8 @@ Value formula(ElementwisePrim prim, const Values& operands, DType dtype) {
     case Remainder: return divide_down(a, b, uses_sign_bit(dtype)).remainder;
     case Pow: return real ? math::pow(a, b) : integer_power(a, b, dtype);
     case Atan2: return math::atan2(a, b);
-    case Maximum: return first_if(less(b, a));
-    case Minimum: return first_if(less(a, b));
+    case Maximum: return first_if(less(b, a), a, b);
+    case Minimum: return first_if(less(a, b), a, b);
     case Equal: return equal(a, b);
     case NotEqual: return compare(Opcode::NotEqual, a, b);
     case Less: return less(a, b);

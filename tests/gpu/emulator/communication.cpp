@@ -33,6 +33,7 @@ void load(Warp& warp, const Instruction& instruction, Mask lanes) {
     const uint64_t bits =
         region->read(address, sizeof(T), warp.block->clock,
                      warp.first_thread + static_cast<uint32_t>(lane), In == Space::Volatile);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed load extends the sign.
     out[lane] = static_cast<uint64_t>(static_cast<T>(bits));
   });
 }

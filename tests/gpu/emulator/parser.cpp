@@ -191,7 +191,7 @@ class Parser {
 
   Instruction instruction(std::string_view word, std::map<size_t, std::string_view>& branches) {
     Instruction made;
-    const char* start = word.data();
+    const char* start = word.begin();
     if (word == "@") {
       made.is_negated = takes("!");
       made.guard = operand(next());
@@ -215,7 +215,7 @@ class Parser {
         made.operands.push_back(operand(word));
       }
     }
-    made.text.assign(start, word.data());
+    made.text.assign(start, word.begin());
     // The two forms of a move with a list differ only in where that is.
     if (made.text.starts_with("mov.b64") && made.operands.size() == 3)
       made.handler =

@@ -301,7 +301,7 @@ class RowKernel {
       Value factor = builder_.operand(reduction, reduction.reads[1], at);
       if (is_float(factor.type().scalar)) term = convert(term, factor.type().scalar);
       factor = convert(factor, term.type().scalar);
-      if (reduction.is_short_sum && !(at.vector_axis >= kernel_.rows.size() && at.active))
+      if (reduction.is_short_sum && (at.vector_axis < kernel_.rows.size() || !at.active))
         return multiply_add(term, factor, total);
       term = term * factor;
     }

@@ -14,6 +14,15 @@ using namespace loop;
 /// The side of the square that one task copies.
 constexpr int64_t block = 64;
 
+/// A square that is twice as wide as a side would move as many idle lanes as elements.
+int lanes_for(const Shape& sides, Scalar scalar, const Target& target) {
+  int lanes = target.vector_bytes / std::max(bytes_of(scalar), 4);
+  for (const Dim& side : sides) {
+    if (!side.is_symbolic() && 2 * hint(side) == lanes) lanes /= 2;
+  }
+  return lanes;
+}
+
 }  // namespace
 
 KernelCode emit_transposition(const KernelSource& source) {
@@ -27,11 +36,7 @@ KernelCode emit_transposition(const KernelSource& source) {
   const size_t along = densest_axis(from).value_or(0);
   const size_t last = from.sizes.size() - 1;
   const Scalar scalar = memory_scalar(op.dtype);
-  int lanes = source.target.vector_bytes / std::max(bytes_of(scalar), 4);
-  // A square that is twice as wide as a side would move as many idle lanes as elements.
-  for (const size_t axis : {along, last}) {
-    if (!from.sizes[axis].is_symbolic() && 2 * hint(from.sizes[axis]) == lanes) lanes /= 2;
-  }
+  const int lanes = lanes_for({from.sizes[along], from.sizes[last]}, scalar, source.target);
 
   KernelBuilder builder(source);
   const auto copy_square = [&](const Values& corner) {
@@ -63,9 +68,9 @@ KernelCode emit_transposition(const KernelSource& source) {
     for (auto lane = static_cast<size_t>(lanes); lane-- > 0;) {
       const Value row =
           parts == 1 ? squares[0][lane] : interleave(squares[0][lane], squares[1][lane]);
-      builder.store(
-          builder.address(builder.memory(id), op.dtype, to, line(along, static_cast<int>(lane))),
-          row, active(last) ? active(last) * parts : Value());
+      const Values index = line(along, static_cast<int>(lane));
+      builder.store(builder.address(builder.memory(id), op.dtype, to, index), row,
+                    active(last) ? active(last) * parts : Value());
     }
   };
 

@@ -19,14 +19,14 @@ class OpValues {
   OpValues at(const loop::Values& column) const;
 
   /// The value of one of `op`'s reads.
-  loop::Value operand(const Op& op, const Read& read);
+  loop::Value operand(const Op& own, const Read& read);
   /// Does a map, a fetch or an update, with its check and its store. If `writes` is given, only a
   /// thread for which that holds writes memory.
   void run(OpId id, loop::Value writes = {});
   /// Makes `value` what later ops read, and stores it if other kernels need it.
   void define(OpId id, loop::Value value, loop::Value writes = {});
   /// Writes `value` into the target of an update or a scan.
-  void update(const Op& op, loop::Value value);
+  void update(const Op& own, loop::Value value);
 
  private:
   const Op& op(OpId id) const { return builder_->source().program.ops[id]; }

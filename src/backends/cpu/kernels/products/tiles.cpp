@@ -113,7 +113,7 @@ class Multiplier {
     for (const int steps : {unrolled_steps, 1}) {
       // LLVM would reorder unrolled sums of integers, and run out of registers.
       if (steps > 1 && (tile_.fixed_b_depth_stride == 0 || !is_float(tile_.scalar))) continue;
-      const Value stride = builder_.integer(steps * tile_.depth_step());
+      const Value stride = builder_.integer(int64_t{steps} * tile_.depth_step());
       const Value end = steps > 1 ? in_.depth / stride * stride : in_.depth;
       state = builder_.fold(std::exchange(done, end), end, stride, state,
                             [&](Value k, const Values& so_far) {
