@@ -15,12 +15,32 @@ using namespace loop;
 constexpr int64_t block = 64;
 
 /// A square that is twice as wide as a side would move as many idle lanes as elements.
-int lanes_for(const Shape& sides, Scalar scalar, const Target& target) {
+int side_of_square(const Shape& sides, Scalar scalar, const Target& target) {
   int lanes = target.vector_bytes / std::max(bytes_of(scalar), 4);
   for (const Dim& side : sides) {
     if (!side.is_symbolic() && 2 * hint(side) == lanes) lanes /= 2;
   }
   return lanes;
+}
+
+/// Gives `visit` the corner of each square in the plane of `along` and the last axis.
+void for_each_square(KernelBuilder& builder, const Shape& sizes, size_t along, int lanes,
+                     FunctionRef<void(const Values&)> visit) {
+  const size_t last = sizes.size() - 1;
+  Shape counts = sizes;
+  for (const size_t axis : {along, last}) counts[axis] = divide_up(counts[axis], block);
+  builder.for_each_task(counts, [&](const Values& task) {
+    Values corner = task;
+    const auto for_each_vector = [&](size_t axis, FunctionRef<void()> body) {
+      const Value begin = task[axis] * block;
+      builder.repeat(begin, min(begin + block, builder.size(sizes[axis])), builder.integer(lanes),
+                     [&](Value index) {
+                       corner[axis] = index;
+                       body();
+                     });
+    };
+    for_each_vector(along, [&] { for_each_vector(last, [&] { visit(corner); }); });
+  });
 }
 
 }  // namespace
@@ -36,7 +56,7 @@ KernelCode emit_transposition(const KernelSource& source) {
   const size_t along = densest_axis(from).value_or(0);
   const size_t last = from.sizes.size() - 1;
   const Scalar scalar = memory_scalar(op.dtype);
-  const int lanes = lanes_for({from.sizes[along], from.sizes[last]}, scalar, source.target);
+  const int lanes = side_of_square({from.sizes[along], from.sizes[last]}, scalar, source.target);
 
   KernelBuilder builder(source);
   const auto copy_square = [&](const Values& corner) {
@@ -74,20 +94,7 @@ KernelCode emit_transposition(const KernelSource& source) {
     }
   };
 
-  Shape counts = from.sizes;
-  for (const size_t axis : {along, last}) counts[axis] = divide_up(counts[axis], block);
-  builder.for_each_task(counts, [&](const Values& task) {
-    Values corner = task;
-    const auto for_each_vector = [&](size_t axis, FunctionRef<void()> body) {
-      const Value begin = task[axis] * block;
-      builder.repeat(begin, min(begin + block, builder.size(from.sizes[axis])),
-                     builder.integer(lanes), [&](Value index) {
-                       corner[axis] = index;
-                       body();
-                     });
-    };
-    for_each_vector(along, [&] { for_each_vector(last, [&] { copy_square(corner); }); });
-  });
+  for_each_square(builder, from.sizes, along, lanes, copy_square);
   return builder.finish_kernel(product(from.sizes) / lanes * 8 * parts);
 }
 
