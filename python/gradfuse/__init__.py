@@ -1,4 +1,4 @@
-"""grad and compile for the CPU: tensor code becomes fused, vectorised, threaded machine code."""
+"""grad and compile: tensor code becomes fused, vectorised, threaded machine code."""
 
 from math import e, inf, nan, pi  # noqa: F401
 
