@@ -99,8 +99,7 @@ Tensor from_dlpack(nb::handle array, OptionalDevice wanted, std::optional<bool> 
   if (view) return copy.value_or(false) ? detail::own_copy(*view) : *view;
   detail::fail<DTypeError>(
       "needs an array on the CPU or on CUDA, in native byte order and of a dtype that gradfuse "
-      "has, but got a "
-      "{} of {}",
+      "has, but got a {} of {}",
       nb::inst_name(array).c_str(),
       nb::str(nb::getattr(array, "dtype", nb::str("no dtype"))).c_str());
 }

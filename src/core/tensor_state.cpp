@@ -246,8 +246,7 @@ std::vector<Number> numbers_of(const Tensor& tensor) {
 }
 
 bool have_same_bits(const Tensor& a, const Tensor& b) {
-  return same(type_of(a), type_of(b)) &&
-         bytes_in(as_contiguous(on_host(a))) == bytes_in(as_contiguous(on_host(b)));
+  return same(type_of(a), type_of(b)) && bytes_in(as_contiguous(a)) == bytes_in(as_contiguous(b));
 }
 
 bool is_held_only_by(const Tensor& tensor, int holders) {

@@ -126,7 +126,7 @@ Tensor read_idx(const std::filesystem::path& path) {
 }  // namespace
 
 Tensor load_idx(const std::filesystem::path& path, const ArrayOptions& options) {
-  return read_idx(path).to(options.device);
+  return detail::moved(read_idx(path), options.device);
 }
 
 }  // namespace gradfuse::io

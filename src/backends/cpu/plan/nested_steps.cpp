@@ -125,7 +125,7 @@ Shape symbols_of_strip(const StripLoop& loop, std::span<const View> layouts) {
   return symbols;
 }
 
-/// Adds that of each kernel that a run launches. Returns false if it has steps of other kinds.
+/// Appends the work of each kernel, also within strips. Returns false at any other kind of step.
 bool list_work(const Plan& plan, std::vector<int64_t>& work) {
   return std::ranges::all_of(plan.steps, [&](const Step& step) {
     const auto* kernel = std::get_if<KernelLaunch>(&step.work);
