@@ -24,7 +24,8 @@ class Frame {
   }
 
  private:
-  void run(const Step& step);
+  /// Returns false if the step's parts have to run in its place.
+  bool run(const Step& step);
   Value in_actual_dtype(const Value& value) const;
 
   std::vector<Value> values_;

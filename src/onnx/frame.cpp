@@ -37,14 +37,19 @@ ValueList Frame::run(const Block& block, std::span<const Value> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (block.inputs[i] != no_slot) values_[block.inputs[i]] = inputs[i];
   }
-  for (const Step& step : block.steps)
-    naming_node<ShapeError, DTypeError, IndexError, FormatError>(step, [&] { run(step); });
+  for (const Step& step : block.steps) {
+    bool has_run = false;
+    naming_node<ShapeError, DTypeError, IndexError, FormatError>(step,
+                                                                 [&] { has_run = run(step); });
+    if (!has_run) run(*step.parts, {});
+    for (const Slot slot : step.last_uses) values_[slot] = {};
+  }
   ValueList outputs;
   for (const Slot slot : block.outputs) outputs.push_back(in_actual_dtype(values_[slot]));
   return outputs;
 }
 
-void Frame::run(const Step& step) {
+bool Frame::run(const Step& step) {
   const Operator& op = *step.op;
   // The operations in a loop's body are named after their own nodes.
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the name is a literal.
@@ -58,6 +63,7 @@ void Frame::run(const Step& step) {
   const Call call(step, std::move(inputs), this);
   std::optional<Results> results = step.is_host_work ? run_on_host(call) : std::nullopt;
   if (!results) results = op.run(call);
+  if (step.parts && results->empty()) return false;
   const ElementType* narrow =
       op.kind == Operator::Kind::Moves && call.has(0) ? call.value(0).narrow() : nullptr;
   for (size_t i = 0; i < step.outputs.size(); ++i) {
@@ -67,7 +73,7 @@ void Frame::run(const Step& step) {
     Value& result = (*results)[i];
     values_[step.outputs[i]] = narrow ? result.as_narrow(narrow) : std::move(result);
   }
-  for (const Slot slot : step.last_uses) values_[slot] = {};
+  return true;
 }
 
 Value Frame::in_actual_dtype(const Value& value) const {

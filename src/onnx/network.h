@@ -36,6 +36,8 @@ struct Step {
   bool is_host_work = false;
   /// Whether that step cannot do with a tensor. Only then is it worth fixing a symbolic size.
   bool may_fix_sizes = false;
+  /// If it stands for several of the file's nodes: those. They run if it gives no results.
+  std::shared_ptr<Block> parts;
 
   /// Null if it has none of this name and type.
   template <class T>
@@ -102,6 +104,9 @@ std::string describe_refusals(const Network& network);
 /// Finds the steps that are host work, and decides which initializers are constants, which are
 /// weights, and which of those are trainable.
 void assign_roles(Network& network);
+
+/// Makes one step of each attention that is written out as products and a softmax.
+void join_attention(Block& block);
 
 /// Such as `float32[batch, 3]`.
 std::string type_of_port(const onnx::Port& port);

@@ -288,7 +288,9 @@ Network read_network(const std::filesystem::path& path) {
   } catch (const protozero::exception&) {
     source.file().raise_not("an ONNX model", "it is damaged, or in another format");
   }
-  if (network.refusals.empty()) assign_roles(network);
+  if (!network.refusals.empty()) return network;
+  assign_roles(network);
+  join_attention(network.main);
   return network;
 }
 
