@@ -81,8 +81,8 @@ class GRADFUSE_API Model : public nn::Module<Model> {
   /// Frozen ones too, which `parameters` leaves out.
   std::map<std::string, Variable> weights() const;
 
-  /// Inputs of ones. A free size that is not given is marked dynamic, and is 2 on a first axis and
-  /// 64 on any other.
+  /// Inputs of ones. A free size that is not given is marked dynamic, and is 2 if it is only ever a
+  /// first axis, and else 64.
   std::vector<Tensor> example_inputs(const Sizes& sizes = {}) const;
   /// Exports it with those inputs, each as an argument of its own.
   ExportedProgram to_program(const Sizes& sizes = {}) const;

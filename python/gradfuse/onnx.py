@@ -80,7 +80,7 @@ class Model(Imported):
         """Inputs of ones.
 
         sizes: values for free sizes, by their names. One that is not given is marked dynamic, and
-            is 2 on a first axis and 64 on any other.
+            is 2 if it is only ever a first axis, and else 64.
         """
         weights = [self._unprefixed[name] for name in self._network.weight_names]
         return tuple(self._network.core.example_inputs(weights, dict(sizes or {})))

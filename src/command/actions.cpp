@@ -82,15 +82,10 @@ std::vector<Tensor> made_up_inputs(const Ports& ports, const onnx::Sizes& sizes)
     if (!port.dtype || !port.shape)
       fail("needs a file for the input {}, whose type is not declared",
            importer::in_quotes(port.name));
-    Shape shape;
     for (const onnx::Port::Size& size : *port.shape) {
-      const auto* name = std::get_if<std::string>(&size);
-      if (name) used.insert(*name);
-      shape.push_back(!name                   ? std::get<int64_t>(size)
-                      : sizes.contains(*name) ? sizes.at(*name)
-                      : shape.empty()         ? 1
-                                              : 64);
+      if (const auto* name = std::get_if<std::string>(&size)) used.insert(*name);
     }
+    const Shape shape = importer::example_shape(*port.shape, ports, sizes, 1);
     inputs.push_back(is_floating_point(port.dtype.value_or(float32))
                          ? randn(shape, {port.dtype})
                          : contiguous(ones(shape, {port.dtype})));

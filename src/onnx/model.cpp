@@ -1,5 +1,6 @@
 #include <gradfuse/marks.h>
 
+#include <ranges>
 #include <set>
 
 #include "core/gpu/placement.h"
@@ -61,26 +62,43 @@ void check_input(const onnx::Port& port, const Tensor& x, const Frame& frame,
   }
 }
 
-Tensor example_for(const onnx::Port& port, const onnx::Sizes& sizes) {
+Tensor example_for(const onnx::Port& port, const std::vector<onnx::Port>& all,
+                   const onnx::Sizes& sizes) {
   if (!port.dtype || !port.shape)
     fail("the model does not give the dtype and the shape of its input {}", in_quotes(port.name));
-  Shape shape;
-  Axes free;
-  for (const onnx::Port::Size& size : *port.shape) {
-    const auto* name = std::get_if<std::string>(&size);
-    if (name && !sizes.contains(*name)) {
-      free.push_back(static_cast<int64_t>(shape.size()));
-      shape.push_back(shape.empty() ? 2 : 64);
-    } else {
-      shape.push_back(name ? sizes.at(*name) : std::get<int64_t>(size));
-    }
+  Tensor example = contiguous(ones(example_shape(*port.shape, all, sizes, 2), {port.dtype}));
+  for (size_t axis = 0; axis < port.shape->size(); ++axis) {
+    const auto* name = std::get_if<std::string>(&(*port.shape)[axis]);
+    if (name && !sizes.contains(*name))
+      example = compiler::mark_dynamic(example, static_cast<int64_t>(axis));
   }
-  Tensor example = contiguous(ones(shape, {port.dtype}));
-  for (const int64_t axis : free) example = compiler::mark_dynamic(example, axis);
   return example;
 }
 
 }  // namespace
+
+Shape example_shape(const std::vector<onnx::Port::Size>& declared,
+                    const std::vector<onnx::Port>& inputs, const onnx::Sizes& sizes,
+                    int64_t batch) {
+  const auto is_inner = [&](const onnx::Port::Size& size) {
+    return std::ranges::any_of(inputs, [&](const onnx::Port& port) {
+      return port.shape && std::ranges::count(*port.shape | std::views::drop(1), size) > 0;
+    });
+  };
+  Shape shape;
+  for (const onnx::Port::Size& size : declared) {
+    const auto* name = std::get_if<std::string>(&size);
+    if (!name) {
+      shape.push_back(std::get<int64_t>(size));
+    } else if (sizes.contains(*name)) {
+      shape.push_back(sizes.at(*name));
+    } else {
+      shape.push_back(shape.empty() && (name->empty() || !is_inner(size)) ? batch : 64);
+    }
+  }
+  return shape;
+}
+
 }  // namespace gradfuse::detail::importer
 
 namespace gradfuse::onnx {
@@ -158,7 +176,7 @@ std::vector<Tensor> Model::example_inputs(const Sizes& sizes) const {
   std::set<std::string> free;
   std::vector<Tensor> examples;
   for (const Port& port : inputs()) {
-    examples.push_back(example_for(port, sizes));
+    examples.push_back(example_for(port, inputs(), sizes));
     for (const Port::Size& size : port.shape.value_or(std::vector<Port::Size>())) {
       if (const auto* name = std::get_if<std::string>(&size)) free.insert(in_quotes(*name));
     }

@@ -108,6 +108,11 @@ void assign_roles(Network& network);
 /// Makes one step of each attention that is written out as products and a softmax.
 void join_attention(Block& block);
 
+/// A shape for one of the `inputs`. A free size that is not among `sizes` is `batch` if it is only
+/// ever a first axis, and else 64.
+Shape example_shape(const std::vector<onnx::Port::Size>& declared,
+                    const std::vector<onnx::Port>& inputs, const onnx::Sizes& sizes, int64_t batch);
+
 /// Such as `float32[batch, 3]`.
 std::string type_of_port(const onnx::Port& port);
 /// Their names in quotes, with commas between them.

@@ -1,5 +1,7 @@
 // Exporters write attention as a product, a softmax and another product. Run as they stand, those
 // keep a score for each pair of a query and a key, so they are joined into one step.
+#include <gradfuse/compile.h>
+
 #include <cmath>
 #include <ranges>
 #include <unordered_map>
@@ -18,24 +20,31 @@ enum AttentionInput : uint8_t { Queries, Keys, Values, Factor, Divisor, Mask, Fi
 /// With fewer queries or keys, a head's scores stay in the cache, and the file's steps are as fast.
 constexpr int64_t least_joined_length = 512;
 
+/// A short symbolic length gets a guard, so that a long one is captured again. An export takes no
+/// guard, since its program would then refuse long inputs.
+bool is_long(const Dim& length) {
+  return hint(length) >= least_joined_length ||
+         (!compiler::is_exporting() && length >= least_joined_length);
+}
+
 bool suits_one_operation(const Call& call) {
   const Tensor queries = call[Queries], keys = call[Keys];
   const auto is_alike = [&](const Value& value) {
     return !value.exists() || value.dtype() == queries.dtype();
   };
-  const auto is_number = [&](size_t input) { return !call.has(input) || call[input].dim() == 0; };
+  const auto is_number = [&](size_t input) {
+    return !call.has(input) || (call[input].dim() <= 2 && is(call[input].numel(), 1));
+  };
   if (!is_floating_point(queries.dtype()) || !std::ranges::all_of(call.inputs(), is_alike) ||
       std::min({queries.dim(), keys.dim(), call[Values].dim()}) < 2 ||
       !std::ranges::all_of(std::array{Factor, Divisor, Filler}, is_number))
     return false;
   const int64_t rank = std::max({queries.dim(), keys.dim(), call.has(Mask) ? call[Mask].dim() : 0});
   const int64_t axis = call.integer("axis", call.opset() >= 13 ? -1 : 1);
-  return (axis == -1 || axis == rank - 1) &&
-         std::min(hint(queries.size(-2)), hint(keys.size(-1))) >= least_joined_length;
+  return (axis == -1 || axis == rank - 1) && is_long(queries.size(-2)) && is_long(keys.size(-1));
 }
 
-Results run_written_attention(const Call& call) {
-  if (!suits_one_operation(call)) return {};
+Tensor in_one_operation(const Call& call) {
   const Tensor values = call[Values], mask = call.optional(Mask);
   const Operand scale = call.has(Factor)    ? Operand(call[Factor])
                         : call.has(Divisor) ? Operand(1 / at_least_single(call[Divisor]))
@@ -48,6 +57,15 @@ Results run_written_attention(const Call& call) {
                                                     {.attn_mask = mask, .scale = scale});
   if (!call.has(Filler)) return mask.defined() ? where(sees_none, NAN, mixed) : mixed;
   return where(sees_none | isnan(mixed), sum(call[Filler] * values, -2, {true}), mixed);
+}
+
+Results run_written_attention(const Call& call) {
+  try {
+    return suits_one_operation(call) ? in_one_operation(call) : Results();
+  } catch (const ShapeError&) {
+    // The file's own steps then say which of them got the wrong shape.
+    return {};
+  }
 }
 
 constexpr Operator written_attention{"Attention", run_written_attention};

@@ -1,4 +1,5 @@
 #include <gradfuse/ops/assembly.h>
+#include <gradfuse/ops/complex.h>
 #include <gradfuse/ops/elementwise.h>
 #include <gradfuse/ops/factories.h>
 #include <gradfuse/ops/linalg.h>
@@ -14,7 +15,8 @@ namespace gradfuse::detail {
 Tensor total_norm(const tree::Flat& gradients) {
   std::vector<Tensor> norms = {zeros({}, {float64})};
   for (const tree::Leaf& leaf : gradients.leaves) {
-    const Tensor value = leaf.value();
+    const Tensor value =
+        is_complex(leaf.value().dtype()) ? view_as_real(leaf.value()) : leaf.value();
     norms.push_back(linalg::vector_norm(
         is_floating_point(value.dtype()) ? value : value.to(float64), {}, {.dtype = float64}));
   }
@@ -32,9 +34,9 @@ tree::Flat clipped(tree::Flat gradients, double max_norm) {
   for (tree::Leaf& leaf : gradients.leaves) {
     const Tensor value = leaf.value();
     // A module's gradient has zeros for its counters.
-    if (!is_floating_point(value.dtype())) continue;
+    if (!is_inexact(value.dtype())) continue;
     const DType wide = promote_types(value.dtype(), float32);
-    leaf = (value.to(wide) * first.to(wide) * second.to(wide)).to(value.dtype());
+    leaf = (value.to(wide) * first.to(to_real(wide)) * second.to(to_real(wide))).to(value.dtype());
   }
   return gradients;
 }

@@ -12,6 +12,7 @@ using Disturbed = std::pair<OdePoint, Tensor>;
 
 /// Multiples of the golden angle have no pattern that the equations are likely to share.
 Tensor patternless_like(const Tensor& x, size_t which) {
+  if (is_complex(x.dtype())) return view_as_complex(patternless_like(view_as_real(x), which));
   const Tensor angles =
       arange(x.numel(), {float64}) * 2.399963 + (0.5 + static_cast<double>(which));
   return reshape(cos(angles), x.shape()).to(x.dtype());
@@ -39,7 +40,7 @@ std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y) {
   // Whether an opaque function has a derivative shows only when that runs.
   if (host_calls_in(function_.captured().graph) != HostCalls::None) return std::nullopt;
   for (const Tensor& value : function_.closed_over()) {
-    const Tensor size = is_floating_point(value.dtype()) ? abs(detach(value)) : Tensor();
+    const Tensor size = is_inexact(value.dtype()) ? abs(detach(value)) : Tensor();
     directions_.push_back(size.defined() ? where(size > 0, size, 1) *
                                                patternless_like(value, 1 + directions_.size())
                                          : Tensor());

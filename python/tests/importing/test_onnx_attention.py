@@ -26,7 +26,7 @@ LOOKALIKES = {
 
 def model_of(folder, nodes, opset=21):
     ports = "float[] q, float[] k, float[] v, float[] m".replace("[]", "[?, ?, ?]")
-    return loaded(folder, f"g ({ports}) => (y) {{ {nodes} }}", opset, c=np.float32(0.75))
+    return loaded(folder, f"g ({ports}) => (y) {{ {nodes} }}", opset, c=np.float32([0.75]))
 
 
 def as_written(folder, nodes, opset=21):
@@ -47,6 +47,11 @@ def inputs(length=LONG, masks=2):
 
 def tensors(arrays):
     return [gf.tensor(each) for each in arrays]
+
+
+def operations(compiled):
+    kernels = compiled.explain(*tensors(inputs())).kernels
+    return {operation.lower() for kernel in kernels for operation in kernel.operations}
 
 
 def assert_close(got, wanted):
@@ -101,13 +106,25 @@ def test_an_old_softmax_spans_the_queries_too(tmp_path):
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_long_attention_is_one_operation(tmp_path, name):
-    kernels = gf.compile(model_of(tmp_path, SPELLINGS[name])).explain(*tensors(inputs())).kernels
-    names = {operation.lower() for kernel in kernels for operation in kernel.operations}
-    assert names == {"attention"}
+    assert operations(gf.compile(model_of(tmp_path, SPELLINGS[name]))) == {"attention"}
 
 
-def test_an_error_in_short_attention_names_its_own_node(tmp_path):
-    q, k, v, m = inputs(7)
+def test_a_long_input_after_short_ones_is_one_operation(tmp_path):
+    compiled = gf.compile(model_of(tmp_path, SPELLINGS["plain"]), dynamic=True)
+    for length in (7, 9):
+        compiled(*tensors(inputs(length)))
+    assert operations(compiled) == {"attention"}
+
+
+def test_a_program_from_a_short_example_takes_long_inputs(tmp_path):
+    model, given = model_of(tmp_path, SPELLINGS["divided"]), tensors(inputs())
+    program = gf.export_program(model, tuple(tensors(inputs(7))), dynamic=True)
+    assert_close(program(*given), model(*given))
+
+
+@pytest.mark.parametrize("length", [7, LONG])
+def test_an_error_names_the_node_of_the_file(tmp_path, length):
+    q, k, v, m = inputs(length)
     model = model_of(tmp_path, SPELLINGS["plain"].replace("y =", "[mix] y ="))
     with pytest.raises(gf.ShapeError, match='^in the node "mix": MatMul'):
         model(*tensors((q, k, v[:, 1:], m)))

@@ -150,6 +150,13 @@ def test_inputs_and_outputs_by_name(tmp_path):
         model(a=a)
 
 
+def test_a_named_size_has_one_value_in_the_examples(tmp_path):
+    text = "g (float[b, n] x, float[n, m] w) => (y) { y = MatMul(x, w) }"
+    model = loaded(tmp_path, text)
+    assert [x.shape for x in model.example_inputs()] == [(2, 64), (64, 64)]
+    assert model.to_program()(gf.ones(1, 3), gf.ones(3, 2)).tolist() == [[3, 3]]
+
+
 def test_an_error_names_the_node(tmp_path):
     model = loaded(tmp_path, "g (float[n] x) => (y) { [fold] y = Reshape(x, pairs) }", **CONSTANTS)
     with pytest.raises(gf.ShapeError, match='in the node "fold": Reshape: '):

@@ -62,6 +62,51 @@ def test_loops_and_branches_carry_it(backend):
     gf.check_grads(run, [gf.tensor(Z)], 1)
 
 
+LOOPS = {
+    "scan": lambda step, start: gf.scan(lambda c, _: (step(c), None), start, length=3)[0],
+    "checkpointed": lambda step, start: gf.scan(
+        lambda c, _: (step(c), None), start, length=3, checkpoint=True
+    )[0],
+    "while_loop": lambda step, start: gf.while_loop(
+        lambda c: c[0] < 3, lambda c: (c[0] + 1, step(c[1])), (gf.tensor(0), start)
+    )[1],
+}
+
+
+@pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_what_a_loop_closes_over_gets_its_gradient(loop, dtype):
+    def result(repeat):
+        return lambda a: repeat(lambda c: a[0] * c + a[:, :2] @ c[:2] @ a[:, 1], a[1]).real.sum()
+
+    a = gf.tensor(Z.astype(dtype) / 4)
+    wanted = gf.grad(result(lambda step, c: step(step(step(c)))))(a).numpy()
+    close(gf.grad(result(loop))(a), wanted, 1e-5)
+    close(gf.compile(gf.grad(result(loop)), fullgraph=True)(a), wanted, 1e-5)
+
+
+def test_a_wave_function_has_a_gradient_in_its_hamiltonian():
+    def population(rate):
+        hamiltonian = rate * gf.tensor(np.array([[0, -1j], [-1j, 0]]))
+        start = gf.tensor(np.array([1, 0j]))
+        return gf.solvers.odeint(lambda t, y: hamiltonian @ y, start, [0, 1])[-1, 1].abs() ** 2
+
+    close(gf.grad(population)(gf.tensor(np.array(0.7))), np.sin(1.4), 1e-6)
+
+
+def test_the_steps_of_a_solver_at_rest_suit_the_derivative_in_a_complex_force():
+    def last(force):
+        start = gf.zeros((), dtype=gf.float64)
+        return gf.solvers.odeint(lambda t, y: force.imag * gf.cos(t), start, [0, 20])[-1]
+
+    close(gf.grad(last)(gf.tensor(np.array(1 + 0j))), 1j * np.sin(20), 1e-5)
+
+
+def test_a_complex_gradient_is_clipped_by_its_magnitude():
+    assert gf.optim.grad_norm([gf.tensor(Z)]).item() == pytest.approx(np.linalg.norm(Z))
+    close(gf.optim.clip_grad_norm([gf.tensor(Z)], 2)[0], 2 * Z / np.linalg.norm(Z), 1e-6)
+
+
 def test_opaque_functions_and_regions_take_it():
     opaque = gf.compiler.allow_in_graph(lambda z: z * z[0, 0])
     region = gf.compiler.nested_compile_region(lambda z: z.conj() + 1)

@@ -15,6 +15,7 @@ SMOOTH = [
     "gf.softmax({u}, 0) - gf.tanh({v}).mean() / 2",
     "gf.index_add(gf.sin({u}), 0, gf.arange(2) // {count}, {v}[-2:]) / 3",
     "gf.imag(gf.exp(1j * {u}) * gf.complex(gf.cos({v}), gf.sin({v}))) / 2",
+    "spun({u}, {v})",
 ]
 CLOSING_OVER = [
     "gf.tanh({u} * fitted({y}, {u}))",
@@ -34,6 +35,12 @@ ENCLOSURE = Enclosure(
 
 # A rounding may decide whether a solver takes one more step. That must not show as a mismatch.
 RTOL = 1e-6
+
+
+def spun(u, v):
+    """A loop that closes over a complex value."""
+    turn = gf.exp(0.2j * v)
+    return gf.imag(gf.scan(lambda z, _: (z * turn, None), gf.exp(1j * u), length=2)[0]) / 2
 
 
 def integrated(f, p, stiff):

@@ -83,8 +83,9 @@ class BackwardScan {
     for (size_t i = 0; i < scan_.constants; ++i) {
       if (!active_[i]) continue;
       terms_.push_back(terms_of(step, step.outputs[terms_.size()]));
-      if (!terms_.back().summed.empty())
-        sums.push_back(constant({float64, operands[i].shape()}, false));
+      if (terms_.back().summed.empty()) continue;
+      const DType wide = promote_types(operands[i].dtype(), float64);
+      sums.push_back(constant({wide, operands[i].shape()}, false));
     }
     const Tensors whole = followed_by(followed_by(constants, sums), carries);
     Control backward{Control::Kind::Scan,          {},           scan_.constants,
