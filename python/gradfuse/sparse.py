@@ -9,6 +9,7 @@ from . import _core
 from ._arguments import as_tensors, differentiable
 from ._compile import Compiled, name_of
 from ._core import Tensor
+from ._errors import ShapeError
 
 __all__ = ["Derivative", "Matrix", "Pattern", "Sweeps", "hessian", "jacobian"]
 
@@ -59,6 +60,8 @@ class Matrix:
 
     def to_scipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_array`."""
+        if self.values.ndim != 1:
+            raise ShapeError(f"to_scipy: needs one matrix, but got values of {self.values.shape}")
         parts = tuple(part.cpu().numpy() for part in (self.values, self.columns, self.row_starts))
         return importlib.import_module("scipy.sparse").csr_array(parts, self.shape, copy=True)
 

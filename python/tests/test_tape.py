@@ -108,6 +108,17 @@ def test_copy_prune_replay_and_graph():
         copy.gradient(y, x)
 
 
+def test_a_replacement_may_have_other_symbols_for_its_sizes():
+    @gf.compile(dynamic=True, fullgraph=True)
+    def replayed(x, other):
+        with gf.GradientTape() as tape:
+            tape.watch(x)
+            y = x * 2 + 1
+        return tape.replay(y, [(x, other)])
+
+    assert replayed(gf.ones(3), gf.arange(3.0)).tolist() == [1, 3, 5]
+
+
 def test_a_tape_under_capture_replays_with_symbolic_sizes():
     @gf.compile(dynamic=True, fullgraph=True)
     def f(x):

@@ -45,6 +45,7 @@ class Integrator {
   Integrator(const Equations& f, const Tensor& times, const solvers::OdeOptions& options,
              DType dtype)
       : f_(f),
+        is_steep_(f.may_be_steep()),
         stepper_(options.stiff ? rodas : dormand_prince),
         options_(options),
         rtol_(options.rtol.value_or(default_rtol(dtype))),
@@ -152,8 +153,12 @@ class Integrator {
 
     // A rejected step may have overflowed, or left the function's domain, and a gradient of zero
     // through it would be NaN. So the derivatives come from a step that then has no length.
-    const OdeStep step = tree::map(with_slope_of, trial.step,
-                                   stepper_.step(f_, state.t, state.point, where(accepts, h, 0)));
+    // If the function is steep there, even that gives NaN, which must not get out.
+    const auto shut = [&](const Tensor& x) { return is_steep_ ? where(accepts, x, detach(x)) : x; };
+    const auto field = [&](const Tensor& now, const Tensor& y) { return f_(shut(now), shut(y)); };
+    const OdeStep step =
+        tree::map(with_slope_of, trial.step,
+                  stepper_.step(field, state.t, state.point, where(accepts, h, 0)));
     OdeState next{t, step.end, {}, trial.probe, state.h, state.steps};
     if (state.piece) next.piece = {state.t, h, state.point.y, step.bends};
     next = either(accepts, next, state);
@@ -167,6 +172,7 @@ class Integrator {
   }
 
   const Equations& f_;
+  bool is_steep_;
   const Stepper& stepper_;
   const solvers::OdeOptions& options_;
   double rtol_, atol_;
@@ -213,8 +219,10 @@ Solved run_odeint(OdeFunction f, const NamedTree& y0, const Tensor& times,
              integrator.start(t0, start, probe), targets);
     return Tensors{ys, detach(last.t), last.steps};
   };
-  // A GPU's thread has no registers to spare for tangents.
-  const bool prefers_tangents = probe && equations.probes_closure() && !start.device().is_cuda();
+  // A GPU's thread has no registers to spare for tangents. And an infinite slope in one input would
+  // make the tangents of all inputs NaN.
+  const bool prefers_tangents =
+      probe && equations.probes_closure() && !start.device().is_cuda() && !equations.may_be_steep();
   const Tensors found =
       prefers_tangents ? call_checkpoint(capture_function("odeint", {}, solve, Runs::Once), true)
                        : solve({});

@@ -2,6 +2,8 @@
 
 #include <gradfuse/transforms.h>
 
+#include <map>
+
 #include "ops/primitives.h"
 #include "solvers/convergence.h"
 
@@ -10,18 +12,54 @@ namespace {
 
 using Disturbed = std::pair<OdePoint, Tensor>;
 
-/// Multiples of the golden angle have no pattern that the equations are likely to share.
+/// Multiples of the golden angle have no pattern that the equations are likely to share. No element
+/// is near zero, where the probe would not see it.
 Tensor patternless_like(const Tensor& x, size_t which) {
   if (is_complex(x.dtype())) return view_as_complex(patternless_like(view_as_real(x), which));
   const Tensor angles =
       arange(x.numel(), {float64}) * 2.399963 + (0.5 + static_cast<double>(which));
-  return reshape(cos(angles), x.shape()).to(x.dtype());
+  const Tensor waves = cos(angles);
+  return reshape((waves + sign(waves)) / 2, x.shape()).to(x.dtype());
+}
+
+/// Whether a node fits, at any depth of calls.
+bool has_node(const Graph& graph, bool (*fits)(const Node&)) {
+  const auto has = [&](const Graph& inner) { return has_node(inner, fits); };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (fits(graph[id])) return true;
+    if (graph[id].prim != Prim::Call) continue;
+    const Subgraph& callee = *graph[id].callee();
+    if (callee.control() ? std::ranges::any_of(callee.control()->bodies, has) : has(callee.graph()))
+      return true;
+  }
+  return false;
+}
+
+bool is_while_loop(const Node& node) {
+  const Control* control = node.prim == Prim::Call ? node.callee()->control() : nullptr;
+  return control && control->kind == Control::Kind::While;
+}
+
+bool is_steep(const Node& node) {
+  using enum Prim;
+  return node.prim == Sqrt || node.prim == Pow || node.prim == Asin || node.prim == Acos;
+}
+
+/// How far the probe moves a value, on which the slope depends as strongly as `effect` says. That
+/// is by its own size, but a value that is small beside its effect is moved further, or the probe
+/// would not see it.
+Tensor disturbance(const Tensor& value, const Tensor& effect) {
+  const Tensor size = abs(detach(value));
+  const Tensor plain = where(size > 0, size, 1);
+  return effect.defined() ? fmax(plain, minimum(1 / abs(detach(effect)), 1)) : plain;
 }
 
 }  // namespace
 
 Equations::Equations(const PureFunction& function, DType time_dtype)
     : function_(function), time_dtype_(time_dtype) {}
+
+bool Equations::may_be_steep() const { return has_node(function_.captured().graph, is_steep); }
 
 Tensor Equations::operator()(const Tensor& t, const Tensor& y) const {
   return function_(std::array{t.to(time_dtype_), y})[0];
@@ -36,14 +74,39 @@ Tensor Equations::shifted_by(const Tensor& shift, const Tensor& t, const Tensor&
   return function_(std::array{t.to(time_dtype_), y}, values)[0];
 }
 
+std::vector<Tensor> Equations::effects_at(const Tensor& t, const Tensor& y) const {
+  const Tensors& values = function_.closed_over();
+  std::vector<Tensor> effects(values.size());
+  // The gradient of such a loop cannot always be exported.
+  if (has_node(function_.captured().graph, is_while_loop)) return effects;
+  std::map<size_t, Tensor> inexact;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (is_inexact(values[i].dtype())) inexact[i] = detach(values[i]);
+  }
+  if (inexact.empty()) return effects;
+  const auto slope = [&](const std::map<size_t, Tensor>& moved) {
+    Tensors all = values;
+    for (const auto& [i, value] : moved) all[i] = value;
+    return function_(std::array{detach(t).to(time_dtype_), detach(y)}, all)[0];
+  };
+  try {
+    for (const auto& [i, effect] : vjp(slope, inexact).second(patternless_like(y, 0)))
+      effects[i] = effect;
+    return effects;
+  } catch (const AutodiffError&) {
+    return effects;
+  }
+}
+
 std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y) {
   // Whether an opaque function has a derivative shows only when that runs.
   if (host_calls_in(function_.captured().graph) != HostCalls::None) return std::nullopt;
-  for (const Tensor& value : function_.closed_over()) {
-    const Tensor size = is_inexact(value.dtype()) ? abs(detach(value)) : Tensor();
-    directions_.push_back(size.defined() ? where(size > 0, size, 1) *
-                                               patternless_like(value, 1 + directions_.size())
-                                         : Tensor());
+  const Tensors& values = function_.closed_over();
+  const std::vector<Tensor> effects = effects_at(t, y);
+  for (size_t i = 0; i < values.size(); ++i) {
+    directions_.push_back(is_inexact(values[i].dtype()) ? disturbance(values[i], effects[i]) *
+                                                              patternless_like(values[i], 1 + i)
+                                                        : Tensor());
   }
   const std::pair direction(patternless_like(y, 0), ones({}, {y.dtype()}));
   const auto slope = [&](const std::pair<Tensor, Tensor>& x) {

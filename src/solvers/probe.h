@@ -22,6 +22,10 @@ class Equations {
 
   Tensor operator()(const Tensor& t, const Tensor& y) const;
 
+  /// Whether a derivative of the function may be infinite where its value is finite, as that of a
+  /// square root is at zero.
+  bool may_be_steep() const;
+
   /// Nothing, if the function has no forward mode.
   std::optional<Probe> start_probe(const Tensor& t, const Tensor& y);
   /// Whether the probe that `start_probe` gave moves what the function closes over too.
@@ -37,6 +41,9 @@ class Equations {
                    const OdePoint& start, const Tensor& h) const;
 
  private:
+  /// The gradient of a mixture of the slope's elements, in each value that the function closes
+  /// over. It is undefined where there is none.
+  std::vector<Tensor> effects_at(const Tensor& t, const Tensor& y) const;
   /// The same value, whose derivative in `shift` is that along `directions_`.
   Tensor shifted_by(const Tensor& shift, const Tensor& t, const Tensor& y) const;
 

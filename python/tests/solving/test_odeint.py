@@ -115,6 +115,54 @@ def test_derivatives_are_right_in_a_quick_term_whose_factor_is_zero():
     assert slope(doubles(0)).item() == pytest.approx(math.sin(120) / 40, abs=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [gf.float32, gf.float64])
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize("factor", [0, 1e-9, 1e-4, 1])
+def test_derivatives_are_right_in_a_quick_term_whose_factor_is_small(factor, start, dtype):
+    def last(a):
+        return odeint(lambda t, y: a * gf.cos(20 * t) - y, doubles(start).to(dtype), [0, 5])[-1]
+
+    exact = (math.cos(100) + 20 * math.sin(100) - math.exp(-5)) / 401
+    found = gf.grad(last)(doubles(factor).to(dtype)).item()
+    assert found == pytest.approx(exact, rel=1e-2 if dtype == gf.float32 else 1e-5)
+
+
+def test_a_small_constant_with_a_large_effect_hides_no_other_derivative():
+    def last(p):
+        return odeint(lambda t, y: p[0] * gf.cos(20 * t) - 1e12 * p[1] * y, doubles(1), [0, 5])[-1]
+
+    exact = (math.cos(100) + 20 * math.sin(100) - math.exp(-5)) / 401
+    assert gf.grad(last)(doubles([1e-12, 1e-12]))[0].item() == pytest.approx(exact, rel=1e-5)
+
+
+@both_modes
+def test_an_infinite_slope_in_one_input_spoils_no_other_gradient(copies):
+    def last(p):
+        return odeint(lambda t, y: -(p[1:].mean() + gf.sqrt(p[0])) * y, doubles(1), [0, 1])[-1]
+
+    found = gf.grad(last)(doubles([0] + [0.7] * copies))
+    assert found[1:].sum().item() == pytest.approx(-math.exp(-0.7), rel=1e-6)
+
+
+@both_modes
+def test_a_tank_that_starts_empty_has_gradients(copies):
+    def level(full, inflow):
+        def field(t, y):
+            return gf.stack([inflow.mean() - y[0], y[0] - gf.sqrt(y[1])])
+
+        return odeint(field, gf.stack([full, doubles(0)]), [0, 1])[-1, 1]
+
+    full, inflow, step = doubles(0.7), doubles([0.1] * copies), 1e-3
+    by_full, by_inflow = gf.grad(level, argnums=(0, 1))(full, inflow)
+    changes = [
+        level(full + step, inflow) - level(full - step, inflow),
+        level(full, inflow + step) - level(full, inflow - step),
+    ]
+    np.testing.assert_allclose(
+        gf.stack([by_full, by_inflow.sum()]), gf.stack(changes) / 2 / step, 1e-4
+    )
+
+
 @both_methods
 def test_a_start_with_an_infinite_slope(stiff):
     found = odeint(lambda t, h: 1 - gf.sqrt(h), doubles(0), [0, 2], stiff=stiff)[-1].item()

@@ -218,6 +218,8 @@ def test_a_hessian_with_a_dense_row_and_its_triangles(triangle, part):
     x = doubles(200)
     hessian = sparse.hessian(f, x, triangle=triangle)
     np.testing.assert_allclose(hessian(x).to_scipy().toarray(), part(gf.hessian(f)(x)), atol=1e-11)
+    with pytest.raises(gf.ShapeError, match="to_scipy: needs one matrix"):
+        gf.vmap(hessian)(gf.stack([x, x])).to_scipy()
     assert sum(hessian.sweeps()) <= 8
 
 

@@ -6,6 +6,7 @@
 #include "autodiff/tape/foreign_operation.h"
 #include "core/cell.h"
 #include "core/tree.h"
+#include "runtime/dispatch/values.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -121,7 +122,7 @@ Excerpt excerpt_of(const Recording& recording, Leaves outputs,
       fail<DTypeError>("replacement {} must be {}, but got {}", i, type, type_of(value));
     if (value.shape() != type.shape)
       fail<ShapeError>("replacement {} must be {}, but got {}", i, type, type_of(value));
-    for (const NodeId node : nodes) given[node] = value;
+    for (const NodeId node : nodes) given[node] = with_shape(value, graph[node].type().shape);
   }
   Mask changed(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -23,7 +23,8 @@ const Variable* variable_in(const tree::Leaf& leaf) {
 
 [[noreturn]] void raise_not_owner() {
   fail<AutodiffError>(
-      "a tape belongs to the thread and the capture that opened it, but was used from another");
+      "a tape belongs to the thread and the capture that opened it, but was used from another. "
+      "The function of compile, vmap, checkpoint or a loop runs in a capture of its own");
 }
 
 constexpr const char* computed_on_another_thread =
