@@ -82,10 +82,11 @@ std::vector<Tensor> made_up_inputs(const Ports& ports, const onnx::Sizes& sizes)
     if (!port.dtype || !port.shape)
       fail("needs a file for the input {}, whose type is not declared",
            importer::in_quotes(port.name));
-    for (const onnx::Port::Size& size : *port.shape) {
+    const std::vector<onnx::Port::Size>& declared = *port.shape;
+    const Shape shape = importer::example_shape(declared, ports, sizes, 1);
+    for (const onnx::Port::Size& size : declared) {
       if (const auto* name = std::get_if<std::string>(&size)) used.insert(*name);
     }
-    const Shape shape = importer::example_shape(*port.shape, ports, sizes, 1);
     inputs.push_back(is_floating_point(port.dtype.value_or(float32))
                          ? randn(shape, {port.dtype})
                          : contiguous(ones(shape, {port.dtype})));
