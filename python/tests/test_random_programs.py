@@ -23,6 +23,10 @@ def test_the_reciprocal_of_a_rounding_error_is_no_mismatch():
     assert compare(generate(7627, "general")).mismatch is None
 
 
+def test_a_rounding_to_zero_before_a_test_for_zero_is_no_mismatch():
+    assert compare(generate(16820)).mismatch is None
+
+
 def test_the_vocabulary_has_every_operation():
     lines = vocabulary.EXACT + vocabulary.ROUNDED + library.EXACT + library.ROUNDED
     used = set(re.findall(r"gf\.([\w.]+)\(", " ".join(lines)))

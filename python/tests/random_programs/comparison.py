@@ -111,7 +111,10 @@ def jitter(rng):
         if x.dtype in COMPLEX:
             return gf.complex(moved(gf.real(x)), moved(gf.imag(x)))
         relative, absolute = rng.uniform(-4, 4, (2, *x.shape)) * ROUNDINGS[x.dtype]
-        return (x * gf.tensor(1 + relative) + gf.tensor(np.asarray(absolute))).to(x.dtype)
+        shift = gf.tensor(np.asarray(absolute))
+        # A value that is shifted past zero can also land on it, which a test for zero tells apart.
+        lands = (x * (x + shift) < 0) & gf.tensor(np.asarray(relative > 0))
+        return gf.where(lands, 0, x * gf.tensor(1 + relative) + shift).to(x.dtype)
 
     return moved
 
