@@ -24,6 +24,10 @@ class PureFunction {
 
   const Tensors& closed_over() const { return closure_.constants(); }
   const Captured& captured() const { return captured_; }
+  /// The inputs of the captured graph.
+  Tensors inputs_for(std::span<const Tensor> arguments) const {
+    return closure_.inputs_of(0, arguments, closed_over());
+  }
 
  private:
   Captured captured_;

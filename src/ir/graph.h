@@ -249,6 +249,8 @@ bool is_real_graph(const Graph& graph);
 /// An estimate of the graph's memory in bytes. It leaves out callees, and assumes that the nodes
 /// share no types or attributes.
 size_t footprint(const Graph& graph);
+/// The first node that fits, at any depth of calls, or null.
+const Node* find_node(const Graph& graph, bool (*fits)(const Node&));
 /// The first callee at any depth that is closed, or null.
 const Subgraph* find_closed_callee(const Graph& graph);
 /// For each node, how often it is an operand or an output.

@@ -173,17 +173,23 @@ std::vector<TensorType> output_types(const Graph& graph) {
   return types;
 }
 
-const Subgraph* find_closed_callee(const Graph& graph) {
+const Node* find_node(const Graph& graph, bool (*fits)(const Node&)) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].prim != Prim::Call) continue;
-    const Subgraph& callee = *graph[id].callee();
-    if (callee.is_closed()) return &callee;
-    for (const Graph& body :
-         callee.control() ? std::span(callee.control()->bodies) : std::span(&callee.graph(), 1)) {
-      if (const Subgraph* found = find_closed_callee(body)) return found;
+    if (fits(graph[id])) return &graph[id];
+    const Subgraph* callee = graph[id].callee();
+    if (!callee) continue;
+    for (const Graph& body : callee->control() ? std::span(callee->control()->bodies)
+                                               : std::span(&callee->graph(), 1)) {
+      if (const Node* found = find_node(body, fits)) return found;
     }
   }
   return nullptr;
+}
+
+const Subgraph* find_closed_callee(const Graph& graph) {
+  const Node* call = find_node(
+      graph, [](const Node& node) { return node.callee() && node.callee()->is_closed(); });
+  return call ? call->callee() : nullptr;
 }
 
 size_t footprint(const Graph& graph) {

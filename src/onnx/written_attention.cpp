@@ -41,7 +41,10 @@ bool suits_one_operation(const Call& call) {
     return false;
   const int64_t rank = std::max({queries.dim(), keys.dim(), call.has(Mask) ? call[Mask].dim() : 0});
   const int64_t axis = call.integer("axis", call.opset() >= 13 ? -1 : 1);
-  return (axis == -1 || axis == rank - 1) && is_long(queries.size(-2)) && is_long(keys.size(-1));
+  // A fixed length is asked first, since a short one saves the guard on the other.
+  std::array lengths{queries.size(-2), keys.size(-1)};
+  std::ranges::stable_sort(lengths, {}, &Dim::is_symbolic);
+  return (axis == -1 || axis == rank - 1) && std::ranges::all_of(lengths, is_long);
 }
 
 Tensor in_one_operation(const Call& call) {

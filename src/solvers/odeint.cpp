@@ -8,6 +8,7 @@
 #include "ops/primitives.h"
 #include "solvers/convergence.h"
 #include "solvers/probe.h"
+#include "solvers/signals.h"
 
 namespace gradfuse::detail {
 namespace {
@@ -27,7 +28,9 @@ struct OdeState {
   /// The length of the next step, which is positive.
   Tensor h;
   Tensor steps;
-  GRADFUSE_FIELDS(t, point, piece, probe, h, steps)
+  /// If it is ahead, a signal switches before this time.
+  std::optional<Tensor> switch_by;
+  GRADFUSE_FIELDS(t, point, piece, probe, h, steps, switch_by)
 };
 
 template <class Tree>
@@ -42,15 +45,16 @@ Tree either(const Tensor& first, const Tree& a, const Tree& b) {
 
 class Integrator {
  public:
-  Integrator(const Equations& f, const Tensor& times, const solvers::OdeOptions& options,
-             DType dtype)
+  Integrator(const Equations& f, const std::optional<Signals>& signals, const Tensor& times,
+             const solvers::OdeOptions& options, DType dtype)
       : f_(f),
-        is_steep_(f.may_be_steep()),
+        signals_(signals),
         stepper_(options.stiff ? rodas : dormand_prince),
         options_(options),
         rtol_(options.rtol.value_or(default_rtol(dtype))),
         atol_(options.atol.value_or(rtol_ / 100)),
         end_(times[-1]),
+        span_(detach(abs(end_ - times[0]))),
         direction_(where(end_ < times[0], -1, ones_like(end_))) {
     check_tolerances(rtol_, atol_, options.max_steps);
     if (!(options.longest_step.value_or(1) > 0))
@@ -61,7 +65,9 @@ class Integrator {
 
   OdeState start(const Tensor& t, const Tensor& y, const std::optional<Probe>& probe) const {
     const OdePoint point{y, f_(t, y)};
-    OdeState state{t, point, {}, probe, first_step(detach(t), detached(point)), zeros({}, {int64})};
+    const Tensor h = first_step(detach(t), detached(point));
+    OdeState state{t, point, {}, probe, h, zeros({}, {int64}), {}};
+    if (signals_ && signals_->has(Signals::Kind::Switch)) state.switch_by = detach(t);
     if (stepper_.bends > 0) {
       // At its start, which is all that can be asked for, this has the right value and slope.
       state.piece = {t, ones_like(t), y, std::vector(stepper_.bends, zeros_like(y))};
@@ -101,11 +107,10 @@ class Integrator {
   /// A step in which y changes by about a hundredth.
   Tensor first_step(const Tensor& t, const OdePoint& point) const {
     const Tensor scale = atol_ + rtol_ * abs(point.y);
-    const Tensor span = abs(detach(end_) - t);
     const Tensor guess =
         0.01 *
         (largest_magnitude(point.y / scale) / largest_magnitude(point.slope / scale)).to(t.dtype());
-    const Tensor h = where(guess > 0, minimum(guess, span * 0.01), span * 1e-6);
+    const Tensor h = where(guess > 0, minimum(guess, span_ * 0.01), span_ * 1e-6);
     return limited(maximum(h, 16 * finfo(t.dtype()).eps * abs(t)));
   }
 
@@ -119,27 +124,55 @@ class Integrator {
     std::optional<Probe> probe;
     /// The square of its error over what is allowed. It is infinite if the step is not finite.
     Tensor excess;
+    /// Whether a signal switches in it, if the function has such a signal.
+    Tensor switches;
   };
+
+  /// The roughness that signals may have in a step. A wave may then turn by 0.4 radians at a
+  /// tolerance of 1e-8, and by 1.5 at 1e-5.
+  double most_roughness() const {
+    return std::min(150 * std::pow(std::max(rtol_, atol_), 0.8), 0.1);
+  }
+  /// A signal that jumps is rough in any step, so a step counts for less if it is shorter than
+  /// this.
+  Tensor short_step() const { return span_ / 1000; }
+  Tensor longest_across_switch() const { return most_roughness() * short_step(); }
+
+  /// As `Trial::excess`, for what the signals do in a step.
+  Tensor excess_of(const Signals::Change& change, const Tensor& h) const {
+    Tensor excess = zeros_like(h);
+    if (change.roughness.defined())
+      excess = square(change.roughness * minimum(abs(h) / short_step(), 1) / most_roughness());
+    if (!change.switches.defined()) return excess;
+    const Tensor is_too_long = logical_and(change.switches, abs(h) > longest_across_switch());
+    return where(is_too_long, maximum(excess, 2), excess);
+  }
 
   Trial try_step(const OdeState& state, const Tensor& h) const {
     Trial trial;
-    Tensor of_probe = zeros({}, {state.point.y.dtype()});
+    Tensor of_derivatives = zeros({}, {state.point.y.dtype()});
     if (state.probe) {
       const Equations::Probed probed =
           f_.step_with(*state.probe, stepper_, state.t, state.point, h);
-      trial = {detached(probed.step), detached(probed.probe), {}};
-      // Ten times the tolerance seldom shortens a step of a solution that moves. And the probe
-      // never shortens one until the time no longer moves.
+      trial = {detached(probed.step), detached(probed.probe), {}, {}};
+      // Ten times the tolerance seldom shortens a step of a solution that moves.
       const double tolerance = 10 * std::max(rtol_, atol_);
-      of_probe = where(state.t + h / 1024 == state.t, 0, probed.error / tolerance / tolerance);
+      of_derivatives = probed.error / tolerance / tolerance;
     } else {
       trial.step = detached(stepper_.step(f_, state.t, state.point, h));
     }
     const OdePoint& end = trial.step.end;
+    if (signals_) {
+      const Signals::Change change = signals_->between(state.t, state.point.y, state.t + h, end.y);
+      trial.switches = change.switches;
+      of_derivatives = maximum(of_derivatives, excess_of(change, h).to(end.y.dtype()));
+    }
+    // The derivatives never shorten a step until the time no longer moves.
+    of_derivatives = where(state.t + h / 1024 == state.t, 0, of_derivatives);
     const Tensor scale = atol_ + rtol_ * maximum(abs(state.point.y), abs(end.y));
     // A product with zero is NaN where its factor is not finite.
     const Tensor excess = mean(square(trial.step.error / scale + 0 * end.y + 0 * end.slope));
-    trial.excess = detach(where(isnan(excess), HUGE_VAL, maximum(excess, of_probe)));
+    trial.excess = detach(where(isnan(excess), HUGE_VAL, maximum(excess, of_derivatives)));
     return trial;
   }
 
@@ -154,12 +187,14 @@ class Integrator {
     // A rejected step may have overflowed, or left the function's domain, and a gradient of zero
     // through it would be NaN. So the derivatives come from a step that then has no length.
     // If the function is steep there, even that gives NaN, which must not get out.
-    const auto shut = [&](const Tensor& x) { return is_steep_ ? where(accepts, x, detach(x)) : x; };
+    const auto shut = [&](const Tensor& x) {
+      return f_.may_be_steep() ? where(accepts, x, detach(x)) : x;
+    };
     const auto field = [&](const Tensor& now, const Tensor& y) { return f_(shut(now), shut(y)); };
     const OdeStep step =
         tree::map(with_slope_of, trial.step,
                   stepper_.step(field, state.t, state.point, where(accepts, h, 0)));
-    OdeState next{t, step.end, {}, trial.probe, state.h, state.steps};
+    OdeState next{t, step.end, {}, trial.probe, state.h, state.steps, state.switch_by};
     if (state.piece) next.piece = {state.t, h, state.point.y, step.bends};
     next = either(accepts, next, state);
 
@@ -168,15 +203,23 @@ class Integrator {
     // A step that was cut short at `stop` says little about the next.
     next.h = limited(where(logical_and(accepts, is_last), maximum(length, state.h), length));
     next.steps = state.steps + 1;
+    if (state.switch_by) {
+      // The steps find a switch by bisection, which ends while the time still moves.
+      const Tensor by = where(logical_and(trial.switches, ~accepts), detach(t), *state.switch_by);
+      const Tensor least = maximum(longest_across_switch(), 64 * finfo(float64).eps * abs(by));
+      const Tensor half = maximum(abs(by - detach(next.t)), least) / 2;
+      next.h = where(is_before(next.t, by), minimum(next.h, half), next.h);
+      next.switch_by = by;
+    }
     return next;
   }
 
   const Equations& f_;
-  bool is_steep_;
+  const std::optional<Signals>& signals_;
   const Stepper& stepper_;
   const solvers::OdeOptions& options_;
   double rtol_, atol_;
-  Tensor end_, direction_;
+  Tensor end_, span_, direction_;
 };
 
 /// The times, through a check that they are in order. They are `float64`, since a step across a
@@ -209,9 +252,10 @@ Solved run_odeint(OdeFunction f, const NamedTree& y0, const Tensor& times,
                                 return Tensors{unknowns.vector(slope, "result")};
                               });
   Equations equations(function, time_dtype);
-  const Integrator integrator(equations, targets, options, dtype);
   const Tensor t0 = targets[0], start = unknowns.vector();
   const auto probe = options.control_derivatives ? equations.start_probe(t0, start) : std::nullopt;
+  const auto signals = probe ? std::optional(Signals(function)) : std::nullopt;
+  const Integrator integrator(equations, signals, targets, options, dtype);
   const auto solve = [&](std::span<const Tensor>) {
     const auto [last, ys] =
         scan([&](const OdeState& state,

@@ -22,19 +22,6 @@ Tensor patternless_like(const Tensor& x, size_t which) {
   return reshape((waves + sign(waves)) / 2, x.shape()).to(x.dtype());
 }
 
-/// Whether a node fits, at any depth of calls.
-bool has_node(const Graph& graph, bool (*fits)(const Node&)) {
-  const auto has = [&](const Graph& inner) { return has_node(inner, fits); };
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (fits(graph[id])) return true;
-    if (graph[id].prim != Prim::Call) continue;
-    const Subgraph& callee = *graph[id].callee();
-    if (callee.control() ? std::ranges::any_of(callee.control()->bodies, has) : has(callee.graph()))
-      return true;
-  }
-  return false;
-}
-
 bool is_while_loop(const Node& node) {
   const Control* control = node.prim == Prim::Call ? node.callee()->control() : nullptr;
   return control && control->kind == Control::Kind::While;
@@ -57,9 +44,9 @@ Tensor disturbance(const Tensor& value, const Tensor& effect) {
 }  // namespace
 
 Equations::Equations(const PureFunction& function, DType time_dtype)
-    : function_(function), time_dtype_(time_dtype) {}
-
-bool Equations::may_be_steep() const { return has_node(function_.captured().graph, is_steep); }
+    : function_(function),
+      time_dtype_(time_dtype),
+      may_be_steep_(find_node(function.captured().graph, is_steep) != nullptr) {}
 
 Tensor Equations::operator()(const Tensor& t, const Tensor& y) const {
   return function_(std::array{t.to(time_dtype_), y})[0];
@@ -78,7 +65,7 @@ std::vector<Tensor> Equations::effects_at(const Tensor& t, const Tensor& y) cons
   const Tensors& values = function_.closed_over();
   std::vector<Tensor> effects(values.size());
   // The gradient of such a loop cannot always be exported.
-  if (has_node(function_.captured().graph, is_while_loop)) return effects;
+  if (find_node(function_.captured().graph, is_while_loop)) return effects;
   std::map<size_t, Tensor> inexact;
   for (size_t i = 0; i < values.size(); ++i) {
     if (is_inexact(values[i].dtype())) inexact[i] = detach(values[i]);
@@ -92,10 +79,9 @@ std::vector<Tensor> Equations::effects_at(const Tensor& t, const Tensor& y) cons
   try {
     for (const auto& [i, effect] : vjp(slope, inexact).second(patternless_like(y, 0)))
       effects[i] = effect;
-    return effects;
-  } catch (const AutodiffError&) {
-    return effects;
+  } catch (const AutodiffError&) {  // NOLINT(bugprone-empty-catch): there is then no gradient.
   }
+  return effects;
 }
 
 std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y) {

@@ -6,7 +6,7 @@
 namespace gradfuse::detail {
 
 /// The derivative of a solution in one arbitrary direction, which moves both its start and all that
-/// its equations close over. Steps that are accurate for this are so for other derivatives too.
+/// its equations close over. Steps that are accurate for this are so for other first derivatives.
 struct Probe {
   /// Its elements are 1 at most.
   OdePoint point;
@@ -24,7 +24,7 @@ class Equations {
 
   /// Whether a derivative of the function may be infinite where its value is finite, as that of a
   /// square root is at zero.
-  bool may_be_steep() const;
+  bool may_be_steep() const { return may_be_steep_; }
 
   /// Nothing, if the function has no forward mode.
   std::optional<Probe> start_probe(const Tensor& t, const Tensor& y);
@@ -49,6 +49,7 @@ class Equations {
 
   const PureFunction& function_;
   DType time_dtype_;
+  bool may_be_steep_;
   /// For each value that the function closes over. It is undefined for one that stays as it is.
   Tensors directions_;
 };

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad, solve_ivp
 
 import gradfuse as gf
 from gradfuse.solvers import odeint
@@ -10,6 +10,8 @@ from gradfuse.solvers import odeint
 both_methods = pytest.mark.parametrize("stiff", [False, True])
 # A gradient in so few numbers comes from forward mode, and one in more from reverse mode.
 both_modes = pytest.mark.parametrize("copies", [1, 7])
+# The solution at 5 of y' = cos(20 t) - y, from y(0) = 0.
+RESPONSE = (math.cos(100) + 20 * math.sin(100) - math.exp(-5)) / 401
 
 
 def doubles(values):
@@ -122,17 +124,78 @@ def test_derivatives_are_right_in_a_quick_term_whose_factor_is_small(factor, sta
     def last(a):
         return odeint(lambda t, y: a * gf.cos(20 * t) - y, doubles(start).to(dtype), [0, 5])[-1]
 
-    exact = (math.cos(100) + 20 * math.sin(100) - math.exp(-5)) / 401
     found = gf.grad(last)(doubles(factor).to(dtype)).item()
-    assert found == pytest.approx(exact, rel=1e-2 if dtype == gf.float32 else 1e-5)
+    assert found == pytest.approx(RESPONSE, rel=1e-2 if dtype == gf.float32 else 1e-5)
+
+
+# Each term, the order of its first derivative at zero that is not zero, and that of y(5).
+HIDDEN_TERMS = {
+    "square": (lambda a, t, clock: a * a * gf.cos(20 * t), 2, 2 * RESPONSE),
+    "cube": (lambda a, t, clock: a * a * a * gf.cos(20 * t), 3, 6 * RESPONSE),
+    "of the state": (lambda a, t, clock: a * a * gf.cos(20 * clock), 2, 2 * RESPONSE),
+    "inside": (lambda a, t, clock: (a * gf.sin(10 * t)) ** 2, 2, 1 - math.exp(-5) - RESPONSE),
+    "compiled": (gf.compile(lambda a, t, clock: a * a * gf.cos(20 * t)), 2, 2 * RESPONSE),
+    "switch": (lambda a, t, clock: gf.where(t > 3.3, a * a, 0), 2, 2 - 2 * math.exp(-1.7)),
+    "threshold": (lambda a, t, clock: gf.where(clock > 3.3, a * a, 0), 2, 2 - 2 * math.exp(-1.7)),
+    "contact": (lambda a, t, clock: a * a * gf.relu(clock - 3.3), 2, 1.4 + 2 * math.exp(-1.7)),
+    "ramp": (lambda a, t, clock: a * a * gf.relu(t - 3.3), 2, 1.4 + 2 * math.exp(-1.7)),
+    "quotient": (
+        lambda a, t, clock: a * a / (1 + 100 * (clock - 3) ** 2),
+        2,
+        quad(lambda t: 2 * math.exp(t - 5) / (1 + 100 * (t - 3) ** 2), 0, 5, points=[3])[0],
+    ),
+}
+
+
+@both_methods
+@pytest.mark.parametrize("name", HIDDEN_TERMS)
+def test_higher_derivatives_are_right_in_a_term_that_lower_ones_do_not_show(name, stiff):
+    term, order, exact = HIDDEN_TERMS[name]
+
+    def last(a):
+        field = lambda t, y: gf.stack([term(a, t, y[1]) - y[0], gf.ones_like(a)])  # noqa: E731
+        return odeint(field, doubles([0, 0]), [0, 5], stiff=stiff)[-1, 0]
+
+    derivative = gf.compile(last)
+    for _ in range(order):
+        derivative = gf.grad(derivative)
+    assert derivative(doubles(0)).item() == pytest.approx(exact, rel=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [gf.float32, gf.float64])
+def test_a_tiny_derivative_in_a_quick_term_is_right(dtype):
+    def last(p):
+        field = lambda t, y: p[0] * p[1] * gf.cos(20 * t) - y  # noqa: E731
+        return odeint(field, doubles(0).to(dtype), [0, 5])[-1]
+
+    found = gf.grad(last)(doubles([0, 1e-6]).to(dtype))
+    np.testing.assert_allclose(found, [1e-6 * RESPONSE, 0], rtol=1e-3)
+
+
+def test_rounding_errors_in_the_heading_of_a_body_at_rest_cost_no_steps():
+    def field(t, y):
+        v = y - gf.tensor([0.3, 0.7])
+        heading = gf.atan2(v[1], v[0])
+        return -v - gf.sum(v * v) * gf.stack([gf.cos(heading), gf.sin(heading)])
+
+    assert odeint(field, gf.tensor([2.0, 1.0]), [0, 200], with_status=True)[1].steps.item() < 200
+
+
+@pytest.mark.parametrize("start, sense", [(0, 1), (0, -1), (1e9, 1)])
+def test_a_switch_in_time_takes_few_steps(start, sense):
+    levels = doubles(np.cos(np.arange(21.0)))
+    field = lambda t, y: levels[(20 * abs(t - start)).to(gf.int64)]  # noqa: E731
+    ys, status = odeint(field, doubles(1e4), doubles([start, start + sense]), with_status=True)
+    exact = sense * np.cos(np.arange(20)).mean()
+    assert ys[-1].item() - 1e4 == pytest.approx(exact, abs=1e-4)
+    assert status.steps.item() < 20 * 35
 
 
 def test_a_small_constant_with_a_large_effect_hides_no_other_derivative():
     def last(p):
         return odeint(lambda t, y: p[0] * gf.cos(20 * t) - 1e12 * p[1] * y, doubles(1), [0, 5])[-1]
 
-    exact = (math.cos(100) + 20 * math.sin(100) - math.exp(-5)) / 401
-    assert gf.grad(last)(doubles([1e-12, 1e-12]))[0].item() == pytest.approx(exact, rel=1e-5)
+    assert gf.grad(last)(doubles([1e-12, 1e-12]))[0].item() == pytest.approx(RESPONSE, rel=1e-5)
 
 
 @both_modes

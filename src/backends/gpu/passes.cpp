@@ -33,12 +33,10 @@ Graph alone(const Graph& graph, const Node& node, size_t dropped = 0) {
 }
 
 bool has_mapped_loop(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Control* control = open_control(graph[id]);
-    if (control && (control->per_example || std::ranges::any_of(control->bodies, has_mapped_loop)))
-      return true;
-  }
-  return false;
+  const auto is_mapped_loop = [](const Node& node) {
+    return open_control(node) && open_control(node)->per_example;
+  };
+  return find_node(graph, is_mapped_loop) != nullptr;
 }
 
 /// A warp takes a cumulative sum along a row step by step. So a very long row is cut into chunks,

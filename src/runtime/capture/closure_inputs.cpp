@@ -52,12 +52,11 @@ size_t ClosureInputs::state_of(const Variable& variable) const {
                              assigned_.begin());
 }
 
-Tensors ClosureInputs::run(size_t function, std::span<const Tensor> arguments,
-                           std::span<const Tensor> constants, Tensors& state,
-                           const Tensor& step) const {
-  const Captured& captured = *functions_[function];
+Tensors ClosureInputs::inputs_of(size_t function, std::span<const Tensor> arguments,
+                                 std::span<const Tensor> constants, std::span<const Tensor> state,
+                                 const Tensor& step) const {
   Tensors inputs(arguments.begin(), arguments.end());
-  inputs.resize(captured.feeds.input_count);
+  inputs.resize(functions_[function]->feeds.input_count);
   for (const auto& [kind, position, input] : sources_[function]) {
     inputs[input] = kind == Source::Kind::State ? state[position] : constants[position];
     if (kind != Source::Kind::Key) continue;
@@ -66,7 +65,14 @@ Tensors ClosureInputs::run(size_t function, std::span<const Tensor> arguments,
     inputs[input] =
         apply(Prim::RandomBits, {inputs[input], step.defined() ? step : inputs[input + 1]});
   }
-  Tensors results = evaluate(captured, inputs);
+  return inputs;
+}
+
+Tensors ClosureInputs::run(size_t function, std::span<const Tensor> arguments,
+                           std::span<const Tensor> constants, Tensors& state,
+                           const Tensor& step) const {
+  const Captured& captured = *functions_[function];
+  Tensors results = evaluate(captured, inputs_of(function, arguments, constants, state, step));
   for (size_t i = captured.feeds.variables.size(); i-- > 0;) {
     const Feeds::VariableUse& use = captured.feeds.variables[i];
     if (!use.assigned) continue;

@@ -23,6 +23,10 @@ class ClosureInputs {
   /// numbers.
   Tensors run(size_t function, std::span<const Tensor> arguments, std::span<const Tensor> constants,
               Tensors& state, const Tensor& step = {}) const;
+  /// What `run` gives to the function's graph.
+  Tensors inputs_of(size_t function, std::span<const Tensor> arguments,
+                    std::span<const Tensor> constants, std::span<const Tensor> state = {},
+                    const Tensor& step = {}) const;
 
   /// As `call_control`, for a control whose bodies are these functions. It adds them to the memo's
   /// key itself, so `write_key` writes only whatever else the control depends on.

@@ -15,13 +15,8 @@ constexpr int64_t longest_factorized_side = 8;
 /// Bounds the time that the driver takes to compile the kernel.
 constexpr int64_t most_unrolled_elements = 200'000;
 
-bool has_loop(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Control* control = graph[id].callee() ? graph[id].callee()->control() : nullptr;
-    if (control && (control->is_loop() || std::ranges::any_of(control->bodies, has_loop)))
-      return true;
-  }
-  return false;
+bool calls_loop(const Node& node) {
+  return node.callee() && node.callee()->control() && node.callee()->control()->is_loop();
 }
 
 class LaneJudge {
@@ -99,7 +94,8 @@ bool suits_a_lane(const Graph& graph) {
 }
 
 bool is_loop_for_lanes(const Graph& function) {
-  return has_loop(function) && is_real_graph(function) && suits_a_lane(optimize(function));
+  return find_node(function, calls_loop) && is_real_graph(function) &&
+         suits_a_lane(optimize(function));
 }
 
 }  // namespace gradfuse::detail::gpu
