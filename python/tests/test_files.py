@@ -377,3 +377,13 @@ def test_a_member_of_an_npz_file_is_unpacked_no_further_than_its_header_says(tmp
     (tmp_path / "a.npz").write_bytes(damaged)
     with pytest.raises(gf.FormatError, match="gives 1 bytes of data, but more follow"):
         gf.io.load_npz(tmp_path / "a.npz")
+
+
+def test_damage_is_found_in_a_member_of_an_npz_file_that_has_further_arrays(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("a.npy", "w") as member:
+        np.save(member, np.frombuffer(b"first", np.uint8))
+        np.save(member, np.zeros(1 << 17))
+    assert bytes(gf.io.load_npz(tmp_path / "a.npz")["a"].tolist()) == b"first"
+    (tmp_path / "a.npz").write_bytes((tmp_path / "a.npz").read_bytes().replace(b"first", b"FIRST"))
+    with pytest.raises(gf.FormatError, match=r"cannot unpack .* CRC error"):
+        gf.io.load_npz(tmp_path / "a.npz")

@@ -38,7 +38,7 @@ Zip open_zip(const ZipSource& source, int flags) {
 
 /// Memory grows with what has been unpacked, and that ends with the array that the header declares.
 /// So a false size cannot make it allocate much.
-std::string unpack(const InputFile& file, zip_t* zip, zip_uint64_t index, std::string_view name) {
+Tensor unpack(const InputFile& file, zip_t* zip, zip_uint64_t index, std::string_view name) {
   const auto raise = [&](const char* cause) {
     file.raise(fmt::format("cannot unpack \"{}\": {}", name, cause));
   };
@@ -49,14 +49,22 @@ std::string unpack(const InputFile& file, zip_t* zip, zip_uint64_t index, std::s
   std::string bytes;
   bytes.reserve(std::min<size_t>(about.size, 16 * file.bytes().size()));
   std::string part(size_t{1} << 16, '\0');
-  std::optional<size_t> most;
-  while (const zip_int64_t count = zip_fread(member.get(), part.data(), part.size())) {
+  const auto read_part = [&] {
+    const zip_int64_t count = zip_fread(member.get(), part.data(), part.size());
     if (count < 0) raise(zip_file_strerror(member.get()));
+    return static_cast<size_t>(count);
+  };
+  std::optional<size_t> most;
+  size_t count = 0;
+  while ((count = read_part()) > 0) {
     if (!most && !bytes.empty()) most = most_npy_bytes({file, name, bytes});
     if (most && bytes.size() >= *most) break;
-    bytes.append(part, 0, static_cast<size_t>(count));
+    bytes.append(part, 0, count);
   }
-  return bytes;
+  Tensor array = read_npy({file, name, bytes});
+  // Further arrays may follow, and the checksum is tested only at their end.
+  while (count > 0) count = read_part();
+  return array;
 }
 
 /// The archive keeps views of `header` and of `elements` until it is closed.
@@ -116,7 +124,7 @@ NamedTensors load_npz(const std::filesystem::path& path, const std::vector<std::
     if (!name.ends_with(member_suffix) || name.starts_with("__MACOSX/")) continue;
     const std::string key = name.substr(0, name.size() - member_suffix.size());
     if (names.empty() || std::ranges::count(names, key) > 0)
-      arrays[key] = read_npy({file, name, unpack(file, zip.get(), index, name)});
+      arrays[key] = unpack(file, zip.get(), index, name);
   }
   for (const std::string& name : names) {
     if (!arrays.contains(name)) file.raise(fmt::format("has no array \"{}\"", name));
