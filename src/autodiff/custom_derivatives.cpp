@@ -1,6 +1,5 @@
 #include <gradfuse/custom_derivatives.h>
 
-#include "autodiff/checkpoint.h"
 #include "autodiff/named_trees.h"
 #include "autodiff/pure_function.h"
 #include "core/tree.h"
@@ -67,22 +66,19 @@ tree::Flat call_custom(Control::Kind kind, const NamedTree& arguments, TreeFunct
   }));
 }
 
-}  // namespace
-
-Tensors call_checkpoint(const Captured& function, bool prefers_tangents) {
+Tensors call_checkpoint(const Captured& function) {
   const auto write_key = [&](MemoKey& key) {
     key.add_name("checkpoint");
-    key.add(int64_t{prefers_tangents});
     add_function(key, function);
   };
   const auto make = [&] {
-    return Control{.kind = Control::Kind::Checkpoint,
-                   .bodies = {flatten_calls(function.graph)},
-                   .prefers_tangents = prefers_tangents};
+    return Control{Control::Kind::Checkpoint, {flatten_calls(function.graph)}};
   };
   return with_inputs(function, {},
                      [&](List inputs) { return call_control(write_key, inputs, make); });
 }
+
+}  // namespace
 
 tree::Flat run_checkpoint(FunctionRef<NamedTree()> function, Location where) {
   const OpScope op("checkpoint", where);

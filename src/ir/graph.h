@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -151,9 +152,17 @@ struct Control {
   /// May be set for a `Checkpoint` whose body has a forward mode. A gradient in a few numbers then
   /// comes from their tangents, which follow the body's loops as they run and need no stacks.
   bool prefers_tangents = false;
+  /// May be set for a `Checkpoint` whose body chooses its own steps, as `odeint` does. It gives a
+  /// body with the same inputs and outputs, whose steps are short enough for that many derivatives
+  /// of it. So a higher derivative costs nothing until it is taken.
+  std::function<Graph(int derivatives)> refined = {};
 
   /// A symbol is never taken to be 0 or 1, so `own_size` is at least this.
   static constexpr int64_t least_own_size = 2;
+
+  /// Applies a transform to the bodies, and to those that `refined` will give. So it must own what
+  /// it uses. `derivatives` is how many it takes of a body.
+  void transform_bodies(const std::function<Graph(const Graph&)>& transform, int derivatives = 0);
 
   bool is_loop() const { return kind <= Kind::While; }
   /// Whether it runs one body once, in a way that its first input decides.

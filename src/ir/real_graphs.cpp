@@ -238,7 +238,7 @@ class Splitter {
     };
     own.carries = count_parts(own.constants, own.carries);
     own.constants = count_parts(0, own.constants);
-    for (Graph& body : own.bodies) body = Splitter(body, PartLayout::Apart).run();
+    own.transform_bodies([](const Graph& body) { return Splitter(body, PartLayout::Apart).run(); });
     const std::vector<NodeId> parts = new_.add_results(
         add_control(new_, std::move(own), all_operands(node, PartLayout::Apart), origin_));
     std::vector<Parts> results;

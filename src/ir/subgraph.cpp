@@ -149,8 +149,18 @@ Control control_of(const attr::Call& call) {
   const Substitution sizes(call.callee->graph().symbols, call.sizes);
   if (sizes.empty()) return control;
   control.length = sizes(control.length);
-  for (Graph& body : control.bodies) body = with_sizes(body, sizes);
+  control.transform_bodies([sizes](const Graph& body) { return with_sizes(body, sizes); });
   return control;
+}
+
+void Control::transform_bodies(const std::function<Graph(const Graph&)>& transform,
+                               int derivatives) {
+  if (refined && derivatives > 0) bodies[0] = refined(derivatives);
+  for (Graph& body : bodies) body = transform(body);
+  if (!refined) return;
+  refined = [transform, derivatives, inner = std::move(refined)](int more) {
+    return transform(inner(derivatives + more));
+  };
 }
 
 Graph declaration(std::span<const TensorType> inputs, std::span<const TensorType> outputs) {

@@ -10,7 +10,29 @@
 namespace gradfuse::detail {
 namespace {
 
-using Disturbed = std::pair<OdePoint, Tensor>;
+/// A function's value at the number `s`, and then its derivatives up to that order.
+template <class Function>
+auto derivatives_at(const Function& function, const Tensor& s, size_t order)
+    -> std::vector<decltype(function(s))> {
+  if (order == 0) return {function(s)};
+  const auto lower = [&](const Tensor& near) { return derivatives_at(function, near, order - 1); };
+  auto [values, slopes] = jvp(lower, s, ones_like(s));
+  values.push_back(slopes.back());
+  return values;
+}
+
+/// The same point, whose derivatives in `s` at zero are the given ones.
+OdePoint with_derivatives(const OdePoint& point, const std::vector<OdePoint>& derivatives,
+                          const Tensor& s) {
+  Tensor power = s;
+  OdePoint series{power * derivatives[0].y, power * derivatives[0].slope};
+  for (size_t k = 1; k < derivatives.size(); ++k) {
+    power = power * s / static_cast<double>(k + 1);
+    series = {series.y + power * derivatives[k].y, series.slope + power * derivatives[k].slope};
+  }
+  return {with_slope_of(detach(point.y), series.y),
+          with_slope_of(detach(point.slope), series.slope)};
+}
 
 /// Multiples of the golden angle have no pattern that the equations are likely to share. No element
 /// is near zero, where the probe would not see it.
@@ -43,9 +65,9 @@ Tensor disturbance(const Tensor& value, const Tensor& effect) {
 
 }  // namespace
 
-Equations::Equations(const PureFunction& function, DType time_dtype)
+Equations::Equations(const PureFunction& function)
     : function_(function),
-      time_dtype_(time_dtype),
+      time_dtype_(input_types(function.captured().graph)[0].dtype),
       may_be_steep_(find_node(function.captured().graph, is_steep) != nullptr) {}
 
 Tensor Equations::operator()(const Tensor& t, const Tensor& y) const {
@@ -54,6 +76,7 @@ Tensor Equations::operator()(const Tensor& t, const Tensor& y) const {
 
 Tensor Equations::shifted_by(const Tensor& shift, const Tensor& t, const Tensor& y) const {
   Tensors values = function_.closed_over();
+  for (Tensor& value : values) value = detach(value);
   for (size_t i = 0; i < directions_.size(); ++i) {
     if (directions_[i].defined())
       values[i] = with_slope_of(values[i], shift.to(values[i].dtype()) * directions_[i]);
@@ -84,9 +107,23 @@ std::vector<Tensor> Equations::effects_at(const Tensor& t, const Tensor& y) cons
   return effects;
 }
 
-std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y) {
-  // Whether an opaque function has a derivative shows only when that runs.
-  if (host_calls_in(function_.captured().graph) != HostCalls::None) return std::nullopt;
+std::optional<Probe> Equations::try_probe(const Tensor& t, const Tensor& y, size_t order) const {
+  const Tensor direction = patternless_like(y, 0), gain = ones({}, {y.dtype()});
+  const auto slope = [&](const Tensor& s) {
+    return shifted_by(s, detach(t), with_slope_of(detach(y), s * direction));
+  };
+  try {
+    const std::vector<Tensor> slopes = derivatives_at(slope, zeros_like(gain), order);
+    Probe probe{{}, gain};
+    for (size_t k = 1; k <= order; ++k)
+      probe.derivatives.push_back({k == 1 ? direction : zeros_like(y), detach(slopes[k])});
+    return probe;
+  } catch (const AutodiffError&) {
+    return order > 1 ? try_probe(t, y, order - 1) : std::nullopt;
+  }
+}
+
+std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y, size_t order) {
   const Tensors& values = function_.closed_over();
   const std::vector<Tensor> effects = effects_at(t, y);
   for (size_t i = 0; i < values.size(); ++i) {
@@ -94,43 +131,41 @@ std::optional<Probe> Equations::start_probe(const Tensor& t, const Tensor& y) {
                                                               patternless_like(values[i], 1 + i)
                                                         : Tensor());
   }
-  const std::pair direction(patternless_like(y, 0), ones({}, {y.dtype()}));
-  const auto slope = [&](const std::pair<Tensor, Tensor>& x) {
-    return shifted_by(x.second, t, x.first);
-  };
-  // A custom rule has no derivative in what it closes over, so the second try moves only the start.
-  for (int tries = 0; tries < 2; ++tries) {
-    try {
-      const Tensor change =
-          jvp(slope, std::pair(y, zeros_like(direction.second)), direction).second;
-      return Probe{{direction.first, detach(change)}, direction.second};
-    } catch (const AutodiffError&) {
-      directions_.clear();
-    }
-  }
-  return std::nullopt;
+  if (std::optional<Probe> probe = try_probe(t, y, order)) return probe;
+  // A custom rule has no derivative in what it closes over, so this moves only the start.
+  directions_.clear();
+  return try_probe(t, y, order);
 }
 
 Equations::Probed Equations::step_with(const Probe& probe, const Stepper& stepper, const Tensor& t,
                                        const OdePoint& start, const Tensor& h) const {
-  const auto step_from = [&](const Disturbed& x) {
+  const auto step_at = [&](const Tensor& s) {
+    const Tensor shift = s * probe.gain;
     const auto field = [&](const Tensor& now, const Tensor& y) {
-      return shifted_by(x.second, now, y);
+      return shifted_by(shift, now, y);
     };
-    return stepper.step(field, t, x.first, h);
+    return stepper.step(field, detach(t), with_derivatives(start, probe.derivatives, s), detach(h));
   };
-  const auto [step, change] =
-      jvp(step_from, Disturbed{start, zeros_like(probe.gain)}, Disturbed{probe.point, probe.gain});
-  const Tensor size = maximum(largest_magnitude(change.end.y), 1);
-  const Tensor shrink = 1 / size;
-  const Tensor error = mean(square(change.error * shrink));
-  // Where a slope is infinite, as that of a square root at zero, the probe starts again.
-  const Tensor is_usable = isfinite(error + size + sum(change.end.slope));
-  return {step,
-          {{where(is_usable, change.end.y * shrink, probe.point.y),
-            where(is_usable, change.end.slope * shrink, 0)},
-           where(is_usable, probe.gain * shrink, probe.gain)},
-          where(is_usable, error, 0)};
+  const std::vector<OdeStep> steps =
+      derivatives_at(step_at, zeros_like(probe.gain), probe.derivatives.size());
+  Probed found{steps[0], {}, {}};
+  // Scaling the direction by this scales each derivative by a power of it.
+  const Tensor shrink = 1 / maximum(largest_magnitude(steps[1].end.y), 1);
+  Tensor factor;
+  for (size_t k = 1; k < steps.size(); ++k) {
+    factor = k == 1 ? shrink : factor * shrink;
+    const OdePoint end{steps[k].end.y * factor, steps[k].end.slope * factor};
+    const Tensor size = k == 1 ? 1 / shrink : maximum(largest_magnitude(end.y), 1);
+    const Tensor error = mean(square(steps[k].error * (k == 1 ? factor : factor / size)));
+    // Where a slope is infinite, as that of a square root at zero, the probe starts again.
+    const Tensor is_usable = isfinite(error + size + sum(steps[k].end.slope));
+    found.probe.derivatives.push_back(
+        {where(is_usable, end.y, probe.derivatives[k - 1].y), where(is_usable, end.slope, 0)});
+    const Tensor counted = where(is_usable, error, 0);
+    found.error = k == 1 ? counted : maximum(found.error, counted);
+    if (k == 1) found.probe.gain = where(is_usable, probe.gain * shrink, probe.gain);
+  }
+  return found;
 }
 
 }  // namespace gradfuse::detail

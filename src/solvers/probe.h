@@ -5,20 +5,22 @@
 
 namespace gradfuse::detail {
 
-/// The derivative of a solution in one arbitrary direction, which moves both its start and all that
-/// its equations close over. Steps that are accurate for this are so for other first derivatives.
+/// The derivatives of a solution in one arbitrary direction, which moves both its start and all
+/// that its equations close over. Steps that are accurate for these are so for other derivatives of
+/// the same orders.
 struct Probe {
-  /// Its elements are 1 at most.
-  OdePoint point;
-  /// How far it moves what the equations close over, which shrinks whenever `point` is scaled down.
+  /// From the first derivative on, whose elements are 1 at most.
+  std::vector<OdePoint> derivatives;
+  /// How far it moves what the equations close over, which shrinks whenever the rest is scaled
+  /// down.
   Tensor gain;
-  GRADFUSE_FIELDS(point, gain)
+  GRADFUSE_FIELDS(derivatives, gain)
 };
 
 /// The right-hand side of a differential equation. Times are `float64`.
 class Equations {
  public:
-  Equations(const PureFunction& function, DType time_dtype);
+  explicit Equations(const PureFunction& function);
 
   Tensor operator()(const Tensor& t, const Tensor& y) const;
 
@@ -26,15 +28,15 @@ class Equations {
   /// square root is at zero.
   bool may_be_steep() const { return may_be_steep_; }
 
-  /// Nothing, if the function has no forward mode.
-  std::optional<Probe> start_probe(const Tensor& t, const Tensor& y);
+  /// It has as many of `order` derivatives as the function has in forward mode, or is nothing.
+  std::optional<Probe> start_probe(const Tensor& t, const Tensor& y, size_t order);
   /// Whether the probe that `start_probe` gave moves what the function closes over too.
   bool probes_closure() const { return directions_.size() == function_.closed_over().size(); }
 
   struct Probed {
     OdeStep step;
     Probe probe;
-    /// The mean square of the probe's error.
+    /// The mean square of the probe's error, for the derivative in which that is largest.
     Tensor error;
   };
   Probed step_with(const Probe& probe, const Stepper& stepper, const Tensor& t,
@@ -44,8 +46,10 @@ class Equations {
   /// The gradient of a mixture of the slope's elements, in each value that the function closes
   /// over. It is undefined where there is none.
   std::vector<Tensor> effects_at(const Tensor& t, const Tensor& y) const;
-  /// The same value, whose derivative in `shift` is that along `directions_`.
+  /// The same value, whose derivatives in `shift` are those along `directions_`.
   Tensor shifted_by(const Tensor& shift, const Tensor& t, const Tensor& y) const;
+
+  std::optional<Probe> try_probe(const Tensor& t, const Tensor& y, size_t order) const;
 
   const PureFunction& function_;
   DType time_dtype_;

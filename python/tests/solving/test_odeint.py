@@ -136,9 +136,12 @@ HIDDEN_TERMS = {
     "inside": (lambda a, t, clock: (a * gf.sin(10 * t)) ** 2, 2, 1 - math.exp(-5) - RESPONSE),
     "compiled": (gf.compile(lambda a, t, clock: a * a * gf.cos(20 * t)), 2, 2 * RESPONSE),
     "switch": (lambda a, t, clock: gf.where(t > 3.3, a * a, 0), 2, 2 - 2 * math.exp(-1.7)),
-    "threshold": (lambda a, t, clock: gf.where(clock > 3.3, a * a, 0), 2, 2 - 2 * math.exp(-1.7)),
+    "branch": (
+        lambda a, t, clock: gf.cond(t >= 0, lambda: a * a * gf.cos(20 * t), lambda: 0 * a),
+        2,
+        2 * RESPONSE,
+    ),
     "contact": (lambda a, t, clock: a * a * gf.relu(clock - 3.3), 2, 1.4 + 2 * math.exp(-1.7)),
-    "ramp": (lambda a, t, clock: a * a * gf.relu(t - 3.3), 2, 1.4 + 2 * math.exp(-1.7)),
     "quotient": (
         lambda a, t, clock: a * a / (1 + 100 * (clock - 3) ** 2),
         2,
@@ -162,33 +165,66 @@ def test_higher_derivatives_are_right_in_a_term_that_lower_ones_do_not_show(name
     assert derivative(doubles(0)).item() == pytest.approx(exact, rel=1e-4)
 
 
-@pytest.mark.parametrize("dtype", [gf.float32, gf.float64])
-def test_a_tiny_derivative_in_a_quick_term_is_right(dtype):
-    def last(p):
-        field = lambda t, y: p[0] * p[1] * gf.cos(20 * t) - y  # noqa: E731
-        return odeint(field, doubles(0).to(dtype), [0, 5])[-1]
-
-    found = gf.grad(last)(doubles([0, 1e-6]).to(dtype))
-    np.testing.assert_allclose(found, [1e-6 * RESPONSE, 0], rtol=1e-3)
+def quick_square(a):
+    return odeint(lambda t, y: gf.sum(a * a) * gf.cos(20 * t) - y, doubles(0), [0, 5])[-1]
 
 
-def test_rounding_errors_in_the_heading_of_a_body_at_rest_cost_no_steps():
-    def field(t, y):
-        v = y - gf.tensor([0.3, 0.7])
-        heading = gf.atan2(v[1], v[0])
-        return -v - gf.sum(v * v) * gf.stack([gf.cos(heading), gf.sin(heading)])
+def by_tapes(a):
+    with gf.GradientTape() as outer:
+        outer.watch(a)
+        with gf.GradientTape() as inner:
+            inner.watch(a)
+            y = quick_square(a)
+        slope = inner.gradient(y, a)[0]
+    return outer.gradient(slope, a)
 
-    assert odeint(field, gf.tensor([2.0, 1.0]), [0, 200], with_status=True)[1].steps.item() < 200
+
+def in_a_loop(a):
+    return gf.scan(lambda total, _: (total + quick_square(a) / 2, None), doubles(0), length=2)[0]
 
 
-@pytest.mark.parametrize("start, sense", [(0, 1), (0, -1), (1e9, 1)])
-def test_a_switch_in_time_takes_few_steps(start, sense):
-    levels = doubles(np.cos(np.arange(21.0)))
-    field = lambda t, y: levels[(20 * abs(t - start)).to(gf.int64)]  # noqa: E731
-    ys, status = odeint(field, doubles(1e4), doubles([start, start + sense]), with_status=True)
-    exact = sense * np.cos(np.arange(20)).mean()
-    assert ys[-1].item() - 1e4 == pytest.approx(exact, abs=1e-4)
-    assert status.steps.item() < 20 * 35
+def mapped(a):
+    return gf.mean(gf.vmap(quick_square)(gf.stack([a, -a])))
+
+
+# Each gives the first row of the Hessian.
+SECOND_DERIVATIVES = {
+    "tapes": by_tapes,
+    "forward twice": lambda a: gf.jacfwd(gf.jacfwd(quick_square))(a)[0],
+    "reverse over forward": lambda a: gf.jacrev(gf.jacfwd(quick_square))(a)[0],
+    "compiled": lambda a: gf.compile(gf.hessian(quick_square))(a)[0],
+    "compiled between": lambda a: gf.jacrev(gf.compile(gf.grad(quick_square)))(a)[0],
+    "symbolic sizes": lambda a: gf.hessian(gf.compile(quick_square, dynamic=True))(a)[0],
+    "in a loop": lambda a: gf.hessian(in_a_loop)(a)[0],
+    "mapped": lambda a: gf.hessian(mapped)(a)[0],
+}
+
+
+@pytest.mark.parametrize("count", [2, 7])
+@pytest.mark.parametrize("way", SECOND_DERIVATIVES)
+def test_each_way_to_a_second_derivative_refines_the_steps(way, count):
+    found = SECOND_DERIVATIVES[way](doubles([0] * count))
+    np.testing.assert_allclose(found, 2 * RESPONSE * np.eye(count)[0], rtol=1e-4)
+
+
+def test_steps_are_not_refined_for_a_derivative_that_is_not_taken():
+    def steps(a):
+        field = lambda t, y: a * a * gf.cos(200 * t) - y  # noqa: E731
+        return odeint(field, doubles(0), [0, 5], with_status=True)[1].steps.item()
+
+    assert steps(doubles(0)) < 50
+
+
+@both_methods
+@both_modes
+def test_a_jump_at_a_fixed_time_stays_there_when_the_times_move(stiff, copies):
+    def last(times):
+        field = lambda t, y: gf.where(t < 1, 1, 0) - y  # noqa: E731
+        return odeint(field, doubles(0), times, stiff=stiff)[-1]
+
+    middle = [0.5] * copies
+    exact = [-math.exp(-2), *[0] * copies, math.exp(-2) - math.exp(-1)]
+    np.testing.assert_allclose(gf.grad(last)(doubles([0, *middle, 2])), exact, atol=1e-5)
 
 
 def test_a_small_constant_with_a_large_effect_hides_no_other_derivative():

@@ -146,8 +146,9 @@ Batch call_control_batched(const Control& control, const Batch& operands,
   Control batched = control;
   batched.per_example = nullptr;
   if (taking && has_constants) ++batched.constants;
-  for (Graph& each : batched.bodies)
-    each = batched_body(each, inputs, size, taking, control.is_loop() ? &outputs : nullptr);
+  batched.transform_bodies([=, is_loop = control.is_loop()](const Graph& each) {
+    return batched_body(each, inputs, size, taking, is_loop ? &outputs : nullptr);
+  });
   // A scan slices its first axis, so the axis of examples has to come second.
   Tensors arguments = operands.with_mapped_axis(examples, &inputs);
   for (size_t i = 0; i < arguments.size(); ++i) {

@@ -52,20 +52,33 @@ Tensors pull_back_branch(const Control& branch, List operands, List results, con
   return spread_over(active, call_control(std::move(backward), inputs));
 }
 
+/// The gradient is a checkpoint again, so that a derivative of it can refine the steps further.
+/// It has no barrier, so the compiler makes one loop of the forward pass and its repetition.
+Tensors pull_back_refinable(Control control, List operands, Mask active, List seeds) {
+  const Mask seeded = defined_among(seeds), reached = reached_inputs(control, seeded);
+  for (size_t i = 0; i < active.size(); ++i) active[i] = active[i] && reached[i];
+  const bool by_tangents = std::exchange(control.prefers_tangents, false);
+  const auto backward = [active, seeded, by_tangents](const Graph& body) {
+    return gradient_graph(body, active, seeded, [&](List inputs, List given) {
+      const auto found =
+          by_tangents ? pull_back_by_tangents(body, inputs, active, given) : std::nullopt;
+      return found ? *found : run_and_pull_back(body, inputs, active, given);
+    });
+  };
+  control.transform_bodies(backward, /*derivatives=*/1);
+  const Tensors inputs = followed_by(operands, those_defined(seeds));
+  return spread_over(active, call_control(std::move(control), inputs));
+}
+
 Tensors pull_back_checkpoint(const Control& control, List operands, const Mask& active,
                              List seeds) {
-  const Graph& body = control.bodies[0];
-  if (control.prefers_tangents) {
-    // With no barrier, the compiler makes one loop of the forward pass and its repetition.
-    const auto found = pull_back_by_tangents(body, operands, active, seeds);
-    return found ? *found : run_and_pull_back(as_repetition(body), operands, active, seeds);
-  }
+  if (control.refined) return pull_back_refinable(control, operands, active, seeds);
   if (const auto found =
           control.per_example ? pull_back_lanes(control, operands, active, seeds) : std::nullopt)
     return *found;
   Tensors again;
   for (const Tensor& operand : operands) again.push_back(apply(Prim::Barrier, {operand}));
-  return run_and_pull_back(body, again, active, seeds);
+  return run_and_pull_back(control.bodies[0], again, active, seeds);
 }
 
 /// Applies a custom rule to `linear`, which holds the tangents or the gradients. With `transposes`
@@ -112,11 +125,11 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
   joint.per_example = nullptr;
   joint.constants = pairs_among(control.constants);
   joint.carries = pairs_among(control.constants + control.carries) - joint.constants;
-  for (Graph& body : joint.bodies) {
+  const auto with_pairs = [inputs, outputs](const Graph& body) {
     std::vector<TensorType> types;
     for (size_t i = 0; i < inputs.size(); ++i)
       types.insert(types.end(), inputs[i] ? 2 : 1, body[body.inputs()[i]].type());
-    body = capture_graph(types, [&](List in) {
+    return capture_graph(types, [&](List in) {
       Tensors primals;
       Tensors tangents;
       auto next = in.begin();
@@ -133,7 +146,8 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
       }
       return results;
     });
-  }
+  };
+  joint.transform_bodies(with_pairs, /*derivatives=*/1);
   return joint;
 }
 
@@ -142,6 +156,23 @@ Control with_tangents(const Control& control, const Mask& inputs, const Mask& ou
 Tensors run_and_pull_back(const Graph& body, List inputs, const Mask& active, List seeds) {
   const Graph graph = with_stacked_values(body, active);
   return pull_back_graph(graph, node_values(graph, inputs), active, seeds);
+}
+
+Graph gradient_graph(const Graph& body, const Mask& active, const Mask& seeded,
+                     FunctionRef<Tensors(List inputs, List seeds)> pull_back) {
+  std::vector<TensorType> types = input_types(body);
+  for (size_t i = 0; i < seeded.size(); ++i) {
+    if (seeded[i]) types.push_back(body[body.outputs[i]].type());
+  }
+  return capture_graph(types, [&](List in) {
+    const Tensors found =
+        pull_back(in.first(active.size()), spread_over(seeded, in.subspan(active.size())));
+    Tensors gradients;
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (active[i]) gradients.push_back(or_zeros(found[i], types[i]));
+    }
+    return gradients;
+  });
 }
 
 Tensors repeat_with_tangents(const Graph& body, List in, const Mask& given) {

@@ -9,6 +9,12 @@ namespace gradfuse::detail {
 Tensors run_and_pull_back(const Graph& body, std::span<const Tensor> inputs, const Mask& active,
                           std::span<const Tensor> seeds);
 
+/// Captures a backward pass of `body`. The graph takes the body's inputs, and then a gradient for
+/// each output that is `seeded`. It gives the gradients of the `active` inputs.
+Graph gradient_graph(
+    const Graph& body, const Mask& active, const Mask& seeded,
+    FunctionRef<Tensors(std::span<const Tensor> inputs, std::span<const Tensor> seeds)> pull_back);
+
 /// Runs a flattened graph again, in forward mode. `in` has its inputs, and then the tangents of
 /// those that are `given`. Gives the tangents of its outputs.
 Tensors repeat_with_tangents(const Graph& body, std::span<const Tensor> in, const Mask& given);

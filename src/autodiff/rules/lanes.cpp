@@ -46,24 +46,14 @@ std::optional<Tensors> map_in_lanes(const Graph& function, Batch inputs, Dim siz
 /// Each lane runs its function again, so that what the backward pass needs never leaves its thread.
 std::optional<Tensors> pull_back_lanes(const Control& control, List operands, const Mask& active,
                                        List seeds) {
-  const auto& [function, mapped] = *control.per_example;
-  const Mask seeded = defined_among(seeds);
-  std::vector<TensorType> types = input_types(function);
-  for (size_t i = 0; i < seeds.size(); ++i) {
-    if (seeded[i]) types.push_back(function[function.outputs[i]].type());
-  }
-  const Graph backward = capture_graph(types, [&](List in) {
-    const Tensors found =
-        run_and_pull_back(as_repetition(function), in.first(operands.size()), active,
-                          spread_over(seeded, in.subspan(operands.size())));
-    Tensors gradients;
-    for (size_t i = 0; i < found.size(); ++i) {
-      if (active[i]) gradients.push_back(or_zeros(found[i], types[i]));
-    }
-    return gradients;
-  });
+  const Graph& function = control.per_example->graph;
+  const Mask& mapped = control.per_example->mapped;
+  const Graph backward =
+      gradient_graph(function, active, defined_among(seeds), [&](List in, List given) {
+        return run_and_pull_back(as_repetition(function), in, active, given);
+      });
   Batch inputs{followed_by(operands, those_defined(seeds)), mapped};
-  inputs.mapped.resize(types.size(), true);
+  inputs.mapped.resize(inputs.values.size(), true);
   const std::optional<Tensors> found = map_in_lanes(backward, inputs, count_lanes(control));
   if (!found) return std::nullopt;
   Tensors gradients = spread_over(active, *found);

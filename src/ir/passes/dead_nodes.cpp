@@ -73,7 +73,7 @@ Graph as_repetition(const Graph& graph) {
 }
 
 Control as_repetition(Control control) {
-  for (Graph& body : control.bodies) body = as_repetition(body);
+  control.transform_bodies([](const Graph& body) { return as_repetition(body); });
   return control;
 }
 

@@ -24,6 +24,13 @@ Captured capture_with(CaptureOptions options, std::span<const TensorType> types,
   return capture.finish(function(add_inputs(capture, types)), {});
 }
 
+Graph capture_closed(std::span<const TensorType> types, TensorFunction function, bool may_guard) {
+  const Captured captured = capture_with({.name = "a transform"}, types, function);
+  if ((!may_guard && !captured.guards.empty()) || captured.feeds.input_count != types.size())
+    fail("internal error: a transform depends on more than its inputs");
+  return flatten_calls(captured.graph);
+}
+
 /// Captures a function inside a capture that has a script. The function gets a script of its own,
 /// kept in the outer one, so that later calls only have to compare its nodes.
 Captured capture_inside(Capture& outer, CaptureOptions options, std::span<const TensorType> types,
@@ -130,10 +137,11 @@ Captured capture_function(const std::string& name, std::span<const TensorType> t
 }
 
 Graph capture_graph(std::span<const TensorType> types, TensorFunction function) {
-  const Captured captured = capture_with({.name = "a transform"}, types, function);
-  if (!captured.guards.empty() || captured.feeds.input_count != types.size())
-    fail("internal error: a transform depends on more than its inputs");
-  return flatten_calls(captured.graph);
+  return capture_closed(types, function, /*may_guard=*/false);
+}
+
+Graph capture_variant(std::span<const TensorType> types, TensorFunction function) {
+  return capture_closed(types, function, /*may_guard=*/true);
 }
 
 std::vector<Tensor> node_values(const Graph& graph, std::span<const Tensor> inputs) {

@@ -17,6 +17,9 @@ Captured capture_function(const std::string& name, std::span<const TensorType> t
 /// Captures one of the library's own functions, which must use its inputs and nothing else. The
 /// graph is flattened.
 Graph capture_graph(std::span<const TensorType> types, TensorFunction function);
+/// The same for a variant of a function that has been captured before, and whose guards are known
+/// to hold. The variant may compare the same sizes.
+Graph capture_variant(std::span<const TensorType> types, TensorFunction function);
 
 /// These apply a graph's nodes one by one. The first returns the value of every node, and the
 /// second only the outputs.
