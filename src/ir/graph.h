@@ -155,14 +155,15 @@ struct Control {
   /// May be set for a `Checkpoint` whose body chooses its own steps, as `odeint` does. It gives a
   /// body with the same inputs and outputs, whose steps are short enough for that many derivatives
   /// of it. So a higher derivative costs nothing until it is taken.
-  std::function<Graph(int derivatives)> refined = {};
+  std::function<Graph(size_t derivatives)> refined = {};
 
   /// A symbol is never taken to be 0 or 1, so `own_size` is at least this.
   static constexpr int64_t least_own_size = 2;
 
   /// Applies a transform to the bodies, and to those that `refined` will give. So it must own what
   /// it uses. `derivatives` is how many it takes of a body.
-  void transform_bodies(const std::function<Graph(const Graph&)>& transform, int derivatives = 0);
+  void transform_bodies(const std::function<Graph(const Graph&)>& transform,
+                        size_t derivatives = 0);
 
   bool is_loop() const { return kind <= Kind::While; }
   /// Whether it runs one body once, in a way that its first input decides.

@@ -154,11 +154,11 @@ Control control_of(const attr::Call& call) {
 }
 
 void Control::transform_bodies(const std::function<Graph(const Graph&)>& transform,
-                               int derivatives) {
+                               size_t derivatives) {
   if (refined && derivatives > 0) bodies[0] = refined(derivatives);
   for (Graph& body : bodies) body = transform(body);
   if (!refined) return;
-  refined = [transform, derivatives, inner = std::move(refined)](int more) {
+  refined = [transform, derivatives, inner = std::move(refined)](size_t more) {
     return transform(inner(derivatives + more));
   };
 }

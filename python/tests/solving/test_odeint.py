@@ -207,6 +207,35 @@ def test_each_way_to_a_second_derivative_refines_the_steps(way, count):
     np.testing.assert_allclose(found, 2 * RESPONSE * np.eye(count)[0], rtol=1e-4)
 
 
+@pytest.mark.parametrize("second", [gf.hessian, lambda f: gf.jacrev(gf.jacrev(f))])
+@pytest.mark.parametrize("compiles", [False, True])
+@both_modes
+def test_a_second_derivative_that_runs_out_of_steps_says_so(second, compiles, copies):
+    def solve(a, **options):
+        field = lambda t, y: gf.sum(a * a) * gf.cos(20 * t) - y  # noqa: E731
+        return odeint(field, doubles(0), [0, 0.1, 5], max_steps=100, **options)
+
+    def hessian(f):
+        return (gf.compile(second(f)) if compiles else second(f))(doubles([0] * copies))
+
+    assert solve(doubles([0] * copies))[-1].item() == 0
+    with pytest.raises(gf.ConvergenceError, match="100 steps"):
+        hessian(lambda a: solve(a)[-1])
+    assert np.isnan(hessian(lambda a: solve(a, with_status=True)[0][-1])[0, 0].item())
+
+
+def test_an_example_that_failed_can_be_left_out_of_a_second_derivative():
+    def loss(a):
+        solve = lambda end: odeint(  # noqa: E731
+            lambda t, y: a * gf.cos(t) * y, doubles(1), end, max_steps=100, with_status=True
+        )
+        ys, status = gf.vmap(solve)(doubles([[0, 1], [0, 1000]]))
+        return gf.sum(gf.where(status.converged, ys[:, -1], 0))
+
+    exact = math.sin(1) ** 2 * math.exp(math.sin(1))
+    assert gf.grad(gf.grad(loss))(doubles(1)).item() == pytest.approx(exact, rel=1e-6)
+
+
 def test_steps_are_not_refined_for_a_derivative_that_is_not_taken():
     def steps(a):
         field = lambda t, y: a * a * gf.cos(200 * t) - y  # noqa: E731
