@@ -34,6 +34,25 @@ OdePoint with_derivatives(const OdePoint& point, const std::vector<OdePoint>& de
           with_slope_of(detach(point.slope), series.slope)};
 }
 
+struct ScaledStep {
+  OdePoint end;
+  /// The mean square.
+  Tensor error;
+  Tensor is_usable;
+};
+
+/// A step of one of the probe's derivatives, times `factor`, with its error relative to `size`.
+/// Where a slope is infinite, as that of a square root at zero, the derivative starts again.
+ScaledStep scaled_step(const OdeStep& step, const Tensor& factor, const Tensor& size,
+                       const OdePoint& start) {
+  const Tensor error = mean(square(step.error * (1 / size)));
+  const Tensor is_usable = isfinite(error + size + sum(step.end.slope));
+  return {{where(is_usable, step.end.y * factor, start.y),
+           where(is_usable, step.end.slope * factor, 0)},
+          where(is_usable, error, 0),
+          is_usable};
+}
+
 /// Multiples of the golden angle have no pattern that the equations are likely to share. No element
 /// is near zero, where the probe would not see it.
 Tensor patternless_like(const Tensor& x, size_t which) {
@@ -148,22 +167,19 @@ Equations::Probed Equations::step_with(const Probe& probe, const Stepper& steppe
   };
   const std::vector<OdeStep> steps =
       derivatives_at(step_at, zeros_like(probe.gain), probe.derivatives.size());
-  Probed found{steps[0], {}, {}};
-  // Scaling the direction by this scales each derivative by a power of it.
-  const Tensor shrink = 1 / maximum(largest_magnitude(steps[1].end.y), 1);
-  Tensor factor;
-  for (size_t k = 1; k < steps.size(); ++k) {
-    factor = k == 1 ? shrink : factor * shrink;
-    const OdePoint end{steps[k].end.y * factor, steps[k].end.slope * factor};
-    const Tensor size = k == 1 ? 1 / shrink : maximum(largest_magnitude(end.y), 1);
-    const Tensor error = mean(square(steps[k].error * (k == 1 ? factor : factor / size)));
-    // Where a slope is infinite, as that of a square root at zero, the probe starts again.
-    const Tensor is_usable = isfinite(error + size + sum(steps[k].end.slope));
-    found.probe.derivatives.push_back(
-        {where(is_usable, end.y, probe.derivatives[k - 1].y), where(is_usable, end.slope, 0)});
-    const Tensor counted = where(is_usable, error, 0);
-    found.error = k == 1 ? counted : maximum(found.error, counted);
-    if (k == 1) found.probe.gain = where(is_usable, probe.gain * shrink, probe.gain);
+  // Scaling the direction down by this scales each derivative by a power of it.
+  const Tensor size = maximum(largest_magnitude(steps[1].end.y), 1), shrink = 1 / size;
+  const ScaledStep first = scaled_step(steps[1], shrink, size, probe.derivatives[0]);
+  Probed found{steps[0],
+               {{first.end}, where(first.is_usable, probe.gain * shrink, probe.gain)},
+               first.error};
+  Tensor factor = shrink;
+  for (size_t k = 2; k < steps.size(); ++k) {
+    factor = factor * shrink;
+    const Tensor own_size = maximum(largest_magnitude(steps[k].end.y), 1 / factor);
+    const ScaledStep higher = scaled_step(steps[k], factor, own_size, probe.derivatives[k - 1]);
+    found.probe.derivatives.push_back(higher.end);
+    found.error = maximum(found.error, higher.error);
   }
   return found;
 }

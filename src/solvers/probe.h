@@ -11,8 +11,7 @@ namespace gradfuse::detail {
 struct Probe {
   /// From the first derivative on, whose elements are 1 at most.
   std::vector<OdePoint> derivatives;
-  /// How far it moves what the equations close over, which shrinks whenever the rest is scaled
-  /// down.
+  /// How far it moves what the equations close over. It shrinks with the derivatives.
   Tensor gain;
   GRADFUSE_FIELDS(derivatives, gain)
 };
