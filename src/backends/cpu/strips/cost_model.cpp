@@ -39,7 +39,7 @@ constexpr double share_gained_if_exported = 0.4;
 
 /// A loop may keep this many bytes in memory, or this many times its seed's if that is more. To
 /// end it there sends only one more value through memory.
-constexpr int64_t least_limit_on_held_bytes = int64_t{48} << 20, held_bytes_per_seed = 4;
+constexpr int64_t least_limit_on_held_bytes = int64_t{32} << 20, held_bytes_per_seed = 4;
 
 bool multiplies(Prim prim) { return prim == Prim::Contract || prim == Prim::Convolve; }
 
