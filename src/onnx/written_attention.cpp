@@ -43,7 +43,7 @@ bool suits_one_operation(const Call& call) {
   const int64_t axis = call.integer("axis", call.opset() >= 13 ? -1 : 1);
   // A fixed length is asked first, since a short one saves the guard on the other.
   std::array lengths{queries.size(-2), keys.size(-1)};
-  std::ranges::stable_sort(lengths, {}, &Dim::is_symbolic);
+  if (!lengths[1].is_symbolic()) std::swap(lengths[0], lengths[1]);
   return (axis == -1 || axis == rank - 1) && std::ranges::all_of(lengths, is_long);
 }
 
